@@ -1,0 +1,38 @@
+"""The C++ rules with the project's flags."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-ffp-contract=off"] + select({
+    "//bazel:warnings_are_errors": ["-Werror"],
+    "//conditions:default": [],
+})
+
+def _optimised(level):
+    return select({"//bazel:debug": [], "//conditions:default": [level]})
+
+def lamina_library(name, copts = [], **kwargs):
+    """A library whose headers are included as "lamina/<package>/<file>".
+
+    It is optimised in a consumer's fastbuild too: only `-c dbg` turns that off.
+    """
+    cc_library(
+        name = name,
+        copts = _COPTS + _optimised("-O2") + copts,
+        include_prefix = ("lamina/" + native.package_name()).rstrip("/"),
+        linkstatic = True,
+        **kwargs
+    )
+
+def lamina_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+
+def lamina_test(name, deps = [], copts = [], size = "medium", **kwargs):
+    """A GoogleTest binary. Tests spend their time in the library, so their own code is not optimised."""
+    cc_test(
+        name = name,
+        copts = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        deps = deps + ["@lamina_gtest//:gtest"],
+        linkstatic = True,
+        size = size,
+        **kwargs
+    )

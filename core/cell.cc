@@ -1,0 +1,14 @@
+#include "lamina/core/cell.h"
+
+#include "lamina/core/dense.h"
+
+namespace lamina::internal {
+
+Layout layout_of(const Tensor& x) {
+  const TensorImpl& impl = x.impl();
+  if (impl.kind == TensorImpl::Kind::kDense) return static_cast<const Dense&>(impl).layout;
+  if (impl.kind == TensorImpl::Kind::kAlias) return static_cast<const Alias&>(impl).layout;
+  return {contiguous_strides(impl.type.shape), 0};
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,60 @@
+// Cells, which give levels pure values while users keep views and writes.
+//
+// Tensors that view one another share a cell. It stands for their common memory, and holds an
+// immutable value. A write puts a new value there; a view that is then read is derived from it
+// afresh. Only ops/ can build these values (ops/aliasing.h), so the cell is abstract here.
+#pragma once
+
+#include <memory>
+
+#include "lamina/core/layout.h"
+#include "lamina/core/scope.h"
+#include "lamina/core/tensor.h"
+
+namespace lamina::internal {
+
+class Cell {
+ public:
+  explicit Cell(LevelId birth) : birth(birth) {}
+  virtual ~Cell() = default;
+
+  // The pure value that a view with this shape and layout now has.
+  virtual Tensor read(const Shape& shape, const Layout& layout, bool detached) = 0;
+
+  // The newest level when the memory came to be. No younger level's value may be written here.
+  const LevelId birth;
+  // The number of writes so far.
+  uint64_t version = 0;
+};
+
+// A view taken under a level.
+class Alias final : public TensorImpl {
+ public:
+  Alias(const TensorType& type, Layout layout, std::shared_ptr<Cell> cell, Tensor value)
+      : TensorImpl(Kind::kAlias, type),
+        layout(std::move(layout)),
+        cell(std::move(cell)),
+        value_(std::move(value)),
+        version_(this->cell->version) {}
+
+  const Tensor& value() {
+    if (version_ != cell->version || !value_.defined()) {
+      value_ = cell->read(type.shape, layout, detached);
+      version_ = cell->version;
+    }
+    return value_;
+  }
+
+  const Layout layout;
+  const std::shared_ptr<Cell> cell;
+  bool detached = false;
+
+ private:
+  Tensor value_;
+  uint64_t version_;
+};
+
+// The layout that the user sees. The result of an op that is not a view is always contiguous.
+Layout layout_of(const Tensor& x);
+
+}  // namespace lamina::internal

@@ -1,0 +1,117 @@
+#include "lamina/core/dense.h"
+
+#include <cstring>
+#include <new>
+
+namespace lamina::internal {
+namespace {
+
+// A block is [Dense | Storage | the data, if it fits].
+constexpr size_t kHeaderBytes =
+    (sizeof(Dense) + sizeof(Storage) + kAlignment - 1) / kAlignment * kAlignment;
+constexpr size_t kInlineBytes = kLargestPooledBlock - kHeaderBytes;
+
+// Up to here a copy is cheaper than the lock that sharing takes.
+constexpr size_t kCopiedSnapshotBytes = 1024;
+
+struct ReleaseStorage {
+  void operator()(Storage* storage) const { storage->release(); }
+};
+
+// A new block. Until `header` hands it to a tensor, an exception frees it.
+class Block {
+ public:
+  // Over memory that is elsewhere.
+  Block(std::byte* data, size_t bytes) {
+    start_ = static_cast<std::byte*>(allocate_host(kHeaderBytes));
+    storage_.reset(::new (start_ + sizeof(Dense)) Storage(start_, kHeaderBytes, data, bytes));
+  }
+  // With memory of its own.
+  explicit Block(size_t bytes) {
+    const size_t size = kHeaderBytes + (bytes <= kInlineBytes ? bytes : 0);
+    start_ = static_cast<std::byte*>(allocate_host(size));
+    storage_.reset(::new (start_ + sizeof(Dense))
+                       Storage(start_, size, start_ + kHeaderBytes, bytes));
+    if (bytes > kInlineBytes) storage_->allocate_data();
+  }
+
+  void* start() const { return start_; }
+  Storage* storage() const { return storage_.get(); }
+  Tensor header(Dense* dense) {
+    std::ignore = storage_.release();
+    return Tensor::adopt(dense);
+  }
+
+ private:
+  std::byte* start_;
+  std::unique_ptr<Storage, ReleaseStorage> storage_;
+};
+
+}  // namespace
+
+Dense::Dense(const TensorType& type, Storage* storage, int64_t numel)
+    : TensorImpl(Kind::kDense, type),
+      storage(storage),
+      layout{contiguous_strides(type.shape), 0},
+      numel(numel),
+      contiguous(true),
+      shares_block_(true) {}
+
+Dense::Dense(const TensorType& type, Storage* storage, Layout layout, bool shares_block)
+    : TensorImpl(Kind::kDense, type),
+      storage(storage),
+      layout(std::move(layout)),
+      numel(product(type.shape)),
+      contiguous(is_contiguous(type.shape, this->layout.strides)),
+      shares_block_(shares_block) {}
+
+Tensor Dense::allocate(const TensorType& type) {
+  const SymInt numel = product(type.shape);
+  Block block(numel * element_size(type.dtype));
+  return block.header(::new (block.start()) Dense(type, block.storage(), numel));
+}
+
+Tensor Dense::borrow(const TensorType& type, const Shape& strides, void* data) {
+  Block block(static_cast<std::byte*>(data),
+              extent(type.shape, strides) * element_size(type.dtype));
+  block.storage()->borrowed = true;
+  return block.header(::new (block.start()) Dense(type, block.storage(), {strides, 0}, true));
+}
+
+Tensor Dense::view(const TensorType& type, Layout layout) const {
+  Tensor result = Tensor::adopt(new Dense(type, storage, std::move(layout), false));
+  storage->references.increment();
+  return result;
+}
+
+Tensor Dense::snapshot() const {
+  const size_t size = extent_bytes();
+  const bool copy_now = size <= kCopiedSnapshotBytes;
+  Block block = copy_now ? Block(size) : Block(bytes(), size);
+  block.storage()->frozen = true;
+  if (!copy_now) {
+    block.storage()->share(*storage);
+  } else if (size > 0) {
+    std::memcpy(block.storage()->data, bytes(), size);
+  }
+  return block.header(::new (block.start())
+                          Dense(type, block.storage(), {layout.strides, 0}, true));
+}
+
+bool Dense::is_sole_owner() const {
+  return references.is_one() && storage->references.is_one() && !storage->borrowed &&
+         !storage->frozen && contiguous && layout.offset == 0 &&
+         storage->bytes == static_cast<size_t>(numel * element_size(dtype()));
+}
+
+void Dense::destroy() {
+  Storage* held = storage;
+  if (shares_block_) {
+    this->~Dense();
+  } else {
+    delete this;
+  }
+  held->release();
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,32 @@
+// Where a tensor's memory lives.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+
+namespace lamina {
+
+enum class DeviceType : uint8_t { kCpu, kCuda };
+
+class Device {
+ public:
+  constexpr Device() = default;
+  static constexpr Device cpu() { return {}; }
+  static Device cuda(int index = 0);
+
+  constexpr DeviceType type() const { return type_; }
+  constexpr int index() const { return index_; }
+  friend constexpr bool operator==(Device, Device) = default;
+
+ private:
+  DeviceType type_ = DeviceType::kCpu;
+  uint8_t index_ = 0;
+};
+
+// Prints "cpu" or "cuda:0".
+std::ostream& operator<<(std::ostream& out, Device device);
+
+namespace internal {
+inline constexpr int kDeviceTypeCount = 2;
+}  // namespace internal
+}  // namespace lamina

@@ -1,0 +1,36 @@
+#include "lamina/core/dtype.h"
+
+#include <algorithm>
+#include <ostream>
+
+namespace lamina {
+
+DType promote_types(DType a, DType b) {
+  const auto [low, high] = std::minmax(a, b);
+  if (low == DType::kUInt8 && high == DType::kInt8) return DType::kInt16;
+  if (low == DType::kFloat16 && high == DType::kBFloat16) return DType::kFloat32;
+  return high;
+}
+
+std::ostream& operator<<(std::ostream& out, DType dtype) {
+  constexpr const char* kNames[] = {"bool",  "uint8",   "int8",     "int16",   "int32",
+                                    "int64", "float16", "bfloat16", "float32", "float64"};
+  return out << kNames[static_cast<size_t>(dtype)];
+}
+
+namespace internal {
+
+const char* short_name(DType dtype) {
+  constexpr const char* kNames[] = {"bool", "u8",  "i8",   "i16", "i32",
+                                    "i64",  "f16", "bf16", "f32", "f64"};
+  return kNames[static_cast<size_t>(dtype)];
+}
+
+double epsilon(DType dtype) {
+  if (dtype == DType::kFloat16) return 0x1p-10;
+  if (dtype == DType::kBFloat16) return 0x1p-7;
+  return dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-52;
+}
+
+}  // namespace internal
+}  // namespace lamina

@@ -1,0 +1,27 @@
+// Host memory. Small blocks come from a per-thread pool, with no lock and no atomic. Large buffers
+// are kept for reuse, since the system clears every page that it hands out.
+//
+// Any thread may free what another allocated. Everything is aligned to 64 bytes.
+#pragma once
+
+#include <cstddef>
+
+namespace lamina::internal {
+
+inline constexpr size_t kAlignment = 64;
+inline constexpr size_t kLargestPooledBlock = 4096;
+
+// Throws Error when the system has no more to give. `bytes` must be positive.
+void* allocate_host(size_t bytes);
+
+// `bytes` is what was asked of allocate_host.
+void free_host(void* memory, size_t bytes) noexcept;
+
+// A base for small objects that are made and dropped on every op.
+struct Pooled {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is the matching one.
+  static void* operator new(size_t bytes) { return allocate_host(bytes); }
+  static void operator delete(void* memory, size_t bytes) { free_host(memory, bytes); }
+};
+
+}  // namespace lamina::internal

@@ -1,0 +1,52 @@
+// Scalar: a host number. It is weakly typed: it knows whether it is a bool, an integer or floating
+// point, and takes its width from the tensor that it meets.
+#pragma once
+
+#include <bit>
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+
+#include "lamina/core/dtype.h"
+#include "lamina/core/sym_int.h"
+
+namespace lamina {
+
+class Scalar {
+ public:
+  constexpr Scalar() = default;
+  template <std::integral T>
+  constexpr Scalar(T value)
+      : bits_(static_cast<int64_t>(value)),
+        dtype_(std::same_as<T, bool> ? DType::kBool : DType::kInt64) {
+    if constexpr (std::is_unsigned_v<T> && sizeof(T) == sizeof(int64_t)) {
+      if (bits_ < 0) internal::fail_integer_range();
+    }
+  }
+  template <std::floating_point T>
+  constexpr Scalar(T value)
+      : bits_(std::bit_cast<int64_t>(static_cast<double>(value))), dtype_(DType::kFloat64) {}
+  constexpr Scalar(SymInt value) : bits_(value) {}
+
+  bool is_bool() const { return dtype_ == DType::kBool; }
+  bool is_integer() const { return dtype_ == DType::kInt64; }
+  bool is_floating_point() const { return dtype_ == DType::kFloat64; }
+
+  // The dtype of a tensor made from this number alone: bool, int64 or float32.
+  DType default_dtype() const { return is_floating_point() ? internal::kDefaultFloat : dtype_; }
+
+  template <class T>
+  T to() const {
+    return is_floating_point() ? internal::convert_element<T>(std::bit_cast<double>(bits_))
+                               : internal::convert_element<T>(bits_);
+  }
+
+ private:
+  int64_t bits_ = 0;
+  DType dtype_ = DType::kInt64;
+};
+
+// Prints "true", "2" or "2.0", with the fewest digits that read back the same.
+std::ostream& operator<<(std::ostream& out, const Scalar& value);
+
+}  // namespace lamina

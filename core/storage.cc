@@ -1,0 +1,93 @@
+#include "lamina/core/storage.h"
+
+#include <cstring>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+
+namespace lamina::internal {
+namespace {
+
+ABSL_CONST_INIT absl::Mutex sharing_mutex(absl::kConstInit);
+
+}  // namespace
+
+void Storage::allocate_data() {
+  data = static_cast<std::byte*>(allocate_host(bytes));
+  owns_data_ = true;
+}
+
+void Storage::link(Storage& source) {
+  source.references.increment();
+  source_ = &source;
+  previous_ = nullptr;
+  next_ = source.snapshots_;
+  if (next_ != nullptr) next_->previous_ = this;
+  source.snapshots_ = this;
+}
+
+// Returns the old source, for the caller to release once the mutex is free.
+Storage* Storage::unlink() {
+  Storage* source = source_.exchange(nullptr);
+  if (source == nullptr) return nullptr;
+  if (next_ != nullptr) next_->previous_ = previous_;
+  if (previous_ != nullptr) {
+    previous_->next_ = next_;
+  } else {
+    source->snapshots_ = next_;
+  }
+  return source;
+}
+
+Storage* Storage::take_copy() {
+  const std::byte* shared = data;
+  allocate_data();
+  std::memcpy(data, shared, bytes);
+  return unlink();
+}
+
+void Storage::share(Storage& source) {
+  absl::MutexLock lock(&sharing_mutex);
+  was_shared_ = true;
+  link(source);
+}
+
+void Storage::unshare(const std::byte* first, size_t count) {
+  // A weight that a loop saved a thousand times is copied once, into a storage that they all share.
+  absl::flat_hash_map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> copies;
+  std::shared_ptr<Storage> old_source;
+  const auto release = [](Storage* storage) { storage->release(); };
+  absl::MutexLock lock(&sharing_mutex);
+  if (source_ != nullptr) old_source.reset(take_copy(), release);
+  for (Storage *snapshot = snapshots_, *next = nullptr; snapshot != nullptr; snapshot = next) {
+    next = snapshot->next_;
+    if (snapshot->data >= first + count || snapshot->data + snapshot->bytes <= first) continue;
+    std::shared_ptr<Storage>& copy = copies[{snapshot->data, snapshot->bytes}];
+    if (copy == nullptr) {
+      void* block = allocate_host(sizeof(Storage));
+      copy.reset(new (block) Storage(block, sizeof(Storage), nullptr, snapshot->bytes), release);
+      copy->allocate_data();
+      std::memcpy(copy->data, snapshot->data, copy->bytes);
+    }
+    snapshot->unlink()->release();  // Never the last reference: the writer holds one.
+    snapshot->data = copy->data;
+    snapshot->link(*copy);
+  }
+}
+
+void Storage::destroy() {
+  if (was_shared_.load(std::memory_order_relaxed)) {
+    absl::ReleasableMutexLock lock(&sharing_mutex);
+    Storage* source = unlink();
+    lock.Release();
+    if (source != nullptr) source->release();
+  }
+  if (owns_data_) free_host(data, bytes);
+  void* block = block_;
+  const size_t block_bytes = block_bytes_;
+  this->~Storage();
+  free_host(block, block_bytes);
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,72 @@
+// Storage: the memory behind a dense tensor and its views.
+//
+// A storage lives in one pooled block with the header of the tensor that was made with it and, if
+// they are few, its bytes. The block goes when the last view does.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "lamina/core/scope.h"
+#include "lamina/core/tensor_impl.h"
+
+namespace lamina::internal {
+
+class Cell;
+
+class Storage {
+ public:
+  Storage(void* block, size_t block_bytes, std::byte* data, size_t bytes)
+      : data(data), bytes(bytes), block_(block), block_bytes_(block_bytes) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  void release() {
+    if (references.decrement()) destroy();
+  }
+
+  // Gives the storage a buffer of its own, outside the block.
+  void allocate_data();
+
+  // Makes this a snapshot of the part of `source` that `data` and `bytes` cover. The memory is
+  // shared until either is written; the snapshot is the one that moves.
+  void share(Storage& source);
+
+  // To be called before the `count` bytes at `first` change.
+  void prepare_write(const std::byte* first, size_t count) {
+    if (snapshots_.load(std::memory_order_acquire) != nullptr || source_ != nullptr) {
+      unshare(first, count);
+    }
+  }
+
+  RefCount references;
+  // The memory is someone else's.
+  bool borrowed = false;
+  // Only levels hold it, so nothing writes to it.
+  bool frozen = false;
+  std::byte* data;
+  const size_t bytes;
+  const LevelId birth = newest_level();
+  // Set once a value that belongs to a level has been written here. It then overrides `data`.
+  std::shared_ptr<Cell> cell;
+
+ private:
+  void destroy();
+  void unshare(const std::byte* first, size_t count);
+  void link(Storage& source);
+  Storage* unlink();
+  Storage* take_copy();
+
+  void* block_;
+  size_t block_bytes_;
+  bool owns_data_ = false;
+  std::atomic<bool> was_shared_ = false;
+  // A snapshot owns a reference to its source, which lists its snapshots. One mutex guards all.
+  std::atomic<Storage*> source_ = nullptr;
+  std::atomic<Storage*> snapshots_ = nullptr;
+  Storage* next_ = nullptr;
+  Storage* previous_ = nullptr;
+};
+
+}  // namespace lamina::internal

@@ -1,0 +1,270 @@
+// Tensor: a handle to an n-dimensional array.
+//
+// Copying a handle shares the array; `clone` copies it. Assigning to a named handle rebinds it,
+// while assigning to a temporary writes, as do `+=` and the methods that end in `_`:
+//
+//   Tensor a = zeros({2, 3});
+//   Tensor row = a[0];   // a view
+//   a[0] = 1.0;          // writes; `row` sees it
+//   row = row * 2;       // rebinds; `a` does not
+//
+// Constness is the handle's, not the array's. Many threads may read one tensor at once.
+//
+// Each method is the free function of the same name in ops/, where it is documented and defined.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "lamina/core/error.h"
+#include "lamina/core/scalar.h"
+#include "lamina/core/tensor_impl.h"
+
+namespace lamina {
+
+class Index;
+class Indexed;
+class Operand;
+
+class Tensor {
+ public:
+  // An undefined tensor: it stands for "absent", and any use but `defined` throws.
+  Tensor() = default;
+  Tensor(const Tensor& other) noexcept : impl_(other.impl_) {
+    if (impl_ != nullptr) impl_->references.increment();
+  }
+  Tensor(Tensor&& other) noexcept : impl_(other.let_go()) {}
+  ~Tensor() {
+    if (impl_ != nullptr) impl_->release();
+  }
+
+  // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
+  Tensor& operator=(const Tensor& other) & noexcept {
+    if (other.impl_ != nullptr) other.impl_->references.increment();
+    return rebind(other.impl_);
+  }
+  Tensor& operator=(Tensor&& other) & noexcept { return rebind(other.let_go()); }
+  Tensor& operator=(const Tensor& source) &&;
+  Tensor& operator=(const Scalar& value) &&;
+  // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
+
+  bool defined() const { return impl_ != nullptr; }
+  const TensorType& type() const { return impl().type; }
+  const Shape& shape() const { return type().shape; }
+  DType dtype() const { return type().dtype; }
+  Device device() const { return type().device; }
+  TensorOptions options() const { return {dtype(), device()}; }
+  int64_t dim() const { return internal::rank(shape()); }
+  SymInt numel() const { return internal::product(shape()); }
+  bool is_floating_point() const { return lamina::is_floating_point(dtype()); }
+  // A negative dim counts from the end.
+  SymInt size(int64_t dim) const;
+  // In elements.
+  Shape strides() const;
+  bool is_contiguous() const;
+
+  // Reading on the host. It works under the differentiating transforms, and throws where there is
+  // no one value to read: under vmap, in a trace, and on fake tensors.
+  template <class T>
+  T item() const {
+    return item().to<T>();
+  }
+  Scalar item() const;
+  explicit operator bool() const { return item().to<bool>(); }
+  // All elements in row-major order, converted to T.
+  template <class T>
+  std::vector<T> to_vector() const {
+    const Tensor values = on_host(dtype_of<T>());
+    const T* first = static_cast<const T*>(values.address(dtype_of<T>(), /*writable=*/false));
+    return std::vector<T>(first, first + static_cast<int64_t>(numel()));
+  }
+  // The address of the first element of a tensor that no transform holds. T must match the dtype;
+  // ask for `const T` unless you write.
+  template <class T>
+  T* data_ptr() const {
+    return static_cast<T*>(address(dtype_of<std::remove_const_t<T>>(), !std::is_const_v<T>));
+  }
+
+  // Conversions. `to` and `contiguous` return the tensor itself when there is nothing to do.
+  Tensor to(const TensorOptions& options) const;
+  Tensor contiguous() const;
+  Tensor clone() const;
+  Tensor detach() const;
+
+  // Views.
+  Tensor operator[](SymInt index) const;
+  Tensor select(int64_t dim, SymInt index) const;
+  Tensor slice(int64_t dim = 0, std::optional<SymInt> start = {}, std::optional<SymInt> end = {},
+               SymInt step = 1) const;
+  Tensor narrow(int64_t dim, SymInt start, SymInt length) const;
+  Tensor view(const Shape& shape) const;
+  Tensor reshape(const Shape& shape) const;
+  Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
+  Tensor unflatten(int64_t dim, const Shape& sizes) const;
+  Tensor squeeze() const;
+  Tensor squeeze(const Dims& dims) const;
+  Tensor unsqueeze(int64_t dim) const;
+  Tensor expand(const Shape& shape) const;
+  Tensor expand_as(const Tensor& other) const;
+  Tensor permute(const Dims& dims) const;
+  Tensor transpose(int64_t dim0, int64_t dim1) const;
+  Tensor movedim(const Dims& source, const Dims& destination) const;
+  Tensor t() const;
+  Tensor mT() const;  // NOLINT(readability-identifier-naming): PyTorch's name
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  Tensor unfold(int64_t dim, SymInt size, SymInt step) const;
+  std::vector<Tensor> unbind(int64_t dim = 0) const;
+  std::vector<Tensor> split(SymInt size, int64_t dim = 0) const;
+  std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+
+  // NumPy's indexing, for reading and writing: see ops/subscript.h.
+  Indexed operator[](const Tensor& index) const;
+  Indexed operator[](std::initializer_list<Index> indices) const;
+  Tensor index(absl::Span<const Index> indices) const;
+  const Tensor& index_put_(absl::Span<const Index> indices, const Operand& value) const;
+
+  // Writes.
+  const Tensor& copy_(const Tensor& source) const;
+  const Tensor& fill_(const Operand& value) const;
+  const Tensor& zero_() const;
+  const Tensor& add_(const Operand& other, const Scalar& alpha = 1) const;
+  const Tensor& sub_(const Operand& other, const Scalar& alpha = 1) const;
+  const Tensor& mul_(const Operand& other) const;
+  const Tensor& div_(const Operand& other) const;
+  const Tensor& pow_(const Operand& exponent) const;
+  const Tensor& neg_() const;
+  const Tensor& clamp_(const std::optional<Operand>& min, const std::optional<Operand>& max) const;
+  const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const;
+  const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                           const Scalar& alpha = 1) const;
+  const Tensor& index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  const Tensor& scatter_(int64_t dim, const Tensor& index, const Operand& source) const;
+  const Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  const Tensor& operator+=(const Operand& other) const { return add_(other); }
+  const Tensor& operator-=(const Operand& other) const { return sub_(other); }
+  const Tensor& operator*=(const Operand& other) const { return mul_(other); }
+  const Tensor& operator/=(const Operand& other) const { return div_(other); }
+
+  // Element-wise.
+  Tensor abs() const;
+  Tensor neg() const;
+  Tensor exp() const;
+  Tensor log() const;
+  Tensor sin() const;
+  Tensor cos() const;
+  Tensor tanh() const;
+  Tensor sigmoid() const;
+  Tensor relu() const;
+  Tensor sqrt() const;
+  Tensor rsqrt() const;
+  Tensor square() const;
+  Tensor reciprocal() const;
+  Tensor add(const Operand& other) const;
+  Tensor sub(const Operand& other) const;
+  Tensor mul(const Operand& other) const;
+  Tensor div(const Operand& other) const;
+  Tensor pow(const Operand& exponent) const;
+  Tensor clamp(const std::optional<Operand>& min, const std::optional<Operand>& max) const;
+  Tensor masked_fill(const Tensor& mask, const Operand& value) const;
+
+  // Reductions. No dims means all of them.
+  Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor prod(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor amax(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor amin(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor all(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor any(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor max() const;
+  Tensor min() const;
+  Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor cumsum(int64_t dim) const;
+  Tensor softmax(int64_t dim) const;
+
+  Tensor matmul(const Tensor& other) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor repeat(const Shape& repeats) const;
+  Tensor gather(int64_t dim, const Tensor& index) const;
+  Tensor index_select(int64_t dim, const Tensor& index) const;
+  Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source,
+                   const Scalar& alpha = 1) const;
+
+  // The rest is for Lamina's own use.
+  internal::TensorImpl& impl() const {
+    if (impl_ == nullptr) fail_undefined();
+    return *impl_;
+  }
+  // Takes over one reference.
+  static Tensor adopt(internal::TensorImpl* impl) { return Tensor(impl); }
+  // Rebinds a handle that is the library's own, so that no watch ends.
+  void reset(Tensor other) noexcept { std::swap(impl_, other.impl_); }
+
+ private:
+  explicit Tensor(internal::TensorImpl* impl) : impl_(impl) {}
+
+  // A compiled function may have captured this very handle, and must notice that it has changed.
+  internal::TensorImpl* let_go() noexcept {
+    if (impl_ != nullptr && impl_->watched.load(std::memory_order_relaxed)) {
+      internal::end_watch(*impl_);
+    }
+    return std::exchange(impl_, nullptr);
+  }
+  Tensor& rebind(internal::TensorImpl* impl) noexcept {
+    const Tensor old(let_go());
+    impl_ = impl;
+    return *this;
+  }
+
+  [[noreturn]] static void fail_undefined();
+  Tensor on_host(DType dtype) const;
+  void* address(DType dtype, bool writable) const;
+
+  internal::TensorImpl* impl_ = nullptr;
+};
+
+// Prints the values as NumPy lays them out, with the middle of a large tensor left out.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+// An argument that is a tensor or a host number. It borrows the tensor, so use it only as the type
+// of a parameter.
+class Operand {
+ public:
+  Operand(const Tensor& tensor) : tensor_(&tensor) {}
+  Operand(const Scalar& number) : number_(number) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> || std::same_as<T, SymInt> Operand(T number) : number_(number) {}
+
+  bool is_tensor() const { return tensor_ != nullptr; }
+  const Tensor& tensor() const { return *tensor_; }
+  const Scalar& number() const { return number_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  Scalar number_;
+};
+
+namespace internal {
+
+using TensorList = absl::InlinedVector<Tensor, 4>;
+using Tensors = absl::Span<const Tensor>;
+
+// Turns a dim in [-rank, rank) into one in [0, rank). As in PyTorch, a 0-dim tensor takes 0 and -1.
+int64_t normalize_dim(const char* op, int64_t dim, const Tensor& x);
+
+// The same for a dim that is about to be inserted: one in [-rank - 1, rank].
+int64_t normalize_new_dim(const char* op, int64_t dim, const Tensor& x);
+
+// Normalises each, in the order given. A repeated dim is an error.
+Dims normalize_dims(const char* op, const Dims& dims, const Tensor& x);
+
+}  // namespace internal
+}  // namespace lamina

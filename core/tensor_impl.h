@@ -1,0 +1,57 @@
+// What a Tensor handle points at. There are three kinds, and only the first has memory:
+//   Dense    (core/dense.h)      strides over a storage
+//   Wrapper  (dispatch/level.h)  an immutable value that belongs to one level
+//   Alias    (core/cell.h)       a view taken under a level: strides over a cell
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "lamina/core/memory.h"
+#include "lamina/core/tensor_type.h"
+
+namespace lamina::internal {
+
+// Starts at one.
+class RefCount {
+ public:
+  void increment() { count_.fetch_add(1, std::memory_order_relaxed); }
+  bool is_one() const { return count_.load(std::memory_order_acquire) == 1; }
+  // True if that was the last reference. A sole owner makes no atomic write.
+  bool decrement() { return is_one() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+
+ private:
+  std::atomic<uint32_t> count_ = 1;
+};
+
+class TensorImpl : public Pooled {
+ public:
+  enum class Kind : uint8_t { kDense, kWrapper, kAlias };
+
+  TensorImpl& operator=(const TensorImpl&) = delete;
+
+  void release() {
+    if (references.decrement()) destroy();
+  }
+
+  RefCount references;
+  const Kind kind;
+  std::atomic<bool> watched = false;  // See core/watch.h.
+  const TensorType type;
+
+ protected:
+  TensorImpl(Kind kind, const TensorType& type) : kind(kind), type(type) {}
+  TensorImpl(const TensorImpl& other) : Pooled(other), kind(other.kind), type(other.type) {}
+  virtual ~TensorImpl();
+  virtual void destroy() { delete this; }
+};
+
+// Ends every watch on `impl`.
+void end_watch(TensorImpl& impl) noexcept;
+
+inline TensorImpl::~TensorImpl() {
+  if (watched.load(std::memory_order_relaxed)) end_watch(*this);
+}
+
+}  // namespace lamina::internal

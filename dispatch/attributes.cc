@@ -1,0 +1,24 @@
+#include "lamina/dispatch/attributes.h"
+
+namespace lamina::internal {
+
+void AttributeList::add(const char* name, const Scalar& value) { items.push_back({name, value}); }
+void AttributeList::add(const char* name, const Shape& value) { items.push_back({name, value}); }
+void AttributeList::add(const char* name, const Dims& value) { add(name, Shape(value)); }
+void AttributeList::add(const char* name, const Tensor& value) { items.push_back({name, value}); }
+void AttributeList::add(const char* name, DType value) { add(name, short_name(value)); }
+void AttributeList::add(const char* name, Device value) {
+  if (value != Device::cpu()) add(name, text(value).c_str());
+}
+
+void AttributeList::add(const char* name, const char* value) {
+  items.push_back({name, std::string(value)});
+}
+
+std::vector<Attribute> AttributesRef::items() const {
+  AttributeList list;
+  if (methods_ != nullptr) methods_->list(data_, list);
+  return std::move(list.items);
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,104 @@
+// Attributes: the host values that configure one call of a primitive, such as a dim.
+//
+// Each primitive has a plain struct of them, with a `list` method that names the fields. That one
+// method serves printing, comparing and inspecting graphs:
+//
+//   struct FlipAttributes {
+//     Dims dims;
+//     void list(AttributeList& out) const { out.add("dims", dims); }
+//   };
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "lamina/core/tensor.h"
+
+namespace lamina {
+
+// One named attribute of a graph's node.
+struct Attribute {
+  std::string name;
+  std::variant<Scalar, Shape, std::string, Tensor> value;
+};
+
+namespace internal {
+
+class AttributeList {
+ public:
+  void add(const char* name, const Scalar& value);
+  void add(const char* name, const Shape& value);
+  void add(const char* name, const Dims& value);
+  void add(const char* name, const Tensor& value);
+  void add(const char* name, const char* value);
+  void add(const char* name, DType value);
+  void add(const char* name, Device value);  // Left out for the CPU.
+  template <class T>
+  requires std::is_arithmetic_v<T> || std::same_as<T, SymInt>
+  void add(const char* name, T value) { add(name, Scalar(value)); }
+
+  std::vector<Attribute> items;
+};
+
+template <class T>
+concept AttributeStruct = requires(const T& attributes, AttributeList& out) {
+  attributes.list(out);
+};
+
+// Borrows an attribute struct, or nothing.
+class AttributesRef {
+ public:
+  AttributesRef() = default;
+  template <AttributeStruct T>
+  AttributesRef(const T& attributes) : data_(&attributes), methods_(&kMethods<T>) {}
+
+  template <AttributeStruct T>
+  const T& as() const {
+    if (methods_ != &kMethods<T>) fail("a primitive was given the attributes of another");
+    return *static_cast<const T*>(data_);
+  }
+
+  std::vector<Attribute> items() const;
+
+ private:
+  friend class OwnedAttributes;
+
+  struct Methods {
+    std::shared_ptr<const void> (*copy)(const void*);
+    void (*list)(const void*, AttributeList&);
+  };
+  template <class T>
+  static constexpr Methods kMethods = {
+      [](const void* data) -> std::shared_ptr<const void> {
+        return std::make_shared<T>(*static_cast<const T*>(data));
+      },
+      [](const void* data, AttributeList& out) { static_cast<const T*>(data)->list(out); }};
+
+  const void* data_ = nullptr;
+  const Methods* methods_ = nullptr;
+};
+
+// An immutable copy, for graphs to keep.
+class OwnedAttributes {
+ public:
+  OwnedAttributes() = default;
+  explicit OwnedAttributes(AttributesRef attributes) : methods_(attributes.methods_) {
+    if (methods_ != nullptr) data_ = methods_->copy(attributes.data_);
+  }
+
+  AttributesRef get() const {
+    AttributesRef attributes;
+    attributes.data_ = data_.get();
+    attributes.methods_ = methods_;
+    return attributes;
+  }
+
+ private:
+  std::shared_ptr<const void> data_;
+  const AttributesRef::Methods* methods_ = nullptr;
+};
+
+}  // namespace internal
+}  // namespace lamina

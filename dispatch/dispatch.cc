@@ -1,0 +1,114 @@
+#include "lamina/dispatch/dispatch.h"
+
+#include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
+
+namespace lamina::internal {
+namespace {
+
+const Wrapper* as_wrapper(const Tensor& x) {
+  const TensorImpl& impl = x.impl();
+  return impl.kind == TensorImpl::Kind::kWrapper ? static_cast<const Wrapper*>(&impl) : nullptr;
+}
+
+// The pure value of `x`: a tensor that something else keeps alive, or else `scratch`.
+const Tensor& resolve(const Tensor& x, Tensor& scratch) {
+  const Tensor& visible = in_scope(x);
+  TensorImpl& impl = visible.impl();
+  if (impl.kind == TensorImpl::Kind::kAlias) return static_cast<Alias&>(impl).value();
+  Cell* cell = impl.kind == TensorImpl::Kind::kDense ? static_cast<Dense&>(impl).storage->cell.get()
+                                                     : static_cast<Wrapper&>(impl).cell.get();
+  if (cell == nullptr || cell->version == 0) return visible;
+  scratch = cell->read(visible.shape(), layout_of(visible), /*detached=*/false);
+  return scratch;
+}
+
+TensorList dispatch_through_levels(const Call& original) {
+  Level* level = level_stack.top;
+  if (level != nullptr && !original.primitive.draws) level = level->ambient();
+
+  TensorList scratch(original.operands.size());
+  OperandList operands(original.operands.begin(), original.operands.end());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!operands[i].is_tensor()) continue;
+    operands[i] = resolve(operands[i].tensor(), scratch[i]);
+    if (const Wrapper* wrapper = as_wrapper(operands[i].tensor())) {
+      Level& owner = owner_of(*wrapper);
+      if (level == nullptr || owner.id() > level->id()) level = &owner;
+    }
+  }
+
+  const Call call{original.primitive, operands, original.attributes};
+  if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
+  if (level == nullptr) return execute_all(call, infer_all(call));
+  const Suspend below(level->outer());
+  return level->process(call);
+}
+
+}  // namespace
+
+void Call::fail_operand(size_t i) const {
+  fail(primitive.name, ": operand ", i, " must be a tensor");
+}
+
+bool is_plain(const Call& call) {
+  const LevelStack& stack = level_stack;
+  if (stack.observer != nullptr) return false;
+  if (stack.top != nullptr && (stack.top->ambient() != nullptr || call.primitive.draws)) {
+    return false;
+  }
+  for (const Operand& operand : call.operands) {
+    if (operand.is_tensor() && as_dense(operand.tensor()) == nullptr) return false;
+  }
+  return true;
+}
+
+TypeList infer_all(const Call& call) {
+  TypeList types;
+  for (int i = 0; i < call.primitive.output_count; ++i) {
+    types.push_back(call.primitive.infer(call, i));
+  }
+  return types;
+}
+
+Tensor dispatch(const Call& call) {
+  if (is_plain(call)) return execute(call, call.primitive.infer(call, 0));
+  return std::move(dispatch_through_levels(call)[0]);
+}
+
+TensorList dispatch_all(const Call& call) {
+  if (!is_plain(call)) return dispatch_through_levels(call);
+  if (call.primitive.output_count != 1) return execute_all(call, infer_all(call));
+  TensorList outputs;
+  outputs.push_back(execute(call, call.primitive.infer(call, 0)));
+  return outputs;
+}
+
+Tensor current(const Tensor& x) {
+  Tensor scratch;
+  const Tensor& value = resolve(x, scratch);
+  if (const Wrapper* wrapper = as_wrapper(value)) owner_of(*wrapper);
+  return value;
+}
+
+Tensor snapshot(const Tensor& x) {
+  Tensor scratch;
+  const Tensor& value = resolve(x, scratch);
+  if (const Wrapper* wrapper = as_wrapper(value)) {
+    owner_of(*wrapper);
+    return wrapper->copy();
+  }
+  const Dense& dense = *as_dense(value);
+  return dense.storage->frozen ? value : dense.snapshot();
+}
+
+Tensor readable(const char* op, const Tensor& x, const char* remedy) {
+  const Tensor value = current(x);
+  const Wrapper* wrapper = as_wrapper(value);
+  if (wrapper == nullptr) return Tensor(value);
+  Level& owner = owner_of(*wrapper);
+  const Suspend below(owner.outer());
+  return readable(op, owner.read(value, op, remedy), remedy);
+}
+
+}  // namespace lamina::internal

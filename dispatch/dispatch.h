@@ -1,0 +1,48 @@
+// The one function that every op passes.
+//
+// It finds the innermost level that an operand belongs to, or that is ambient, and hands it the
+// call. With none, it runs the shape rule and the kernel.
+#pragma once
+
+#include <initializer_list>
+
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// For a primitive with one output.
+Tensor dispatch(const Call& call);
+
+inline Tensor dispatch(const Primitive& primitive, std::initializer_list<Operand> operands,
+                       AttributesRef attributes = {}) {
+  return dispatch(Call{primitive, {operands.begin(), operands.size()}, attributes});
+}
+
+TensorList dispatch_all(const Call& call);
+
+inline TensorList dispatch_all(const Primitive& primitive, std::initializer_list<Operand> operands,
+                               AttributesRef attributes = {}) {
+  return dispatch_all(Call{primitive, {operands.begin(), operands.size()}, attributes});
+}
+
+using TypeList = absl::InlinedVector<TensorType, 1>;
+
+// The shape rule, for every output.
+TypeList infer_all(const Call& call);
+
+// Whether the call would go straight to its kernel.
+bool is_plain(const Call& call);
+
+// The pure value that `x` has now: a dense tensor, or a wrapper of a live level. This is the one
+// place that notices a tensor which has outlived its level.
+Tensor current(const Tensor& x);
+
+// That value, kept safe from later writes.
+Tensor snapshot(const Tensor& x);
+
+// The dense tensor that holds the value of `x`. If a level has none to give, the error names `op`,
+// the level and `remedy`.
+Tensor readable(const char* op, const Tensor& x,
+                const char* remedy = "To branch on it, use where().");
+
+}  // namespace lamina::internal

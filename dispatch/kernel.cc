@@ -1,0 +1,82 @@
+#include "lamina/dispatch/kernel.h"
+
+#include <algorithm>
+
+namespace lamina::internal {
+namespace {
+
+constinit StoreKernel store_kernels[kDeviceTypeCount] = {};
+
+std::vector<const Primitive*>& registry() {
+  static auto* const primitives = new std::vector<const Primitive*>;
+  return *primitives;
+}
+
+[[noreturn]] void fail_no_kernel(const char* op, Device device) {
+  fail(op, ": no kernel for the device ", device, " is linked into this program");
+}
+
+Tensor execute_view(const Call& call, const TensorType& type) {
+  const Dense& base = *as_dense(call.x());
+  if (std::optional<Layout> layout = call.primitive.view(call, base.layout)) {
+    return base.view(type, *std::move(layout));
+  }
+  const Tensor copy = Dense::allocate(base.type);
+  if (base.numel > 0) find_kernel(call.primitive, type.device)(KernelCall(call, {&copy, 1}));
+  const Dense& packed = *as_dense(copy);
+  return packed.view(type, call.primitive.view(call, packed.layout).value());
+}
+
+}  // namespace
+
+void register_kernel(DeviceType device, const Primitive& primitive, Kernel kernel) {
+  if (std::find(registry().begin(), registry().end(), &primitive) == registry().end()) {
+    registry().push_back(&primitive);
+  }
+  primitive.kernels[static_cast<size_t>(device)] = kernel;
+}
+
+const std::vector<const Primitive*>& registered_primitives() { return registry(); }
+
+Kernel find_kernel(const Primitive& primitive, Device device) {
+  const Kernel kernel = primitive.kernels[static_cast<size_t>(device.type())];
+  if (kernel == nullptr) fail_no_kernel(primitive.name, device);
+  return kernel;
+}
+
+void register_store_kernel(DeviceType device, StoreKernel kernel) {
+  store_kernels[static_cast<size_t>(device)] = kernel;
+}
+
+StoreKernel find_store_kernel(Device device) {
+  const StoreKernel kernel = store_kernels[static_cast<size_t>(device.type())];
+  if (kernel == nullptr) fail_no_kernel("copy_", device);
+  return kernel;
+}
+
+Tensor execute(const Call& call, const TensorType& type) {
+  if (call.primitive.view != nullptr) return execute_view(call, type);
+  const Kernel kernel = find_kernel(call.primitive, type.device);
+  Tensor output = Dense::allocate(type);
+  const KernelCall kernel_call(call, {&output, 1});
+  if (kernel_call.output().numel > 0) kernel(kernel_call);
+  return output;
+}
+
+TensorList execute_all(const Call& call, absl::Span<const TensorType> types) {
+  TensorList outputs;
+  if (types.size() == 1) {
+    outputs.push_back(execute(call, types[0]));
+    return outputs;
+  }
+  const Kernel kernel = find_kernel(call.primitive, types[0].device);
+  bool has_elements = false;
+  for (const TensorType& type : types) {
+    outputs.push_back(Dense::allocate(type));
+    has_elements |= product(type.shape) > 0;
+  }
+  if (has_elements) kernel(KernelCall(call, outputs));
+  return outputs;
+}
+
+}  // namespace lamina::internal

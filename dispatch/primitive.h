@@ -1,0 +1,100 @@
+// Primitive: an op that levels and backends know, with all its rules.
+//
+// Rules are ordinary code on the public ops, and what they call goes to the levels below. They
+// must not write in place, and must not read values on the host.
+#pragma once
+
+#include <optional>
+
+#include "absl/types/span.h"
+#include "lamina/core/layout.h"
+#include "lamina/core/tensor.h"
+#include "lamina/dispatch/attributes.h"
+
+namespace lamina::internal {
+
+struct Primitive;
+class KernelCall;
+
+using Operands = absl::Span<const Operand>;
+using OperandList = absl::InlinedVector<Operand, 4>;
+
+// One use of a primitive. It borrows everything.
+struct Call {
+  const Primitive& primitive;
+  Operands operands;
+  AttributesRef attributes;
+
+  // Operand `i`, which must be a tensor.
+  const Tensor& x(size_t i = 0) const {
+    if (i >= operands.size() || !operands[i].is_tensor()) fail_operand(i);
+    return operands[i].tensor();
+  }
+  template <class T>
+  const T& get() const {
+    return attributes.as<T>();
+  }
+
+ private:
+  [[noreturn]] void fail_operand(size_t i) const;
+};
+
+// What a derivative rule is given. An undefined tangent is zero; at least one is defined.
+struct JvpCall : Call {
+  Tensors outputs;
+  Tensors tangents;
+
+  const Tensor& y(size_t i = 0) const { return outputs[i]; }
+  const Tensor& t(size_t i = 0) const { return tangents[i]; }
+};
+
+// What a transpose rule is given. The op is linear in the operands that `linear` marks, and of
+// those only the type can be read. An undefined cotangent is zero; at least one is defined.
+struct TransposeCall : Call {
+  absl::Span<const bool> linear;
+  Tensors cotangents;
+
+  const Tensor& cotangent(size_t i = 0) const { return cotangents[i]; }
+};
+
+// What a batching rule is given. The operands that `batched` marks, at least one, have the batch
+// as an extra dim in front. The attributes still speak of one example.
+struct BatchCall : Call {
+  absl::Span<const bool> batched;
+  SymInt size;
+};
+
+using Kernel = void (*)(const KernelCall&);
+
+struct Primitive {
+  const char* name;
+
+  // The type of one output. It reads only types and attributes, and throws on those that do not
+  // fit.
+  TensorType (*infer)(const Call&, int output) = nullptr;
+
+  // The tangent of each output, with that output's type, or undefined for zero. It must be linear
+  // in the tangents, and pass them only through primitives that have a transpose, since reverse
+  // mode records those very ops. A primitive with no operands has none.
+  TensorList (*jvp)(const JvpCall&) = nullptr;
+
+  // For a linear primitive: one entry per operand, holding the cotangent of each linear one.
+  TensorList (*transpose)(const TransposeCall&) = nullptr;
+
+  // Every output, with the batch in front. A primitive with no operands has none.
+  TensorList (*batch)(const BatchCall&) = nullptr;
+
+  // For a view: the output's layout, given the operand's. Where there is none, the primitive's
+  // kernel makes a contiguous copy of the operand, and the view is of that.
+  std::optional<Layout> (*view)(const Call&, const Layout&) = nullptr;
+
+  int operand_count = 1;  // -1 for one or more
+  int output_count = 1;
+
+  // It advances a generator. Every live level sees it, and no pass merges or removes it.
+  bool draws = false;
+
+  mutable Kernel kernels[kDeviceTypeCount] = {};
+};
+
+}  // namespace lamina::internal

@@ -1,0 +1,71 @@
+// Views and writes, for plain tensors and under levels.
+//
+// On a plain tensor a view is real strides and a write changes memory. Levels see only pure values,
+// so under them the tensors that view one another share a cell (core/cell.h). Each keeps the
+// strides that it would have had, a write scatters through those strides into the cell's value, and
+// a view that a write has outdated is read back through its own.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lamina/core/cell.h"
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// Applies a view primitive. The result shares its elements with `x` if the strides of `x` allow
+// it, and is a copy otherwise.
+Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes = {});
+
+// Any other view of the elements that `x` shares, with `layout` as `layout_of(x)` counts.
+Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout);
+
+// Throws, naming `op`, if `value` could not be written into `destination`.
+void check_write(const char* op, const Tensor& destination, const Tensor& value);
+
+// Writes `value`, which has the type of `destination`. If it throws, nothing has changed.
+void write(const char* op, const Tensor& destination, const Tensor& value);
+
+// `x` as a result for the user: contiguous, writable, and sharing its elements with nothing.
+Tensor independent(Tensor x);
+
+// Where a tensor's elements lie, in a form that can be compared with any other tensor's.
+struct Footprint {
+  explicit Footprint(const Tensor& x);
+
+  const void* space;  // Tensors in different spaces never overlap.
+  Shape shape;
+  Layout layout;
+  SymInt end;
+};
+
+bool overlap(const Tensor& a, const Tensor& b);
+
+// The cell behind every view and write under a level.
+class ValueCell final : public Cell {
+ public:
+  using Cell::Cell;
+
+  // Says that the elements at `layout` have this value, and returns a view of them.
+  static Tensor attach(const std::shared_ptr<ValueCell>& cell, Layout layout, Tensor value);
+
+  Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
+  void write(const Layout& layout, Tensor value);
+
+  // Takes over the elements of `other`, which counts positions as this cell does.
+  static void merge(const std::shared_ptr<ValueCell>& cell, ValueCell& other);
+
+ private:
+  struct Piece {
+    Layout layout;
+    Tensor value;
+  };
+
+  // Joins the pieces into one whose elements are in the order of their positions.
+  Piece& whole();
+
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace lamina::internal

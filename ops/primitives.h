@@ -1,0 +1,305 @@
+// The general primitives and their attributes: the contract between ops/ and the backends. Those of
+// linear algebra and convolution are in linalg/primitives.h and nn/primitives.h.
+//
+// No primitive promotes: its tensor operands have one dtype and one device unless it says
+// otherwise. Dims are normalised and sizes explicit. Arithmetic on the 16-bit floats is done in
+// float and rounded once. Integer arithmetic wraps.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// ---- Element-wise, one operand.
+
+// Floating point only. They follow C's <math.h>; kRound takes halves to even.
+extern const Primitive kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid;
+extern const Primitive kSin, kCos, kTan, kAsin, kAcos, kAtan;
+extern const Primitive kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh;
+extern const Primitive kErf, kErfc, kLgamma, kFloor, kCeil, kRound;
+
+// The derivative of lgamma of order `order` + 1, with PyTorch's values at the poles.
+extern const Primitive kPolygamma;
+struct PolygammaAttributes {
+  int64_t order;
+  void list(AttributeList& out) const { out.add("order", order); }
+};
+
+// Any dtype but bool. The sign of NaN is 0.
+extern const Primitive kNeg, kAbs, kSign;
+
+// Elements change as `convert_element` says.
+extern const Primitive kConvert;
+struct ConvertAttributes {
+  DType dtype;
+  Device device;
+  void list(AttributeList& out) const {
+    out.add("dtype", dtype);
+    out.add("device", device);
+  }
+};
+
+// A contiguous copy.
+extern const Primitive kClone;
+
+// ---- Element-wise, broadcasting as NumPy does. An operand may be a number if another is a tensor;
+// the kernel converts it to the type that it computes in.
+
+// Any dtype. On bool, add and maximum are "or", mul and minimum "and". NaN wins a maximum or
+// minimum.
+extern const Primitive kAdd, kMul, kMaximum, kMinimum;
+
+// Any dtype but bool. An integer to a negative power is the truncated quotient (0 for a base of 0).
+// kFmod is C's; an integer divisor of zero is an error.
+extern const Primitive kSub, kPow, kFmod;
+
+// Floating point only.
+extern const Primitive kDiv, kAtan2, kHypot, kCopysign;
+
+// A product in which an exact zero wins: 0 * inf and 0 * NaN are 0, on either side. Floating point
+// only. Derivatives multiply through it, so that a branch which is not taken cannot poison them.
+extern const Primitive kScale;
+
+// Integers only. It truncates, and a divisor of zero is an error.
+extern const Primitive kQuotient;
+
+// Bool and integers, bit by bit.
+extern const Primitive kAnd, kOr, kXor;
+
+// Any dtype, giving bool.
+extern const Primitive kEq, kNe, kLt, kLe;
+
+// (condition, a, b): the condition is a bool tensor, and `a` or `b` is a tensor.
+extern const Primitive kWhere;
+
+// ---- Factories.
+
+extern const Primitive kFull;
+struct FullAttributes {
+  TensorType type;
+  Scalar value;
+  void list(AttributeList& out) const {
+    out.add("shape", type.shape);
+    out.add("value", value);
+    out.add("device", type.device);
+  }
+};
+
+// kIota is int64 0, 1, 2, ... of a shape [n]. kEye has any dtype and a shape [rows, columns].
+extern const Primitive kIota, kEye;
+struct TypeAttributes {
+  TensorType type;
+  void list(AttributeList& out) const {
+    out.add("shape", type.shape);
+    out.add("device", type.device);
+  }
+};
+
+// A copy of `values`, which is dense, contiguous, on the CPU and never written.
+extern const Primitive kConstant;
+struct ConstantAttributes {
+  Tensor values;
+  Device device;
+  void list(AttributeList& out) const {
+    out.add("values", values);
+    out.add("device", device);
+  }
+};
+
+// ---- Views. The kernel of each is that of kClone: see Primitive::view.
+
+// kExpand broadcasts, and may add dims in front.
+extern const Primitive kReshape, kExpand;
+struct ShapeAttributes {
+  Shape shape;
+  void list(AttributeList& out) const { out.add("shape", shape); }
+};
+
+// Dim i of the output is dim dims[i] of the operand.
+extern const Primitive kPermute;
+struct DimsAttributes {
+  Dims dims;
+  void list(AttributeList& out) const { out.add("dims", dims); }
+};
+
+// `length` entries along `dim`: start, start + step, ... The step is positive.
+extern const Primitive kSlice;
+struct SliceAttributes {
+  int64_t dim;
+  SymInt start;
+  SymInt length;
+  SymInt step;
+  void list(AttributeList& out) const {
+    out.add("dim", dim);
+    out.add("start", start);
+    out.add("length", length);
+    if (step != 1) out.add("step", step);
+  }
+};
+
+// One entry along `dim`, which is dropped.
+extern const Primitive kSelect;
+struct SelectAttributes {
+  int64_t dim;
+  SymInt index;
+  void list(AttributeList& out) const {
+    out.add("dim", dim);
+    out.add("index", index);
+  }
+};
+
+// The first `batch_dims` dims are kept. The others are taken as one row-major run, from which
+// `layout` picks elements in the given `shape`. Any view can be said this way.
+extern const Primitive kStrided;
+struct StridedAttributes {
+  Shape shape;
+  Layout layout;
+  int64_t batch_dims = 0;
+  // For kStridedScatter only.
+  bool accumulate = false;
+  void list(AttributeList& out) const {
+    out.add("shape", shape);
+    out.add("strides", layout.strides);
+    out.add("offset", layout.offset);
+    if (batch_dims != 0) out.add("batch_dims", batch_dims);
+    if (accumulate) out.add("accumulate", accumulate);
+  }
+};
+
+// The same values with no derivative.
+extern const Primitive kDetach;
+
+// ---- Assembling.
+
+// (base, update): `base` with the elements that kStrided would pick replaced by those of `update`,
+// or with `accumulate`, increased by them. Only with `accumulate` may the layout repeat a position.
+extern const Primitive kStridedScatter;
+
+// The transpose of kSlice: zeros, `length` long in `dim`, with the operand's entries at start,
+// start + step, ... It takes SliceAttributes.
+extern const Primitive kUnslice;
+
+// Joins one or more operands along `dim`.
+extern const Primitive kConcat;
+struct DimAttributes {
+  int64_t dim;
+  void list(AttributeList& out) const { out.add("dim", dim); }
+};
+
+// Reverses the dims that its DimsAttributes name.
+extern const Primitive kFlip;
+
+// ---- Reductions and scans. Any dtype, and the output has it too. Bool adds and multiplies as
+// above.
+
+// `dims` is sorted and may be empty, which reduces nothing. kAmax and kAmin have no empty dim to
+// reduce, and NaN wins. A floating-point sum's error grows far more slowly than its length.
+extern const Primitive kSum, kProd, kAmax, kAmin;
+struct ReduceAttributes {
+  Dims dims;
+  bool keepdim;
+  void list(AttributeList& out) const {
+    out.add("dims", dims);
+    if (keepdim) out.add("keepdim", keepdim);
+  }
+};
+
+// The int64 position of the first extreme, or first NaN, along the dim of its DimAttributes, which
+// is not empty and is dropped.
+extern const Primitive kArgmax, kArgmin;
+
+// Inclusive. With `reverse` they run from the last entry to the first.
+extern const Primitive kCumsum, kCumprod;
+struct ScanAttributes {
+  int64_t dim;
+  bool reverse = false;
+  void list(AttributeList& out) const {
+    out.add("dim", dim);
+    if (reverse) out.add("reverse", reverse);
+  }
+};
+
+// (a, b), floating point and of one shape: h[0] = b[0] and h[i] = scale(a[i], h[i - 1]) + b[i],
+// where "first" and "before" follow its ScanAttributes. It is the derivative of a running product.
+extern const Primitive kRecurrence;
+
+// ---- Sorting. NaN is the largest value.
+
+// The int64 positions that sort `dim`. It is stable.
+extern const Primitive kArgsort;
+struct SortAttributes {
+  int64_t dim;
+  bool descending;
+  void list(AttributeList& out) const {
+    out.add("dim", dim);
+    out.add("descending", descending);
+  }
+};
+
+// (sorted [..., n], values [..., m]) of one rank, whose leading dims broadcast, gives int64
+// [..., m]: how many entries are below each value or, with `right`, not above it.
+extern const Primitive kSearchsorted;
+struct SearchAttributes {
+  bool right;
+  void list(AttributeList& out) const { out.add("right", right); }
+};
+
+// ---- Indexing. Indices are int64, and one out of range throws IndexError.
+
+// Passes indices that lie in [0, size), and with `wrap`, adds `size` to those in [-size, 0). For
+// any other it throws "<op>: index 7 is out of range for dim 1 of size 5", in the user's terms.
+extern const Primitive kCheckIndex;
+struct CheckIndexAttributes {
+  const char* op;
+  int64_t dim;
+  SymInt size;
+  bool wrap;
+  void list(AttributeList& out) const {
+    out.add("op", op);
+    out.add("dim", dim);
+    out.add("size", size);
+    if (wrap) out.add("wrap", wrap);
+  }
+};
+
+// (x, index) of one rank, with DimAttributes: out[i, k, j] = x[i, index[i, k, j], j] for dim 1. In
+// the other dims the two broadcast against each other, so whole rows are one index of size 1 there.
+extern const Primitive kGather;
+
+// (base, index, updates) of one rank: `base` with out[i, index[i, k, j], j] set to, or increased
+// by, updates[i, k, j] for dim 1, in row-major order, so the last write wins. They take
+// DimAttributes. `index` broadcasts to `updates`, which has the sizes of `base` in the other dims.
+// For kScatterAdd alone, `base` may have size 1 in one of those, and then collects all the updates
+// along it.
+extern const Primitive kScatter, kScatterAdd;
+
+// ---- Matrix products.
+
+// ([..., m, k], [..., k, n]) of one rank, whose leading dims broadcast. Any dtype but bool.
+extern const Primitive kMatmul;
+
+// ---- Randomness.
+
+struct GeneratorState {
+  explicit GeneratorState(uint64_t seed) : seed(seed) {}
+  std::atomic<uint64_t> seed;
+  std::atomic<uint64_t> counter = 0;
+};
+
+// A key, int64[2]: {seed, counter++}.
+extern const Primitive kNextKey;
+struct KeyAttributes {
+  std::shared_ptr<GeneratorState> generator;
+  Device device;
+  void list(AttributeList& out) const { out.add("device", device); }
+};
+
+// Keys [..., 2] and ShapeAttributes give int64 [..., *shape]. Element i of a key's draw is half
+// (i % 2) of Philox4x32-10 with key[0] as its key and (i / 2, key[1]) as its counter, low words
+// first.
+extern const Primitive kRandomBits;
+
+}  // namespace lamina::internal

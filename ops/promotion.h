@@ -1,0 +1,47 @@
+// Promotion and broadcasting, decided once, above every level, on the shapes that the user sees.
+#pragma once
+
+#include <initializer_list>
+
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// PyTorch's result type of any number of operands.
+DType promoted_dtype(Operands operands);
+
+// `dtype` if it is floating point, and otherwise float32.
+inline DType floating_dtype(DType dtype) {
+  return is_floating_point(dtype) ? dtype : kDefaultFloat;
+}
+
+// What a composite computes in, so that it rounds only once: float32 for the 16-bit floats.
+inline DType compute_dtype(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
+
+// Whether an op that computed in `from` may store in `to`: not into a lower kind.
+inline bool can_store(DType from, DType to) { return category(from) <= category(to); }
+
+// Whether an integer `dtype` holds `value`, once truncated. Every other dtype holds every number.
+bool fits(const Scalar& value, DType dtype);
+
+// The shape that the operands broadcast to. The error names `op`, and so does that for two devices.
+Shape broadcast_shape(const char* op, Operands operands);
+
+// The device of the first tensor, or the CPU.
+Device device_of(Operands operands);
+
+// `x` as a tensor of `dtype`: itself, a conversion, or for a number, a new 0-dim tensor.
+Tensor as_tensor(const Operand& x, DType dtype, Device device);
+
+// The operand's type, or its value if it is a number, for an error message.
+std::string describe(const Operand& x);
+
+// Each throws an error that names `op`.
+void check_floating(const char* op, const Tensor& x);
+void check_same_dtype(const char* op, const Tensor& a, const Tensor& b);
+void check_same_device(const char* op, const Tensor& a, const Tensor& b);
+void check_rank(const char* op, const Tensor& x, int64_t rank);
+void check_rank_at_least(const char* op, const Tensor& x, int64_t rank);
+void check_sizes(const char* op, const Shape& shape);  // None is negative, and their product fits.
+
+}  // namespace lamina::internal

@@ -1,0 +1,58 @@
+// Reductions and scans. No `dims` means all of them; `keepdim` leaves them with size 1. Sums and
+// products of bool and integers are int64. A `dtype` converts `x` first.
+#pragma once
+
+#include <optional>
+
+#include "lamina/core/tensor.h"
+
+namespace lamina {
+
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, const Dims& dims, bool keepdim = false,
+           std::optional<DType> dtype = {});
+Tensor mean(const Tensor& x);
+Tensor mean(const Tensor& x, const Dims& dims, bool keepdim = false,
+            std::optional<DType> dtype = {});
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Dims& dims, bool keepdim = false,
+            std::optional<DType> dtype = {});
+
+// The extremes. NaN wins, ties share the derivative evenly, and an empty dim is an error.
+Tensor amax(const Tensor& x);
+Tensor amax(const Tensor& x, const Dims& dims, bool keepdim = false);
+Tensor amin(const Tensor& x);
+Tensor amin(const Tensor& x, const Dims& dims, bool keepdim = false);
+Tensor max(const Tensor& x);
+Tensor min(const Tensor& x);
+
+// The position of the first extreme: along `dim`, or in the flattened tensor.
+Tensor argmax(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
+Tensor argmin(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
+
+Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+
+// The sum of squared deviations over max(0, n - correction), and its root. `std` names a namespace
+// in C++, so PyTorch's `std` is `stddev`.
+Tensor var(const Tensor& x, const Dims& dims = {}, double correction = 1, bool keepdim = false);
+Tensor stddev(const Tensor& x, const Dims& dims = {}, double correction = 1, bool keepdim = false);
+
+// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x);
+Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim = false);
+Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
+Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
+
+Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
+Tensor cumprod(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
+
+// The sum of a matrix's diagonal.
+Tensor trace(const Tensor& x);
+
+// These two read their answer on the host.
+bool equal(const Tensor& a, const Tensor& b);
+bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
+              bool equal_nan = false);
+
+}  // namespace lamina

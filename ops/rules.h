@@ -1,0 +1,75 @@
+// The helpers that primitives' rules are made of.
+#pragma once
+
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/ops/primitives.h"
+
+namespace lamina::internal {
+
+// A rule's results. Unlike a braced list, this moves them.
+template <class... Results>
+TensorList results(Results&&... values) {
+  TensorList list;
+  (list.push_back(std::forward<Results>(values)), ...);
+  return list;
+}
+
+// The call's primitive again, on other operands or with other attributes.
+inline TensorList again(const Call& call, std::initializer_list<Operand> operands) {
+  return dispatch_all(call.primitive, operands, call.attributes);
+}
+inline TensorList again(const Call& call, std::initializer_list<Operand> operands,
+                        AttributesRef attributes) {
+  return dispatch_all(call.primitive, operands, attributes);
+}
+
+// ---- Shape rules.
+
+// The type of operand 0.
+TensorType same_type(const Call& call, int output);
+
+// Throws unless `dim` is one of the dims of `x`.
+void check_dim(const Call& call, const Tensor& x, int64_t dim);
+
+// ---- Derivatives. An undefined tensor is a zero.
+
+// tangent * factor, where an exact zero on either side wins.
+Tensor scale(const Tensor& tangent, const Operand& factor);
+Tensor add_tangents(const Tensor& a, const Tensor& b);
+// Zeros that take no memory.
+Tensor zeros_of(const TensorType& type);
+// `tangent`, or zeros of the type of `primal`.
+Tensor or_zeros(const Tensor& tangent, const Tensor& primal);
+// The transpose of broadcasting from `shape`.
+Tensor sum_to(const Tensor& x, const Shape& shape);
+
+// For a primitive that is linear in all its operands together: itself, on the tangents.
+TensorList linear_jvp(const JvpCall& call);
+// For one that is constant wherever it is smooth.
+TensorList zero_jvp(const JvpCall& call);
+
+// ---- Batching.
+
+// The shape of one example of operand `i`.
+Shape example_shape(const BatchCall& call, size_t i);
+// Operand `i` with a dim in front: the batch, or if it has none, one of size 1.
+Tensor with_leading_dim(const BatchCall& call, size_t i);
+// Operand `i` with the batch in front, expanded if it has none.
+Tensor with_batch(const BatchCall& call, size_t i);
+// Each dim plus one.
+Dims behind_batch(Dims dims);
+
+// For a primitive that treats leading dims alike and needs them equal in all operands.
+TensorList batch_leading(const BatchCall& call);
+// For one whose operands have one rank, and broadcast in their leading dims.
+TensorList batch_broadcasting(const BatchCall& call);
+
+// For a primitive whose attributes `A` hold one `dim`, and whose operands agree in the others.
+template <class A>
+TensorList batch_along_dim(const BatchCall& call) {
+  A attributes = call.get<A>();
+  ++attributes.dim;
+  return batch_leading({{call.primitive, call.operands, attributes}, call.batched, call.size});
+}
+
+}  // namespace lamina::internal
