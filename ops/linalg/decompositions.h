@@ -1,0 +1,30 @@
+// Factorisations. Each takes float32 or float64 matrices in the last two dims; the dims before
+// those are a batch. The signs of orthogonal factors' columns are arbitrary.
+#pragma once
+
+#include <string_view>
+#include <tuple>
+
+#include "lamina/core/tensor.h"
+
+namespace lamina {
+
+// The lower triangular L with a = L Lᵀ, or with `upper`, Lᵀ. It reads only that triangle of `a`,
+// and throws unless the symmetric matrix that it stands for is positive definite.
+Tensor cholesky(const Tensor& a, bool upper = false);
+
+// {eigenvalues, eigenvectors} of the symmetric matrix that the "L"ower or "U"pper triangle of `a`
+// stands for. The values ascend, and the vectors are columns.
+std::tuple<Tensor, Tensor> eigh(const Tensor& a, std::string_view uplo = "L");
+Tensor eigvalsh(const Tensor& a, std::string_view uplo = "L");
+
+// {Q, R} with a = Q R. For an [m, n] matrix and k = min(m, n), they are [m, k] and [k, n] in the
+// mode "reduced", and [m, m] and [m, n] in "complete". In "r", Q is an empty vector.
+std::tuple<Tensor, Tensor> qr(const Tensor& a, std::string_view mode = "reduced");
+
+// {U, S, Vh} with a = U diag(S) Vh and S descending. U is [m, m] and Vh is [n, n], or without
+// `full_matrices`, [m, k] and [k, n].
+std::tuple<Tensor, Tensor, Tensor> svd(const Tensor& a, bool full_matrices = true);
+Tensor svdvals(const Tensor& a);
+
+}  // namespace lamina

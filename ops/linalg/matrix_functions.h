@@ -1,0 +1,20 @@
+// Functions of square float32 or float64 matrices in the last two dims; the dims before those are a
+// batch.
+#pragma once
+
+#include <tuple>
+
+#include "lamina/core/tensor.h"
+
+namespace lamina {
+
+// The determinant. Its derivatives of every order are right at singular matrices too.
+Tensor det(const Tensor& a);
+
+// {sign, log(abs(det(a)))}, without overflow. A singular matrix gives {0, -inf}.
+std::tuple<Tensor, Tensor> slogdet(const Tensor& a);
+
+// The sum of aᵏ / k!. It takes the 16-bit floats too.
+Tensor matrix_exp(const Tensor& a);
+
+}  // namespace lamina

@@ -1,0 +1,39 @@
+// Linear systems. Each op takes float32 or float64 matrices of one dtype in the last two dims; the
+// dims before those are a batch, and broadcast.
+#pragma once
+
+#include <optional>
+#include <tuple>
+
+#include "lamina/core/tensor.h"
+
+namespace lamina {
+
+// The x with a x = b, or without `left`, x a = b. `b` counts as vectors if it has one dim, or the
+// shape of `a` less its last dim. A singular `a` is an error.
+Tensor solve(const Tensor& a, const Tensor& b, bool left = true);
+
+// The inverse. A singular `a` is an error.
+Tensor inv(const Tensor& a);
+
+// The same as `solve`, for matrices `b`, reading only the `upper` or lower triangle of `a`. With
+// `unitriangular` the diagonal is taken as ones. A zero on it gives infinities or NaN.
+Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left = true,
+                        bool unitriangular = false);
+
+// The x with a x = b, where `factor` is cholesky(a, upper).
+Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper = false);
+
+// The Moore-Penrose inverse. Singular values up to max(atol, rtol * the largest) count as zero.
+// `rtol` defaults to max(m, n) * epsilon, or to 0 if `atol` is positive. With `hermitian` it reads
+// only the lower triangle. Derivatives are those along matrices of the same rank.
+Tensor pinv(const Tensor& a, std::optional<double> atol = {}, std::optional<double> rtol = {},
+            bool hermitian = false);
+
+// {solution, residuals, rank, singular_values}: the shortest x that minimises |a x - b|, for an `a`
+// of any shape and rank. `b` counts as vectors as in `solve`, and `rcond` is the `rtol` of `pinv`.
+// `residuals` is each column's sum of squares if `a` is taller than wide, and otherwise empty.
+std::tuple<Tensor, Tensor, Tensor, Tensor> lstsq(const Tensor& a, const Tensor& b,
+                                                 std::optional<double> rcond = {});
+
+}  // namespace lamina
