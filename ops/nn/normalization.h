@@ -1,0 +1,39 @@
+// Normalisation layers. Each gives (x - mean) / sqrt(variance + eps) * weight + bias, with the
+// biased variance, in the dtype of `x`. An undefined tensor, `{}`, stands for an absent one. With a
+// 16-bit `x`, the other tensors may be float32.
+#pragma once
+
+#include <optional>
+
+#include "lamina/core/tensor.h"
+
+namespace lamina {
+
+// Over the last dims, whose sizes are `normalized_shape`, as are those of `weight` and `bias`.
+Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
+                  const Tensor& bias = {}, double eps = 1e-5);
+
+// The same with a mean taken to be 0. The default `eps` is the machine epsilon of the dtype that it
+// computes in.
+Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
+                std::optional<double> eps = {});
+
+// For x [N, C, ...], over each example's runs of C / num_groups channels. `weight` and `bias` are
+// [C].
+Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {},
+                  const Tensor& bias = {}, double eps = 1e-5);
+
+struct BatchNormOptions {
+  // Use the batch's statistics, not the running ones, and move those towards them.
+  bool training = false;
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+// For x [N, C, ...], over all but the channels. The other tensors are [C]. Training updates the
+// running statistics in place, if they are given, with the unbiased variance and no derivative.
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight = {}, const Tensor& bias = {},
+                  const BatchNormOptions& options = {});
+
+}  // namespace lamina

@@ -1,0 +1,37 @@
+// The primitives of convolution: the contract between ops/nn and the backends.
+//
+// All three are partial derivatives of one sum, which is linear in each of x [N, C, H, W],
+// w [O, C / groups, P, Q] and y [N, O, H', W']:
+//
+//   sum of y[n, o, i, j] * w[o, c, p, q] * x[n, first channel of o's group + c, row, column]
+//   row = i * stride[0] + p * dilation[0] - padding[0], and likewise the column
+//
+// Terms that fall outside x are zero. Each primitive takes two of the tensors and gives the third,
+// so the family is closed under derivatives and transposes. Floating point only.
+#pragma once
+
+#include <array>
+
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// (x, w) gives y, (y, w) gives x, and (x, y) gives w.
+extern const Primitive kConv, kConvInput, kConvWeight;
+struct ConvAttributes {
+  // The last two sizes of the output. With them, the padding at the far end need not be said.
+  std::array<SymInt, 2> size;
+  std::array<int64_t, 2> stride;
+  std::array<int64_t, 2> padding;
+  std::array<int64_t, 2> dilation;
+  SymInt groups;
+  void list(AttributeList& out) const {
+    out.add("size", Shape(size));
+    out.add("stride", Dims(stride));
+    out.add("padding", Dims(padding));
+    out.add("dilation", Dims(dilation));
+    if (groups != 1) out.add("groups", groups);
+  }
+};
+
+}  // namespace lamina::internal
