@@ -2,7 +2,16 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
-_COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-ffp-contract=off"] + select({
+_COPTS = [
+    "-std=c++20",
+    "-ffp-contract=off",
+    "-Wall",
+    "-Wextra",
+    "-Wno-missing-field-initializers",
+    # g++ takes absl::InlinedVector's copy of its unused inline slots for a read of them.
+    "-Wno-maybe-uninitialized",
+    "-Wno-unknown-warning-option",
+] + select({
     "//bazel:warnings_are_errors": ["-Werror"],
     "//conditions:default": [],
 })

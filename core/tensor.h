@@ -81,8 +81,8 @@ class Tensor {
   // All elements in row-major order, converted to T.
   template <class T>
   std::vector<T> to_vector() const {
-    const Tensor values = on_host(dtype_of<T>());
-    const T* first = static_cast<const T*>(values.address(dtype_of<T>(), /*writable=*/false));
+    const auto [owner, elements] = on_host(dtype_of<T>());
+    const T* first = static_cast<const T*>(elements);
     return std::vector<T>(first, first + static_cast<int64_t>(numel()));
   }
   // The address of the first element of a tensor that no transform holds. T must match the dtype;
@@ -225,7 +225,7 @@ class Tensor {
   }
 
   [[noreturn]] static void fail_undefined();
-  Tensor on_host(DType dtype) const;
+  std::pair<Tensor, const void*> on_host(DType dtype) const;
   void* address(DType dtype, bool writable) const;
 
   internal::TensorImpl* impl_ = nullptr;

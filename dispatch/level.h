@@ -75,6 +75,9 @@ class Level : public Scope {
   // What printing one of its wrappers shows: the value inside, if there is one.
   virtual Tensor inner_value(const Tensor& x) const = 0;
 
+  // Whether it cuts what passes through it off from the derivatives below.
+  virtual bool detaches() const { return false; }
+
   std::string describe() const override { return transform_; }
 
   const char* kind() const { return kind_; }

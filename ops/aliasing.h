@@ -6,10 +6,8 @@
 // a view that a write has outdated is read back through its own.
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "lamina/core/cell.h"
+#include "lamina/core/dense.h"
 #include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {
@@ -18,11 +16,24 @@ namespace lamina::internal {
 // it, and is a copy otherwise.
 Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes = {});
 
+// The same with the result's layout given, for a view that any strides allow.
+Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes,
+                  Layout layout);
+
 // Any other view of the elements that `x` shares, with `layout` as `layout_of(x)` counts.
 Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout);
 
 // Throws, naming `op`, if `value` could not be written into `destination`.
 void check_write(const char* op, const Tensor& destination, const Tensor& value);
+
+// Whether the bytes from first to last element of the two meet.
+bool share_memory(const Dense& a, const Dense& b);
+
+// Readies the memory of a plain tensor for a change that does not go through `write`.
+void prepare_write(const Dense& destination);
+
+// The cell that `x` shares with its views, if it has one yet.
+const Cell* find_cell(const Tensor& x);
 
 // Writes `value`, which has the type of `destination`. If it throws, nothing has changed.
 void write(const char* op, const Tensor& destination, const Tensor& value);
@@ -41,31 +52,5 @@ struct Footprint {
 };
 
 bool overlap(const Tensor& a, const Tensor& b);
-
-// The cell behind every view and write under a level.
-class ValueCell final : public Cell {
- public:
-  using Cell::Cell;
-
-  // Says that the elements at `layout` have this value, and returns a view of them.
-  static Tensor attach(const std::shared_ptr<ValueCell>& cell, Layout layout, Tensor value);
-
-  Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
-  void write(const Layout& layout, Tensor value);
-
-  // Takes over the elements of `other`, which counts positions as this cell does.
-  static void merge(const std::shared_ptr<ValueCell>& cell, ValueCell& other);
-
- private:
-  struct Piece {
-    Layout layout;
-    Tensor value;
-  };
-
-  // Joins the pieces into one whose elements are in the order of their positions.
-  Piece& whole();
-
-  std::vector<Piece> pieces_;
-};
 
 }  // namespace lamina::internal

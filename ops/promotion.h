@@ -33,10 +33,28 @@ Device device_of(Operands operands);
 // `x` as a tensor of `dtype`: itself, a conversion, or for a number, a new 0-dim tensor.
 Tensor as_tensor(const Operand& x, DType dtype, Device device);
 
+// Two operands made ready for an op in `dtype`: checked for broadcasting, and their tensors
+// converted. A number stays a number, unless both are, when the first becomes a 0-dim tensor.
+class Promoted {
+ public:
+  Promoted(const char* op, const Operand& first, const Operand& second, DType dtype);
+  Promoted(const Promoted&) = delete;
+  Promoted& operator=(const Promoted&) = delete;
+
+  Operand a;
+  Operand b;
+  const DType dtype;
+
+ private:
+  Tensor held_a_;
+  Tensor held_b_;
+};
+
 // The operand's type, or its value if it is a number, for an error message.
 std::string describe(const Operand& x);
 
 // Each throws an error that names `op`.
+void check_fits(const char* op, const Operand& x, DType dtype);  // Any tensor does.
 void check_floating(const char* op, const Tensor& x);
 void check_same_dtype(const char* op, const Tensor& a, const Tensor& b);
 void check_same_device(const char* op, const Tensor& a, const Tensor& b);

@@ -23,6 +23,14 @@ inline TensorList again(const Call& call, std::initializer_list<Operand> operand
   return dispatch_all(call.primitive, operands, attributes);
 }
 
+// ---- Pure views, unchecked and with no cell, for rules and the insides of composites. The first
+// two return `x` itself when it has the shape already.
+
+Tensor reshaped(const Tensor& x, const Shape& shape);
+Tensor expanded(const Tensor& x, const Shape& shape);
+Tensor sliced(const Tensor& x, int64_t dim, SymInt start, SymInt length);
+Tensor concatenated(Tensors parts, int64_t dim);
+
 // ---- Shape rules.
 
 // The type of operand 0.

@@ -1,0 +1,184 @@
+#include "lamina/ops/aliasing.h"
+
+#include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/rules.h"
+#include "lamina/ops/value_cell.h"
+
+namespace lamina::internal {
+namespace {
+
+using Kind = TensorImpl::Kind;
+
+// Where the tensor keeps its cell, which may be null.
+const std::shared_ptr<Cell>& cell_slot(const Tensor& x) {
+  const TensorImpl& impl = x.impl();
+  if (impl.kind == Kind::kDense) return static_cast<const Dense&>(impl).storage->cell;
+  if (impl.kind == Kind::kAlias) return static_cast<const Alias&>(impl).cell;
+  return static_cast<const Wrapper&>(impl).cell;
+}
+
+// A cell that starts with the value of the whole of a plain tensor's storage.
+std::shared_ptr<ValueCell> cell_over(const Dense& x) {
+  const auto count = static_cast<int64_t>(x.storage->bytes) / element_size(x.dtype());
+  const Shape shape = x.contiguous && x.numel == count ? x.type.shape : Shape{count};
+  const Layout layout = {contiguous_strides(shape), 0};
+  auto cell = std::make_shared<ValueCell>(x.storage->birth);
+  cell->add_origin(layout, as_dense(x.view({shape, x.dtype(), x.type.device}, layout))->snapshot());
+  return cell;
+}
+
+// The cell of `x`, made if need be. That of a plain tensor is not yet attached to its storage.
+std::shared_ptr<Cell> cell_of(const Tensor& x) {
+  if (const std::shared_ptr<Cell>& cell = cell_slot(x)) return cell;
+  if (const Dense* dense = as_dense(x)) return cell_over(*dense);
+  auto& wrapper = static_cast<Wrapper&>(x.impl());
+  auto cell = std::make_shared<ValueCell>(wrapper.birth);
+  cell->add_origin(layout_of(x), wrapper.copy());
+  wrapper.cell = cell;
+  return cell;
+}
+
+bool is_detached(const Tensor& x) {
+  if (x.impl().kind == Kind::kAlias && static_cast<const Alias&>(x.impl()).detached) return true;
+  const LevelId birth = birth_of(x);
+  for (const Level* level = level_stack.top; level != nullptr && level->id() > birth;
+       level = level->outer()) {
+    if (level->detaches()) return true;
+  }
+  return false;
+}
+
+// A view of `base`. `value` is its pure value, or undefined if that is to be found when needed.
+Tensor make_alias(const Tensor& base, const TensorType& type, Layout layout, const Tensor& value,
+                  bool detached) {
+  auto* alias = new Alias(type, std::move(layout), cell_of(base), value);
+  alias->detached = detached || is_detached(base);
+  return Tensor::adopt(alias);
+}
+
+// `base` is in scope, and the view has this layout.
+Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef attributes,
+               Layout layout) {
+  Tensor value = dispatch(primitive, {base}, attributes);
+  const Dense* dense = as_dense(base);
+  if (dense != nullptr && as_dense(value) != nullptr)
+    return dense->view(value.type(), std::move(layout));
+  return make_alias(base, value.type(), std::move(layout), value, &primitive == &kDetach);
+}
+
+void store(const Dense& destination, const Tensor& value) {
+  const Dense& source = *as_dense(value);
+  if (share_memory(destination, source)) {
+    return store(destination, execute({kClone, {value}, {}}, value.type()));
+  }
+  const StoreKernel kernel = find_store_kernel(destination.type.device);
+  prepare_write(destination);
+  kernel(destination, source);
+}
+
+}  // namespace
+
+const Cell* find_cell(const Tensor& x) { return cell_slot(x).get(); }
+
+Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes) {
+  const Operand operand(x);
+  const Call call{primitive, {&operand, 1}, attributes};
+  if (inside_rule() || is_plain(call)) return dispatch(call);
+  const Tensor& base = in_scope(x);
+  std::optional<Layout> layout = primitive.view(call, layout_of(base));
+  if (!layout) return independent(dispatch(call));
+  return view_of(primitive, base, attributes, *std::move(layout));
+}
+
+Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes,
+                  Layout layout) {
+  const Operand operand(x);
+  const Call call{primitive, {&operand, 1}, attributes};
+  if (is_plain(call)) return as_dense(x)->view(primitive.infer(call, 0), std::move(layout));
+  if (inside_rule()) return dispatch(call);
+  const Tensor& base = in_scope(x);
+  layout.offset += layout_of(base).offset - layout_of(x).offset;
+  return view_of(primitive, base, attributes, std::move(layout));
+}
+
+Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
+  const Tensor& base = in_scope(x);
+  const TensorType type = {shape, x.dtype(), x.device()};
+  Layout moved = {layout.strides, layout.offset + layout_of(base).offset - layout_of(x).offset};
+  if (const Dense* dense = as_dense(base)) return dense->view(type, std::move(moved));
+  return make_alias(base, type, std::move(moved), {}, /*detached=*/false);
+}
+
+void check_write(const char* op, const Tensor& destination, const Tensor& value) {
+  const Tensor& target = in_scope(destination);
+  if (target.impl().kind == Kind::kWrapper) owner_of(static_cast<const Wrapper&>(target.impl()));
+  const Layout layout = layout_of(target);
+  if (overlaps_itself(target.shape(), layout.strides)) {
+    fail(op, ": cannot write into a ", target.type(),
+         " view that shows one element in several places, as after expand().\n"
+         "  Write into a clone() of it.");
+  }
+  const Tensor pure = current(value);
+  if (pure.impl().kind == Kind::kWrapper) {
+    const auto& wrapper = static_cast<const Wrapper&>(pure.impl());
+    if (wrapper.level > birth_of(target)) {
+      fail(op, ": cannot write a value that belongs to ", wrapper.transform, " into a ",
+           target.type(),
+           " tensor that was made outside it.\n"
+           "  Return the value, or make the tensor inside the function or an argument that ",
+           wrapper.transform, " transforms. To keep a value without its derivative, detach() it.");
+    }
+  }
+  if (const Cell* cell = find_cell(target); cell != nullptr && target.numel() != 0) {
+    static_cast<const ValueCell*>(cell)->check_write(op, target.shape(), layout);
+  }
+}
+
+bool share_memory(const Dense& a, const Dense& b) {
+  return a.bytes() < b.bytes() + b.extent_bytes() && b.bytes() < a.bytes() + a.extent_bytes();
+}
+
+void prepare_write(const Dense& destination) {
+  destination.storage->prepare_write(destination.bytes(), destination.extent_bytes());
+}
+
+void write(const char* op, const Tensor& destination, const Tensor& value) {
+  check_write(op, destination, value);
+  const Tensor& target = in_scope(destination);
+  if (target.numel() == 0) return;
+  const Tensor pure = current(value);
+  const Dense* dense = as_dense(target);
+  if (dense != nullptr && as_dense(pure) != nullptr) return store(*dense, pure);
+  std::shared_ptr<Cell> cell = cell_of(target);
+  static_cast<ValueCell&>(*cell).write(layout_of(target), snapshot(pure));
+  if (dense != nullptr) dense->storage->cell = std::move(cell);
+}
+
+Tensor independent(Tensor x) {
+  x.reset(current(x));
+  if (x.impl().kind == Kind::kWrapper) return static_cast<const Wrapper&>(x.impl()).copy();
+  return as_dense(x)->is_sole_owner() ? std::move(x) : dispatch(kClone, {x});
+}
+
+Footprint::Footprint(const Tensor& x)
+    : space(find_cell(x)), shape(x.shape()), layout(layout_of(x)) {
+  if (const Dense* dense = as_dense(x); dense != nullptr && dense->storage->borrowed) {
+    // Two storages can borrow the same memory, so positions count from address zero.
+    static constexpr char kBorrowedSpaces[kDTypeCount] = {};
+    space = &kBorrowedSpaces[static_cast<size_t>(x.dtype())];
+    layout.offset = reinterpret_cast<uintptr_t>(dense->bytes()) / element_size(x.dtype());
+  } else if (space == nullptr) {
+    space = dense != nullptr ? static_cast<const void*>(dense->storage) : &x.impl();
+  }
+  end = layout.offset + extent(shape, layout.strides);
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const Footprint first(in_scope(a));
+  const Footprint second(in_scope(b));
+  return first.space == second.space &&
+         overlap(first.shape, first.layout, second.shape, second.layout);
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,163 @@
+#include "lamina/ops/factories.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lamina/core/dense.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/elementwise.h"
+#include "lamina/ops/promotion.h"
+#include "lamina/ops/rules.h"
+
+namespace lamina {
+using namespace internal;
+
+namespace {
+
+TensorType type_from(const Shape& shape, const TensorOptions& options, DType otherwise) {
+  return {shape, options.dtype.value_or(otherwise), options.device.value_or(Device::cpu())};
+}
+
+Tensor filled(const char* op, const TensorType& type, const Scalar& value) {
+  check_sizes(op, type.shape);
+  check_fits(op, value, type.dtype);
+  return dispatch(kFull, {}, FullAttributes{type, value});
+}
+
+Tensor filled_like(const char* op, const Tensor& x, const Scalar& value,
+                   const TensorOptions& options) {
+  return filled(op,
+                {x.shape(), options.dtype.value_or(x.dtype()), options.device.value_or(x.device())},
+                value);
+}
+
+Tensor iota(const char* op, SymInt count, const TensorOptions& options) {
+  check_sizes(op, {count});
+  return dispatch(kIota, {},
+                  TypeAttributes{{{count}, DType::kInt64, options.device.value_or(Device::cpu())}});
+}
+
+}  // namespace
+
+Literal::Literal(const Literal* rows, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const Literal& row = rows[i];
+    if (row.shape_ != rows[0].shape_) {
+      fail("tensor: the rows are ragged: row 0 has the shape ", rows[0].shape_, " and row ", i,
+           " has ", row.shape_);
+    }
+    values_.insert(values_.end(), row.values_.begin(), row.values_.end());
+    if (row.dtype_) dtype_ = promote_types(dtype_.value_or(*row.dtype_), *row.dtype_);
+  }
+  shape_ = with_dim(count == 0 ? Shape() : rows[0].shape_, 0, count);
+}
+
+Tensor tensor(const Literal& values, const TensorOptions& options) {
+  const TensorType type = type_from(values.shape_, options, values.dtype_.value_or(kDefaultFloat));
+  const Tensor host = Dense::allocate({type.shape, type.dtype, Device::cpu()});
+  visit_dtype(type.dtype, [&]<class T>(T) {
+    T* element = as_dense(host)->data<T>();
+    for (const Scalar& value : values.values_) {
+      if constexpr (std::is_integral_v<T>) check_fits("tensor", value, type.dtype);
+      *element++ = value.to<T>();
+    }
+  });
+  return dispatch(kConstant, {}, ConstantAttributes{host, type.device});
+}
+
+Tensor internal::borrow(void* data, DType dtype, const Shape& shape,
+                        const std::optional<Shape>& strides) {
+  check_sizes("from_blob", shape);
+  if (data == nullptr && product(shape) != 0) fail("from_blob: the pointer is null");
+  if (reinterpret_cast<uintptr_t>(data) % element_size(dtype) != 0) {
+    fail("from_blob: the pointer is not aligned for ", dtype);
+  }
+  if (strides && (strides->size() != shape.size() ||
+                  std::any_of(strides->begin(), strides->end(), [](SymInt s) { return s < 0; }))) {
+    fail("from_blob: the shape ", shape, " needs one stride per dim, none negative, and got ",
+         *strides);
+  }
+  for (Level* level = level_stack.top; level != nullptr; level = level->outer()) {
+    if (level->capturing() == level) level->capturing()->check_borrowing();
+  }
+  return Dense::borrow({shape, dtype, Device::cpu()}, strides.value_or(contiguous_strides(shape)),
+                       data);
+}
+
+Tensor zeros(const Shape& shape, const TensorOptions& options) {
+  return filled("zeros", type_from(shape, options, kDefaultFloat), 0);
+}
+
+Tensor ones(const Shape& shape, const TensorOptions& options) {
+  return filled("ones", type_from(shape, options, kDefaultFloat), 1);
+}
+
+Tensor empty(const Shape& shape, const TensorOptions& options) {
+  return filled("empty", type_from(shape, options, kDefaultFloat), 0);
+}
+
+Tensor full(const Shape& shape, const Scalar& value, const TensorOptions& options) {
+  return filled("full", type_from(shape, options, value.default_dtype()), value);
+}
+
+Tensor zeros_like(const Tensor& x, const TensorOptions& options) {
+  return filled_like("zeros_like", x, 0, options);
+}
+Tensor ones_like(const Tensor& x, const TensorOptions& options) {
+  return filled_like("ones_like", x, 1, options);
+}
+Tensor empty_like(const Tensor& x, const TensorOptions& options) {
+  return filled_like("empty_like", x, 0, options);
+}
+
+Tensor full_like(const Tensor& x, const Scalar& value, const TensorOptions& options) {
+  return filled_like("full_like", x, value, options);
+}
+
+Tensor arange(const Scalar& end, const TensorOptions& options) {
+  return arange(0, end, 1, options);
+}
+
+Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& options) {
+  return arange(start, end, 1, options);
+}
+
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
+              const TensorOptions& options) {
+  const double steps = (end.to<double>() - start.to<double>()) / step.to<double>();
+  if (step.to<double>() == 0 || !(steps >= 0 && steps < 0x1p62)) {
+    fail("arange: cannot go from ", start, " to ", end, " in steps of ", step);
+  }
+  const bool whole =
+      !start.is_floating_point() && !end.is_floating_point() && !step.is_floating_point();
+  const DType dtype = options.dtype.value_or(whole ? DType::kInt64 : kDefaultFloat);
+  const SymInt count =
+      whole ? -floordiv(SymInt(start.to<int64_t>()) - end.to<int64_t>(), step.to<int64_t>())
+            : SymInt(static_cast<int64_t>(std::ceil(steps)));
+  if (count > 0) {
+    check_fits("arange", start, dtype);
+    if (whole) check_fits("arange", start.to<int64_t>() + (count - 1) * step.to<int64_t>(), dtype);
+  }
+  Tensor values = iota("arange", count, options).to(whole ? DType::kInt64 : DType::kFloat64);
+  if (step.to<double>() != 1) values = values * step;
+  if (start.to<double>() != 0) values = values + start;
+  return values.to(dtype);
+}
+
+Tensor linspace(const Scalar& start, const Scalar& end, SymInt steps,
+                const TensorOptions& options) {
+  const Tensor i = iota("linspace", steps, options).to(DType::kFloat64);
+  const SymInt last = sym_max(steps - 1, 1);
+  const double step = (end.to<double>() - start.to<double>()) / static_cast<double>(last);
+  // Measuring from the nearer end makes both ends exact.
+  return where(i * 2 < last, start + i * step, end - (last - i) * step)
+      .to(options.dtype.value_or(kDefaultFloat));
+}
+
+Tensor eye(SymInt n, const TensorOptions& options) { return eye(n, n, options); }
+
+Tensor eye(SymInt rows, SymInt columns, const TensorOptions& options) {
+  return dispatch(kEye, {}, TypeAttributes{type_from({rows, columns}, options, kDefaultFloat)});
+}
+
+}  // namespace lamina

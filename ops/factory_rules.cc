@@ -1,0 +1,33 @@
+// The primitives with no operands. They depend on nothing, so they need only a shape rule.
+#include "lamina/ops/promotion.h"
+#include "lamina/ops/rules.h"
+
+namespace lamina::internal {
+namespace {
+
+template <class Attributes>
+TensorType infer_factory(const Call& call, int /*output*/) {
+  const TensorType& type = call.get<Attributes>().type;
+  check_sizes(call.primitive.name, type.shape);
+  return type;
+}
+
+}  // namespace
+
+constinit const Primitive kFull = {
+    .name = "full", .infer = infer_factory<FullAttributes>, .operand_count = 0};
+constinit const Primitive kIota = {
+    .name = "iota", .infer = infer_factory<TypeAttributes>, .operand_count = 0};
+constinit const Primitive kEye = {
+    .name = "eye", .infer = infer_factory<TypeAttributes>, .operand_count = 0};
+
+constinit const Primitive kConstant = {
+    .name = "constant",
+    .infer = [](const Call& call, int) -> TensorType {
+      const auto& constant = call.get<ConstantAttributes>();
+      return {constant.values.shape(), constant.values.dtype(), constant.device};
+    },
+    .operand_count = 0,
+};
+
+}  // namespace lamina::internal

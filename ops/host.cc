@@ -1,0 +1,81 @@
+// The ways that values leave for the host.
+#include <algorithm>
+#include <ostream>
+
+#include "lamina/core/format.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/aliasing.h"
+#include "lamina/ops/rules.h"
+
+namespace lamina {
+using namespace internal;
+
+namespace {
+
+// A dense tensor as `dtype` on the CPU, contiguous if asked. No level sees the copy.
+Tensor host_copy(const Tensor& dense, DType dtype, bool contiguous) {
+  const TensorType type = {dense.shape(), dtype, Device::cpu()};
+  if (dense.type() != type)
+    return execute({kConvert, {dense}, ConvertAttributes{dtype, type.device}}, type);
+  return contiguous && !as_dense(dense)->contiguous ? execute({kClone, {dense}, {}}, type) : dense;
+}
+
+void print_dense(std::ostream& out, const Tensor& dense, const std::string& opening) {
+  out << opening
+      << format_values(*as_dense(host_copy(dense, dense.dtype(), false)), opening.size());
+  out << ", " << dense.dtype();
+  if (dense.numel() == 0 || dense.numel() > kLargestShownWhole) out << dense.shape();
+  if (dense.device() != Device::cpu()) out << " on " << dense.device();
+  out << ')';
+}
+
+}  // namespace
+
+Scalar Tensor::item() const {
+  if (numel() != 1) fail("item: needs a tensor of one element, and got ", type());
+  const Tensor value = host_copy(readable("item", *this), dtype(), false);
+  return visit_dtype(dtype(), [&]<class T>(T) -> Scalar {
+    return static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(
+        *as_dense(value)->data<T>());
+  });
+}
+
+std::pair<Tensor, const void*> Tensor::on_host(DType dtype) const {
+  const Tensor values = host_copy(
+      readable("to_vector", *this, "Return the tensor, and read it outside."), dtype, true);
+  return {values, as_dense(values)->bytes()};
+}
+
+void* Tensor::address(DType wanted, bool writable) const {
+  if (wanted != dtype()) fail("data_ptr: asked for ", wanted, " elements of ", type());
+  const Dense* dense = as_dense(in_scope(*this));
+  if (dense == nullptr) {
+    fail<TraceError>(
+        "data_ptr: this ", type(),
+        " tensor is held by a transform, and has no memory of its own.\n"
+        "  Read it with item() or to_vector(), or return it and take its address outside.");
+  }
+  if (writable) prepare_write(*dense);
+  return dense->bytes();
+}
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  if (!tensor.defined()) return out << "tensor(undefined)";
+  // Printing is for debugging, so it shows what each level has and never abandons a trace.
+  Tensor value = current(tensor);
+  std::string levels;
+  const Suspend restore(level_stack.top);
+  while (as_dense(value) == nullptr) {
+    const Level& owner = owner_of(static_cast<const Wrapper&>(value.impl()));
+    levels += text(owner.kind(), " ");
+    const Tensor inner = owner.inner_value(value);
+    if (!inner.defined()) return out << levels << "tensor(" << tensor.type() << ')';
+    level_stack.top = owner.outer();
+    value.reset(current(inner));
+  }
+  print_dense(out, value, levels + "tensor(");
+  return out;
+}
+
+}  // namespace lamina

@@ -1,0 +1,190 @@
+// The primitives that reduce or scan along dims.
+#include <algorithm>
+
+#include "lamina/ops/elementwise.h"
+#include "lamina/ops/factories.h"
+#include "lamina/ops/promotion.h"
+#include "lamina/ops/rules.h"
+
+namespace lamina::internal {
+namespace {
+
+Shape reduced_shape(Shape shape, const Dims& dims, bool keepdim) {
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    shape = keepdim ? with_size(std::move(shape), *dim, 1) : without_dim(std::move(shape), *dim);
+  }
+  return shape;
+}
+
+TensorType infer_reduction(const Call& call, int /*output*/) {
+  const auto& reduce = call.get<ReduceAttributes>();
+  const Tensor& x = call.x();
+  for (const int64_t dim : reduce.dims) check_dim(call, x, dim);
+  return {reduced_shape(x.shape(), reduce.dims, reduce.keepdim), x.dtype(), x.device()};
+}
+
+void check_not_empty(const Call& call, int64_t dim) {
+  check_dim(call, call.x(), dim);
+  if (call.x().shape()[dim] == 0) {
+    fail<IndexError>(call.primitive.name, ": dim ", dim, " of ", call.x().type(),
+                     " is empty, so it has no extreme");
+  }
+}
+
+TensorList batch_reduction(const BatchCall& call) {
+  const auto& reduce = call.get<ReduceAttributes>();
+  return again(call, {call.x()}, ReduceAttributes{behind_batch(reduce.dims), reduce.keepdim});
+}
+
+// `reduced`, an output of the call, with its dims lined up with the operand's.
+Tensor lined_up(const Call& call, const Tensor& reduced) {
+  return reshaped(reduced,
+                  reduced_shape(call.x().shape(), call.get<ReduceAttributes>().dims, true));
+}
+
+constexpr Primitive extreme(const char* name) {
+  return {
+      .name = name,
+      .infer =
+          [](const Call& call, int) {
+            for (const int64_t dim : call.get<ReduceAttributes>().dims) check_not_empty(call, dim);
+            return infer_reduction(call, 0);
+          },
+      .jvp =
+          [](const JvpCall& call) {
+            const DType dtype = call.x().dtype();
+            const Tensor wins = (call.x() == lined_up(call, call.y())).to(compute_dtype(dtype));
+            const Tensor ties =
+                dispatch(kSum, {wins}, ReduceAttributes{call.get<ReduceAttributes>().dims, true});
+            return dispatch_all(kSum, {scale(call.t(), (wins / ties).to(dtype))}, call.attributes);
+          },
+      .batch = batch_reduction,
+  };
+}
+
+constexpr Primitive position_of_extreme(const char* name) {
+  return {
+      .name = name,
+      .infer = [](const Call& call, int) -> TensorType {
+        const int64_t dim = call.get<DimAttributes>().dim;
+        check_not_empty(call, dim);
+        return {without_dim(call.x().shape(), dim), DType::kInt64, call.x().device()};
+      },
+      .jvp = zero_jvp,
+      .batch = batch_along_dim<DimAttributes>,
+  };
+}
+
+TensorType infer_scan(const Call& call, int /*output*/) {
+  check_dim(call, call.x(), call.get<ScanAttributes>().dim);
+  return call.x().type();
+}
+
+ScanAttributes opposite(const ScanAttributes& scan) { return {scan.dim, !scan.reverse}; }
+
+// Each entry's predecessor in the scan's order, and `first` for the one that has none.
+Tensor previous(const Tensor& x, const ScanAttributes& scan, const Scalar& first) {
+  const SymInt size = x.shape()[scan.dim];
+  if (size == 0) return x;
+  const Tensor edge = full(with_size(x.shape(), scan.dim, 1), first, x.options());
+  const Tensor rest = sliced(x, scan.dim, scan.reverse ? 1 : 0, size - 1);
+  return scan.reverse ? concatenated({rest, edge}, scan.dim) : concatenated({edge, rest}, scan.dim);
+}
+
+// For each entry, the product of the others along `dim`. It divides by nothing, so zeros are fine.
+Tensor product_of_others(const Tensor& x, int64_t dim) {
+  const ScanAttributes forward{dim};
+  const ScanAttributes backward = opposite(forward);
+  return scale(dispatch(kCumprod, {previous(x, forward, 1)}, forward),
+               dispatch(kCumprod, {previous(x, backward, 1)}, backward));
+}
+
+}  // namespace
+
+constinit const Primitive kSum = {
+    .name = "sum",
+    .infer = infer_reduction,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const TransposeCall& call) {
+          return results(expanded(lined_up(call, call.cotangent()), call.x().shape()));
+        },
+    .batch = batch_reduction,
+};
+
+// A product over several dims is one over each in turn.
+constinit const Primitive kProd = {
+    .name = "prod",
+    .infer = infer_reduction,
+    .jvp =
+        [](const JvpCall& call) {
+          Tensor partial;
+          Tensor tangent = call.t();
+          for (const int64_t dim : call.get<ReduceAttributes>().dims) {
+            const Tensor& x = partial.defined() ? partial : call.x();
+            const ReduceAttributes one{{dim}, true};
+            tangent = dispatch(kSum, {scale(tangent, product_of_others(x, dim))}, one);
+            partial = dispatch(kProd, {x}, one);
+          }
+          return results(reshaped(tangent, call.y().shape()));
+        },
+    .batch = batch_reduction,
+};
+
+constinit const Primitive kAmax = extreme("amax");
+constinit const Primitive kAmin = extreme("amin");
+constinit const Primitive kArgmax = position_of_extreme("argmax");
+constinit const Primitive kArgmin = position_of_extreme("argmin");
+
+constinit const Primitive kCumsum = {
+    .name = "cumsum",
+    .infer = infer_scan,
+    .jvp = linear_jvp,
+    .transpose =
+        [](const TransposeCall& call) {
+          return again(call, {call.cotangent()}, opposite(call.get<ScanAttributes>()));
+        },
+    .batch = batch_along_dim<ScanAttributes>,
+};
+
+// y[i] = x[i] y[i - 1], so dy[i] = x[i] dy[i - 1] + dx[i] y[i - 1].
+constinit const Primitive kCumprod = {
+    .name = "cumprod",
+    .infer = infer_scan,
+    .jvp =
+        [](const JvpCall& call) {
+          const auto& scan = call.get<ScanAttributes>();
+          return dispatch_all(kRecurrence, {call.x(), scale(call.t(), previous(call.y(), scan, 1))},
+                              scan);
+        },
+    .batch = batch_along_dim<ScanAttributes>,
+};
+
+constinit const Primitive kRecurrence = {
+    .name = "recurrence",
+    .infer =
+        [](const Call& call, int) {
+          check_floating("recurrence", call.x());
+          if (call.x(0).type() != call.x(1).type()) {
+            fail("recurrence: ", call.x(0).type(), " and ", call.x(1).type(), " differ");
+          }
+          return infer_scan(call, 0);
+        },
+    .jvp =
+        [](const JvpCall& call) {
+          if (!call.t(0).defined()) return again(call, {call.x(), call.t(1)});
+          const Tensor from_factors =
+              scale(call.t(0), previous(call.y(), call.get<ScanAttributes>(), 0));
+          return again(call, {call.x(), add_tangents(from_factors, call.t(1))});
+        },
+    .transpose =
+        [](const TransposeCall& call) {
+          const ScanAttributes back = opposite(call.get<ScanAttributes>());
+          return results(Tensor(), dispatch(kRecurrence,
+                                            {previous(call.x(), back, 0), call.cotangent()}, back));
+        },
+    .batch = batch_along_dim<ScanAttributes>,
+    .operand_count = 2,
+};
+
+}  // namespace lamina::internal
