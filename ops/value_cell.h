@@ -7,7 +7,7 @@
 
 namespace lamina::internal {
 
-class ValueCell final : public Cell {
+class ValueCell : public Cell {
  public:
   using Cell::Cell;
 

@@ -1,0 +1,37 @@
+// What the ops that work with indices share.
+#pragma once
+
+#include "lamina/core/tensor.h"
+
+namespace lamina::internal {
+
+// Whether a negative index counts from the end.
+enum class Negative : bool { kRefuse, kWrap };
+
+// `index` as int64 positions in [0, size). `op` and `dim` are for the errors, of which those about
+// values come from a kernel, and so need no host read.
+Tensor checked_index(const char* op, const Tensor& index, int64_t dim, SymInt size,
+                     Negative negative);
+
+// Throws `message`, a literal, unless the bool `condition` holds everywhere, with no host read. The
+// result is a 0-dim int64 zero: a graph keeps the check as long as that is used.
+Tensor require(const char* message, const Tensor& condition);
+
+// A number, or a 0-dim tensor, as a 0-dim tensor with the dtype and device of `x`.
+Tensor element_for(const char* op, const Operand& value, const Tensor& x);
+
+// `reshape`, which dispatches nothing if there is nothing to do.
+Tensor shaped(const Tensor& x, const Shape& shape);
+// A 0-dim tensor as a vector, and any other as it is.
+Tensor at_least_1d(const Tensor& x);
+// The elements of `x` along `dim` of a tensor of `rank` dims, whose other sizes are 1.
+Tensor along(const Tensor& x, int64_t dim, int64_t rank);
+
+// The primitive, for checked indices.
+Tensor gather_along(const Tensor& x, int64_t dim, const Tensor& index);
+
+// The coordinates where the bool `mask` holds, one vector per dim. It reads their count on the
+// host, and otherwise fails with `op` and `remedy`.
+TensorList coordinates(const char* op, const Tensor& mask, const char* remedy);
+
+}  // namespace lamina::internal
