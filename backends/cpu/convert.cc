@@ -1,0 +1,49 @@
+#include "lamina/backends/cpu/convert.h"
+
+#include "lamina/backends/cpu/copy.h"
+#include "lamina/backends/cpu/element_loop.h"
+#include "lamina/backends/cpu/instruction_set.h"
+#include "lamina/backends/cpu/map.h"
+
+namespace lamina::internal::cpu {
+namespace {
+
+// Null for a pair that goes by way of float.
+MapLoop find_conversion(DType to, DType from) {
+  if (to == DType::kFloat32 && is_half(from)) {
+    return from == DType::kFloat16 ? all_loops().from_float16 : all_loops().from_bfloat16;
+  }
+  if (from == DType::kFloat32 && is_half(to)) {
+    return to == DType::kFloat16 ? all_loops().to_float16 : all_loops().to_bfloat16;
+  }
+  return visit_dtype(to, [&]<class To>(To) {
+    return visit_dtype(from, []<class From>(From) -> MapLoop {
+      if constexpr (std::is_class_v<To> || std::is_class_v<From> || std::is_same_v<To, From>) {
+        return nullptr;
+      } else {
+        return kElementLoop<convert_element<To, Stored<From>>>;
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void convert_into(const Dense& out, const Dense& in) {
+  if (out.numel == 0) return;
+  if (out.dtype() == in.dtype()) return copy_into(out, in);
+  if (const MapLoop loop = find_conversion(out.dtype(), in.dtype())) return map(loop, out, {{&in}});
+  convert_into(out, *Input(in, DType::kFloat32));
+}
+
+Tensor allocate_like(const Dense& x, DType dtype) {
+  return Dense::allocate({x.type.shape, dtype, x.type.device});
+}
+
+void Input::copy(DType dtype) {
+  copy_ = allocate_like(*dense_, dtype);
+  convert_into(*as_dense(copy_), *dense_);
+  dense_ = as_dense(copy_);
+}
+
+}  // namespace lamina::internal::cpu

@@ -1,0 +1,87 @@
+#include "lamina/backends/cpu/copy.h"
+
+#include <algorithm>
+
+#include "lamina/backends/cpu/instruction_set.h"
+
+namespace lamina::internal::cpu {
+namespace {
+
+template <class Word>
+void copy_words(Word* out, const Word* in, const Axis& rows, const Axis& columns) {
+  const int64_t n = columns.size;
+  const int64_t out_stride = columns.strides[0];
+  const int64_t in_stride = columns.strides[1];
+  const auto each_row = [&, rows](auto copy_row) {
+    for (int64_t i = 0; i < rows.size; ++i) {
+      copy_row(out + i * rows.strides[0], in + i * rows.strides[1]);
+    }
+  };
+  if (out_stride == 1 && in_stride == 1) {
+    return each_row([n](Word* to, const Word* from) { copy_run(to, from, n); });
+  }
+  if (out_stride == 1 && in_stride == 0) {
+    return each_row([n](Word* to, const Word* from) { std::fill_n(to, n, Word{*from}); });
+  }
+  if constexpr (sizeof(Word) >= sizeof(float)) {
+    using T = std::conditional_t<sizeof(Word) == sizeof(float), float, double>;
+    if (out_stride == 1 && rows.strides[1] == 1) {
+      return loops<T>().transpose(reinterpret_cast<T*>(out), rows.strides[0],
+                                  reinterpret_cast<const T*>(in), in_stride, rows.size, n);
+    }
+  }
+  each_row([=](Word* to, const Word* from) {
+    for (int64_t j = 0; j < n; ++j) to[j * out_stride] = from[j * in_stride];
+  });
+}
+
+}  // namespace
+
+void copy_block(int64_t element_bytes, void* out, const void* in, const Axis& rows,
+                const Axis& columns) {
+  visit_word(element_bytes, [&]<class Word>(Word) {
+    copy_words(static_cast<Word*>(out), static_cast<const Word*>(in), rows, columns);
+  });
+}
+
+void copy_walk(int64_t element_bytes, void* out, const void* in, Walk walk) {
+  const Axis columns = walk.take_contiguous(0);
+  const Axis rows = columns.strides[1] > 1 ? walk.take_contiguous(1) : walk.take_inner();
+  visit_word(element_bytes, [&]<class Word>(Word) {
+    walk.for_each([&](const Offsets& at) {
+      copy_words(static_cast<Word*>(out) + at[0], static_cast<const Word*>(in) + at[1], rows,
+                 columns);
+    });
+  });
+}
+
+void copy_into(const Dense& out, const Dense& in) {
+  if (out.numel == 0) return;
+  const int64_t element_bytes = element_size(out.dtype());
+  if (out.contiguous && in.contiguous && in.numel == out.numel) {
+    std::memcpy(out.bytes(), in.bytes(), out.numel * element_bytes);
+  } else {
+    copy_walk(element_bytes, out.bytes(), in.bytes(), Walk(out.type.shape, {&out, &in}));
+  }
+}
+
+void fill(const Dense& out, const Scalar& value) {
+  const int64_t element_bytes = element_size(out.dtype());
+  const uint64_t bits = element_bits(value, out.dtype());
+  if (bits == 0) {
+    std::memset(out.bytes(), 0, out.numel * element_bytes);
+  } else {
+    copy_block(element_bytes, out.bytes(), &bits, {}, {out.numel, {1, 0}});
+  }
+}
+
+uint64_t element_bits(const Scalar& value, DType dtype) {
+  uint64_t bits = 0;
+  visit_dtype(dtype, [&]<class T>(T) {
+    const T element = value.to<T>();
+    std::memcpy(&bits, &element, sizeof(T));
+  });
+  return bits;
+}
+
+}  // namespace lamina::internal::cpu

@@ -1,0 +1,177 @@
+// Gathers and scatters.
+#include "lamina/backends/cpu/convert.h"
+#include "lamina/backends/cpu/copy.h"
+#include "lamina/backends/cpu/op_loops.h"
+#include "lamina/backends/cpu/registry.h"
+#include "lamina/backends/cpu/wrapping.h"
+
+namespace lamina::internal::cpu {
+namespace {
+
+[[noreturn]] void fail_index(const char* op, int64_t index, int64_t dim, int64_t size) {
+  fail<IndexError>(op, ": index ", index, " is out of range for dim ", dim, " of size ", size);
+}
+
+void check_index(const KernelCall& call) {
+  const auto& check = call.get<CheckIndexAttributes>();
+  const Input indices(call.input(), DType::kInt64, Input::kContiguous);
+  const int64_t size = check.size;
+  const int64_t lowest = check.wrap ? -size : 0;
+  const int64_t* in = indices->data<int64_t>();
+  auto* const out = call.output().data<int64_t>();
+  for (int64_t i = 0, count = indices->numel; i < count; ++i) {
+    const int64_t index = in[i];
+    if (index < lowest || index >= size) fail_index(check.op, index, check.dim, size);
+    out[i] = index < 0 ? index + size : index;
+  }
+}
+
+// Pairs each element of `values` with the one of `table` that `index` names.
+class Lookup {
+ public:
+  Lookup(const KernelCall& call, const Dense& table, const Dense& values)
+      : op_(call.primitive().name),
+        dim_(call.get<DimAttributes>().dim),
+        size_(table.size(dim_)),
+        stride_(table.stride(dim_)),
+        index_(call.input(1).data<int64_t>()) {
+    for (int64_t back = 0; back < values.dim(); ++back) {
+      const int64_t dim = values.dim() - 1 - back;
+      walk_.add_outer({values.size(dim),
+                       {dim == dim_ ? 0 : broadcast_stride(table, back), values.stride(dim),
+                        broadcast_stride(call.input(1), back)}});
+    }
+    row_ = walk_.take_inner();
+  }
+
+  // Calls `element(offset in table, offset in values)` in row-major order, or where one index
+  // serves a contiguous row of both, `run(offset in table, offset in values, length)`.
+  template <class Element, class Run>
+  void for_each(Element element, Run run) const {
+    const Axis row = row_;
+    if (row.strides == Offsets{1, 1, 0}) {
+      return walk_.for_each([&](const Offsets& at) { run(at[0] + find(at[2]), at[1], row.size); });
+    }
+    walk_.for_each([&](const Offsets& at) {
+      for (int64_t i = 0; i < row.size; ++i) {
+        element(at[0] + i * row.strides[0] + find(at[2] + i * row.strides[2]),
+                at[1] + i * row.strides[1]);
+      }
+    });
+  }
+
+ private:
+  int64_t find(int64_t offset) const {
+    const int64_t index = index_[offset];
+    if (index < 0 || index >= size_) fail_index(op_, index, dim_, size_);
+    return index * stride_;
+  }
+
+  const char* op_;
+  int64_t dim_;
+  int64_t size_;
+  int64_t stride_;
+  const int64_t* index_;
+  Walk walk_;
+  Axis row_;
+};
+
+void gather(const KernelCall& call) {
+  const Lookup lookup(call, call.input(0), call.output());
+  visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
+    const Word* table = call.input(0).data<Word>();
+    Word* out = call.output().data<Word>();
+    lookup.for_each(
+        [=](int64_t from, int64_t to) { out[to] = table[from]; },
+        [=](int64_t from, int64_t to, int64_t n) { copy_run(out + to, table + from, n); });
+  });
+}
+
+void scatter(const KernelCall& call) {
+  copy_into(call.output(), call.input(0));
+  if (call.input(2).numel == 0) return;
+  const Lookup lookup(call, call.output(), call.input(2));
+  visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
+    const Word* updates = call.input(2).data<Word>();
+    Word* out = call.output().data<Word>();
+    lookup.for_each(
+        [=](int64_t to, int64_t from) { out[to] = updates[from]; },
+        [=](int64_t to, int64_t from, int64_t n) { copy_run(out + to, updates + from, n); });
+  });
+}
+
+// Sets the output to operand 0, as changed by `add(T{}, sums, updates)`. Both have elements of T.
+template <class Add>
+void add_to_base(const KernelCall& call, const Dense& given_updates, Add add) {
+  if (given_updates.numel == 0) return copy_into(call.output(), call.input(0));
+  const Input updates(given_updates, wide_dtype(given_updates.dtype()));
+  compute_in(updates->dtype(), call.output(), [&](const Dense& sums) {
+    convert_into(sums, call.input(0));
+    visit_wide(sums.dtype(), [&](auto zero) { add(zero, sums, *updates); });
+  });
+}
+
+void scatter_add(const KernelCall& call) {
+  add_to_base(call, call.input(2), [&]<class T>(T, const Dense& sums, const Dense& updates) {
+    const MapLoop add = op_loops(sums.dtype()).map[Op::kAdd];
+    T* out = sums.data<T>();
+    const T* in = updates.data<T>();
+    const auto add_one = [=](int64_t to, int64_t from) {
+      out[to] = wrapping_add(out[to], in[from]);
+    };
+    Lookup(call, sums, updates).for_each(add_one, [=](int64_t to, int64_t from, int64_t n) {
+      if (n < 8) {
+        for (int64_t i = 0; i < n; ++i) add_one(to + i, from + i);
+      } else {
+        const Source sources[] = {{out + to, false, 0}, {in + from, false, 0}};
+        add(out + to, sources, 1, n);
+      }
+    });
+  });
+}
+
+// Over `update`, which is array 1, and the positions in `out` that it goes to.
+Walk strided_walk(const StridedAttributes& view, const Dense& out, const Dense& update) {
+  Walk walk;
+  for (int64_t dim = update.dim() - 1; dim >= 0; --dim) {
+    const int64_t stride = dim < view.batch_dims
+                               ? out.stride(dim)
+                               : int64_t{view.layout.strides[dim - view.batch_dims]};
+    walk.add_outer({update.size(dim), {stride, update.stride(dim)}});
+  }
+  return walk;
+}
+
+void strided_scatter(const KernelCall& call) {
+  const auto& view = call.get<StridedAttributes>();
+  const int64_t offset = view.layout.offset;
+  if (view.accumulate) {
+    return add_to_base(call, call.input(1),
+                       [&]<class T>(T, const Dense& sums, const Dense& update) {
+                         T* out = sums.data<T>() + offset;
+                         const T* in = update.data<T>();
+                         strided_walk(view, sums, update).for_each([=](const Offsets& at) {
+                           out[at[0]] = wrapping_add(out[at[0]], in[at[1]]);
+                         });
+                       });
+  }
+  const Dense& out = call.output();
+  const Dense& update = call.input(1);
+  copy_into(out, call.input(0));
+  if (update.numel == 0) return;
+  const int64_t bytes = element_size(out.dtype());
+  copy_walk(bytes, out.bytes() + offset * bytes, update.bytes(), strided_walk(view, out, update));
+}
+
+LAMINA_REGISTERS_KERNELS void register_indexing() {
+  add_kernels({
+      {kCheckIndex, check_index},
+      {kGather, gather},
+      {kScatter, scatter},
+      {kScatterAdd, scatter_add},
+      {kStridedScatter, strided_scatter},
+  });
+}
+
+}  // namespace
+}  // namespace lamina::internal::cpu

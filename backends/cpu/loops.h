@@ -1,0 +1,86 @@
+// The inner loops: what simd/ builds once per instruction set. They see raw memory and no tensors.
+// Strides are in elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lamina/backends/cpu/gemm.h"
+
+namespace lamina::internal::cpu {
+
+// clang-format off
+enum class Op : uint8_t {
+  // One operand.
+  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid,
+  kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh,
+  kErf, kErfc, kLgamma, kFloor, kCeil, kRound, kNeg, kAbs, kSign,
+  // Powers with a fixed exponent: 1, 2, 3, -1, -2 and -1/2.
+  kIdentity, kSquare, kCube, kInverse, kInverseSquare, kInverseSqrt,
+  // Two operands.
+  kAdd, kSub, kMul, kDiv, kScale, kMaximum, kMinimum, kPow, kFmod, kAtan2, kHypot, kCopysign,
+  kQuotient, kAnd, kOr, kXor,
+  // Two operands, giving bool.
+  kEq, kNe, kLt, kLe,
+  // A bool and two operands.
+  kWhere,
+};
+// clang-format on
+inline constexpr size_t kOpCount = static_cast<size_t>(Op::kWhere) + 1;
+
+// An operand of a MapLoop. Element (row, i) is at row * row_stride + i, or if the operand is
+// `repeated` along the row, at row * row_stride.
+struct Source {
+  const void* data;
+  bool repeated;
+  int64_t row_stride;
+};
+
+// Fills the contiguous out [rows, n], which may be the very memory of an operand. An element's bits
+// depend on its operands alone, not on its position or on `n`.
+using MapLoop = void (*)(void* out, const Source* in, int64_t rows, int64_t n);
+
+// out[i], for i < count, combines in[i * step + j * stride] over j < n. `n` is positive.
+using ReduceLoop = void (*)(void* out, const void* in, int64_t count, int64_t step, int64_t n,
+                            int64_t stride);
+
+// The arguments of `gemm`.
+template <class T>
+struct Product {
+  int64_t m, n, k;
+  MatrixRef<T> a, b;
+  T* c;
+  int64_t c_stride;
+  bool accumulate;
+};
+
+template <class Loop>
+struct ByOp {
+  constexpr Loop& operator[](Op op) { return loops[static_cast<size_t>(op)]; }
+  constexpr Loop operator[](Op op) const { return loops[static_cast<size_t>(op)]; }
+
+  Loop loops[kOpCount] = {};
+};
+
+// The loops of one element type.
+struct OpLoops {
+  ByOp<MapLoop> map;        // Null for the ops that the type lacks.
+  ByOp<ReduceLoop> reduce;  // For kAdd, kMul, kMaximum and kMinimum.
+};
+
+template <class T>
+struct TypedLoops : OpLoops {
+  // out[i * out_stride + j] = in[j * in_stride + i], for i < rows and j < columns. It keeps bits.
+  void (*transpose)(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows,
+                    int64_t columns);
+  void (*multiply)(const Product<T>&);
+};
+
+struct Loops {
+  TypedLoops<float> float32;
+  TypedLoops<double> float64;
+  MapLoop from_float16, from_bfloat16;  // To float.
+  MapLoop to_float16, to_bfloat16;      // From float.
+};
+
+}  // namespace lamina::internal::cpu

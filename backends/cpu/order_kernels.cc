@@ -1,0 +1,113 @@
+// The kernels that find positions by comparing values.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "lamina/backends/cpu/convert.h"
+#include "lamina/backends/cpu/lines.h"
+#include "lamina/backends/cpu/registry.h"
+#include "lamina/backends/cpu/walk.h"
+
+namespace lamina::internal::cpu {
+namespace {
+
+// An integer that orders as the value does, with the zeros equal and NaN last.
+template <class T>
+int64_t sort_key(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return value;
+  } else {
+    if (std::isnan(value)) return std::numeric_limits<int64_t>::max();
+    const auto magnitude = std::bit_cast<int64_t>(std::abs(static_cast<double>(value)));
+    return value < 0 ? -magnitude : magnitude;
+  }
+}
+
+Input comparable(const Dense& x) { return {x, wide_dtype(x.dtype()), Input::kContiguous}; }
+
+template <bool kLargest>
+void find_extreme(const KernelCall& call) {
+  const Input x = comparable(call.input());
+  const Lines lines(*x, call.get<DimAttributes>().dim);
+  auto* const out = call.output().data<int64_t>();
+  visit_wide(x->dtype(), [&]<class T>(T) {
+    lines.for_each([&](int64_t line, int64_t start) {
+      const T* in = x->data<T>() + start;
+      int64_t position = 0;
+      T best = in[0];
+      for (int64_t i = 1; i < lines.length && !std::isnan(best); ++i) {
+        const T value = in[i * lines.inner];
+        if (kLargest ? value <= best : value >= best) continue;
+        best = value;
+        position = i;
+      }
+      out[line] = position;
+    });
+  });
+}
+
+void argsort(const KernelCall& call) {
+  const auto& attributes = call.get<SortAttributes>();
+  const Input x = comparable(call.input());
+  const Lines lines(*x, attributes.dim);
+  auto* const out = call.output().data<int64_t>();
+  // Positions break the ties, which makes the sort stable.
+  std::vector<std::pair<int64_t, int64_t>> entries(lines.length);
+  lines.for_each([&](int64_t /*line*/, int64_t start) {
+    visit_wide(x->dtype(), [&]<class T>(T) {
+      const T* in = x->data<T>() + start;
+      for (int64_t i = 0; i < lines.length; ++i) {
+        const int64_t key = sort_key(in[i * lines.inner]);
+        entries[i] = {attributes.descending ? ~key : key, i};
+      }
+    });
+    std::sort(entries.begin(), entries.end());
+    for (int64_t i = 0; i < lines.length; ++i) out[start + i * lines.inner] = entries[i].second;
+  });
+}
+
+void searchsorted(const KernelCall& call) {
+  const bool right = call.get<SearchAttributes>().right;
+  const Input sorted = comparable(call.input(0));
+  const Input values = comparable(call.input(1));
+  const Dense& out = call.output();
+  const int64_t length = sorted->size(out.dim() - 1);
+  Walk walk;
+  for (int64_t back = 0; back < out.dim(); ++back) {
+    walk.add_outer({out.size(out.dim() - 1 - back),
+                    {broadcast_stride(out, back), back == 0 ? 0 : broadcast_stride(*sorted, back),
+                     broadcast_stride(*values, back)}});
+  }
+  visit_wide(sorted->dtype(), [&]<class T>(T) {
+    walk.for_each([&](const Offsets& at) {
+      const T* entries = sorted->data<T>() + at[1];
+      const int64_t key = sort_key(values->data<T>()[at[2]]);
+      // Written out, since std::partition_point is undefined on entries that are not sorted.
+      int64_t low = 0;
+      for (int64_t high = length; low < high;) {
+        const int64_t middle = low + (high - low) / 2;
+        const int64_t entry = sort_key(entries[middle]);
+        if (right ? entry <= key : entry < key) {
+          low = middle + 1;
+        } else {
+          high = middle;
+        }
+      }
+      out.data<int64_t>()[at[0]] = low;
+    });
+  });
+}
+
+LAMINA_REGISTERS_KERNELS void register_ordering() {
+  add_kernels({
+      {kArgmax, find_extreme<true>},
+      {kArgmin, find_extreme<false>},
+      {kArgsort, argsort},
+      {kSearchsorted, searchsorted},
+  });
+}
+
+}  // namespace
+}  // namespace lamina::internal::cpu
