@@ -13,6 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CPP_SUFFIXES = (".cc", ".h")
+CORES = len(os.sched_getaffinity(0))
+COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 FINDING_START = re.compile(r"^(?=\S+:\d+:\d+: error: )", re.MULTILINE)
 # It counts what clang-tidy found in system headers, and then dropped.
 CLANG_TALLY = re.compile(r"^\d+ warnings? generated\.\n", re.MULTILINE)
@@ -58,17 +60,50 @@ def python_jobs(files: list[str], scratch: Path) -> list[Job]:
     ]
 
 
-def tidy_jobs(files: list[str], scratch: Path) -> list[Job]:
-    # Headers are included as "lamina/...".
-    (scratch / "lamina").symlink_to(ROOT)
-    flags = ["-std=c++20", f"-I{scratch}", f"-I{ROOT}", "-Wno-pragma-once-outside-header"]
-    for include in output_of("pkg-config", "--cflags-only-I", "eigen3").split():
-        flags += ["-isystem", include.removeprefix("-I")]
-    tidy = [clang_tool("clang-tidy"), "--quiet", f"--header-filter=^({scratch}|{ROOT})/"]
-    return [
-        Job(f"clang-tidy {os.path.relpath(file, ROOT)}", [*tidy, file, "--", "-xc++", *flags])
-        for file in files
-    ]
+class Tidy:
+    """Runs clang-tidy. Most of its time goes in headers, so it takes many sources as one unit."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        # Headers are included as "lamina/...".
+        (scratch / "lamina").symlink_to(ROOT)
+        self.flags = ["-xc++", "-std=c++20", f"-I{scratch}", f"-I{ROOT}", "-ferror-limit=0"]
+        self.flags.append("-Wno-pragma-once-outside-header")
+        for include in output_of("pkg-config", "--cflags-only-I", "eigen3").split():
+            self.flags += ["-isystem", include.removeprefix("-I")]
+
+    def job(self, files: list[str], *options: str) -> Job:
+        unit = files[0]
+        title = f"clang-tidy {os.path.relpath(unit, ROOT)}"
+        if len(files) > 1:
+            handle, unit = tempfile.mkstemp(suffix=".cc", dir=self.scratch)
+            with open(handle, "w") as out:
+                out.writelines(f'#include "{file}"  // NOLINT\n' for file in files)
+            title += f" and {len(files) - 1} more"
+        tidy = [clang_tool("clang-tidy"), "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        tidy.append(f"--header-filter=^({self.scratch}|{ROOT})/")
+        return Job(title, [*tidy, *options, unit, "--", *self.flags])
+
+    def units(self, files: list[str]) -> list[list[str]]:
+        """Groups of sources that compile together. Those whose private names clash go apart."""
+        if len(files) < 2:
+            return [[file] for file in files]
+        parsed = run(self.job(files, "--checks=-*,modernize-use-override"))
+        blamed = set(COMPILE_ERROR.findall(parsed.stdout))
+        if not blamed:
+            return [files]
+        apart = [file for file in files[1:] if file in blamed] or files[len(files) // 2 :]
+        return self.units([file for file in files if file not in apart]) + self.units(apart)
+
+    def jobs(self, files: list[str]) -> list[Job]:
+        folders: dict[Path, list[str]] = {}
+        for file in files:
+            # A header is a unit of its own, which shows that it includes what it needs.
+            place = Path(file).parent if file.endswith(".cc") else Path(file)
+            folders.setdefault(place, []).append(file)
+        with ThreadPoolExecutor(CORES) as pool:
+            units = [unit for some in pool.map(self.units, folders.values()) for unit in some]
+        return [self.job(unit) for unit in sorted(units, key=len, reverse=True)]
 
 
 def run(job: Job) -> subprocess.CompletedProcess[str]:
@@ -86,7 +121,7 @@ def run_all(jobs: list[Job], scratch: Path) -> int:
     """Returns how many failed. A finding in a header is printed once, not once per source."""
     failures = 0
     seen: set[str] = set()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         for job, result in zip(jobs, pool.map(run, jobs), strict=True):
             print("FAIL " if result.returncode else "ok   ", job.title, flush=True)
             if result.returncode == 0:
@@ -113,13 +148,13 @@ def main() -> int:
     cpp = [file for file in files if file.endswith(CPP_SUFFIXES)]
     python = [file for file in files if file.endswith(".py")]
     # In a whole run, each header is checked through the sources that include it.
-    units = cpp if arguments.files else [file for file in cpp if file.endswith(".cc")]
+    checked = cpp if arguments.files else [file for file in cpp if file.endswith(".cc")]
 
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
         jobs = format_jobs(cpp, python, in_place=arguments.format)
         if not arguments.format:
-            jobs += python_jobs(python, scratch) + tidy_jobs(units, scratch)
+            jobs += python_jobs(python, scratch) + Tidy(scratch).jobs(checked)
         failures = run_all(jobs, scratch)
     if failures:
         print(f"lint: {failures} of {len(jobs)} checks have findings")
