@@ -1,4 +1,4 @@
-// Convolutions (strictly, cross-correlations) of floating-point tensors. `x` is [N, C, ...] or, for
+// Convolutions (strictly, cross-correlations) of any dtype but bool. `x` is [N, C, ...] or, for
 // one example, [C, ...]. An option that is a list has one entry per spatial dim, or one for all.
 //
 //   Tensor y = conv2d(x, weight, bias, {.stride = 2, .padding = {1, 0}});

@@ -1,0 +1,178 @@
+#include "lamina/ops/nn/layers.h"
+
+#include <cmath>
+#include <limits>
+
+#include "lamina/ops/aliasing.h"
+#include "lamina/ops/elementwise.h"
+#include "lamina/ops/factories.h"
+#include "lamina/ops/indexing.h"
+#include "lamina/ops/indexing_support.h"
+#include "lamina/ops/matmul.h"
+#include "lamina/ops/nn/support.h"
+#include "lamina/ops/random.h"
+#include "lamina/ops/reductions.h"
+#include "lamina/ops/rules.h"
+#include "lamina/ops/views.h"
+
+namespace lamina {
+using namespace internal;
+
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// ---- Embedding. `positions` is a column of checked indices.
+
+// Zeros that carry the derivative of `x`.
+Tensor derivative_of(const Tensor& x) { return where(isfinite(x), x - detach(x), 0); }
+
+// As if between steps of training: the rows change, and their derivative does not.
+void limit_norms(const Tensor& weight, const Tensor& positions, double max_norm, double order) {
+  check_floating("embedding", weight);
+  if (!(order > 0)) fail("embedding: norm_type must be positive, and is ", order);
+  if (weight.numel() == 0) return;
+  const Tensor rows = widened(gather_along(weight, 0, positions));
+  const Tensor sizes = abs(detach(rows));
+  const Tensor norms =
+      order == kInfinity ? amax(sizes, 1, true) : pow(sum(pow(sizes, order), 1, true), 1 / order);
+  const Tensor shortened = detach(rows) * (max_norm / (norms + 1e-7)) + derivative_of(rows);
+  const Tensor limited = where(norms > max_norm, shortened, rows).to(weight.dtype());
+  write("embedding", weight, dispatch(kScatter, {weight, positions, limited}, DimAttributes{0}));
+}
+
+Tensor frequencies(const Tensor& positions, SymInt rows) {
+  const Tensor counts = dispatch(
+      kScatterAdd, {zeros({rows, 1}, positions.options()), positions, ones_like(positions)},
+      DimAttributes{0});
+  return gather_along(counts, 0, positions);
+}
+
+// ---- Attention.
+
+constexpr const char* kAttention = "scaled_dot_product_attention";
+
+// Keys or values with one head for each of the query's.
+Tensor shared_heads(const Tensor& x, const Tensor& query) {
+  if (x.dim() < 3 || query.dim() < 3 || x.size(-3) == 0 || query.size(-3) % x.size(-3) != 0) {
+    fail(kAttention, ": with enable_gqa, the heads (dim -3) of ", x.type(),
+         " must divide those of the query ", query.type());
+  }
+  const SymInt copies = query.size(-3) / x.size(-3);
+  return copies == 1 ? x : repeat_interleave(x, copies, -3);
+}
+
+// The shape of the scores.
+Shape check_attention(const Tensor& query, const Tensor& key, const Tensor& value) {
+  const auto refuse = [&](const char* why) {
+    fail(kAttention, ": the query ", query.type(), ", key ", key.type(), " and value ",
+         value.type(), " do not fit: ", why);
+  };
+  check_floating(kAttention, query);
+  for (const Tensor* x : {&query, &key, &value}) {
+    if (x->dim() < 2) refuse("each needs at least two dims");
+    if (x->dtype() != query.dtype()) refuse("their dtypes differ");
+    check_same_device(kAttention, query, *x);
+  }
+  if (query.size(-1) != key.size(-1)) refuse("the query and the key must agree in their last size");
+  if (key.size(-2) != value.size(-2)) refuse("there must be one value per key");
+  Shape batch = subshape(query.shape(), 0, -2);
+  for (const Tensor* x : {&key, &value}) {
+    if (!broadcast_into(batch, subshape(x->shape(), 0, -2))) {
+      refuse("their leading dims do not broadcast");
+    }
+  }
+  return joined(batch, {query.size(-2), key.size(-2)});
+}
+
+void check_mask(const Tensor& mask, const Tensor& query, const Shape& scores) {
+  if (mask.dtype() != DType::kBool && mask.dtype() != DType::kFloat32 &&
+      mask.dtype() != query.dtype()) {
+    fail(kAttention, ": attn_mask must be bool, float32 or like the query ", query.type(),
+         ", and is ", mask.type());
+  }
+  check_same_device(kAttention, query, mask);
+  if (!broadcasts_to(mask.shape(), scores)) {
+    fail(kAttention, ": cannot broadcast attn_mask ", mask.type(), " to the scores' shape ",
+         scores);
+  }
+}
+
+Tensor causal_mask(const Tensor& scores) {
+  return along(arange(scores.size(-2), scores.device()), 0, 2) >=
+         arange(scores.size(-1), scores.device());
+}
+
+}  // namespace
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const char* op = "linear";
+  if (x.dim() == 0 || weight.dim() == 0 || weight.dim() > 2 || x.size(-1) != weight.size(-1)) {
+    fail(op, ": cannot apply the weight ", weight.type(), " to ", x.type(),
+         ": they must be [out, in] and [..., in]");
+  }
+  check_same_dtype(op, x, weight);
+  check_same_device(op, x, weight);
+  if (!bias.defined()) return matmul(x, weight.t());
+  check_same_dtype(op, x, bias);
+  check_same_device(op, x, bias);
+  const Shape shape = joined(subshape(x.shape(), 0, -1), subshape(weight.shape(), 0, -1));
+  if (!broadcasts_to(bias.shape(), shape)) {
+    fail(op, ": cannot broadcast the bias ", bias.type(), " to the output's shape ", shape);
+  }
+  return (matmul(widened(x), widened(weight).t()) + widened(bias)).to(x.dtype());
+}
+
+Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
+  const char* op = "embedding";
+  if (weight.dim() != 2) fail(op, ": the weight must be a matrix, and is ", weight.type());
+  check_same_device(op, weight, indices);
+  const SymInt count = weight.size(0);
+  if (options.padding_idx && (*options.padding_idx < -count || *options.padding_idx >= count)) {
+    fail<IndexError>(op, ": padding_idx ", *options.padding_idx, " is not a row of ",
+                     weight.type());
+  }
+  const Tensor positions = along(checked_index(op, indices, 0, count, Negative::kRefuse), 0, 2);
+  if (options.max_norm) limit_norms(weight, positions, *options.max_norm, options.norm_type);
+  Tensor rows = gather_along(weight, 0, positions);
+  if (options.scale_grad_by_freq && weight.is_floating_point()) {
+    rows = detach(rows) + derivative_of(rows) / frequencies(positions, count);
+  }
+  if (options.padding_idx) {
+    rows = where(positions == mod(*options.padding_idx, count), detach(rows), rows);
+  }
+  return reshaped(rows, joined(indices.shape(), weight.size(1)));
+}
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const Tensor keys = options.enable_gqa ? shared_heads(key, query) : key;
+  const Tensor values = options.enable_gqa ? shared_heads(value, query) : value;
+  const Shape shape = check_attention(query, keys, values);
+  const Tensor& mask = options.attn_mask;
+  if (mask.defined()) check_mask(mask, query, shape);
+  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
+    fail(kAttention, ": dropout_p must lie in [0, 1], and is ", options.dropout_p);
+  }
+
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
+  Tensor scores = matmul(widened(query) * scale, widened(keys).mT());
+  Tensor sees_any;
+  if (mask.defined()) {
+    // The scores of a query that sees no key stay finite, and its output is replaced.
+    const bool additive = mask.dtype() != DType::kBool;
+    Tensor sees = additive ? mask != -kInfinity : mask;
+    if (options.is_causal) sees = sees & causal_mask(scores);
+    sees_any = any(sees, -1, true);
+    scores = where(sees, additive ? scores + mask.to(scores.dtype()) : scores,
+                   where(sees_any, -kInfinity, 0).to(scores.dtype()));
+  } else if (options.is_causal) {
+    scores = where(causal_mask(scores), scores, -kInfinity);
+  }
+  Tensor weights = softmax(scores, -1);
+  if (options.dropout_p > 0) weights = dropout(weights, options.dropout_p);
+  const Tensor result = matmul(weights, widened(values));
+  return (sees_any.defined() ? where(sees_any, result, 0) : result).to(query.dtype());
+}
+
+}  // namespace lamina
