@@ -1,5 +1,21 @@
 // Factorisations. Each takes float32 or float64 matrices in the last two dims; the dims before
-// those are a batch. The signs of orthogonal factors' columns are arbitrary.
+// those are a batch. The signs of orthogonal factors' columns are arbitrary. A matrix that is not
+// finite gives NaN, except that `cholesky` throws on NaN.
+//
+// Derivatives are those of the function as computed, so a triangle that is not read gets none.
+//
+// Where the columns of a factor are not unique, they are differentiated as if they did not turn
+// among themselves. That is so for the extra columns of a complete Q, U or V, and for the vectors
+// of eigenvalues or singular values that are equal to within rounding. At such a tie derivatives
+// stay finite, and these are exact:
+//  - the first derivative of any smooth symmetric function of the values;
+//  - the first and second derivatives of the other values and vectors, of the tied values' sum, and
+//    of the projection on their vectors' span.
+// Two things are smooth there, yet come out without the part due to turning: the second derivative
+// of a function that is not linear in the tied values, such as sum(square(eigvalsh(a))), and the
+// first of V f(values) Vᵀ. No chain rule through n values can carry the n (n + 1) / 2 directions
+// that these depend on. Write them with matmul, det, solve, pinv or matrix_exp, which have no such
+// limit. A singular value of 0 in a matrix that is not square counts as a tie.
 #pragma once
 
 #include <string_view>
@@ -19,7 +35,8 @@ std::tuple<Tensor, Tensor> eigh(const Tensor& a, std::string_view uplo = "L");
 Tensor eigvalsh(const Tensor& a, std::string_view uplo = "L");
 
 // {Q, R} with a = Q R. For an [m, n] matrix and k = min(m, n), they are [m, k] and [k, n] in the
-// mode "reduced", and [m, m] and [m, n] in "complete". In "r", Q is an empty vector.
+// mode "reduced", and [m, m] and [m, n] in "complete". In "r", Q is an empty vector. There is a
+// derivative where the first min(m - 1, n) columns of `a` are independent.
 std::tuple<Tensor, Tensor> qr(const Tensor& a, std::string_view mode = "reduced");
 
 // {U, S, Vh} with a = U diag(S) Vh and S descending. U is [m, m] and Vh is [n, n], or without

@@ -12,7 +12,8 @@ namespace lamina {
 // Einstein summation: einsum("bij,bjk->bik", a, b). A letter names a dim, and is summed over unless
 // the output has it; twice in one operand, it takes a diagonal. "..." stands for any other dims.
 // Sizes of 1 broadcast. With no "->", the output is "..." and then the letters that occur once, in
-// alphabetical order, capitals first.
+// alphabetical order, capitals first. The dtypes promote, and summing a lone bool or integer
+// operand gives int64, as `sum` does. The result is never a view.
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
 template <std::convertible_to<Tensor>... Rest>
 Tensor einsum(std::string_view equation, const Tensor& first, const Rest&... rest) {

@@ -8,10 +8,12 @@
 
 namespace lamina {
 
-// The determinant. Its derivatives of every order are right at singular matrices too.
+// The determinant. Its derivatives of every order are right at singular matrices too. Along given
+// directions the first three cost O(n³), and each further one a factor of n more.
 Tensor det(const Tensor& a);
 
-// {sign, log(abs(det(a)))}, without overflow. A singular matrix gives {0, -inf}.
+// {sign, log(abs(det(a)))}, without overflow. A singular matrix gives {0, -inf}, and has no
+// finite derivative.
 std::tuple<Tensor, Tensor> slogdet(const Tensor& a);
 
 // The sum of aᵏ / k!. It takes the 16-bit floats too.

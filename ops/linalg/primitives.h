@@ -1,4 +1,63 @@
 // The primitives of linear algebra: the contract between ops/linalg/ and the backends.
+//
+// Operands are float32 or float64 matrices of one dtype and one rank, whose leading dims broadcast.
+// Every output starts with those leading dims. No input makes a kernel hang: where a matrix that is
+// not finite has no answer, that matrix's outputs are NaN.
 #pragma once
 
 #include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// ---- Factorisations.
+
+// The lower factor, from the lower triangle. It throws if there is none.
+extern const Primitive kCholesky;
+
+// How much of its orthogonal factors a factorisation returns. With kNone they are 0 by 0.
+enum class Factors { kNone, kReduced, kComplete };
+struct FactorAttributes {
+  Factors factors;
+  void list(AttributeList& out) const {
+    constexpr const char* kNames[] = {"none", "reduced", "complete"};
+    out.add("factors", kNames[static_cast<int>(factors)]);
+  }
+};
+
+// {values, vectors}, from the lower triangle. Each vector's largest component is positive.
+extern const Primitive kEigh;
+
+// {S, U, V}. The largest component of each of V's columns is positive, and of U's extra ones.
+extern const Primitive kSvd;
+
+// {Q, R}, with the signs that LAPACK's Householder reflections give. It does not take kNone.
+extern const Primitive kQr;
+
+// ---- Linear systems.
+
+// (a [..., n, n], b [..., n, k]) gives the x with a x = b.
+extern const Primitive kSolve;
+struct SolveAttributes {
+  // The part of `a` that is read.
+  enum Part { kWhole, kLower, kUpper } part;
+  // The op that reports a singular `a`, for kWhole. With none, x has infinities or NaN instead.
+  const char* checked_by = nullptr;
+  void list(AttributeList& out) const {
+    if (part != kWhole) out.add("triangle", part == kLower ? "lower" : "upper");
+    if (checked_by != nullptr) out.add("checked_by", checked_by);
+  }
+};
+
+// (a [..., m, n], atol [..., 1, 1], rtol [..., 1, 1]) gives {the pseudoinverse, the int64 rank}.
+extern const Primitive kPinv;
+
+// ---- Functions of a square matrix.
+
+// kSlogdet gives {sign, log of the magnitude}.
+extern const Primitive kDet, kSlogdet;
+
+// (a, e1, ..., ek) gives the k-th derivative of the function at `a`, along those directions. With
+// none, that is the function itself.
+extern const Primitive kAdjugate, kMatrixExp;
+
+}  // namespace lamina::internal

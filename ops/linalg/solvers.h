@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <tuple>
 
 #include "lamina/core/tensor.h"
@@ -25,15 +26,20 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left 
 Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper = false);
 
 // The Moore-Penrose inverse. Singular values up to max(atol, rtol * the largest) count as zero.
-// `rtol` defaults to max(m, n) * epsilon, or to 0 if `atol` is positive. With `hermitian` it reads
-// only the lower triangle. Derivatives are those along matrices of the same rank.
-Tensor pinv(const Tensor& a, std::optional<double> atol = {}, std::optional<double> rtol = {},
-            bool hermitian = false);
+// Each tolerance is a number, or a tensor that broadcasts to the batch. `rtol` defaults to
+// max(m, n) * epsilon, or to 0 if `atol` is positive. With `hermitian` it reads only the lower
+// triangle. Derivatives are those along matrices of the same rank, and take the singular values
+// that were dropped to be exactly zero.
+Tensor pinv(const Tensor& a, const std::optional<Operand>& atol = {},
+            const std::optional<Operand>& rtol = {}, bool hermitian = false);
 
 // {solution, residuals, rank, singular_values}: the shortest x that minimises |a x - b|, for an `a`
 // of any shape and rank. `b` counts as vectors as in `solve`, and `rcond` is the `rtol` of `pinv`.
 // `residuals` is each column's sum of squares if `a` is taller than wide, and otherwise empty.
+// Every `driver` gives the same solution, and only chooses the other results: "gelsd" and "gelss"
+// give all, "gelsy" the rank, and "gels" the residuals. The rest are empty vectors.
 std::tuple<Tensor, Tensor, Tensor, Tensor> lstsq(const Tensor& a, const Tensor& b,
-                                                 std::optional<double> rcond = {});
+                                                 std::optional<double> rcond = {},
+                                                 std::string_view driver = "gelsd");
 
 }  // namespace lamina

@@ -1,0 +1,31 @@
+// What the linear algebra ops and their rules share.
+#pragma once
+
+#include "lamina/ops/linalg/primitives.h"
+
+namespace lamina::internal {
+
+// Each throws an error that names `op` unless `a` is a batch of float32 or float64 matrices.
+void check_matrices(const char* op, const Tensor& a);
+void check_square(const char* op, const Tensor& a);
+
+// The dims before the last two.
+Shape batch_shape(const Tensor& a);
+
+// For shape rules: the operands' leading dims, broadcast, and then `trailing`.
+TensorType batched_type(const Call& call, const Shape& trailing);
+
+// `x` with dims of size 1 in front, until it has `rank` dims.
+Tensor with_rank(const Tensor& x, int64_t rank);
+
+// The symmetric matrix that has the lower triangle of `a`.
+Tensor mirror_lower(const Tensor& a);
+
+// The x with a x = b, and with x a = b. The operands' ranks may differ.
+Tensor solve_left(const Tensor& a, const Tensor& b, const SolveAttributes& how);
+Tensor solve_right(const Tensor& a, const Tensor& b, const SolveAttributes& how);
+
+// An identity matrix for each of the square matrices in `a`. They share their elements.
+Tensor identity_like(const Tensor& a);
+
+}  // namespace lamina::internal

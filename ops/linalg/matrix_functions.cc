@@ -1,0 +1,125 @@
+#include "lamina/ops/linalg/matrix_functions.h"
+
+#include "lamina/ops/linalg/matrices.h"
+#include "lamina/ops/promotion.h"
+#include "lamina/ops/reductions.h"
+#include "lamina/ops/rules.h"
+
+namespace lamina {
+namespace internal {
+namespace {
+
+// ---- Determinants.
+
+TensorType infer_scalar(const Call& call, int) {
+  check_square(call.primitive.name, call.x());
+  return batched_type(call, {});
+}
+
+// trace(factor da).
+Tensor trace_of_product(const Tensor& factor, const Tensor& da) {
+  return sum(scale(da, factor.mT()), {-2, -1});
+}
+
+// The adjugate is det(a) a⁻¹ where that exists, and is a polynomial, so it is smooth everywhere.
+TensorList det_jvp(const JvpCall& call) {
+  return results(trace_of_product(dispatch(kAdjugate, {call.x()}), call.t()));
+}
+
+TensorList slogdet_jvp(const JvpCall& call) {
+  const Tensor inverse = solve_left(call.x(), identity_like(call.x()), {SolveAttributes::kWhole});
+  return results(Tensor(), trace_of_product(inverse, call.t()));
+}
+
+// ---- A function together with all its derivatives.
+//
+// The adjugate and the exponential are each the F in dg = trace(F da), for g = det and for
+// g = trace(exp). So trace(DᵏF[e1, ..., ek] e) is a derivative of g, and is symmetric in all k + 1
+// directions. That closes the family: differentiating by `a` adds a direction, and transposing
+// swaps one for the cotangent.
+
+TensorType infer_derivative(const Call& call, int) {
+  const char* op = call.primitive.name;
+  const Tensor& a = call.x();
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    check_square(op, call.x(i));
+    if (call.x(i).size(-1) != a.size(-1))
+      fail(op, ": ", call.x(i).type(), " does not fit ", a.type());
+  }
+  return batched_type(call, {a.size(-1), a.size(-1)});
+}
+
+// The call with `direction` as operand `i`, or if that is the matrix itself, as one more.
+Tensor along(const Call& call, size_t i, const Tensor& direction) {
+  OperandList operands(call.operands.begin(), call.operands.end());
+  if (i == 0) {
+    operands.push_back(direction);
+  } else {
+    operands[i] = direction;
+  }
+  return dispatch(Call{call.primitive, operands, call.attributes});
+}
+
+TensorList derivative_jvp(const JvpCall& call) {
+  Tensor total;
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    if (call.t(i).defined()) total = add_tangents(total, along(call, i, call.t(i)));
+  }
+  return results(std::move(total));
+}
+
+TensorList derivative_transpose(const TransposeCall& call) {
+  TensorList cotangents(call.operands.size());
+  for (size_t i = 1; i < call.operands.size(); ++i) {
+    if (!call.linear[i]) continue;
+    cotangents[i] = sum_to(along(call, i, call.cotangent().mT()).mT(), call.x(i).shape());
+  }
+  return cotangents;
+}
+
+constexpr Primitive with_derivatives(const char* name) {
+  return {.name = name,
+          .infer = infer_derivative,
+          .jvp = derivative_jvp,
+          .transpose = derivative_transpose,
+          .batch = batch_broadcasting,
+          .operand_count = -1};
+}
+
+}  // namespace
+
+constinit const Primitive kDet = {
+    .name = "det", .infer = infer_scalar, .jvp = det_jvp, .batch = batch_leading};
+
+constinit const Primitive kSlogdet = {.name = "slogdet",
+                                      .infer = infer_scalar,
+                                      .jvp = slogdet_jvp,
+                                      .batch = batch_leading,
+                                      .output_count = 2};
+
+constinit const Primitive kAdjugate = with_derivatives("adjugate");
+constinit const Primitive kMatrixExp = with_derivatives("matrix_exp");
+
+}  // namespace internal
+
+Tensor det(const Tensor& a) {
+  internal::check_square("det", a);
+  return internal::dispatch(internal::kDet, {a});
+}
+
+std::tuple<Tensor, Tensor> slogdet(const Tensor& a) {
+  internal::check_square("slogdet", a);
+  const internal::TensorList out = internal::dispatch_all(internal::kSlogdet, {a});
+  return {out[0], out[1]};
+}
+
+Tensor matrix_exp(const Tensor& a) {
+  internal::check_floating("matrix_exp", a);
+  if (a.dim() < 2 || a.size(-2) != a.size(-1)) {
+    internal::fail("matrix_exp: expected square matrices, but got ", a.type());
+  }
+  const Tensor wide = a.to(internal::compute_dtype(a.dtype()));
+  return internal::dispatch(internal::kMatrixExp, {wide}).to(a.dtype());
+}
+
+}  // namespace lamina
