@@ -4,10 +4,11 @@
 // for all but ill-conditioned inputs, and each of Eigen's algorithms is compiled only once.
 #pragma once
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <limits>
 #include <string>
+
+#include <Eigen/Core>
 
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/linalg/primitives.h"

@@ -1,9 +1,10 @@
 // The kernels that rest on Gaussian elimination: Cholesky, linear systems and determinants.
-#include <Eigen/Cholesky>
-#include <Eigen/LU>
 #include <cmath>
 #include <numeric>
 #include <vector>
+
+#include <Eigen/Cholesky>
+#include <Eigen/LU>
 
 #include "lamina/backends/cpu/linalg/batch.h"
 
@@ -61,7 +62,8 @@ void solve_kernel(const KernelCall& call) {
       if (is_new) {
         const bool singular = (lu.compute(a).matrixLU().diagonal().array() == 0).any();
         if (singular && how.checked_by != nullptr && a.allFinite()) {
-          fail(how.checked_by, ": ", batch.name(i), " is singular. lstsq() and pinv() accept that.");
+          fail(how.checked_by, ": ", batch.name(i),
+               " is singular. lstsq() and pinv() accept that.");
         }
       }
       batch.load(i, 1, b);

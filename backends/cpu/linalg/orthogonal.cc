@@ -1,7 +1,8 @@
 // The kernels that rest on reflections and rotations: eigenvalues, QR and singular values.
+#include <cmath>
+
 #include <Eigen/Eigenvalues>
 #include <Eigen/QR>
-#include <cmath>
 
 #include "lamina/backends/cpu/linalg/batch.h"
 
