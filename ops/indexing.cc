@@ -18,12 +18,14 @@ namespace {
 
 constexpr int64_t kNoDim = -1;
 
+// A 0-dim tensor is indexed as a vector of one element.
+Shape dimmed_shape(const Tensor& x) { return x.dim() == 0 ? Shape{1} : x.shape(); }
+
 // Throws unless `index` has the rank of `x` and is no larger, except in `free_dim`.
 void check_within(const char* op, const Tensor& index, const char* role, const Tensor& x,
                   int64_t free_dim) {
-  const auto dimmed = [](const Tensor& t) { return t.dim() == 0 ? Shape{1} : t.shape(); };
-  const Shape inner = dimmed(index);
-  const Shape outer = dimmed(x);
+  const Shape inner = dimmed_shape(index);
+  const Shape outer = dimmed_shape(x);
   if (inner.size() != outer.size()) {
     fail(op, ": the index ", index.type(), " must have as many dims as the ", role, " ", x.type());
   }
@@ -45,36 +47,44 @@ Tensor corner(const Tensor& x, const Shape& shape, int64_t free_dim) {
   return part;
 }
 
-// Scatters into the corner of `x` that the index covers, and keeps the rest.
-Tensor scatter_corner(const Primitive& primitive, const Tensor& x, int64_t dim, const Tensor& index,
-                      const Tensor& updates) {
+// Scatters into the corner of `x` that the updates cover, and keeps the rest.
+Tensor scattered(const Tensor& x, const Scatter& scatter) {
+  if (x.dim() == 0) return reshape(scatter.into(at_least_1d(x)), {});
   for (int64_t d = 0; d < x.dim(); ++d) {
-    const SymInt covered = index.shape()[d];
-    if (d == dim || covered == x.shape()[d]) continue;
-    return cat({scatter_corner(primitive, narrow(x, d, 0, covered), dim, index, updates),
-                slice(x, d, covered)},
-               d);
+    const SymInt covered = scatter.updates.shape()[d];
+    if (d == scatter.dim || covered == x.shape()[d]) continue;
+    return cat({scattered(narrow(x, d, 0, covered), scatter), slice(x, d, covered)}, d);
   }
-  return dispatch(primitive, {x, index, updates}, DimAttributes{dim});
+  return scatter.into(x);
 }
 
-Tensor scatter_elements(const char* op, const Primitive& primitive, const Tensor& x, int64_t dim,
-                        const Tensor& index, const Operand& source) {
+const Tensor& scatter_in_place(const char* op, const Tensor& x, const Scatter& scatter) {
+  check_write(op, x, x);
+  if (!scatter.try_in_place(corner(at_least_1d(x), scatter.updates.shape(), scatter.dim), x)) {
+    write(op, x, scattered(x, scatter));
+  }
+  return x;
+}
+
+Scatter of_elements(const char* op, const Primitive& primitive, const Tensor& x, int64_t dim,
+                    const Tensor& index, const Operand& source) {
   dim = normalize_dim(op, dim, x);
   if (source.is_tensor()) {
     check_same_dtype(op, x, source.tensor());
     check_same_device(op, x, source.tensor());
   }
-  if (index.numel() == 0) return clone(x);
+  const Shape shape = dimmed_shape(x);
+  if (index.numel() == 0) {
+    const Tensor none = zeros(with_size(shape, dim, 0), x.options());
+    return {primitive, dim, none.to(DType::kInt64), none};
+  }
   check_within(op, index, "input", x, dim);
   if (source.is_tensor()) check_within(op, index, "source", source.tensor(), kNoDim);
-  const Tensor base = at_least_1d(x);
   const Tensor positions =
-      at_least_1d(checked_index(op, index, dim, base.shape()[dim], Negative::kRefuse));
-  const Tensor updates = source.is_tensor()
-                             ? corner(at_least_1d(source.tensor()), positions.shape(), kNoDim)
-                             : expand(element_for(op, source, x), positions.shape());
-  return shaped(scatter_corner(primitive, base, dim, positions, updates), x.shape());
+      at_least_1d(checked_index(op, index, dim, shape[dim], Negative::kRefuse));
+  return {primitive, dim, positions,
+          source.is_tensor() ? corner(at_least_1d(source.tensor()), positions.shape(), kNoDim)
+                             : expand(element_for(op, source, x), positions.shape())};
 }
 
 // A vector of whole entries of `x`, as an index that broadcasts in the other dims.
@@ -91,40 +101,24 @@ void check_entries(const char* op, const Tensor& x, int64_t dim, const Tensor& i
                    const Tensor& source) {
   check_same_dtype(op, x, source);
   check_same_device(op, x, source);
-  const Shape wanted = with_size(x.dim() == 0 ? Shape{1} : x.shape(), dim, index.numel());
-  if ((source.dim() == 0 ? Shape{1} : source.shape()) != wanted) {
+  const Shape wanted = with_size(dimmed_shape(x), dim, index.numel());
+  if (dimmed_shape(source) != wanted) {
     fail(op, ": for the index ", index.type(), " along dim ", dim, " of ", x.type(),
          ", the source must have the shape ", wanted, ", but it is ", source.type());
   }
 }
 
-Tensor scatter_entries(const Primitive& primitive, const Tensor& x, int64_t dim,
-                       const Tensor& positions, const Tensor& source) {
-  return shaped(
-      dispatch(primitive, {at_least_1d(x), positions, at_least_1d(source)}, DimAttributes{dim}),
-      x.shape());
-}
-
-Tensor add_entries(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
-                   const Tensor& source, const Scalar& alpha) {
+Scatter of_entries(const char* op, const Primitive& primitive, const Tensor& x, int64_t dim,
+                   const Tensor& index, const Tensor& source, const Scalar& alpha = 1) {
   dim = normalize_dim(op, dim, x);
   const Tensor positions = entry_index(op, x, dim, index);
   check_entries(op, x, dim, index, source);
   if ((alpha.is_floating_point() && !x.is_floating_point()) || !fits(alpha, x.dtype())) {
     fail(op, ": cannot scale ", source.type(), " by an alpha of ", alpha);
   }
-  if (alpha.to<double>() == 1) return scatter_entries(kScatterAdd, x, dim, positions, source);
-  const DType dtype = compute_dtype(x.dtype());
-  const Tensor scaled = source.to(dtype) * (dtype == DType::kBool ? alpha.to<bool>() : alpha);
-  return scatter_entries(kScatterAdd, x.to(dtype), dim, positions, scaled).to(x.dtype());
-}
-
-Tensor copy_entries(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
-                    const Tensor& source) {
-  dim = normalize_dim(op, dim, x);
-  const Tensor positions = entry_index(op, x, dim, index);
-  check_entries(op, x, dim, index, source);
-  return scatter_entries(kScatter, x, dim, positions, source);
+  const Tensor updates = at_least_1d(source);
+  return {primitive, dim, positions,
+          alpha.to<double>() == 1 ? updates : dispatch(kMul, {updates, alpha})};
 }
 
 Tensor take_flat(const char* op, const Tensor& x, const Tensor& index) {
@@ -167,11 +161,11 @@ Tensor take(const Tensor& x, const Tensor& index) {
 }
 
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source) {
-  return scatter_elements("scatter", kScatter, x, dim, index, source);
+  return scattered(x, of_elements("scatter", kScatter, x, dim, index, source));
 }
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  return scatter_elements("scatter_add", kScatterAdd, x, dim, index, source);
+  return scattered(x, of_elements("scatter_add", kScatterAdd, x, dim, index, source));
 }
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
@@ -186,19 +180,19 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
 
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
                  const Scalar& alpha) {
-  return add_entries("index_add", x, dim, index, source, alpha);
+  return scattered(x, of_entries("index_add", kScatterAdd, x, dim, index, source, alpha));
 }
 
 Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  return copy_entries("index_copy", x, dim, index, source);
+  return scattered(x, of_entries("index_copy", kScatter, x, dim, index, source));
 }
 
 Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Operand& value) {
   dim = normalize_dim("index_fill", dim, x);
   const Tensor positions = entry_index("index_fill", x, dim, index, Negative::kWrap);
-  const Shape shape = with_size(x.dim() == 0 ? Shape{1} : x.shape(), dim, index.numel());
-  return scatter_entries(kScatter, x, dim, positions,
-                         expand(element_for("index_fill", value, x), shape));
+  const Shape shape = with_size(dimmed_shape(x), dim, index.numel());
+  return scattered(x,
+                   {kScatter, dim, positions, expand(element_for("index_fill", value, x), shape)});
 }
 
 Tensor Tensor::gather(int64_t dim, const Tensor& index) const {
@@ -216,24 +210,23 @@ Tensor Tensor::index_add(int64_t dim, const Tensor& index, const Tensor& source,
 
 const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
                                  const Scalar& alpha) const {
-  write("index_add_", *this, add_entries("index_add_", *this, dim, index, source, alpha));
-  return *this;
+  const char* op = "index_add_";
+  return scatter_in_place(op, *this, of_entries(op, kScatterAdd, *this, dim, index, source, alpha));
 }
 
 const Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const {
-  write("index_copy_", *this, copy_entries("index_copy_", *this, dim, index, source));
-  return *this;
+  const char* op = "index_copy_";
+  return scatter_in_place(op, *this, of_entries(op, kScatter, *this, dim, index, source));
 }
 
 const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Operand& source) const {
-  write("scatter_", *this, scatter_elements("scatter_", kScatter, *this, dim, index, source));
-  return *this;
+  const char* op = "scatter_";
+  return scatter_in_place(op, *this, of_elements(op, kScatter, *this, dim, index, source));
 }
 
 const Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const {
-  write("scatter_add_", *this,
-        scatter_elements("scatter_add_", kScatterAdd, *this, dim, index, source));
-  return *this;
+  const char* op = "scatter_add_";
+  return scatter_in_place(op, *this, of_elements(op, kScatterAdd, *this, dim, index, source));
 }
 
 }  // namespace lamina

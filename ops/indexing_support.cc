@@ -1,5 +1,7 @@
 #include "lamina/ops/indexing_support.h"
 
+#include "lamina/dispatch/kernel.h"
+#include "lamina/ops/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/reductions.h"
@@ -18,12 +20,8 @@ Tensor checked_index(const char* op, const Tensor& index, int64_t dim, SymInt si
 }
 
 Tensor require(const char* message, const Tensor& condition) {
-  const Tensor verdict = where(all(condition), 0, -1);
-  try {
-    return checked_index(message, verdict, 0, 1, Negative::kRefuse);
-  } catch (const IndexError&) {
-    fail(message);
-  }
+  return checked_index(message, where(all(condition), 0, -1), CheckIndexAttributes::kAssertion, 1,
+                       Negative::kRefuse);
 }
 
 Tensor element_for(const char* op, const Operand& value, const Tensor& x) {
@@ -51,6 +49,27 @@ Tensor along(const Tensor& x, int64_t dim, int64_t rank) {
 
 Tensor gather_along(const Tensor& x, int64_t dim, const Tensor& index) {
   return dispatch(kGather, {x, index}, DimAttributes{dim});
+}
+
+Tensor Scatter::into(const Tensor& base) const {
+  return dispatch(primitive, {base, positions, updates}, DimAttributes{dim});
+}
+
+bool Scatter::try_in_place(const Tensor& base, const Tensor& destination) const {
+  const Operand operands[] = {base, positions, updates};
+  const DimAttributes attributes{dim};
+  const Call call{primitive, operands, attributes};
+  if (!is_plain(call) || as_dense(destination) == nullptr || updates.numel() == 0) return false;
+  const Dense& target = *as_dense(base);
+  if (!target.contiguous || target.storage != as_dense(destination)->storage ||
+      share_memory(target, *as_dense(positions)) || share_memory(target, *as_dense(updates))) {
+    return false;
+  }
+  primitive.infer(call, 0);
+  const Kernel kernel = find_kernel(primitive, base.device());
+  prepare_write(target);
+  kernel(KernelCall(call, {&base, 1}));
+  return true;
 }
 
 }  // namespace lamina::internal

@@ -1,7 +1,7 @@
 // What the ops that work with indices share.
 #pragma once
 
-#include "lamina/core/tensor.h"
+#include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {
 
@@ -29,6 +29,19 @@ Tensor along(const Tensor& x, int64_t dim, int64_t rank);
 
 // The primitive, for checked indices.
 Tensor gather_along(const Tensor& x, int64_t dim, const Tensor& index);
+
+// A use of kScatter or kScatterAdd, for checked indices, that has yet to be given its base.
+struct Scatter {
+  Tensor into(const Tensor& base) const;
+  // Changes the memory of `base` at the positions alone, if that is a plain view of `destination`
+  // and the result is sure to be that of `into`. Otherwise it does nothing, and returns false.
+  bool try_in_place(const Tensor& base, const Tensor& destination) const;
+
+  const Primitive& primitive;
+  int64_t dim;
+  Tensor positions;
+  Tensor updates;
+};
 
 // The coordinates where the bool `mask` holds, one vector per dim. It reads their count on the
 // host, and otherwise fails with `op` and `remedy`.

@@ -253,6 +253,9 @@ struct SearchAttributes {
 // any other it throws "<op>: index 7 is out of range for dim 1 of size 5", in the user's terms.
 extern const Primitive kCheckIndex;
 struct CheckIndexAttributes {
+  // With this dim it serves as an assertion, and throws an Error whose whole message is `op`.
+  static constexpr int64_t kAssertion = -1;
+
   const char* op;
   int64_t dim;
   SymInt size;
@@ -273,7 +276,7 @@ extern const Primitive kGather;
 // by, updates[i, k, j] for dim 1, in row-major order, so the last write wins. They take
 // DimAttributes. `index` broadcasts to `updates`, which has the sizes of `base` in the other dims.
 // For kScatterAdd alone, `base` may have size 1 in one of those, and then collects all the updates
-// along it.
+// along it. The kernel's output may be `base` itself, which it then does not copy.
 extern const Primitive kScatter, kScatterAdd;
 
 // ---- Matrix products.

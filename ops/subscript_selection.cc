@@ -5,7 +5,6 @@
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/indexing_support.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
@@ -186,7 +185,15 @@ Tensor Selection::merged(const Arrangement& arrangement) const {
       joined(joined(arrangement.before, product(arrangement.picked)), arrangement.after));
 }
 
-// The positions along that dim, as an index that broadcasts in the others.
+// The inverse.
+Tensor Selection::unmerged(const Tensor& x, const Arrangement& arrangement) const {
+  Dims inverse(arrangement.order.size(), 0);
+  for (int64_t d = 0; d < view_.dim(); ++d) inverse[arrangement.order[d]] = d;
+  const Shape arranged = joined(joined(arrangement.before, arrangement.picked), arrangement.after);
+  return in_order(permuted(reshaped(x, arranged), inverse));
+}
+
+// The positions along the merged dim, as an index that broadcasts in the others.
 Tensor Selection::merged_positions(const Arrangement& arrangement) const {
   Tensor flat;
   for (const Pick& pick : picks_) {
@@ -195,6 +202,15 @@ Tensor Selection::merged_positions(const Arrangement& arrangement) const {
     flat = flat.defined() ? flat * size + positions : positions;
   }
   return along(flat, arrangement.place, arrangement.place + 1 + rank(arrangement.after));
+}
+
+Scatter Selection::scatter_of(const Primitive& primitive, const Operand& value,
+                              const Arrangement& arrangement) const {
+  const Tensor values = expanded(fitted(value), shape());
+  const Tensor positions = merged_positions(arrangement);
+  return {
+      primitive, arrangement.place, positions,
+      reshaped(values, joined(joined(arrangement.before, positions.numel()), arrangement.after))};
 }
 
 Tensor Selection::read() {
@@ -248,27 +264,29 @@ Tensor Selection::updated(const Operand& value, bool accumulate) {
     return in_order(where_masked(accumulate ? source + spread : spread, source));
   }
   read_masks();
-  const Tensor values = expanded(fitted(value), shape());
-  if (picks_.empty()) return accumulate ? view_ + in_order(values) : clone(in_order(values));
-
+  if (picks_.empty()) {
+    const Tensor values = in_order(expanded(fitted(value), shape()));
+    return accumulate ? view_ + values : clone(values);
+  }
   const Arrangement arrangement = arrange();
-  const Tensor base = merged(arrangement);
-  const Tensor positions = merged_positions(arrangement);
-  const Tensor updates =
-      reshaped(values, with_size(base.shape(), arrangement.place, positions.numel()));
-  const Tensor result = dispatch(accumulate ? kScatterAdd : kScatter, {base, positions, updates},
-                                 DimAttributes{arrangement.place});
-  Dims inverse(arrangement.order.size(), 0);
-  for (int64_t d = 0; d < view_.dim(); ++d) inverse[arrangement.order[d]] = d;
-  const Shape arranged = joined(joined(arrangement.before, arrangement.picked), arrangement.after);
-  return in_order(permuted(reshaped(result, arranged), inverse));
+  const Scatter scatter = scatter_of(accumulate ? kScatterAdd : kScatter, value, arrangement);
+  return unmerged(scatter.into(merged(arrangement)), arrangement);
 }
 
 void Selection::write(const Operand& value) {
   if (is_view()) {
     view_.copy_(fitted(value));
-  } else {
-    internal::write(op_, view_, updated(value, /*accumulate=*/false));
+    return;
+  }
+  if (picks_.empty() || is_masked_write(value)) {
+    return internal::write(op_, view_, updated(value, /*accumulate=*/false));
+  }
+  read_masks();
+  const Arrangement arrangement = arrange();
+  const Scatter scatter = scatter_of(kScatter, value, arrangement);
+  const Tensor base = merged(arrangement);
+  if (!scatter.try_in_place(base, view_)) {
+    internal::write(op_, view_, unmerged(scatter.into(base), arrangement));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "lamina/ops/indexing_support.h"
 #include "lamina/ops/subscript.h"
 
 namespace lamina::internal {
@@ -61,6 +62,9 @@ class Selection {
   Tensor in_order(const Tensor& x) const;
   Tensor merged(const Arrangement& arrangement) const;
   Tensor merged_positions(const Arrangement& arrangement) const;
+  Tensor unmerged(const Tensor& x, const Arrangement& arrangement) const;
+  Scatter scatter_of(const Primitive& primitive, const Operand& value,
+                     const Arrangement& arrangement) const;
   Tensor fitted(const Operand& value) const;
   Tensor spread_over_mask(const Tensor& value) const;
   Tensor where_masked(const Tensor& chosen, const Tensor& source) const;

@@ -9,6 +9,7 @@ namespace lamina::internal::cpu {
 namespace {
 
 [[noreturn]] void fail_index(const char* op, int64_t index, int64_t dim, int64_t size) {
+  if (dim == CheckIndexAttributes::kAssertion) fail(op);
   fail<IndexError>(op, ": index ", index, " is out of range for dim ", dim, " of size ", size);
 }
 
@@ -88,7 +89,7 @@ void gather(const KernelCall& call) {
 }
 
 void scatter(const KernelCall& call) {
-  copy_into(call.output(), call.input(0));
+  if (&call.output() != &call.input(0)) copy_into(call.output(), call.input(0));
   if (call.input(2).numel == 0) return;
   const Lookup lookup(call, call.output(), call.input(2));
   visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
@@ -106,7 +107,7 @@ void add_to_base(const KernelCall& call, const Dense& given_updates, Add add) {
   if (given_updates.numel == 0) return copy_into(call.output(), call.input(0));
   const Input updates(given_updates, wide_dtype(given_updates.dtype()));
   compute_in(updates->dtype(), call.output(), [&](const Dense& sums) {
-    convert_into(sums, call.input(0));
+    if (&sums != &call.input(0)) convert_into(sums, call.input(0));
     visit_wide(sums.dtype(), [&](auto zero) { add(zero, sums, *updates); });
   });
 }

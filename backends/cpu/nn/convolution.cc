@@ -1,9 +1,9 @@
 // Convolutions as products with the patch matrix of each image and group.
+#include "lamina/backends/cpu/convert.h"
 #include "lamina/backends/cpu/gemm.h"
 #include "lamina/backends/cpu/nn/patches.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/nn/primitives.h"
-#include "lamina/ops/primitives.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -34,21 +34,6 @@ class Buffer {
   Tensor owner_;
 };
 
-// The elements of a tensor in row-major order: its own, or a copy.
-class RowMajor {
- public:
-  explicit RowMajor(const Dense& x) : owner_(x.view(x.type, x.layout)) {
-    if (!x.contiguous) owner_ = execute({kClone, {owner_}, {}}, x.type);
-  }
-  template <class T>
-  const T* data() const {
-    return as_dense(owner_)->data<T>();
-  }
-
- private:
-  Tensor owner_;
-};
-
 struct Geometry {
   Geometry(const Dense& x, const Dense& w, const Dense& y, const ConvAttributes& attributes)
       : examples(x.size(0)),
@@ -71,8 +56,8 @@ struct Geometry {
   // Channels of one group.
   int64_t inputs;
   int64_t outputs;
-  Axis rows;
-  Axis columns;
+  Sweep rows;
+  Sweep columns;
 };
 
 // Walks over the images, groups and bands. No tensor is empty.
@@ -168,7 +153,7 @@ template <class T>
 void input_by_reversal(const Geometry& geometry, const T* y, const T* w, T* x) {
   Geometry reversed = geometry;
   std::swap(reversed.inputs, reversed.outputs);
-  for (Axis* axis : {&reversed.rows, &reversed.columns}) {
+  for (Sweep* axis : {&reversed.rows, &reversed.columns}) {
     std::swap(axis->inputs, axis->outputs);
     axis->padding = (axis->taps - 1) * axis->dilation - axis->padding;
   }
@@ -195,19 +180,19 @@ void convolve(const KernelCall& call) {
     std::fill_n(out, result.numel, T(0));
     return;
   }
-  const RowMajor a(first);
-  const RowMajor b(second);
+  const Input a(first, first.dtype(), Input::kContiguous);
+  const Input b(second, second.dtype(), Input::kContiguous);
   const auto& attributes = call.get<ConvAttributes>();
   if (&call.primitive() == &kConv) {
-    Convolver<T>({first, second, result, attributes}).output(a.data<T>(), b.data<T>(), out);
+    Convolver<T>({first, second, result, attributes}).output(a->data<T>(), b->data<T>(), out);
   } else if (&call.primitive() == &kConvWeight) {
-    Convolver<T>({first, result, second, attributes}).weight(a.data<T>(), b.data<T>(), out);
+    Convolver<T>({first, result, second, attributes}).weight(a->data<T>(), b->data<T>(), out);
   } else if (const Geometry g(result, second, first, attributes);
              g.rows.stride == 1 && g.columns.stride == 1 && g.outputs <= 8 * g.inputs) {
-    input_by_reversal(g, a.data<T>(), b.data<T>(), out);
+    input_by_reversal(g, a->data<T>(), b->data<T>(), out);
   } else {
     std::fill_n(out, result.numel, T(0));
-    Convolver<T>(g).input(a.data<T>(), b.data<T>(), out);
+    Convolver<T>(g).input(a->data<T>(), b->data<T>(), out);
   }
 }
 

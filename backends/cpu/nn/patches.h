@@ -11,7 +11,7 @@
 namespace lamina::internal::cpu {
 
 // How the kernel moves along one spatial dim.
-struct Axis {
+struct Sweep {
   // The input position under `tap`, for output `i`.
   int64_t source(int64_t i, int64_t tap) const { return i * stride + tap * dilation - padding; }
   // The first output whose source is at least `position`, or the number of outputs.
@@ -38,7 +38,7 @@ template <class T>
 class Patches {
  public:
   // Images are contiguous, and have `channels` planes.
-  Patches(const Axis& rows, const Axis& columns, int64_t channels)
+  Patches(const Sweep& rows, const Sweep& columns, int64_t channels)
       : rows_(rows), columns_(columns), channels_(channels) {
     for (int64_t p = 0; p < rows.taps; ++p) {
       for (int64_t q = 0; q < columns.taps; ++q) {
@@ -130,8 +130,8 @@ class Patches {
     }
   }
 
-  Axis rows_;
-  Axis columns_;
+  Sweep rows_;
+  Sweep columns_;
   int64_t channels_;
   std::vector<Tap> taps_;
 };
