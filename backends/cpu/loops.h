@@ -54,6 +54,12 @@ struct Product {
   bool accumulate;
 };
 
+// A run of products of one size, and how far apart their matrices are.
+struct Stack {
+  int64_t count = 1;
+  int64_t a_step = 0, b_step = 0, c_step = 0;
+};
+
 template <class Loop>
 struct ByOp {
   constexpr Loop& operator[](Op op) { return loops[static_cast<size_t>(op)]; }
@@ -73,7 +79,7 @@ struct TypedLoops : OpLoops {
   // out[i * out_stride + j] = in[j * in_stride + i], for i < rows and j < columns. It keeps bits.
   void (*transpose)(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows,
                     int64_t columns);
-  void (*multiply)(const Product<T>&);
+  void (*multiply)(const Product<T>& first, const Stack& stack);
 };
 
 struct Loops {

@@ -11,19 +11,22 @@ namespace lamina::internal::cpu {
 namespace {
 
 template <class T>
-void multiply(const Product<T>& p) {
-  loops<T>().multiply(p);
+void multiply(const Product<T>& first, const Stack& stack) {
+  loops<T>().multiply(first, stack);
 }
 
-void multiply(const Product<int64_t>& p) {
-  for (int64_t i = 0; i < p.m; ++i) {
-    int64_t* row = p.c + i * p.c_stride;
-    std::fill_n(row, p.n, 0);
-    for (int64_t l = 0; l < p.k; ++l) {
-      const int64_t factor = p.a.data[i * p.a.row_stride + l * p.a.column_stride];
-      const int64_t* b = p.b.data + l * p.b.row_stride;
-      for (int64_t j = 0; j < p.n; ++j) {
-        row[j] = wrapping_add(row[j], wrapping_mul(factor, b[j * p.b.column_stride]));
+void multiply(const Product<int64_t>& p, const Stack& stack) {
+  for (int64_t index = 0; index < stack.count; ++index) {
+    for (int64_t i = 0; i < p.m; ++i) {
+      const int64_t* a = p.a.data + index * stack.a_step + i * p.a.row_stride;
+      int64_t* c = p.c + index * stack.c_step + i * p.c_stride;
+      std::fill_n(c, p.n, 0);
+      for (int64_t l = 0; l < p.k; ++l) {
+        const int64_t factor = a[l * p.a.column_stride];
+        const int64_t* b = p.b.data + index * stack.b_step + l * p.b.row_stride;
+        for (int64_t j = 0; j < p.n; ++j) {
+          c[j] = wrapping_add(c[j], wrapping_mul(factor, b[j * p.b.column_stride]));
+        }
       }
     }
   }
@@ -47,12 +50,13 @@ void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
   }
   const Product<T> first = {out.size(last - 1), out.size(last), a.size(last),   first_matrix<T>(a),
                             first_matrix<T>(b), out.data<T>(),  out.size(last), false};
+  const Axis stack = walk.take_inner();
   walk.for_each([&](const Offsets& at) {
     Product<T> product = first;
     product.c += at[0];
     product.a.data += at[1];
     product.b.data += at[2];
-    multiply(product);
+    multiply(product, {stack.size, stack.strides[1], stack.strides[2], stack.strides[0]});
   });
 }
 

@@ -40,20 +40,14 @@ class Scratch {
 template <class T>
 class Multiplier {
  public:
-  static void run(const Product<T>& p) {
-    if (p.m == 0 || p.n == 0) return;
-    if (p.k == 0 || (p.n < kWidth && p.k < 16 && p.m * p.n * p.k <= 128)) return by_element(p);
-    if (p.n == 1 && p.m > 1 && p.a.row_stride == 1 && p.c_stride == 1) {
-      return by_tiles({1, p.m, p.k, transposed(p.b), transposed(p.a), p.c, p.m, p.accumulate});
+  static void run(const Product<T>& first, const Stack& stack) {
+    if (first.m == 0 || first.n == 0) return;
+    if (first.k == 0 || (first.k <= 4 && first.n <= 4 && (first.n > 1 || first.m <= 16))) {
+      static constexpr std::array kByDepth = {by_element<0>, by_element<1>, by_element<2>,
+                                              by_element<3>, by_element<4>};
+      return kByDepth[first.k](first, stack);
     }
-    if (p.k >= kWidth && p.a.column_stride == 1 && p.n <= (p.k >= 64 ? 4 : 1)) {
-      return by_dots(p, p.c_stride, 1);
-    }
-    if (p.k >= kWidth && p.b.row_stride == 1 && p.m <= (p.k >= 64 ? 4 : 2)) {
-      return by_dots({p.n, p.m, p.k, transposed(p.b), transposed(p.a), p.c, 0, p.accumulate}, 1,
-                     p.c_stride);
-    }
-    by_tiles(p);
+    for (int64_t i = 0; i < stack.count; ++i) multiply(member(first, stack, i));
   }
 
  private:
@@ -61,6 +55,7 @@ class Multiplier {
   using Matrix = MatrixRef<T>;
 
   static constexpr int64_t kWidth = kLanes<P>;
+  static constexpr int64_t kLine = 64 / sizeof(T);
   // A tile takes three quarters of the registers: 12 of 16, or with AVX-512, 24 of 32.
   static constexpr int64_t kTileRows = 6;
   static constexpr int64_t kTilePackets = sizeof(P) == 64 ? 4 : 2;
@@ -75,15 +70,42 @@ class Multiplier {
     return {x.data + row * x.row_stride + column * x.column_stride, x.row_stride, x.column_stride};
   }
 
-  static void by_element(const Product<T>& p) {
-    for (int64_t i = 0; i < p.m; ++i) {
+  static Product<T> member(Product<T> p, const Stack& stack, int64_t index) {
+    p.a.data += index * stack.a_step;
+    p.b.data += index * stack.b_step;
+    p.c += index * stack.c_step;
+    return p;
+  }
+
+  static void multiply(const Product<T>& p) {
+    if (p.n == 1 && p.m > 1 && p.a.row_stride == 1 && p.c_stride == 1) {
+      return by_tiles({1, p.m, p.k, transposed(p.b), transposed(p.a), p.c, p.m, p.accumulate});
+    }
+    if (p.k >= kWidth && p.a.column_stride == 1 && p.n <= (p.k >= 64 ? 4 : 1)) {
+      return by_dots(p, p.c_stride, 1);
+    }
+    if (p.k >= kWidth && p.b.row_stride == 1 && p.m <= (p.k >= 64 ? 4 : 2)) {
+      return by_dots({p.n, p.m, p.k, transposed(p.b), transposed(p.a), p.c, 0, p.accumulate}, 1,
+                     p.c_stride);
+    }
+    by_tiles(p);
+  }
+
+  // For the small matrices of geometry.
+  template <int kDepth>
+  static void by_element(const Product<T>& first, const Stack& stack) {
+    for (int64_t index = 0; index < stack.count; ++index) {
+      const Product<T> p = member(first, stack, index);
       for (int64_t j = 0; j < p.n; ++j) {
-        T& out = p.c[i * p.c_stride + j];
-        T total = p.accumulate ? out : 0;
-        for (int64_t l = 0; l < p.k; ++l) {
-          total = eigen::pmadd(*from(p.a, i, l).data, *from(p.b, l, j).data, total);
+        T column[kDepth + 1];
+        for (int l = 0; l < kDepth; ++l) column[l] = *from(p.b, l, j).data;
+        for (int64_t i = 0; i < p.m; ++i) {
+          T& out = p.c[i * p.c_stride + j];
+          T total = p.accumulate ? out : 0;
+          for (int l = 0; l < kDepth; ++l)
+            total = eigen::pmadd(*from(p.a, i, l).data, column[l], total);
+          out = total;
         }
-        out = total;
       }
     }
   }
@@ -151,12 +173,22 @@ class Multiplier {
 
   // ---- Tiles.
 
+  // `p.m` is `kRows`, and `p.n` needs `kPackets`. The rows of `b` are padded to whole packets.
   template <int kRows, int kPackets>
-  static void tile(int64_t depth, const Matrix& a, const T* b, int64_t b_stride, T* c,
-                   int64_t c_stride, bool accumulate) {
+  static void tile(const Product<T>& p) {
+    const Matrix a = p.a;
+    const T* const b = p.b.data;
+    const int64_t b_stride = p.b.row_stride;
+    const int64_t depth = p.k;
+    T* const c = p.c;
+    const int64_t c_stride = p.c_stride;
+    if (depth >= 32) {
+      for (int r = 0; r < kRows; ++r) {
+        for (int v = 0; v < kPackets * kWidth; v += kLine)
+          __builtin_prefetch(c + r * c_stride + v, 1, 2);
+      }
+    }
     P sums[kRows][kPackets] = {};
-    const int64_t row_stride = a.row_stride;
-    const int64_t column_stride = a.column_stride;
 #pragma GCC unroll 2
     for (int64_t l = 0; l < depth; ++l) {
       P row[kPackets];
@@ -164,42 +196,35 @@ class Multiplier {
       for (int v = 0; v < kPackets; ++v) row[v] = load<P>(b + l * b_stride + v * kWidth);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
-        const P factor = broadcast<P>(a.data + l * column_stride + r * row_stride);
+        const P factor = broadcast<P>(a.data + l * a.column_stride + r * a.row_stride);
 #pragma GCC unroll 8
         for (int v = 0; v < kPackets; ++v) sums[r][v] = eigen::pmadd(factor, row[v], sums[r][v]);
       }
     }
+    const bool accumulate = p.accumulate;
+    const int64_t last_lanes = p.n - (kPackets - 1) * kWidth;
+    const FirstLanes<T> last(last_lanes);
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 8
       for (int v = 0; v < kPackets; ++v) {
         T* out = c + r * c_stride + v * kWidth;
-        store(out, accumulate ? load<P>(out) + sums[r][v] : sums[r][v]);
+        if (v + 1 < kPackets || last_lanes == kWidth) {
+          store(out, accumulate ? load<P>(out) + sums[r][v] : sums[r][v]);
+        } else {
+          last.store(out, accumulate ? last.load(out) + sums[r][v] : sums[r][v]);
+        }
       }
     }
   }
 
-  static auto find_tile(int64_t rows, int64_t packets) {
+  // A tile of any size up to the largest.
+  static void any_tile(const Product<T>& p) {
     static constexpr auto kTiles = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return std::array{&tile<kIndex / kTilePackets + 1, kIndex % kTilePackets + 1>...};
     }
     (std::make_index_sequence<kTileRows * kTilePackets>());
-    return kTiles[(rows - 1) * kTilePackets + packets - 1];
-  }
-
-  // A tile of any size up to the largest. `b` is padded to whole packets.
-  static void edge_tile(int64_t rows, int64_t columns, int64_t depth, const Matrix& a, const T* b,
-                        int64_t b_stride, T* c, int64_t c_stride, bool accumulate) {
-    const auto kernel = find_tile(rows, (columns + kWidth - 1) / kWidth);
-    if (columns % kWidth == 0) return kernel(depth, a, b, b_stride, c, c_stride, accumulate);
-    T padded[kTileRows * kPanel];
-    kernel(depth, a, b, b_stride, padded, kPanel, false);
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t r = 0; r < rows; ++r) {
-        T& out = c[r * c_stride + j];
-        out = accumulate ? out + padded[r * kPanel + j] : padded[r * kPanel + j];
-      }
-    }
+    kTiles[(p.m - 1) * kTilePackets + (p.n - 1) / kWidth](p);
   }
 
   // Copies b [depth, columns] into panels [depth, kPanel], the last padded with zeros.
@@ -249,6 +274,8 @@ class Multiplier {
   // `p` is one block of `b` times all of `a`. The first `direct` columns of `b` are read in place,
   // and the others from `panels`. `strips` is room to pack `a` in, or null to read it in place.
   static void block(const Product<T>& p, int64_t direct, const T* panels, T* strips) {
+    const bool fetches = p.a.column_stride == 1 && p.k >= 128;
+    const int64_t share = (kTileRows * kPanel + p.n - 1) / p.n;
     for (int64_t top = 0; top < p.m; top += kBlockRows) {
       const int64_t height = std::min(kBlockRows, p.m - top);
       if (strips != nullptr) pack_strips(strips, from(p.a, top, 0), height / kTileRows, p.k);
@@ -258,10 +285,18 @@ class Multiplier {
                              ? Matrix{strips + i * p.k, 1, kTileRows}
                              : from(p.a, top + i, 0);
         T* c = p.c + (top + i) * p.c_stride;
+        int64_t fetched = 0;
         for (int64_t j = 0; j < p.n; j += kPanel) {
-          const T* b = j < direct ? p.b.data + j : panels + (j - direct) * p.k;
-          edge_tile(rows, std::min(kPanel, p.n - j), p.k, a, b,
-                    j < direct ? p.b.row_stride : kPanel, c + j, p.c_stride, p.accumulate);
+          const Matrix b =
+              j < direct ? from(p.b, 0, j) : Matrix{panels + (j - direct) * p.k, kPanel, 1};
+          // Meanwhile a part of the next tiles' rows of `a` is on its way.
+          if (fetches && top + i + 2 * kTileRows <= p.m) {
+            for (int64_t end = std::min(fetched + share, kTileRows); fetched < end; ++fetched) {
+              const T* next = from(p.a, top + i + kTileRows + fetched, 0).data;
+              for (int64_t l = 0; l < p.k; l += kLine) __builtin_prefetch(next + l, 0, 2);
+            }
+          }
+          any_tile({rows, std::min(kPanel, p.n - j), p.k, a, b, c + j, p.c_stride, p.accumulate});
         }
       }
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #define EIGEN_FAST_MATH 0  // Or sqrt would be approximate.
@@ -59,6 +60,62 @@ template <class P>
 P broadcast(const Element<P>* from) {
   return eigen::pset1<P>(*from);
 }
+
+// Reads and writes the first few lanes of the widest packet, and touches no memory beyond them.
+template <class T>
+class FirstLanes {
+ public:
+  using P = Packet<T>;
+
+#ifdef __AVX512F__
+  explicit FirstLanes(int64_t count) : mask_((1U << count) - 1) {}
+
+  P load(const T* from) const {
+    if constexpr (sizeof(T) == 4) {
+      return _mm512_maskz_loadu_ps(mask_, from);
+    } else {
+      return _mm512_maskz_loadu_pd(mask_, from);
+    }
+  }
+  void store(T* to, P value) const {
+    if constexpr (sizeof(T) == 4) {
+      _mm512_mask_storeu_ps(to, mask_, value);
+    } else {
+      _mm512_mask_storeu_pd(to, mask_, value);
+    }
+  }
+
+ private:
+  uint16_t mask_;
+#else
+  // AVX2's masked store is slower than this on many processors.
+  explicit FirstLanes(int64_t count) : count_(count) {}
+
+  P load(const T* from) const {
+    T lanes[kLanes<P>] = {};
+    copy(lanes, from);
+    return eigen::ploadu<P>(lanes);
+  }
+  void store(T* to, P value) const {
+    T lanes[kLanes<P>];
+    eigen::pstoreu(lanes, value);
+    copy(to, lanes);
+  }
+
+ private:
+  void copy(T* to, const T* from) const {
+#pragma GCC unroll 4
+    for (int64_t piece = kLanes<P>; piece > 0; piece /= 2) {
+      if ((count_ & piece) == 0) continue;
+      std::memcpy(to, from, piece * sizeof(T));
+      to += piece;
+      from += piece;
+    }
+  }
+
+  int64_t count_;
+#endif
+};
 
 // The magnitude of `a` with the sign of `b`.
 template <class P>
