@@ -25,8 +25,11 @@ int64_t read_count(const char* op, const Tensor& count, const char* remedy) {
 
 // Position i, counts[i] times, for `total` entries in all. Past the counts' sum it is their number.
 Tensor runs(const Tensor& counts, SymInt total) {
-  const Tensor ends = cumsum(along(counts, 0, 1), 0, DType::kInt64);
-  return dispatch(kSearchsorted, {ends, arange(total, ends.options())}, SearchAttributes{true});
+  // Entry j is the number of runs that have ended by j.
+  const Tensor ends = minimum(cumsum(along(counts, 0, 1), 0, DType::kInt64), total);
+  const Scatter tally = {kScatterAdd, 0, ends, expanded(ones({}, ends.options()), ends.shape())};
+  return cumsum(
+      sliced(tally.into(zeros_of({{total + 1}, DType::kInt64, ends.device()})), 0, 0, total), 0);
 }
 
 // The row-major positions where the bool `mask` holds.

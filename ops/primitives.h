@@ -228,14 +228,16 @@ extern const Primitive kRecurrence;
 
 // ---- Sorting. NaN is the largest value.
 
-// The int64 positions that sort `dim`. It is stable.
+// The int64 positions that sort `dim`, or the first `count` of them. It is stable.
 extern const Primitive kArgsort;
 struct SortAttributes {
   int64_t dim;
   bool descending;
+  std::optional<SymInt> count;
   void list(AttributeList& out) const {
     out.add("dim", dim);
     out.add("descending", descending);
+    if (count) out.add("count", *count);
   }
 };
 

@@ -109,19 +109,14 @@ Tensor normal(const char* op, const TensorType& type, const Generator& generator
   return transform(level, turn).to(type.dtype);
 }
 
-// low + floor(range * u), for a random fraction u with 62 more bits than the range, which bounds
-// each value's relative bias by 2^-62. The product is long multiplication in limbs of 31 bits that
-// keeps only the carry. Words stand for unsigned numbers, since int64 arithmetic wraps.
-Tensor integers(const char* op, int64_t low, int64_t high, const TensorType& type,
-                const Generator& generator) {
-  check_sizes(op, type.shape);
-  if (low >= high) fail(op, ": the range [", low, ", ", high, ") is empty");
-  check_integers_fit(op, low, high - 1, type.dtype);
+// floor(range * u), for a random fraction u with 62 more bits than the range. The product is long
+// multiplication in limbs of 31 bits that keeps only the carry. Words stand for unsigned numbers,
+// since int64 arithmetic wraps.
+Tensor below_wide_range(uint64_t range, const TensorType& type, const Generator& generator) {
   constexpr int kLimb = 31;
   const auto shifted = [](const Tensor& x) {
     return dispatch(kQuotient, {x, int64_t{1} << kLimb});
   };
-  const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
   const auto range_high = static_cast<int64_t>(range >> kLimb);
   const auto range_low = static_cast<int64_t>(range & low_bits(kLimb));
   const int count = 2 + (static_cast<int>(std::bit_width(range)) + kLimb - 1) / kLimb;
@@ -131,15 +126,25 @@ Tensor integers(const char* op, int64_t low, int64_t high, const TensorType& typ
   Tensor carry = zeros_of({type.shape, DType::kInt64, type.device});
   for (int i = 0; i < count; ++i) {
     const Tensor limb = limbs[i];
-    if (range_high == 0) {
-      carry = shifted(limb * range_low + carry);
-    } else {
-      const Tensor carry_low = carry & low_bits(kLimb);
-      const Tensor carry_high = shifted(carry - carry_low) & low_bits(64 - kLimb);
-      carry = limb * range_high + carry_high + shifted(limb * range_low + carry_low);
-    }
+    const Tensor carry_low = carry & low_bits(kLimb);
+    const Tensor carry_high = shifted(carry - carry_low) & low_bits(64 - kLimb);
+    carry = limb * range_high + carry_high + shifted(limb * range_low + carry_low);
   }
-  return (carry + low).to(type.dtype);
+  return carry;
+}
+
+// No value's probability is off by more than one part in 2^32.
+Tensor integers(const char* op, int64_t low, int64_t high, const TensorType& type,
+                const Generator& generator) {
+  check_sizes(op, type.shape);
+  if (low >= high) fail(op, ": the range [", low, ", ", high, ") is empty");
+  check_integers_fit(op, low, high - 1, type.dtype);
+  const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  const Tensor offsets =
+      range <= uint64_t{1} << 31
+          ? fmod(draw_bits(type.shape, generator, type.device) & low_bits(63), range)
+          : below_wide_range(range, type, generator);
+  return (offsets + low).to(type.dtype);
 }
 
 }  // namespace

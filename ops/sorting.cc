@@ -3,7 +3,6 @@
 
 #include <limits>
 
-#include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/indexing_support.h"
 #include "lamina/ops/promotion.h"
@@ -18,8 +17,13 @@ namespace {
 
 TensorType infer_argsort(const Call& call, int /*output*/) {
   const Tensor& x = call.x();
-  check_dim(call, x, call.get<SortAttributes>().dim);
-  return {x.shape(), DType::kInt64, x.device()};
+  const auto& order = call.get<SortAttributes>();
+  check_dim(call, x, order.dim);
+  const SymInt count = order.count.value_or(x.shape()[order.dim]);
+  if (count < 0 || count > x.shape()[order.dim]) {
+    fail("argsort: dim ", order.dim, " of ", x.type(), " has no ", count, " entries");
+  }
+  return {with_size(x.shape(), order.dim, count), DType::kInt64, x.device()};
 }
 
 TensorType infer_searchsorted(const Call& call, int /*output*/) {
@@ -38,8 +42,8 @@ TensorType infer_searchsorted(const Call& call, int /*output*/) {
   return {shape, DType::kInt64, values.device()};
 }
 
-Tensor order_of(const Tensor& x, int64_t dim, bool descending) {
-  return dispatch(kArgsort, {at_least_1d(x)}, SortAttributes{dim, descending});
+Tensor order_of(const Tensor& x, int64_t dim, bool descending, std::optional<SymInt> count = {}) {
+  return dispatch(kArgsort, {at_least_1d(x)}, SortAttributes{dim, descending, count});
 }
 
 // {the entries of `x` at `positions`, those positions}, both in `shape`.
@@ -117,7 +121,7 @@ std::tuple<Tensor, Tensor> topk(const Tensor& x, SymInt k, int64_t dim, bool lar
   if (x.dim() == 0 ? k != 1 : k < 0 || k > x.shape()[dim]) {
     fail("topk: cannot take ", k, " entries along dim ", dim, " of ", x.type());
   }
-  const Tensor positions = clone(narrow(order_of(x, dim, largest), dim, 0, k));
+  const Tensor positions = order_of(x, dim, largest, k);
   return picked(x, dim, positions, x.dim() == 0 ? x.shape() : positions.shape());
 }
 

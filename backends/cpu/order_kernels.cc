@@ -55,7 +55,8 @@ void argsort(const KernelCall& call) {
   auto* const out = call.output().data<int64_t>();
   // Positions break the ties, which makes the sort stable.
   std::vector<std::pair<int64_t, int64_t>> entries(lines.length);
-  lines.for_each([&](int64_t /*line*/, int64_t start) {
+  const int64_t count = call.output().size(attributes.dim);
+  lines.for_each([&](int64_t line, int64_t start) {
     visit_wide(x->dtype(), [&]<class T>(T) {
       const T* in = x->data<T>() + start;
       for (int64_t i = 0; i < lines.length; ++i) {
@@ -63,8 +64,13 @@ void argsort(const KernelCall& call) {
         entries[i] = {attributes.descending ? ~key : key, i};
       }
     });
-    std::sort(entries.begin(), entries.end());
-    for (int64_t i = 0; i < lines.length; ++i) out[start + i * lines.inner] = entries[i].second;
+    if (count <= lines.length / 8) {
+      std::partial_sort(entries.begin(), entries.begin() + count, entries.end());
+    } else {
+      std::sort(entries.begin(), entries.end());
+    }
+    int64_t* positions = out + line / lines.inner * count * lines.inner + line % lines.inner;
+    for (int64_t i = 0; i < count; ++i) positions[i * lines.inner] = entries[i].second;
   });
 }
 

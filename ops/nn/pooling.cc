@@ -7,6 +7,7 @@
 #include "lamina/ops/indexing_support.h"
 #include "lamina/ops/nn/primitives.h"
 #include "lamina/ops/nn/support.h"
+#include "lamina/ops/reductions.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
 
@@ -19,6 +20,7 @@ namespace {
 struct Windows {
   // Where each begins. The padding before the input has negative positions.
   Tensor starts(Device device) const { return arange(count, device) * stride - padding; }
+  bool is_whole() const { return kernel == size && padding == 0 && count == 1; }
 
   SymInt size;
   int64_t kernel;
@@ -52,6 +54,17 @@ std::array<Windows, 2> place_windows(const char* op, const Tensor& x, const Dims
     result[axis] = {size, kernel[axis], stride[axis], padding[axis], dilation[axis], count};
   }
   return result;
+}
+
+// For planes [count, 1, H, W].
+Tensor window_sums(const Tensor& planes, const Windows& rows, const Windows& columns) {
+  if (rows.is_whole() && columns.is_whole()) return sum(planes, {2, 3}, true);
+  return dispatch(kConv, {planes, ones({1, 1, rows.kernel, columns.kernel}, planes.options())},
+                  ConvAttributes{.size = {rows.count, columns.count},
+                                 .stride = {rows.stride, columns.stride},
+                                 .padding = {rows.padding, columns.padding},
+                                 .dilation = {1, 1},
+                                 .groups = 1});
 }
 
 // How many elements each window averages.
@@ -109,13 +122,7 @@ Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions
   const Shape leading = subshape(x.shape(), 0, -2);
   const Tensor planes =
       reshaped(widened_for_convolution(op, x), {product(leading), 1, rows.size, columns.size});
-  const Tensor sums =
-      dispatch(kConv, {planes, ones({1, 1, rows.kernel, columns.kernel}, planes.options())},
-               ConvAttributes{.size = {rows.count, columns.count},
-                              .stride = {rows.stride, columns.stride},
-                              .padding = {rows.padding, columns.padding},
-                              .dilation = {1, 1},
-                              .groups = 1});
+  const Tensor sums = window_sums(planes, rows, columns);
   const auto over = [&, shape = joined(leading, {rows.count, columns.count})](const Operand& size) {
     const Tensor means = x.is_floating_point() ? div(sums, size) : div(sums, size, "trunc");
     return reshaped(means.to(x.dtype()), shape);

@@ -147,8 +147,14 @@ class Convolver {
   const Buffer<T> matrix_;
 };
 
+// Copying patches is much faster than adding them up, unless there are far more of them.
+bool reversal_pays(const Geometry& g) {
+  return g.rows.stride == 1 && g.columns.stride == 1 && g.outputs <= 8 * g.inputs &&
+         g.input_plane() <= 2 * g.output_plane();
+}
+
 // With strides of 1, x is itself a convolution of y: by the reversed kernel, with inputs and
-// outputs exchanged. Copying patches is much faster than adding them up.
+// outputs exchanged.
 template <class T>
 void input_by_reversal(const Geometry& geometry, const T* y, const T* w, T* x) {
   Geometry reversed = geometry;
@@ -187,8 +193,7 @@ void convolve(const KernelCall& call) {
     Convolver<T>({first, second, result, attributes}).output(a->data<T>(), b->data<T>(), out);
   } else if (&call.primitive() == &kConvWeight) {
     Convolver<T>({first, result, second, attributes}).weight(a->data<T>(), b->data<T>(), out);
-  } else if (const Geometry g(result, second, first, attributes);
-             g.rows.stride == 1 && g.columns.stride == 1 && g.outputs <= 8 * g.inputs) {
+  } else if (const Geometry g(result, second, first, attributes); reversal_pays(g)) {
     input_by_reversal(g, a->data<T>(), b->data<T>(), out);
   } else {
     std::fill_n(out, result.numel, T(0));
