@@ -86,7 +86,8 @@ Tensor Dense::view(const TensorType& type, Layout layout) const {
 
 Tensor Dense::snapshot() const {
   const size_t size = extent_bytes();
-  const bool copy_now = size <= kCopiedSnapshotBytes;
+  // Memory borrowed inside a transform may be a local array, which is gone by the backward pass.
+  const bool copy_now = size <= kCopiedSnapshotBytes || (storage->borrowed && storage->birth != 0);
   Block block = copy_now ? Block(size) : Block(bytes(), size);
   block.storage()->frozen = true;
   if (!copy_now) {

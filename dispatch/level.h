@@ -66,6 +66,8 @@ Tensor placeholder(const TensorType& type);
 
 class Level : public Scope {
  public:
+  ~Level() override;
+
   // Handles a call whose tensors are pure values of this level or of those below.
   virtual TensorList process(const Call& call) = 0;
 
@@ -77,6 +79,9 @@ class Level : public Scope {
 
   // Whether it cuts what passes through it off from the derivatives below.
   virtual bool detaches() const { return false; }
+
+  // Throws, naming `op`, if the level forbids a write to `target`.
+  virtual void check_write(const char* /*op*/, const Tensor& /*target*/) const {}
 
   std::string describe() const override { return transform_; }
 
@@ -101,7 +106,6 @@ class Level : public Scope {
 
   // `kind` names the mechanism, such as "batched", and `transform` what the user called.
   Level(const char* kind, const char* transform, Reach reach);
-  ~Level() override;
 
   template <class Payload>
   Tensor make_wrapper(const TensorType& type, Payload payload) const {
@@ -167,5 +171,20 @@ Level* level_at_or_before(LevelId id);
 
 // Whether a level's rule is running. Rules never write, so their views need no cells.
 inline bool inside_rule() { return level_stack.top != innermost_scope; }
+
+// Runs the library's own pure code, such as a backward pass, as a rule is run.
+class RuleScope final : public Scope {
+ public:
+  explicit RuleScope(const char* description = "")
+      : Scope(newest_level(), innermost_scope), description_(description) {
+    innermost_scope = this;
+  }
+  ~RuleScope() override { innermost_scope = enclosing(); }
+
+  std::string describe() const override { return description_; }
+
+ private:
+  const char* description_;
+};
 
 }  // namespace lamina::internal

@@ -113,6 +113,9 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
 void check_write(const char* op, const Tensor& destination, const Tensor& value) {
   const Tensor& target = in_scope(destination);
   if (target.impl().kind == Kind::kWrapper) owner_of(static_cast<const Wrapper&>(target.impl()));
+  for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
+    level->check_write(op, target);
+  }
   const Layout layout = layout_of(target);
   if (overlaps_itself(target.shape(), layout.strides)) {
     fail(op, ": cannot write into a ", target.type(),
@@ -174,11 +177,12 @@ Footprint::Footprint(const Tensor& x)
   end = layout.offset + extent(shape, layout.strides);
 }
 
+bool Footprint::overlaps(const Footprint& other) const {
+  return space == other.space && overlap(shape, layout, other.shape, other.layout);
+}
+
 bool overlap(const Tensor& a, const Tensor& b) {
-  const Footprint first(in_scope(a));
-  const Footprint second(in_scope(b));
-  return first.space == second.space &&
-         overlap(first.shape, first.layout, second.shape, second.layout);
+  return Footprint(in_scope(a)).overlaps(Footprint(in_scope(b)));
 }
 
 }  // namespace lamina::internal

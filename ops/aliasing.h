@@ -45,6 +45,8 @@ Tensor independent(Tensor x);
 struct Footprint {
   explicit Footprint(const Tensor& x);
 
+  bool overlaps(const Footprint& other) const;
+
   const void* space;  // Tensors in different spaces never overlap.
   Shape shape;
   Layout layout;

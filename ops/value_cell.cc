@@ -74,6 +74,7 @@ ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layou
     return first;
   }
 
+  mixed_ |= members.size() > 1;
   Tensor whole = zeros_of({{range.end - range.begin}, first.value.dtype(), first.value.device()});
   for (const size_t i : members) {
     const Piece& piece = pieces_[i];

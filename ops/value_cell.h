@@ -18,6 +18,9 @@ class ValueCell : public Cell {
   // Whether a write has reached an origin, by the number that `add_origin` gave it.
   bool was_written(size_t origin) const { return origins_[origin].written; }
 
+  // Whether a value was made from several origins, and so depends on how they lie to one another.
+  bool mixed_origins() const { return mixed_; }
+
   Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
 
   // Throws, naming `op`, if the write would reach an origin whose elements are not distinct.
@@ -43,6 +46,7 @@ class ValueCell : public Cell {
 
   absl::InlinedVector<Origin, 1> origins_;
   absl::InlinedVector<Piece, 1> pieces_;
+  bool mixed_ = false;
 };
 
 }  // namespace lamina::internal

@@ -1,6 +1,7 @@
 // The methods that write in place. Each computes a pure result and then writes it, so one that
 // throws has changed nothing.
 #include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
@@ -34,7 +35,7 @@ const Tensor& update(const char* op, const Tensor& x, const Tensor& result) {
 bool update_directly(const Primitive& primitive, const Tensor& x, const Operand& other) {
   const Operand operands[] = {x, other};
   const Call call{primitive, operands, {}};
-  if (!x.is_floating_point() || !is_plain(call)) return false;
+  if (!x.is_floating_point() || level_stack.top != nullptr || !is_plain(call)) return false;
   const Dense& target = *as_dense(x);
   if (!target.contiguous || target.numel == 0) return false;
   if (other.is_tensor()) {

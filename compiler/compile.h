@@ -1,0 +1,70 @@
+// compile: a function that is traced once and then run from a plan.
+#pragma once
+
+#include "lamina/compiler/cache.h"
+
+namespace lamina {
+namespace internal {
+// Its address stands for the type. It is not const, so that no linker merges two of them.
+template <class T>
+inline char type_tag = 0;
+}  // namespace internal
+
+// What `compile` gives. It is called like the function, under any transform and from any thread.
+// Copies share their graphs.
+template <class F>
+class Compiled {
+ public:
+  Compiled(F f, const CompileOptions& options)
+      : shared_(std::make_shared<Shared>(std::move(f), options)) {}
+
+  template <class... Args>
+  auto operator()(Args&&... args) const {
+    return call(args...);
+  }
+
+  CompileStats stats() const { return shared_->cache.stats(); }
+  // The graphs and their guards, and why each was traced or runs eagerly.
+  std::string explain() const { return shared_->cache.explain(); }
+
+ private:
+  struct Shared {
+    Shared(F f, const CompileOptions& options) : f(std::move(f)), cache(options) {}
+    F f;
+    internal::CompileCache cache;
+  };
+
+  template <class... Args>
+  auto call(Args&... args) const {
+    using namespace internal;  // NOLINT(google-build-using-namespace)
+    using Outcome = OutcomeOf<F, Args...>;
+    F& f = shared_->f;
+    TreeKey key = key_of(std::tie(args...));
+    key.host(static_cast<const void*>(&type_tag<Outcome>));
+    const auto trace = [&](std::vector<Tensor>& captured) {
+      auto traced = trace_call("compile", TraceMode::kFake, captured, f, args...);
+      return std::pair<Program, std::shared_ptr<const void>>(
+          std::move(traced.first), std::make_shared<Outcome>(std::move(traced.second)));
+    };
+    const CompileCache::Run run = shared_->cache.run(std::move(key), slots_of(std::tie(args...)), trace);
+    if (run.outcome != nullptr) {
+      return static_cast<const Outcome*>(run.outcome.get())->deliver(run.results, args...);
+    }
+    auto result = call_owned(f, args...);
+    return or_void(result);
+  }
+
+  std::shared_ptr<Shared> shared_;
+};
+
+// Gives what `f` gives, writes to tensors and changes to reference arguments included.
+//
+// `f` is traced again for new tensor types or strides, and new host values among the arguments.
+// Tensors that it captures are read afresh on each call; any other capture is frozen as it was
+// when traced. A call that reads a tensor's value on the host runs eagerly.
+template <class F = internal::UnaryFunction>
+Compiled<F> compile(F f, const CompileOptions& options = {}) {
+  return {std::move(f), options};
+}
+
+}  // namespace lamina

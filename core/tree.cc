@@ -1,0 +1,19 @@
+#include "lamina/core/tree.h"
+
+namespace lamina::internal {
+
+TensorList read_slots(const Slots& slots) {
+  TensorList leaves;
+  leaves.reserve(slots.size());  // Growing would move the handles, which ends watches.
+  for (const Tensor* slot : slots) leaves.push_back(*slot);
+  return leaves;
+}
+
+void fill_slots(const Slots& slots, Tensors leaves) {
+  if (slots.size() != leaves.size()) {
+    fail("a tree of ", slots.size(), " tensors cannot take ", leaves.size());
+  }
+  for (size_t i = 0; i < slots.size(); ++i) slots[i]->reset(leaves[i]);
+}
+
+}  // namespace lamina::internal

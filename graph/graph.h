@@ -1,0 +1,115 @@
+// Graph: a straight-line program of primitives on immutable values.
+//
+//   graph(x: f64[3]) -> f64[3] {
+//     %0: f64[3] = sin(x)
+//     %1: f64[3] = mul(%0, 2.0)
+//     return %1
+//   }
+//
+// Its only writes come last: a copy into each input or captured tensor that the function changed.
+// Edits may leave it ill-formed for a while; `verify` says whether it is, and so does running it.
+#pragma once
+
+#include <iosfwd>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "lamina/dispatch/attributes.h"
+
+namespace lamina {
+namespace internal {
+struct Primitive;
+class GraphBuilder;
+}  // namespace internal
+
+// Names a tensor in one graph.
+struct Value {
+  size_t id;
+  friend bool operator==(Value, Value) = default;
+};
+
+// One call of a primitive.
+class Node {
+ public:
+  using Input = std::variant<Value, Scalar>;
+
+  // The primitive's name, such as "mul".
+  std::string_view op() const;
+  absl::Span<const Input> inputs() const { return inputs_; }
+  std::vector<Attribute> attributes() const { return attributes_.get().items(); }
+  absl::Span<const Value> outputs() const { return outputs_; }
+
+  // The rest is for Lamina's own use.
+  const internal::Primitive& primitive() const { return *primitive_; }
+  internal::AttributesRef raw_attributes() const { return attributes_.get(); }
+
+ private:
+  friend class Graph;
+  friend class internal::GraphBuilder;
+
+  const internal::Primitive* primitive_ = nullptr;
+  absl::InlinedVector<Input, 2> inputs_;
+  internal::OwnedAttributes attributes_;
+  absl::InlinedVector<Value, 1> outputs_;
+};
+
+class Graph {
+ public:
+  // The final copy of `value` into `target`, which is an input or a capture.
+  struct Write {
+    Value target;
+    Value value;
+  };
+
+  // The leaves of the arguments, and the tensors from outside that the function used.
+  const std::vector<Value>& inputs() const { return inputs_; }
+  const std::vector<Value>& captures() const { return captures_; }
+  // In the order that they run.
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Write>& writes() const { return writes_; }
+  const std::vector<Value>& outputs() const { return outputs_; }
+
+  const TensorType& type(Value value) const { return placeholder(value).type(); }
+
+  // Edits. `node` is a position in nodes().
+
+  // Calls another primitive, such as "cos" for "sin", on the same inputs and attributes.
+  void set_op(size_t node, std::string_view op);
+  void set_input(size_t node, size_t position, const Node::Input& input);
+  // Puts the nodes of `replacement` in the place of one. Its inputs are the node's tensor inputs,
+  // and its outputs the node's. It may neither capture nor write.
+  void replace(size_t node, const Graph& replacement);
+  // In nodes, writes and outputs.
+  void replace_uses(Value old_value, Value new_value);
+  void erase(size_t node);
+  // Drops what no output or write needs, but for random draws. Returns how many nodes went.
+  size_t remove_dead_nodes();
+
+  // Throws unless each value is made before it is used, and has the type that its op gives.
+  void verify() const;
+
+  // The rest is for Lamina's own use.
+  size_t value_count() const { return placeholders_.size(); }
+  // A tensor that has the value's type and nothing else.
+  const Tensor& placeholder(Value value) const;
+  // Whether an edit may have changed what it computes.
+  bool edited() const { return edited_; }
+
+ private:
+  friend class internal::GraphBuilder;
+
+  Node& edit(const char* op, size_t node);
+
+  std::vector<Tensor> placeholders_;
+  std::vector<Value> inputs_;
+  std::vector<Value> captures_;
+  std::vector<Node> nodes_;
+  std::vector<Write> writes_;
+  std::vector<Value> outputs_;
+  bool edited_ = false;
+};
+
+std::ostream& operator<<(std::ostream& out, const Graph& graph);
+
+}  // namespace lamina

@@ -1,0 +1,89 @@
+#include "lamina/graph/print.h"
+
+#include <ostream>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "lamina/core/dense.h"
+#include "lamina/core/format.h"
+#include "lamina/graph/graph.h"
+
+namespace lamina {
+namespace internal {
+namespace {
+
+constexpr int64_t kLargestConstantShown = 16;
+
+std::string attribute_text(const Tensor& values) {
+  if (values.numel() > kLargestConstantShown) return "...";
+  const std::vector<std::string> words = absl::StrSplit(
+      format_values(*as_dense(values), 0), absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  return absl::StrReplaceAll(absl::StrJoin(words, " "), {{"[ ", "["}, {" ]", "]"}, {" ,", ","}});
+}
+
+template <class T>
+std::string attribute_text(const T& value) {
+  return text(value);
+}
+
+}  // namespace
+
+std::string short_type(const TensorType& type) {
+  const std::string plain = text(short_name(type.dtype), type.shape);
+  return type.device == Device::cpu() ? plain : text(plain, "@", type.device);
+}
+
+std::string call_text(const Primitive& primitive, std::vector<std::string> operands,
+                      AttributesRef attributes) {
+  for (const Attribute& attribute : attributes.items()) {
+    operands.push_back(
+        attribute.name + "=" +
+        std::visit([](const auto& value) { return attribute_text(value); }, attribute.value));
+  }
+  return text(primitive.name, "(", absl::StrJoin(operands, ", "), ")");
+}
+
+}  // namespace internal
+
+std::ostream& operator<<(std::ostream& out, const Graph& graph) {
+  using internal::short_type;
+  using internal::text;
+  // "?" is left for a value that an edit has orphaned.
+  std::vector<std::string> names(graph.value_count(), "?");
+  const auto list = [](absl::Span<const Value> values, const auto& show) {
+    return absl::StrJoin(values, ", ", [&](std::string* to, Value value) { *to += show(value); });
+  };
+  const auto name = [&](Value value) { return names[value.id]; };
+  const auto type = [&](Value value) { return short_type(graph.type(value)); };
+  const auto declaration = [&](Value value) { return name(value) + ": " + type(value); };
+
+  for (size_t i = 0; i < graph.inputs().size(); ++i) {
+    names[graph.inputs()[i].id] = graph.inputs().size() == 1 ? "x" : text("x", i);
+  }
+  const std::string results = list(graph.outputs(), type);
+  out << "graph(" << list(graph.inputs(), declaration) << ") -> "
+      << (graph.outputs().size() == 1 ? results : "(" + results + ")") << " {\n";
+  for (size_t i = 0; i < graph.captures().size(); ++i) {
+    names[graph.captures()[i].id] = text("c", i);
+    out << "  " << declaration(graph.captures()[i]) << " = captured\n";
+  }
+  size_t next = 0;
+  for (const Node& node : graph.nodes()) {
+    std::vector<std::string> operands;
+    for (const Node::Input& input : node.inputs()) {
+      const Value* value = std::get_if<Value>(&input);
+      operands.push_back(value != nullptr ? name(*value) : text(std::get<Scalar>(input)));
+    }
+    for (const Value output : node.outputs()) names[output.id] = text("%", next++);
+    out << "  " << list(node.outputs(), declaration) << " = "
+        << internal::call_text(node.primitive(), std::move(operands), node.raw_attributes()) << '\n';
+  }
+  for (const Graph::Write& write : graph.writes()) {
+    out << "  copy_(" << name(write.target) << ", " << name(write.value) << ")\n";
+  }
+  return out << "  return" << (graph.outputs().empty() ? "" : " ") << list(graph.outputs(), name)
+             << "\n}\n";
+}
+
+}  // namespace lamina

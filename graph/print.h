@@ -1,0 +1,18 @@
+// The pieces of a graph's text, which the op log shares.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// "f32[3, 4]".
+std::string short_type(const TensorType& type);
+
+// "sum(%0, dims=[1])", given the text of each operand.
+std::string call_text(const Primitive& primitive, std::vector<std::string> operands,
+                      AttributesRef attributes);
+
+}  // namespace lamina::internal

@@ -1,0 +1,219 @@
+#include "lamina/ops/capture.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/ops/aliasing.h"
+#include "lamina/ops/views.h"
+
+namespace lamina::internal {
+namespace {
+
+bool is_detached_view(const Tensor& x) {
+  return x.impl().kind == TensorImpl::Kind::kAlias && static_cast<const Alias&>(x.impl()).detached;
+}
+
+bool spans(const Footprint& outer, const Footprint& inner) {
+  return outer.space == inner.space && outer.layout.offset <= inner.layout.offset &&
+         inner.end <= outer.end;
+}
+
+ResultView view_of(size_t result, const Tensor& x, bool of_source, size_t base,
+                   const Layout& base_layout) {
+  Layout layout = layout_of(x);
+  layout.offset -= base_layout.offset;
+  return {result,    of_source,         base, base_layout.strides, x.shape(),
+          std::move(layout), is_detached_view(x)};
+}
+
+Tensor rebuild(const ResultView& view, const Tensor& base) {
+  const Layout at = layout_of(base);
+  const Layout layout = {view.layout.strides, at.offset + view.layout.offset};
+  const Tensor result =
+      view.shape == base.shape() && layout == at && !base.impl().watched
+          ? base
+          : restride(base, view.shape, layout);
+  return view.detached ? detach(result) : result;
+}
+
+}  // namespace
+
+const Tensor& Capture::add_source(const Tensor& x) {
+  const Suspend outside(caller_);
+  const Footprint footprint(in_scope(x));
+  const Tensor value = lift(x);
+  std::shared_ptr<ValueCell>& cell = cells_[footprint.space];
+  if (cell == nullptr) cell = std::make_shared<ValueCell>(id());
+  const Suspend inside(this);
+  const size_t origin = cell->add_origin(footprint.layout, value);
+  // After a write to the same memory, the value has to be read from the cell.
+  auto* alias = new Alias(x.type(), footprint.layout, cell, cell->version == 0 ? value : Tensor());
+  sources_.push_back({x, Tensor::adopt(alias), cell.get(), origin});
+  return sources_.back().stand_in;
+}
+
+const Tensor& Capture::stand_in(const Tensor& x) {
+  if (const auto known = captured_.find(&x.impl()); known != captured_.end()) return *known->second;
+  const Tensor& added = add_source(x);
+  captured_[&x.impl()] = &added;
+  return added;
+}
+
+TensorList Capture::sources() const {
+  TensorList originals;
+  originals.reserve(sources_.size());
+  for (const Source& source : sources_) originals.push_back(source.original);
+  return originals;
+}
+
+Effects Capture::effects(Tensors results) {
+  Effects effects;
+  TensorList visible;
+  for (const Tensor& result : results) {
+    visible.push_back(in_scope(result));
+    effects.results.push_back(current(result));
+  }
+  find_views(visible, effects);
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    if (!sources_[i].cell->was_written(sources_[i].origin)) continue;
+    effects.written.push_back(i);
+    effects.final_values.push_back(current(sources_[i].stand_in));
+  }
+  effects.depends_on_overlap =
+      !effects.written.empty() || std::any_of(cells_.begin(), cells_.end(), [](const auto& entry) {
+        return entry.second->mixed_origins();
+      });
+  return effects;
+}
+
+void Capture::find_views(Tensors results, Effects& effects) const {
+  absl::flat_hash_map<const void*, std::vector<size_t>> groups;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor& result = results[i];
+    if (result.numel() == 0) continue;
+    const Footprint footprint(result);
+    const Source* base = nullptr;
+    size_t base_index = 0;
+    size_t candidates = 0;
+    for (size_t s = 0; s < sources_.size(); ++s) {
+      if (sources_[s].cell != footprint.space || !spans(Footprint(sources_[s].stand_in), footprint)) {
+        continue;
+      }
+      const bool itself = &sources_[s].stand_in.impl() == &result.impl();
+      candidates = itself ? 1 : candidates + 1;
+      base = &sources_[s];
+      base_index = s;
+      if (itself) break;
+    }
+    // Among overlapping sources, the cell cannot tell which one was viewed, and a graph may be run
+    // on others that do not overlap. The result is then a copy, unless writes pin the overlap.
+    if (candidates == 1 || (candidates > 1 && base->cell->version > 0)) {
+      effects.views.push_back(view_of(i, result, true, base_index, layout_of(base->stand_in)));
+    } else if (candidates == 0) {
+      groups[footprint.space].push_back(i);
+    }
+  }
+
+  for (size_t first = 0; first < results.size(); ++first) {
+    const auto group = groups.find(Footprint(results[first]).space);
+    if (group == groups.end() || group->second[0] != first || group->second.size() == 1) continue;
+    Footprint whole(results[first]);
+    bool overlapping = false;
+    for (const size_t i : group->second) {
+      const Footprint member(results[i]);
+      for (size_t k = 0; !overlapping && group->second[k] != i; ++k) {
+        overlapping = member.overlaps(Footprint(results[group->second[k]]));
+      }
+      whole.layout.offset = sym_min(whole.layout.offset, member.layout.offset);
+      whole.end = sym_max(whole.end, member.end);
+    }
+    if (!overlapping) continue;
+    const auto covering = std::find_if(group->second.begin(), group->second.end(), [&](size_t i) {
+      return results[i].is_contiguous() && !is_detached_view(results[i]) &&
+             spans(Footprint(results[i]), whole);
+    });
+    size_t base = effects.results.size();
+    Layout layout = {{1}, whole.layout.offset};
+    if (covering != group->second.end()) {
+      base = *covering;
+      layout.strides = contiguous_strides(results[base].shape());
+    } else {
+      Cell& cell = *static_cast<const Alias&>(results[first].impl()).cell;
+      effects.results.push_back(cell.read({whole.end - layout.offset}, layout, false));
+    }
+    for (const size_t i : group->second) {
+      if (i != base) effects.views.push_back(view_of(i, results[i], false, base, layout));
+    }
+  }
+}
+
+std::vector<int64_t> overlap_pattern(Tensors sources) {
+  std::vector<Footprint> footprints;
+  footprints.reserve(sources.size());
+  for (const Tensor& source : sources) footprints.emplace_back(in_scope(source));
+  std::vector<size_t> order(sources.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto position = [&](size_t i) {
+    return std::tuple(reinterpret_cast<uintptr_t>(footprints[i].space),
+                      static_cast<int64_t>(footprints[i].layout.offset), i);
+  };
+  std::sort(order.begin(), order.end(),
+            [&](size_t a, size_t b) { return position(a) < position(b); });
+
+  // Each source whose range meets an earlier one's is placed relative to the first of their run.
+  std::vector<std::vector<int64_t>> places(sources.size());
+  size_t first = 0;
+  SymInt end = 0;
+  const void* space = nullptr;
+  const auto place = [&](size_t i) {
+    const Layout& layout = footprints[i].layout;
+    places[i] = {static_cast<int64_t>(i), static_cast<int64_t>(first),
+                 layout.offset - footprints[first].layout.offset};
+    places[i].insert(places[i].end(), layout.strides.begin(), layout.strides.end());
+  };
+  for (const size_t i : order) {
+    const Footprint& footprint = footprints[i];
+    if (footprint.end == footprint.layout.offset) continue;
+    if (footprint.space == space && footprint.layout.offset < end) {
+      place(first);
+      place(i);
+      end = sym_max(end, footprint.end);
+    } else {
+      first = i;
+      space = footprint.space;
+      end = footprint.end;
+    }
+  }
+  std::vector<int64_t> pattern;
+  for (const auto& entry : places) pattern.insert(pattern.end(), entry.begin(), entry.end());
+  return pattern;
+}
+
+TensorList commit(const char* op, Tensors sources, TensorList results,
+                  absl::Span<const ResultView> views, absl::Span<const size_t> written,
+                  TensorList final_values) {
+  // A source with other strides than were traced may allow no such view, and gets a copy.
+  const auto holds = [&](const ResultView& view) {
+    return !view.of_source || sources[view.base].strides() == view.base_strides;
+  };
+  for (const ResultView& view : views) {
+    if (holds(view)) results[view.result].reset({});
+  }
+  // Values may be views of the sources, so they are all set apart before the first write.
+  for (Tensor& result : results) {
+    if (result.defined()) result = independent(std::move(result));
+  }
+  for (size_t i = 0; i < written.size(); ++i) {
+    check_write(op, sources[written[i]], final_values[i]);
+    if (written.size() > 1) final_values[i].reset(snapshot(final_values[i]));
+  }
+  for (size_t i = 0; i < written.size(); ++i) write(op, sources[written[i]], final_values[i]);
+  for (const ResultView& view : views) {
+    if (!holds(view)) continue;
+    results[view.result].reset(rebuild(view, view.of_source ? sources[view.base] : results[view.base]));
+  }
+  return results;
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,83 @@
+// Capture: the part that make_fx, compile, functionalize and FakeMode share.
+//
+// Inside such a level, each argument and each tensor from outside (together, the sources) is
+// replaced by a stand-in. Sources that share memory get views of one cell, so a write to one shows
+// in the others. Nothing outside changes until the function has returned.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/value_cell.h"
+
+namespace lamina::internal {
+
+// A result that shares its elements with a source or with another result.
+struct ResultView {
+  size_t result;
+  bool of_source;
+  size_t base;
+  Shape base_strides;
+  Shape shape;
+  Layout layout;  // Its offset counts from the base's first element.
+  bool detached;
+};
+
+// What a function did, in pure values of the level.
+struct Effects {
+  // Its results, and then any that `views` need as bases.
+  TensorList results;
+  std::vector<ResultView> views;
+  // The sources that it wrote to, and their final values.
+  std::vector<size_t> written;
+  TensorList final_values;
+  // Whether all this holds only for sources that overlap as these did.
+  bool depends_on_overlap = false;
+};
+
+class Capture : public CapturingLevel {
+ public:
+  // The stand-in of an argument. All come before the first capture, and each is its own source.
+  const Tensor& add_argument(const Tensor& x) { return add_source(x); }
+  const Tensor& stand_in(const Tensor& x) final;
+
+  TensorList sources() const;
+  Effects effects(Tensors results);
+
+ protected:
+  // `caller` is the innermost level where the sources come from.
+  Capture(const char* kind, const char* transform, Level* caller)
+      : CapturingLevel(kind, transform), caller_(caller) {}
+
+  // The value of the next source, as a wrapper of this level. The caller's levels are live.
+  virtual Tensor lift(const Tensor& x) = 0;
+
+ private:
+  struct Source {
+    Tensor original;
+    Tensor stand_in;
+    ValueCell* cell;
+    size_t origin;
+  };
+
+  const Tensor& add_source(const Tensor& x);
+  void find_views(Tensors results, Effects& effects) const;
+
+  Level* caller_;
+  std::deque<Source> sources_;
+  absl::flat_hash_map<const TensorImpl*, const Tensor*> captured_;
+  absl::flat_hash_map<const void*, std::shared_ptr<ValueCell>> cells_;
+};
+
+// How the sources lie to one another: equal for two lists if and only if they overlap alike.
+std::vector<int64_t> overlap_pattern(Tensors sources);
+
+// Carries effects out, given their values outside the level, and returns the results as the user
+// gets them. If a write is refused, none is made.
+TensorList commit(const char* op, Tensors sources, TensorList results,
+                  absl::Span<const ResultView> views, absl::Span<const size_t> written,
+                  TensorList final_values);
+
+}  // namespace lamina::internal

@@ -1,0 +1,40 @@
+#include "lamina/transforms/no_grad.h"
+
+#include "lamina/core/dense.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/rules.h"
+
+namespace lamina {
+namespace internal {
+namespace {
+
+// It has no tensors of its own. It detaches with an op, so a graph keeps the scope's meaning.
+class NoGradLevel final : public Level {
+ public:
+  NoGradLevel() : Level("no_grad", "NoGrad", Reach::kAmbient) {}
+
+  TensorList process(const Call& call) override {
+    OperandList operands(call.operands.begin(), call.operands.end());
+    TensorList detached(operands.size());
+    for (size_t i = 0; i < operands.size() && &call.primitive != &kDetach; ++i) {
+      if (!operands[i].is_tensor()) continue;
+      const Tensor& x = operands[i].tensor();
+      if (as_dense(x) != nullptr || !x.is_floating_point()) continue;
+      detached[i] = dispatch(kDetach, {x});
+      operands[i] = detached[i];
+    }
+    return dispatch_all(Call{call.primitive, operands, call.attributes});
+  }
+
+  Tensor read(const Tensor& x, const char* /*op*/, const char* /*remedy*/) override { return x; }
+  Tensor inner_value(const Tensor& x) const override { return x; }
+  bool detaches() const override { return true; }
+};
+
+}  // namespace
+}  // namespace internal
+
+NoGrad::NoGrad() : level_(std::make_unique<internal::NoGradLevel>()) {}
+NoGrad::~NoGrad() = default;
+
+}  // namespace lamina

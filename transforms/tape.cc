@@ -1,0 +1,168 @@
+#include "lamina/transforms/tape.h"
+
+#include "lamina/dispatch/kernel.h"
+#include "lamina/graph/builder.h"
+#include "lamina/graph/interpret.h"
+#include "lamina/ops/rules.h"
+#include "lamina/transforms/dual_level.h"
+
+namespace lamina::internal {
+namespace {
+
+// Its tensors are tangents, which have no values. Only derivative rules ever see one.
+class TapeLevel final : public Level {
+ public:
+  TapeLevel(const char* transform, GraphBuilder& builder, std::vector<Tensor>& saved)
+      : Level("tape", transform, Reach::kOwnTensors), builder_(builder), saved_(saved) {}
+
+  Tensor add_input(const TensorType& type) { return make_wrapper(type, builder_.add_input(type)); }
+  Value value_of(const Tensor& tangent) const {
+    const Value* value = payload<Value>(tangent);
+    if (value == nullptr) fail("a derivative rule gave a tangent that ignores those it was given");
+    return *value;
+  }
+
+  TensorList process(const Call& call) override {
+    if (call.primitive.draws) return dispatch_all(call);
+    if (call.primitive.transpose == nullptr) {
+      fail("a derivative rule applied ", call.primitive.name, ", which is not linear, to a tangent");
+    }
+    const TypeList types = infer_all(call);
+    NodeInputs inputs;
+    for (const Operand& operand : call.operands) {
+      if (const Value* value = payload<Value>(operand)) {
+        inputs.emplace_back(*value);
+      } else if (operand.is_tensor()) {
+        inputs.emplace_back(builder_.add_capture(operand.tensor().type()));
+        saved_.push_back(operand.tensor());
+      } else {
+        inputs.emplace_back(operand.number());
+      }
+    }
+    const Node& node = builder_.add_node(call.primitive, std::move(inputs), call.attributes, types);
+    TensorList outputs;
+    for (size_t i = 0; i < types.size(); ++i) {
+      outputs.push_back(make_wrapper(types[i], node.outputs()[i]));
+    }
+    return outputs;
+  }
+
+  Tensor read(const Tensor& /*x*/, const char* op, const char* /*remedy*/) override {
+    fail(op, ": a derivative rule read a tangent, which has no value in reverse mode");
+  }
+  Tensor inner_value(const Tensor& /*x*/) const override { return {}; }
+  std::string describe() const override { return {}; }
+
+ private:
+  GraphBuilder& builder_;
+  std::vector<Tensor>& saved_;
+};
+
+// total += term, in the memory of either if nothing else can see it.
+void accumulate(Tensor& total, Tensor term) {
+  if (!total.defined()) return total.reset(std::move(term));
+  const Operand operands[] = {total, term};
+  const Call call{kAdd, operands, {}};
+  if (is_plain(call)) {
+    for (const Tensor* target : {&total, &term}) {
+      const Dense& dense = *as_dense(*target);
+      if (!dense.is_sole_owner() || dense.numel == 0) continue;
+      find_kernel(kAdd, target->device())(KernelCall(call, {target, 1}));
+      if (target == &term) total.reset(std::move(term));
+      return;
+    }
+  }
+  total.reset(dispatch(call));
+}
+
+}  // namespace
+
+Recorded record(const char* transform, Tensors primals, const Slots& others, Body body) {
+  Recorded recorded;
+  Tape& tape = recorded.tape;
+  Arguments arguments(transform, primals, others);
+  {
+    GraphBuilder builder;
+    TapeLevel level(transform, builder, recorded.saved);
+    TensorList tangents;
+    for (const Tensor& primal : primals) {
+      Tensor tangent = level.add_input(primal.type());
+      tangents.push_back(primal.is_floating_point() ? std::move(tangent) : Tensor());
+    }
+    DualOutputs result = push_tangents(transform, Mode::kReverse, arguments, primals, tangents, body);
+    for (size_t i = 0; i < result.tangents.size(); ++i) {
+      tape.output_types.push_back(placeholder(result.outputs.slots[i]->type()));
+      tape.reached.push_back(result.tangents[i].defined());
+      if (tape.reached[i]) builder.add_output(level.value_of(result.tangents[i]));
+    }
+    tape.graph = builder.finish();
+    recorded.outputs = std::move(result.outputs);
+  }
+  arguments.write_back();
+  return recorded;
+}
+
+TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents) {
+  const RuleScope pure("the backward pass");
+  const Graph& graph = tape.graph;
+  // For a saved value, the tensor. For a tangent, its cotangent so far.
+  std::vector<Tensor> values(graph.value_count());
+  std::vector<bool> is_saved(graph.value_count());
+  for (size_t i = 0; i < saved.size(); ++i) {
+    values[graph.captures()[i].id] = std::move(saved[i]);
+    is_saved[graph.captures()[i].id] = true;
+  }
+  for (size_t i = 0, next = 0; i < cotangents.size(); ++i) {
+    if (!tape.reached[i]) continue;
+    const Value output = graph.outputs()[next++];
+    if (cotangents[i].defined()) accumulate(values[output.id], snapshot(cotangents[i]));
+  }
+
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    TensorList of_outputs;
+    bool needed = false;
+    for (const Value output : node->outputs()) {
+      needed |= of_outputs.emplace_back(std::move(values[output.id])).defined();
+    }
+    const absl::Span<const Node::Input> inputs = node->inputs();
+    absl::InlinedVector<bool, 8> linear;
+    for (const Node::Input& input : inputs) {
+      const Value* value = std::get_if<Value>(&input);
+      linear.push_back(value != nullptr && !is_saved[value->id]);
+    }
+    TensorList of_inputs;
+    if (needed) {
+      const OperandList operands = operands_of(*node, [&](Value value) -> const Tensor& {
+        return is_saved[value.id] ? values[value.id] : graph.placeholder(value);
+      });
+      of_inputs = node->primitive().transpose(
+          {{node->primitive(), operands, node->raw_attributes()}, linear, of_outputs});
+      of_outputs.clear();
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Value* value = std::get_if<Value>(&inputs[i]);
+      if (value != nullptr && !linear[i]) {
+        values[value->id].reset({});
+      } else if (linear[i] && needed && of_inputs[i].defined()) {
+        accumulate(values[value->id], std::move(of_inputs[i]));
+      }
+    }
+  }
+
+  TensorList results;
+  for (const Value input : graph.inputs()) results.push_back(std::move(values[input.id]));
+  return results;
+}
+
+TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents) {
+  std::vector<Tensor> sources(tangents.size() + saved.size());
+  std::copy(saved.begin(), saved.end(), std::copy(tangents.begin(), tangents.end(), sources.begin()));
+  TensorList outputs = interpret(tape.graph, sources);
+  TensorList results(tape.reached.size());
+  for (size_t i = 0, next = 0; i < results.size(); ++i) {
+    if (tape.reached[i]) results[i] = std::move(outputs[next++]);
+  }
+  return results;
+}
+
+}  // namespace lamina::internal

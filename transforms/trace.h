@@ -1,0 +1,120 @@
+// Tracing a function into a graph, and running that in its place: what make_fx and compile share.
+#pragma once
+
+#include <memory>
+
+#include "lamina/core/tree_key.h"
+#include "lamina/graph/graph.h"
+#include "lamina/transforms/invocation.h"
+
+namespace lamina {
+
+enum class TraceMode : uint8_t {
+  kReal,  // Ops are also computed, so values can be printed and a bad index is found at once.
+  kFake,  // Only shape rules run.
+};
+
+namespace internal {
+
+// A traced function on lists of tensors. Its sources are the graph's inputs and then its captures.
+class Program {
+ public:
+  // Runs `body` on a fresh stack of levels. Nothing outside changes. The outputs are left with only
+  // their types, and `captured` gets the tensors that the graph captures.
+  static Program trace(const char* transform, TraceMode mode, Tensors inputs, Body body,
+                       std::vector<Tensor>& captured);
+
+  // False if the graph depends on how its sources overlap, and these overlap otherwise.
+  bool fits_overlap(Tensors sources) const;
+
+  // Given what the graph computes from the sources, makes its writes and returns its results.
+  TensorList commit(Tensors sources, TensorList computed) const;
+
+  Graph graph;
+
+ private:
+  struct Aliasing;
+  std::shared_ptr<const Aliasing> aliasing_;
+};
+
+// Appends a handle to the elements of `x` that can be moved about with no watch on `x` ending.
+void add_source(TensorList& sources, const Tensor& x);
+
+// Copies the members that a tree declares, and leaves a struct's others alone.
+template <class Tree>
+void assign_tree(Tree& target, const Tree& source) {
+  if constexpr (StructNode<Tree>) {
+    auto to = lamina_tree_members(target);
+    const auto from = lamina_tree_members(source);
+    [&]<size_t... kI>(std::index_sequence<kI...>) {
+      (assign_tree(std::get<kI>(to), std::get<kI>(from)), ...);
+    }(std::make_index_sequence<std::tuple_size_v<decltype(to)>>());
+  } else if constexpr (std::is_copy_assignable_v<Tree>) {
+    target = source;
+  }
+}
+
+// All that a call leaves behind: its result, and each argument that it changed other than by
+// writing to a tensor. It is a tree, so its tensors become the graph's outputs.
+template <class Result, class... Inputs>
+struct Outcome {
+  Result result;
+  std::tuple<std::optional<Inputs>...> changed;
+
+  friend auto lamina_tree_members(Outcome& self) { return std::tie(self.result, self.changed); }
+  friend auto lamina_tree_members(const Outcome& self) {
+    return std::tie(self.result, self.changed);
+  }
+
+  // Ends a call that was made with `args`, whose graph gave `leaves`.
+  template <class... Args>
+  auto deliver(Tensors leaves, Args&... args) const {
+    Outcome outcome = with_leaves(*this, leaves);
+    const auto write_back = []<class Arg, class Input>(Arg& arg, const std::optional<Input>& now) {
+      if constexpr (std::same_as<Arg, Input>) {
+        if (now) assign_tree(arg, *now);
+      }
+    };
+    std::apply([&](const auto&... now) { (write_back(args, now), ...); }, outcome.changed);
+    return or_void(outcome.result);
+  }
+};
+
+// A copy of an argument that is const if the argument is.
+template <class Arg>
+using CopyOf = std::conditional_t<std::is_const_v<Arg>, const Owned<Arg>, Owned<Arg>>;
+
+template <class F, class... Args>
+using OutcomeOf =
+    Outcome<decltype(call_owned(std::declval<F&>(), std::declval<CopyOf<Args>&>()...)),
+            Owned<Args>...>;
+
+bool same_handles(Tensors a, Tensors b);
+
+template <class Tree>
+std::optional<Tree> if_changed(const Tree& now, const Tree& before) {
+  if (key_of(now) == key_of(before) && same_handles(leaves_of(now), leaves_of(before))) return {};
+  return now;
+}
+
+// Traces `f` on copies of `args`.
+template <class F, class... Args>
+std::pair<Program, OutcomeOf<F, Args...>> trace_call(const char* transform, TraceMode mode,
+                                                     std::vector<Tensor>& captured, F& f,
+                                                     Args&... args) {
+  using Inputs = std::tuple<Owned<Args>...>;
+  const Inputs inputs(args...);
+  const Invocation body(inputs, [&](Inputs& now) {
+    const Inputs before = now;
+    return [&]<size_t... kI>(std::index_sequence<kI...>) {
+      auto result = call_owned(f, static_cast<CopyOf<Args>&>(std::get<kI>(now))...);
+      return OutcomeOf<F, Args...>{std::move(result),
+                                   {if_changed(std::get<kI>(now), std::get<kI>(before))...}};
+    }(std::index_sequence_for<Args...>());
+  });
+  Program program = Program::trace(transform, mode, leaves_of(inputs), body, captured);
+  return {std::move(program), std::move(body.result())};
+}
+
+}  // namespace internal
+}  // namespace lamina

@@ -1,0 +1,104 @@
+// A function's derivative at a point, kept as a linear map that can be applied many times.
+#pragma once
+
+#include <memory>
+
+#include "lamina/transforms/jvp.h"
+
+namespace lamina {
+namespace internal {
+
+struct Tape;
+
+enum class Direction : uint8_t { kForward, kBackward };
+
+struct Linearization {
+  std::shared_ptr<const Tape> tape;
+  std::vector<Tensor> saved;
+};
+
+Linearization run_linearize(const char* transform, Tensors primals, Body body);
+
+// From the leaves of one side to those of the other.
+TensorList apply_linear(const Linearization& derivative, Direction direction, Tensors given);
+
+// Rebinds each slot to a tensor that has only its type.
+void keep_only_types(const Slots& slots);
+
+template <class Tree>
+std::shared_ptr<const Tree> skeleton_of(const Tree& tree) {
+  auto copy = std::make_shared<Tree>(tree);
+  keep_only_types(slots_of(*copy));
+  return copy;
+}
+
+// A tree whose leaves are its saved tensors, so that it can be returned from any transform.
+template <class From, class To, Direction kDirection>
+class LinearMap {
+ public:
+  LinearMap(Linearization derivative, const From& from, const To& to)
+      : derivative_(std::move(derivative)), from_(skeleton_of(from)), to_(skeleton_of(to)) {}
+
+  template <class... Trees>
+  To operator()(const Trees&... trees) const {
+    constexpr bool kBackward = kDirection == Direction::kBackward;
+    const TensorList given = leaves_like(kBackward ? "vjp" : "linearize",
+                                         kBackward ? "cotangents" : "tangents", pack(trees...), *from_);
+    return with_leaves(*to_, apply_linear(derivative_, kDirection, given));
+  }
+
+  template <class Self>
+  requires std::same_as<std::remove_const_t<Self>, LinearMap>
+  friend auto lamina_tree_members(Self& self) { return self.members(); }
+
+ private:
+  auto members() { return std::tie(derivative_.saved, derivative_.tape, from_, to_); }
+  auto members() const { return std::tie(derivative_.saved, derivative_.tape, from_, to_); }
+
+  Linearization derivative_;
+  std::shared_ptr<const From> from_;
+  std::shared_ptr<const To> to_;
+};
+
+}  // namespace internal
+
+// What `vjp` returns: called with a cotangent like the function's result, it gives one like its
+// arguments.
+template <class Inputs, class Result>
+using Pullback = internal::LinearMap<Result, Inputs, internal::Direction::kBackward>;
+
+// What `linearize` returns: called with tangents like the arguments, it gives one like the result.
+template <class Inputs, class Result>
+using Pushforward = internal::LinearMap<Inputs, Result, internal::Direction::kForward>;
+
+// The value of `f`, and the transpose of its derivative there:
+//
+//   auto [y, pullback] = vjp(f, x);       Tensor dx = pullback(dy);
+//   auto [y, pullback] = vjp(f, a, b);    auto [da, db] = pullback(dy);
+//   auto [y, pullback, aux] = vjp(g, x);  // g returns WithAux
+template <class F = internal::UnaryFunction, class... Args>
+auto vjp(F&& f, const Args&... args) {
+  using namespace internal;  // NOLINT(google-build-using-namespace)
+  auto inputs = pack(args...);
+  const Invocation body(inputs, spread(f));
+  Linearization derivative = run_linearize("vjp", leaves_of(inputs), body);
+  auto& value = primary(body.result());
+  Pullback<decltype(inputs), Owned<decltype(value)>> pullback(std::move(derivative), value, inputs);
+  return and_aux(body.result(), std::move(value), std::move(pullback));
+}
+
+// The value of `f`, and its derivative there. That gives what `jvp` would, without calling `f`:
+//
+//   auto [y, derivative] = linearize(f, x);   Tensor dy = derivative(dx);
+template <class F = internal::UnaryFunction, class... Args>
+auto linearize(F&& f, const Args&... args) {
+  using namespace internal;  // NOLINT(google-build-using-namespace)
+  auto inputs = pack(args...);
+  const Invocation body(inputs, spread(f));
+  Linearization derivative = run_linearize("linearize", leaves_of(inputs), body);
+  auto& value = primary(body.result());
+  Pushforward<decltype(inputs), Owned<decltype(value)>> map(std::move(derivative), inputs, value);
+  return and_aux(body.result(), std::move(value), std::move(map));
+}
+
+}  // namespace lamina

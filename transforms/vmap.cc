@@ -1,0 +1,127 @@
+#include "lamina/transforms/vmap.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "lamina/ops/rules.h"
+#include "lamina/ops/views.h"
+#include "lamina/transforms/batched_level.h"
+
+namespace lamina::internal {
+namespace {
+
+using BatchDims = absl::InlinedVector<std::optional<int64_t>, 4>;
+
+// One entry per leaf, from one per part.
+BatchDims per_leaf(const char* option, const std::vector<std::optional<int64_t>>& given,
+                   const Counts& parts, const char* part_name) {
+  if (given.size() > 1 && given.size() != parts.size()) {
+    fail("vmap: ", option, " has ", given.size(), " entries for ", parts.size(), " ", part_name,
+         ". Give one for each, or one for all.");
+  }
+  BatchDims dims;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    dims.insert(dims.end(), parts[i], given.empty() ? 0 : given[given.size() == 1 ? 0 : i]);
+  }
+  return dims;
+}
+
+// Normalises the dims, and returns the size that they all have.
+SymInt batch_size(Tensors inputs, BatchDims& dims) {
+  std::optional<size_t> first;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!dims[i]) continue;
+    if (inputs[i].dim() == 0) {
+      fail<IndexError>("vmap: cannot map over the 0-dim ", inputs[i].type(),
+                       ". Give its argument the in_dim std::nullopt.");
+    }
+    dims[i] = normalize_dim("vmap", *dims[i], inputs[i]);
+    if (!first) first = i;
+    if (inputs[i].shape()[*dims[i]] != inputs[*first].shape()[*dims[*first]]) {
+      fail("vmap: the batch sizes differ: dim ", *dims[*first], " of ", inputs[*first].type(),
+           " and dim ", *dims[i], " of ", inputs[i].type());
+    }
+  }
+  if (!first) fail("vmap: no tensor is mapped over, so the batch has no size");
+  return inputs[*first].shape()[*dims[*first]];
+}
+
+Tensor moved(const Tensor& x, int64_t from, int64_t to) {
+  const RuleScope pure;
+  return from == to ? x : movedim(x, from, to);
+}
+
+// The strides of one example. Where examples interleave, the gaps between its elements would be as
+// large as the batch, so they are closed and only the order of its dims is kept.
+Shape example_strides(const Tensor& x, int64_t dim) {
+  const Shape shape = without_dim(x.shape(), dim);
+  const Shape all = x.strides();
+  Shape strides = without_dim(all, dim);
+  if (all[dim] == 0 || all[dim] >= extent(shape, strides)) return strides;
+  Dims order(shape.size(), 0);
+  std::iota(order.rbegin(), order.rend(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return strides[a] < strides[b]; });
+  SymInt step = 1;
+  for (const int64_t d : order) {
+    if (strides[d] == 0) continue;
+    strides[d] = step;
+    step *= shape[d];
+  }
+  return strides;
+}
+
+}  // namespace
+
+void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argument, Body body) {
+  BatchDims in_dims = per_leaf("in_dims", options.in_dims, per_argument, "arguments");
+  const SymInt total = batch_size(inputs, in_dims);
+  const Slots no_others;
+  Outputs outputs;
+  BatchDims out_dims;
+
+  const auto run = [&](const Chunk& chunk) {
+    TensorList pieces(inputs.begin(), inputs.end());
+    for (size_t i = 0; i < pieces.size() && chunk.size != total; ++i) {
+      if (in_dims[i]) pieces[i].reset(narrow(inputs[i], *in_dims[i], chunk.start, chunk.size));
+    }
+    Arguments arguments("vmap", pieces, no_others);
+    TensorList batches;
+    {
+      const BatchedLevel level(chunk, &arguments);
+      for (size_t i = 0; i < pieces.size(); ++i) {
+        if (!in_dims[i]) continue;
+        arguments.replace(i, level.wrap(moved(snapshot(pieces[i]), *in_dims[i], 0)),
+                          example_strides(pieces[i], *in_dims[i]));
+      }
+      outputs = body(arguments.inner());
+      out_dims = per_leaf("out_dims", options.out_dims, outputs.parts, "outputs");
+      for (size_t i = 0; i < out_dims.size(); ++i) {
+        Tensor& output = *outputs.slots[i];
+        if (out_dims[i]) {
+          out_dims[i] = normalize_new_dim("vmap", *out_dims[i], output);
+          batches.push_back(level.unwrap(output));
+          output.reset({});
+        } else if (level.is_batched(output)) {
+          fail("vmap: a ", output.type(),
+               " output depends on the batch, so its out_dim cannot be std::nullopt");
+        } else {
+          output.reset(snapshot(output));
+        }
+      }
+      arguments.collect_writes(
+          [&](size_t i, const Tensor& x) { return moved(level.unwrap(x), 0, *in_dims[i]); });
+    }
+    arguments.write_back();
+    return batches;
+  };
+
+  TensorList batches = run_chunks("vmap", total, {options.randomness, options.chunk_size}, run);
+  for (size_t i = 0, next = 0; i < out_dims.size(); ++i) {
+    if (out_dims[i]) outputs.slots[i]->reset(moved(batches[next++], 0, *out_dims[i]));
+  }
+  batches.clear();
+  make_independent(outputs.slots);
+}
+
+}  // namespace lamina::internal

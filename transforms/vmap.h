@@ -1,0 +1,53 @@
+// vmap: a function of one example, run on a batch of them at once.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lamina/transforms/invocation.h"
+
+namespace lamina {
+
+// What a random op does inside a batch.
+enum class Randomness : uint8_t {
+  kError,      // It throws.
+  kSame,       // All examples get one draw.
+  kDifferent,  // Each gets its own.
+};
+
+// For the transforms that batch behind the scenes, such as jacfwd.
+struct BatchOptions {
+  Randomness randomness = Randomness::kError;
+  // Runs at most this many at once, to bound the memory. The function is called once per chunk.
+  std::optional<int64_t> chunk_size;
+};
+
+struct VmapOptions {
+  // The batch dim of the tensors of each argument, or std::nullopt for one that all examples share.
+  // One entry serves for all arguments, and none means 0.
+  std::vector<std::optional<int64_t>> in_dims;
+  // The same for each element of a returned tuple, or each tensor of another result. std::nullopt
+  // is for an output that does not depend on the batch.
+  std::vector<std::optional<int64_t>> out_dims;
+  Randomness randomness = Randomness::kError;
+  std::optional<int64_t> chunk_size;
+};
+
+namespace internal {
+void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argument, Body body);
+}  // namespace internal
+
+// vmap(f)(xs) is stack({f(xs[0]), f(xs[1]), ...}), with one call of `f` and no loop.
+template <class F = internal::UnaryFunction>
+auto vmap(F f, VmapOptions options = {}) {
+  using namespace internal;  // NOLINT(google-build-using-namespace)
+  return [stored = Stored<F>{std::move(f)},
+          options = std::move(options)]<class... Args>(Args&&... args) {
+    const std::tuple<Held<Args>...> inputs(args...);
+    const Invocation body(inputs, unpacked(stored.f));
+    run_vmap(options, leaves_of(inputs), leaf_counts(inputs), body);
+    return or_void(body.result());
+  };
+}
+
+}  // namespace lamina
