@@ -1,7 +1,10 @@
 // The whole public API. Whatever is in lamina::internal may change in any release.
 #pragma once
 
+#include "lamina/compiler/compile.h"
 #include "lamina/core/tensor.h"
+#include "lamina/core/tree_map.h"
+#include "lamina/fake/fake_mode.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -23,3 +26,13 @@
 #include "lamina/ops/sorting.h"
 #include "lamina/ops/subscript.h"
 #include "lamina/ops/views.h"
+#include "lamina/transforms/functionalize.h"
+#include "lamina/transforms/grad.h"
+#include "lamina/transforms/gradcheck.h"
+#include "lamina/transforms/jacobian.h"
+#include "lamina/transforms/jvp.h"
+#include "lamina/transforms/levels.h"
+#include "lamina/transforms/make_fx.h"
+#include "lamina/transforms/no_grad.h"
+#include "lamina/transforms/vjp.h"
+#include "lamina/transforms/vmap.h"

@@ -46,7 +46,8 @@ class Compiled {
       return std::pair<Program, std::shared_ptr<const void>>(
           std::move(traced.first), std::make_shared<Outcome>(std::move(traced.second)));
     };
-    const CompileCache::Run run = shared_->cache.run(std::move(key), slots_of(std::tie(args...)), trace);
+    const CompileCache::Run run =
+        shared_->cache.run(std::move(key), slots_of(std::tie(args...)), trace);
     if (run.outcome != nullptr) {
       return static_cast<const Outcome*>(run.outcome.get())->deliver(run.results, args...);
     }

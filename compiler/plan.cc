@@ -36,8 +36,10 @@ TensorList Plan::run(Tensors sources) const {
     const Step& step = steps_[n];
     const OperandList operands =
         operands_of(node, [&](Value value) -> const Tensor& { return values[value.id]; });
-    TensorList outputs = execute_all({node.primitive(), operands, node.raw_attributes()}, step.types);
-    for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs()[i].id] = std::move(outputs[i]);
+    TensorList outputs =
+        execute_all({node.primitive(), operands, node.raw_attributes()}, step.types);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      values[node.outputs()[i].id] = std::move(outputs[i]);
     for (const Value value : step.dying) values[value.id].reset({});
   }
   return collect_results(graph_, values);

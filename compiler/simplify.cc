@@ -42,7 +42,8 @@ std::string identity(const Node& node, const NodeInputs& inputs, const TypeList&
 Graph simplify(const Graph& source) {
   GraphBuilder builder;
   std::vector<Value> renamed(source.value_count());
-  for (const Value input : source.inputs()) renamed[input.id] = builder.add_input(source.type(input));
+  for (const Value input : source.inputs())
+    renamed[input.id] = builder.add_input(source.type(input));
   for (const Value capture : source.captures()) {
     renamed[capture.id] = builder.add_capture(source.type(capture));
   }

@@ -21,12 +21,12 @@
 
 // Declares a copyable struct to be a tree of the members named, of which there may be up to 64.
 // Transforms copy any other member along, and do not look at it.
-#define LAMINA_TREE(Type, ...)                                                   \
-  template <class LaminaSelf>                                                    \
-  requires std::same_as<std::remove_const_t<LaminaSelf>, Type>                   \
-  auto lamina_tree_members([[maybe_unused]] LaminaSelf& lamina_self) {           \
-    return std::tie(__VA_OPT__(LAMINA_RESCAN_64(LAMINA_MEMBERS(__VA_ARGS__))));  \
-  }                                                                              \
+#define LAMINA_TREE(Type, ...)                                                  \
+  template <class LaminaSelf>                                                   \
+  requires std::same_as<std::remove_const_t<LaminaSelf>, Type>                  \
+  auto lamina_tree_members([[maybe_unused]] LaminaSelf& lamina_self) {          \
+    return std::tie(__VA_OPT__(LAMINA_RESCAN_64(LAMINA_MEMBERS(__VA_ARGS__)))); \
+  }                                                                             \
   static_assert(true)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -70,7 +70,8 @@ constexpr bool holds_tensors() {
   if constexpr (TupleNode<T>) {
     return []<size_t... kI>(std::index_sequence<kI...>) {
       return (holds_tensors<std::tuple_element_t<kI, T>>() || ...);
-    }(std::make_index_sequence<std::tuple_size_v<T>>());
+    }
+    (std::make_index_sequence<std::tuple_size_v<T>>());
   } else if constexpr (ListNode<T> || OptionalNode<T>) {
     return holds_tensors<typename T::value_type>();
   } else if constexpr (MapNode<T>) {

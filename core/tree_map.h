@@ -7,7 +7,8 @@ namespace lamina {
 
 // A copy of `tree` in which each leaf is f(leaf, the leaves of `others` in its place...):
 //
-//   weights = tree_map([](const Tensor& w, const Tensor& g) { return w - 0.1 * g; }, weights, grads);
+//   weights = tree_map([](const Tensor& w, const Tensor& g) { return w - 0.1 * g; }, weights,
+//   grads);
 template <class F, class Tree, class... Others>
 internal::Owned<Tree> tree_map(F&& f, const Tree& tree, const Others&... others) {
   using internal::structure_of;

@@ -25,8 +25,9 @@ Node& Graph::edit(const char* op, size_t node) {
 
 void Graph::set_op(size_t node, std::string_view op) {
   const std::vector<const Primitive*>& known = registered_primitives();
-  const auto found = std::find_if(known.begin(), known.end(),
-                                  [&](const Primitive* primitive) { return primitive->name == op; });
+  const auto found = std::find_if(known.begin(), known.end(), [&](const Primitive* primitive) {
+    return primitive->name == op;
+  });
   if (found == known.end()) {
     fail("set_op: no primitive is named '", op, "'. For a composite op, use replace().");
   }

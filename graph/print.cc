@@ -17,8 +17,8 @@ constexpr int64_t kLargestConstantShown = 16;
 
 std::string attribute_text(const Tensor& values) {
   if (values.numel() > kLargestConstantShown) return "...";
-  const std::vector<std::string> words = absl::StrSplit(
-      format_values(*as_dense(values), 0), absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  const std::vector<std::string> words = absl::StrSplit(format_values(*as_dense(values), 0),
+                                                        absl::ByAnyChar(" \n"), absl::SkipEmpty());
   return absl::StrReplaceAll(absl::StrJoin(words, " "), {{"[ ", "["}, {" ]", "]"}, {" ,", ","}});
 }
 
@@ -77,7 +77,8 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
     }
     for (const Value output : node.outputs()) names[output.id] = text("%", next++);
     out << "  " << list(node.outputs(), declaration) << " = "
-        << internal::call_text(node.primitive(), std::move(operands), node.raw_attributes()) << '\n';
+        << internal::call_text(node.primitive(), std::move(operands), node.raw_attributes())
+        << '\n';
   }
   for (const Graph::Write& write : graph.writes()) {
     out << "  copy_(" << name(write.target) << ", " << name(write.value) << ")\n";

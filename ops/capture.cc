@@ -23,17 +23,21 @@ ResultView view_of(size_t result, const Tensor& x, bool of_source, size_t base,
                    const Layout& base_layout) {
   Layout layout = layout_of(x);
   layout.offset -= base_layout.offset;
-  return {result,    of_source,         base, base_layout.strides, x.shape(),
-          std::move(layout), is_detached_view(x)};
+  return {result,
+          of_source,
+          base,
+          base_layout.strides,
+          x.shape(),
+          std::move(layout),
+          is_detached_view(x)};
 }
 
 Tensor rebuild(const ResultView& view, const Tensor& base) {
   const Layout at = layout_of(base);
   const Layout layout = {view.layout.strides, at.offset + view.layout.offset};
-  const Tensor result =
-      view.shape == base.shape() && layout == at && !base.impl().watched
-          ? base
-          : restride(base, view.shape, layout);
+  const Tensor result = view.shape == base.shape() && layout == at && !base.impl().watched
+                            ? base
+                            : restride(base, view.shape, layout);
   return view.detached ? detach(result) : result;
 }
 
@@ -97,7 +101,8 @@ void Capture::find_views(Tensors results, Effects& effects) const {
     size_t base_index = 0;
     size_t candidates = 0;
     for (size_t s = 0; s < sources_.size(); ++s) {
-      if (sources_[s].cell != footprint.space || !spans(Footprint(sources_[s].stand_in), footprint)) {
+      if (sources_[s].cell != footprint.space ||
+          !spans(Footprint(sources_[s].stand_in), footprint)) {
         continue;
       }
       const bool itself = &sources_[s].stand_in.impl() == &result.impl();
@@ -211,7 +216,8 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   for (size_t i = 0; i < written.size(); ++i) write(op, sources[written[i]], final_values[i]);
   for (const ResultView& view : views) {
     if (!holds(view)) continue;
-    results[view.result].reset(rebuild(view, view.of_source ? sources[view.base] : results[view.base]));
+    results[view.result].reset(
+        rebuild(view, view.of_source ? sources[view.base] : results[view.base]));
   }
   return results;
 }

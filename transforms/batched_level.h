@@ -29,7 +29,9 @@ TensorList run_chunks(const char* transform, SymInt total, const BatchOptions& o
 class BatchedLevel final : public Level {
  public:
   explicit BatchedLevel(const Chunk& chunk, const Arguments* arguments = nullptr)
-      : Level("batched", chunk.transform, Reach::kOwnTensors), chunk_(chunk), arguments_(arguments) {}
+      : Level("batched", chunk.transform, Reach::kOwnTensors),
+        chunk_(chunk),
+        arguments_(arguments) {}
 
   // `batch` is a pure value that nothing will change.
   Tensor wrap(Tensor batch) const;

@@ -83,7 +83,7 @@ class DualLevel final : public Level {
 
 DualOutputs push_tangents(const char* transform, Mode mode, Arguments& arguments, Tensors primals,
                           Tensors tangents, Body body) {
-  const DualLevel level(transform, mode, arguments);
+  DualLevel level(transform, mode, arguments);
   for (size_t i = 0; i < primals.size(); ++i) {
     if (!tangents[i].defined()) continue;
     arguments.replace(i, level.wrap(snapshot(primals[i]), tangents[i]), primals[i].strides());

@@ -47,16 +47,18 @@ void run_functionalize(Tensors inputs, Body body) {
   const TensorList sources = level->sources();
   for (const size_t i : effects.written) {
     if (birth_of(sources[i]) < level->id()) continue;
-    fail("functionalize: cannot write to memory that from_blob borrowed inside the function, since "
-         "it may be gone when the function has returned.\n  Call from_blob outside, or clone().");
+    fail(
+        "functionalize: cannot write to memory that from_blob borrowed inside the function, since "
+        "it may be gone when the function has returned.\n  Call from_blob outside, or clone().");
   }
   level->unwrap(effects.results);
   level->unwrap(effects.final_values);
   for (Tensor* slot : outputs.slots) slot->reset({});
   stand_ins.clear();
   level.reset();
-  const TensorList results = commit("functionalize", sources, std::move(effects.results),
-                                    effects.views, effects.written, std::move(effects.final_values));
+  const TensorList results =
+      commit("functionalize", sources, std::move(effects.results), effects.views, effects.written,
+             std::move(effects.final_values));
   fill_slots(outputs.slots, Tensors(results).first(outputs.slots.size()));
 }
 

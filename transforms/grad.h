@@ -58,7 +58,8 @@ auto hvp(F&& f, const Primals& primals, const Vectors& vectors) {
     auto both = result_and_grad<Selection<0>>(function, x);
     return WithAux{std::move(std::get<1>(both)), std::move(std::get<0>(both))};
   };
-  auto all = jvp(gradient, std::tuple<Owned<Primals>>(primals), std::tuple<Owned<Vectors>>(vectors));
+  auto all =
+      jvp(gradient, std::tuple<Owned<Primals>>(primals), std::tuple<Owned<Vectors>>(vectors));
   return std::make_tuple(std::move(std::get<2>(all)), std::move(std::get<1>(all)));
 }
 

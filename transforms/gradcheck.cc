@@ -52,7 +52,8 @@ std::optional<std::string> mismatch(const Function& f, const Tensor& x, const st
   const Tensor expected = central_differences(f, x, options.eps);
   for (const bool forward : {true, false}) {
     const Function derivative = forward ? Function(jacfwd(f)) : Function(jacrev(f));
-    const std::string name = text(forward ? "forward" : "reverse", modes.empty() ? "" : " over ", modes);
+    const std::string name =
+        text(forward ? "forward" : "reverse", modes.empty() ? "" : " over ", modes);
     const Tensor actual = derivative(x);
     const Tensor excess = abs(actual - expected) - (options.atol + options.rtol * abs(expected));
     if (!all(excess <= 0).item<bool>()) {

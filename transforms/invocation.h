@@ -168,7 +168,8 @@ class Selection {
     return [&](auto& picked) {
       return [&]<size_t... kI>(std::index_sequence<kI...>) {
         return call_owned(f, choose<kI>(picked, args)...);
-      }(std::index_sequence_for<Args...>());
+      }
+      (std::index_sequence_for<Args...>());
     };
   }
 

@@ -94,10 +94,10 @@ TensorList run_jacfwd(const BatchOptions& options, Tensors primals, const Counts
   const Basis basis(primals);
   Outputs outputs;
   TensorList columns = run_chunks("jacfwd", basis.size(), options, [&](const Chunk& chunk) {
-    const BatchedLevel level(chunk);
+    BatchedLevel level(chunk);
     Arguments arguments("jacfwd", primals, others);
-    DualOutputs result = push_tangents("jvp", Mode::kForward, arguments, primals,
-                                       basis.vectors(chunk, level), body);
+    DualOutputs result =
+        push_tangents("jvp", Mode::kForward, arguments, primals, basis.vectors(chunk, level), body);
     // Every chunk starts from the same point.
     if (chunk.is_last()) arguments.write_back();
     outputs = std::move(result.outputs);
@@ -130,10 +130,11 @@ TensorList run_jacrev(const BatchOptions& options, Tensors primals, const Counts
   }
   const Basis basis(tape.output_types);
   TensorList rows = run_chunks("jacrev", basis.size(), options, [&](const Chunk& chunk) {
-    const BatchedLevel level(chunk);
+    BatchedLevel level(chunk);
     std::vector<Tensor> saved = recorded.saved;
     if (chunk.is_last()) recorded.saved.clear();
-    return unwrap_all(level, pull_back(tape, std::move(saved), basis.vectors(chunk, level)), primals);
+    return unwrap_all(level, pull_back(tape, std::move(saved), basis.vectors(chunk, level)),
+                      primals);
   });
   TensorList blocks;
   for (size_t i = 0; i < tape.output_types.size(); ++i) {

@@ -18,7 +18,8 @@ TensorList run_jvp(Tensors primals, Tensors tangents, Body body) {
   arguments.write_back();
   make_independent(result.outputs.slots);
   const TensorList values = read_slots(result.outputs.slots);
-  return finish_derivatives(std::move(result.tangents), Tensors(values).first(result.outputs.primary));
+  return finish_derivatives(std::move(result.tangents),
+                            Tensors(values).first(result.outputs.primary));
 }
 
 }  // namespace lamina::internal

@@ -39,7 +39,8 @@ std::vector<LevelInfo> active_levels() {
   std::vector<LevelInfo> levels;
   for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
     std::string description = level->describe();
-    if (!description.empty()) levels.push_back({level->kind(), std::move(description), level->id()});
+    if (!description.empty())
+      levels.push_back({level->kind(), std::move(description), level->id()});
   }
   std::reverse(levels.begin(), levels.end());
   return levels;

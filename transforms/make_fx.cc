@@ -17,9 +17,10 @@ TensorList replay(const Program& program, Tensors inputs, Tensors captured) {
   }
   for (const Tensor& x : captured) add_source(sources, x);
   if (!program.fits_overlap(sources)) {
-    fail("make_fx: the graph writes to its inputs or captured tensors, and these overlap one "
-         "another in a different way than when it was traced.\n"
-         "  Trace again, pass a clone(), or use compile().");
+    fail(
+        "make_fx: the graph writes to its inputs or captured tensors, and these overlap one "
+        "another in a different way than when it was traced.\n"
+        "  Trace again, pass a clone(), or use compile().");
   }
   return program.commit(sources, interpret(graph, sources));
 }

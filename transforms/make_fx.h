@@ -25,9 +25,10 @@ class Traced {
   requires(sizeof...(Args) == sizeof...(Inputs)) auto operator()(Args&&... args) const {
     const std::tuple<Inputs...> inputs(args...);
     if (internal::key_of(inputs) != key_) {
-      internal::fail("make_fx: the arguments differ from those traced in their structure or in a "
-                     "host value, which the graph holds as a constant.\n"
-                     "  Pass the value as a tensor, trace again, or use compile().");
+      internal::fail(
+          "make_fx: the arguments differ from those traced in their structure or in a "
+          "host value, which the graph holds as a constant.\n"
+          "  Pass the value as a tensor, trace again, or use compile().");
     }
     return outcome_.deliver(internal::replay(program_, internal::leaves_of(inputs), captured_),
                             args...);

@@ -25,7 +25,8 @@ class TapeLevel final : public Level {
   TensorList process(const Call& call) override {
     if (call.primitive.draws) return dispatch_all(call);
     if (call.primitive.transpose == nullptr) {
-      fail("a derivative rule applied ", call.primitive.name, ", which is not linear, to a tangent");
+      fail("a derivative rule applied ", call.primitive.name,
+           ", which is not linear, to a tangent");
     }
     const TypeList types = infer_all(call);
     NodeInputs inputs;
@@ -89,7 +90,8 @@ Recorded record(const char* transform, Tensors primals, const Slots& others, Bod
       Tensor tangent = level.add_input(primal.type());
       tangents.push_back(primal.is_floating_point() ? std::move(tangent) : Tensor());
     }
-    DualOutputs result = push_tangents(transform, Mode::kReverse, arguments, primals, tangents, body);
+    DualOutputs result =
+        push_tangents(transform, Mode::kReverse, arguments, primals, tangents, body);
     for (size_t i = 0; i < result.tangents.size(); ++i) {
       tape.output_types.push_back(placeholder(result.outputs.slots[i]->type()));
       tape.reached.push_back(result.tangents[i].defined());
@@ -156,7 +158,8 @@ TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotang
 
 TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents) {
   std::vector<Tensor> sources(tangents.size() + saved.size());
-  std::copy(saved.begin(), saved.end(), std::copy(tangents.begin(), tangents.end(), sources.begin()));
+  std::copy(saved.begin(), saved.end(),
+            std::copy(tangents.begin(), tangents.end(), sources.begin()));
   TensorList outputs = interpret(tape.graph, sources);
   TensorList results(tape.reached.size());
   for (size_t i = 0, next = 0; i < results.size(); ++i) {

@@ -13,7 +13,8 @@ namespace lamina::internal {
 struct Tape {
   // Its inputs are the tangents of all leaves, and its captures the saved tensors.
   Graph graph;
-  // For each primary output: its type, and whether it is one of the graph's, or has derivative zero.
+  // For each primary output: its type, and whether it is one of the graph's, or has derivative
+  // zero.
   TensorList output_types;
   std::vector<bool> reached;
 };

@@ -94,7 +94,8 @@ struct Program::Aliasing {
 Program Program::trace(const char* transform, TraceMode mode, Tensors inputs, Body body,
                        std::vector<Tensor>& captured) {
   Level* const caller = level_stack.top;
-  const bool real = mode == TraceMode::kReal && (caller == nullptr || caller->capturing() == nullptr);
+  const bool real =
+      mode == TraceMode::kReal && (caller == nullptr || caller->capturing() == nullptr);
   const Suspend fresh(nullptr);
   ProxyLevel level(transform, real, inputs.size(), caller);
   TensorList stand_ins;

@@ -48,7 +48,8 @@ void assign_tree(Tree& target, const Tree& source) {
     const auto from = lamina_tree_members(source);
     [&]<size_t... kI>(std::index_sequence<kI...>) {
       (assign_tree(std::get<kI>(to), std::get<kI>(from)), ...);
-    }(std::make_index_sequence<std::tuple_size_v<decltype(to)>>());
+    }
+    (std::make_index_sequence<std::tuple_size_v<decltype(to)>>());
   } else if constexpr (std::is_copy_assignable_v<Tree>) {
     target = source;
   }
@@ -110,7 +111,8 @@ std::pair<Program, OutcomeOf<F, Args...>> trace_call(const char* transform, Trac
       auto result = call_owned(f, static_cast<CopyOf<Args>&>(std::get<kI>(now))...);
       return OutcomeOf<F, Args...>{std::move(result),
                                    {if_changed(std::get<kI>(now), std::get<kI>(before))...}};
-    }(std::index_sequence_for<Args...>());
+    }
+    (std::index_sequence_for<Args...>());
   });
   Program program = Program::trace(transform, mode, leaves_of(inputs), body, captured);
   return {std::move(program), std::move(body.result())};

@@ -28,8 +28,10 @@ TensorList apply_linear(const Linearization& derivative, Direction direction, Te
   for (size_t i = 0; i < derivative.saved.size(); ++i) {
     const TensorType& expected = tape.graph.type(tape.graph.captures()[i]);
     if (derivative.saved[i].type() == expected) continue;
-    fail(transform, ": the derivative saved ", expected, " and now holds ", derivative.saved[i].type(),
-         ".\n  One that vmap returned is a batch: pass it to vmap as an argument, and call it inside.");
+    fail(transform, ": the derivative saved ", expected, " and now holds ",
+         derivative.saved[i].type(),
+         ".\n  One that vmap returned is a batch: pass it to vmap as an argument, and call it "
+         "inside.");
   }
   const TensorList inputs = types_of(tape.graph, tape.graph.inputs());
   if (backward) {

@@ -42,8 +42,9 @@ class LinearMap {
   template <class... Trees>
   To operator()(const Trees&... trees) const {
     constexpr bool kBackward = kDirection == Direction::kBackward;
-    const TensorList given = leaves_like(kBackward ? "vjp" : "linearize",
-                                         kBackward ? "cotangents" : "tangents", pack(trees...), *from_);
+    const TensorList given =
+        leaves_like(kBackward ? "vjp" : "linearize", kBackward ? "cotangents" : "tangents",
+                    pack(trees...), *from_);
     return with_leaves(*to_, apply_linear(derivative_, kDirection, given));
   }
 

@@ -88,7 +88,7 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
     Arguments arguments("vmap", pieces, no_others);
     TensorList batches;
     {
-      const BatchedLevel level(chunk, &arguments);
+      BatchedLevel level(chunk, &arguments);
       for (size_t i = 0; i < pieces.size(); ++i) {
         if (!in_dims[i]) continue;
         arguments.replace(i, level.wrap(moved(snapshot(pieces[i]), *in_dims[i], 0)),
