@@ -158,14 +158,15 @@ using Slots = absl::InlinedVector<Tensor*, 4>;
 
 struct SlotFinder : TreeVisitor {
   void tensor(const Tensor& leaf) { slots.push_back(const_cast<Tensor*>(&leaf)); }
-  Slots slots;
+  Slots& slots;
 };
 
 template <class Tree>
 Slots slots_of(const Tree& tree) {
-  SlotFinder finder;
+  Slots slots;
+  SlotFinder finder = {{}, slots};
   walk(tree, finder);
-  return std::move(finder.slots);
+  return slots;
 }
 
 TensorList read_slots(const Slots& slots);

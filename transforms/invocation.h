@@ -156,10 +156,11 @@ class Selection {
   // The leaves of the arguments that are not selected.
   template <class... Args>
   static Slots others(const Args&... args) {
-    SlotFinder finder;
+    Slots slots;
+    SlotFinder finder = {{}, slots};
     size_t position = 0;
     ((rank_of(position++) == kPositions.size() ? walk(args, finder) : void()), ...);
-    return std::move(finder.slots);
+    return slots;
   }
 
   // `f` as a function of the picked tuple.
