@@ -51,7 +51,6 @@ struct LibraryEntry {
 
 template <class T>
 inline constexpr LibraryEntry<T> kUnaryLibrary[] = {
-    {Op::kExp, "exp", [](T x) { return std::exp(x); }},
     {Op::kExpm1, "expm1", [](T x) { return std::expm1(x); }},
     {Op::kLog, "log", [](T x) { return std::log(x); }},
     {Op::kLog1p, "log1p", [](T x) { return std::log1p(x); }},
@@ -87,15 +86,41 @@ void map_library(void* out, const Source* in, int64_t rows, int64_t n) {
   map_padded<Packet<T>, 1 + sizeof...(More)>(out, in, rows, n, function);
 }
 
+// The library takes lanes that underflow one at a time, and a masked softmax is full of them.
+template <class T>
+class Exponential {
+ public:
+  using P = Packet<T>;
+
+  P operator()(P x) const {
+    const auto vanishes = x < T{sizeof(T) == 4 ? -104 : -746};
+    const P y = exp_(vanishes ? P{} : x);
+    return vanishes ? P{} : y;
+  }
+
+ private:
+  LibraryFunction<T> exp_{"exp", [](T x) { return std::exp(x); }};
+};
+
 // It works from exp(-|x|), which cannot overflow, so both tails keep their relative accuracy.
 template <class T>
-void map_sigmoid(void* out, const Source* in, int64_t rows, int64_t n) {
+class Sigmoid {
+ public:
   using P = Packet<T>;
-  static const LibraryFunction<T> exp("exp", [](T x) { return std::exp(x); });
-  map_padded<P, 1>(out, in, rows, n, [](P x) {
-    const P small = exp(-eigen::pabs(x));
+
+  P operator()(P x) const {
+    const P small = exp_(-eigen::pabs(x));
     return (x < 0 ? small : splat<P>(1)) / (1 + small);
-  });
+  }
+
+ private:
+  Exponential<T> exp_;
+};
+
+template <class Function>
+void map_function(void* out, const Source* in, int64_t rows, int64_t n) {
+  static const Function function;
+  map_padded<typename Function::P, 1>(out, in, rows, n, function);
 }
 
 // std::lgamma writes the sign to a global, which threads would race on.
@@ -124,7 +149,8 @@ constexpr void add_maths(OpLoops& loops) {
     (set(kBinaryLibrary<T>[kIndex].op, map_library<kBinaryLibrary<T>, kIndex, T, T>), ...);
   }
   (std::make_index_sequence<std::size(kBinaryLibrary<T>)>());
-  set(Op::kSigmoid, map_sigmoid<T>);
+  set(Op::kExp, map_function<Exponential<T>>);
+  set(Op::kSigmoid, map_function<Sigmoid<T>>);
   set(Op::kLgamma, kElementLoop<static_cast<T (*)(T)>(log_gamma)>);
   set(Op::kFmod, kElementLoop<truncated_remainder<T>>);
 }
