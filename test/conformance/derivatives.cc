@@ -1,0 +1,105 @@
+#include "lamina/test/conformance/derivatives.h"
+
+#include <cmath>
+
+#include "lamina/lamina.h"
+
+namespace lamina::conformance {
+namespace {
+
+constexpr size_t kFirstTangentSeed = 1;
+constexpr size_t kFirstCotangentSeed = 101;
+
+using Filter = std::function<bool(const Tensor&)>;
+
+bool is_differentiable(const Tensor& output) { return output.is_floating_point(); }
+
+Values only(const Filter& keep, Values values) {
+  std::erase_if(values, [&](const Tensor& value) { return !keep(value); });
+  return values;
+}
+
+// A direction for each value that is kept. Its seed counts those that are not kept too.
+Values waves(const Filter& keep, const Values& values, size_t first_seed) {
+  Values results;
+  for (size_t position = 0; position < values.size(); ++position) {
+    const Tensor& value = values[position];
+    if (!keep(value)) continue;
+    std::vector<double> elements;
+    for (int64_t i = 0; i < value.numel(); ++i) {
+      elements.push_back(std::sin(static_cast<double>(first_seed + position) +
+                                  0.37 * static_cast<double>(i) +
+                                  0.001 * static_cast<double>(i * i % 1009)));
+    }
+    results.push_back(tensor(elements, value.options()).reshape(value.shape()));
+  }
+  return results;
+}
+
+// `f` as a function of the variables among `inputs`, which gives its differentiable outputs. Each
+// call leaves the cotangents for those in `cotangents`.
+ListFunction restricted(const ListFunction& f, const Values& inputs, const Filter& is_variable,
+                        Values& cotangents) {
+  return [&](const Values& variables) {
+    Values all;
+    size_t next = 0;
+    for (const Tensor& input : inputs)
+      all.push_back(is_variable(input) ? variables[next++] : input);
+    const Values outputs = f(all);
+    cotangents = waves(is_differentiable, outputs, kFirstCotangentSeed);
+    return only(is_differentiable, outputs);
+  };
+}
+
+Values push_forward(const ListFunction& f, const Values& variables, const Values& tangents) {
+  return std::get<1>(jvp(f, variables, tangents));
+}
+
+// Reads `cotangents` only after `f` has run.
+Values pull_back(const ListFunction& f, const Values& variables, const Values& cotangents) {
+  return std::get<1>(vjp(f, variables))(cotangents);
+}
+
+using Derivative = Values (*)(const ListFunction& f, const Values& variables,
+                              const Values& tangents, const Values& cotangents);
+
+ListFunction of_all_inputs(const ListFunction& f, DType by, Derivative derivative) {
+  return [f, by, derivative](const Values& inputs) {
+    const Filter is_variable = [by](const Tensor& input) { return input.dtype() == by; };
+    Values cotangents;
+    return derivative(restricted(f, inputs, is_variable, cotangents), only(is_variable, inputs),
+                      waves(is_variable, inputs, kFirstTangentSeed), cotangents);
+  };
+}
+
+}  // namespace
+
+ListFunction jvp_of(const ListFunction& f, DType by) {
+  return of_all_inputs(f, by,
+                       [](const ListFunction& g, const Values& x, const Values& v, const Values&) {
+                         return push_forward(g, x, v);
+                       });
+}
+
+ListFunction vjp_of(const ListFunction& f, DType by) {
+  return of_all_inputs(f, by,
+                       [](const ListFunction& g, const Values& x, const Values&, const Values& c) {
+                         return pull_back(g, x, c);
+                       });
+}
+
+ListFunction forward_over_reverse(const ListFunction& f, DType by) {
+  return of_all_inputs(
+      f, by, [](const ListFunction& g, const Values& x, const Values& v, const Values& c) {
+        return push_forward([&](const Values& y) { return pull_back(g, y, c); }, x, v);
+      });
+}
+
+ListFunction reverse_over_forward(const ListFunction& f, DType by) {
+  return of_all_inputs(
+      f, by, [](const ListFunction& g, const Values& x, const Values& v, const Values& c) {
+        return pull_back([&](const Values& y) { return push_forward(g, y, v); }, x, c);
+      });
+}
+
+}  // namespace lamina::conformance

@@ -1,0 +1,20 @@
+// Other inputs for a case's program, of the same dtypes and shapes as its own.
+#pragma once
+
+#include "lamina/test/conformance/case.h"
+#include "lamina/test/conformance/program.h"
+
+namespace lamina::conformance {
+
+// Clones, so that no run sees a tensor that an earlier one has seen.
+Values fresh(const Values& inputs);
+
+// Inputs on which the program still runs and gives no new NaN, each changed unless no change that
+// was tried allows that. Any one of them may also be used beside the other originals. Each positive
+// `seed` gives different ones.
+Values varied(const Program& program, const Values& inputs, int seed);
+
+// Whether the error that the program throws on these inputs goes away with other values in them.
+bool error_depends_on_data(const Program& program, const Values& inputs);
+
+}  // namespace lamina::conformance

@@ -1,0 +1,42 @@
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
+#include "lamina/test/conformance/runner.h"
+
+ABSL_FLAG(std::vector<std::string>, modes, {},
+          "Run only these modes: whole names such as compile.vjp, or parts such as vmap or jvp.");
+ABSL_FLAG(std::string, filter, "", "Run only the cases whose id contains this text.");
+
+ABSL_FLAG(
+    int, sample, 1,
+    "Generate machine code for only one case in N. A plan calls prebuilt kernels and has none "
+    "to generate, so every N gives the same run.");
+
+int main(int argc, char** argv) try {
+  using lamina::conformance::Failure;
+  const std::string usage =
+      "Usage: conformance [--modes=a,b] [--filter=TEXT] [--sample=N] FILE.jsonl...";
+  absl::SetProgramUsageMessage("Runs conformance cases in every mode. " + usage);
+  const std::vector<char*> words = absl::ParseCommandLine(argc, argv);
+  if (words.size() < 2 || absl::GetFlag(FLAGS_sample) < 1) throw Failure(usage);
+
+  lamina::conformance::Runner runner(std::cout, absl::GetFlag(FLAGS_modes),
+                                     absl::GetFlag(FLAGS_filter));
+  for (const std::string& path : std::vector<std::string>(words.begin() + 1, words.end())) {
+    std::ifstream file(path);
+    if (!file || std::filesystem::is_directory(path)) {
+      throw Failure("cannot read " + path + " (under `bazel run`, give an absolute path)");
+    }
+    runner.run(file, path);
+  }
+  return runner.finish() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 2;
+}

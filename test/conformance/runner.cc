@@ -1,0 +1,172 @@
+#include "lamina/test/conformance/runner.h"
+
+#include <algorithm>
+#include <istream>
+#include <ostream>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "lamina/test/conformance/inputs.h"
+#include "lamina/test/conformance/trial.h"
+
+namespace lamina::conformance {
+namespace {
+
+struct Quantity {
+  const char* name;
+  // Null for the program's own value.
+  ListFunction (*derive)(const ListFunction&, DType);
+  std::optional<Values> Case::*answer;
+};
+
+constexpr Quantity kQuantities[] = {
+    {"", nullptr, &Case::value},
+    {"jvp", jvp_of, &Case::jvp},
+    {"vjp", vjp_of, &Case::vjp},
+    {"hvp", forward_over_reverse, &Case::hvp},
+    {"hvp_reverse", reverse_over_forward, &Case::hvp},
+};
+
+struct Way {
+  const char* name;
+  void (*check)(const Trial&);
+};
+
+constexpr Way kWays[] = {
+    {"eager", check_eager},        {"functionalize", check_functionalize},
+    {"make_fx", check_real_trace}, {"make_fx_fake", check_fake_trace},
+    {"compile", check_compile},    {"fake", check_fake},
+    {"vmap", check_vmap},
+};
+
+std::string mode_name(const Way& way, const Quantity& quantity) {
+  return quantity.derive == nullptr ? way.name : absl::StrCat(way.name, ".", quantity.name);
+}
+
+bool names(const std::string& word, const std::string& mode) {
+  const std::vector<std::string> parts = absl::StrSplit(mode, '.');
+  return word == mode || absl::c_linear_search(parts, word);
+}
+
+ExpectedError eager_error(const Program& program, const Values& inputs) {
+  try {
+    program(fresh(inputs));
+  } catch (const Error& error) {
+    return {first_line(error), error_depends_on_data(program, inputs)};
+  }
+  throw Failure("did not throw");
+}
+
+// What the trials of all quantities share.
+Trial prepare(const Case& test, const Program& program) {
+  Trial trial = {.function = std::cref(program), .examples = {test.inputs}};
+  if (test.error) {
+    trial.error = eager_error(program, test.inputs);
+  } else {
+    trial.data_dependence = program.data_dependence(fresh(test.inputs));
+  }
+  for (const int seed : {1, 2}) trial.examples.push_back(varied(program, test.inputs, seed));
+  return trial;
+}
+
+// An error must come through the differentiating levels whatever the operands' precision.
+DType variable_dtype(const Case& test) {
+  for (const Tensor& input : test.inputs) {
+    if (test.error && input.is_floating_point()) return input.dtype();
+  }
+  return DType::kFloat64;
+}
+
+// Ops with one operand that are in the element-wise family have no terms that could cancel.
+bool is_one_real_function(const Case& test) {
+  static const std::vector<Op> kElementwise = elementwise_ops();
+  return test.steps.size() == 1 && test.inputs.size() == 1 &&
+         absl::c_any_of(kElementwise, [&](const Op& op) { return op.name() == test.steps[0].op; });
+}
+
+}  // namespace
+
+std::vector<std::string> mode_names() {
+  std::vector<std::string> all;
+  for (const Quantity& quantity : kQuantities) {
+    for (const Way& way : kWays) all.push_back(mode_name(way, quantity));
+  }
+  return all;
+}
+
+Runner::Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter)
+    : out_(out), filter_(std::move(filter)) {
+  const std::vector<std::string> all = mode_names();
+  if (modes.empty()) modes_ = all;
+  for (const std::string& word : modes) {
+    const size_t before = modes_.size();
+    absl::c_copy_if(all, std::back_inserter(modes_),
+                    [&](const std::string& mode) { return names(word, mode); });
+    if (modes_.size() == before) {
+      throw Failure(absl::StrCat("unknown mode ", word, "; there are ", absl::StrJoin(all, ", ")));
+    }
+  }
+}
+
+bool Runner::passes(const Case& test) const {
+  bool passed = true;
+  const auto report = [&](const std::string& mode, const std::exception& error) {
+    out_ << "FAIL " << test.id << " [" << mode << "] " << error.what() << std::endl;
+    passed = false;
+  };
+  try {
+    const Program program(test);
+    const Trial shared = prepare(test, program);
+    for (const Quantity& quantity : kQuantities) {
+      const std::optional<Values>& answer = test.*quantity.answer;
+      if (!answer && !test.error) continue;
+      Trial trial = shared;
+      trial.expected = answer.value_or(Values());
+      if (quantity.derive != nullptr) {
+        trial.function = quantity.derive(shared.function, variable_dtype(test));
+      } else if (is_one_real_function(test)) {
+        trial.scale = Scale::kElement;
+      }
+      for (const Way& way : kWays) {
+        // A derivative may not need the op's value, and a dead op may go with its error.
+        const bool may_drop_op = quantity.derive != nullptr && way.check == check_compile;
+        if (may_drop_op && trial.error && trial.error->depends_on_data) continue;
+        const std::string mode = mode_name(way, quantity);
+        try {
+          if (absl::c_linear_search(modes_, mode)) way.check(trial);
+        } catch (const std::exception& error) {
+          report(mode, error);
+        }
+      }
+    }
+  } catch (const std::exception& error) {
+    report("eager", error);
+  }
+  return passed;
+}
+
+void Runner::run(std::istream& lines, const std::string& file_name) {
+  std::string line;
+  for (int number = 1; std::getline(lines, line); ++number) {
+    if (absl::StripAsciiWhitespace(line).empty()) continue;
+    try {
+      const Case test = parse_case(line);
+      if (!absl::StrContains(test.id, filter_)) continue;
+      passed_ += passes(test) ? 1 : 0;
+    } catch (const Failure& error) {
+      out_ << "FAIL " << file_name << ":" << number << " " << error.what() << std::endl;
+    }
+    ++total_;
+  }
+}
+
+bool Runner::finish() const {
+  out_ << "passed " << passed_ << " of " << total_ << std::endl;
+  return total_ > 0 && passed_ == total_;
+}
+
+}  // namespace lamina::conformance

@@ -1,0 +1,38 @@
+// Runs conformance cases in every mode, and reports on them.
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "lamina/test/conformance/case.h"
+
+namespace lamina::conformance {
+
+// A mode is named for a way to run the program, such as "compile", and then for the derivative
+// that it runs in that way, if any: "compile.vjp".
+std::vector<std::string> mode_names();
+
+class Runner {
+ public:
+  // Runs the cases whose id contains `filter`, in the modes that one of `modes` names in whole or
+  // in part, or in all. Throws Failure on a word that names none.
+  Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter);
+
+  // Takes a case a line, and prints each failure. A malformed line is a case that failed.
+  void run(std::istream& lines, const std::string& file_name);
+
+  // Prints "passed N of M". True if there were cases and all passed.
+  bool finish() const;
+
+ private:
+  bool passes(const Case& test) const;
+
+  std::ostream& out_;
+  std::vector<std::string> modes_;
+  std::string filter_;
+  int passed_ = 0;
+  int total_ = 0;
+};
+
+}  // namespace lamina::conformance

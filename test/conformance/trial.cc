@@ -1,0 +1,178 @@
+#include "lamina/test/conformance/trial.h"
+
+#include <set>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "lamina/lamina.h"
+#include "lamina/test/conformance/inputs.h"
+
+namespace lamina::conformance {
+namespace {
+
+using Run = std::function<Values()>;
+
+Values own_inputs(const Trial& trial) { return fresh(trial.examples.front()); }
+Values other_inputs(const Trial& trial) { return fresh(trial.examples.back()); }
+
+void expect_error(const ExpectedError& expected, const Run& run) {
+  try {
+    run();
+  } catch (const Error& error) {
+    if (first_line(error) == expected.first_line) return;
+    throw Failure(absl::StrCat("threw \"", first_line(error), "\", but eagerly \"",
+                               expected.first_line, "\""));
+  }
+  throw Failure("did not throw");
+}
+
+void expect_answer(const Trial& trial, const Run& run) {
+  if (trial.error) return expect_error(*trial.error, run);
+  expect_close(run(), trial.expected, trial.scale);
+}
+
+template <class Refusal>
+void expect_refusal(const DataDependence& dependence, const Run& run) {
+  try {
+    run();
+  } catch (const Refusal& error) {
+    if (absl::StrContains(error.what(), dependence.way_out)) return;
+    throw Failure(
+        absl::StrCat("the refusal does not name ", dependence.way_out, ": ", error.what()));
+  }
+  throw Failure("a shape that depends on data was not refused");
+}
+
+// Tracing on other values than those replayed shows up any that the graph took for constants.
+void check_trace(const Trial& trial, TraceMode mode) {
+  const Run run = [&] {
+    return make_fx(trial.function, {.mode = mode})(other_inputs(trial))(own_inputs(trial));
+  };
+  if (trial.data_dependence) return expect_refusal<TraceError>(*trial.data_dependence, run);
+  expect_answer(trial, run);
+}
+
+// Each example's inputs, of which only those in `mapped` differ from the first's.
+std::vector<Values> examples_for(const Trial& trial, const std::set<size_t>& mapped) {
+  std::vector<Values> examples(trial.examples.size(), trial.examples.front());
+  for (size_t e = 0; e < examples.size(); ++e) {
+    for (const size_t i : mapped) examples[e][i] = trial.examples[e][i];
+  }
+  return examples;
+}
+
+Tensor stack_column(const std::vector<Values>& rows, size_t column, int64_t dim) {
+  Values pieces;
+  for (const Values& row : rows) pieces.push_back(row[column]);
+  return stack(pieces, dim);
+}
+
+Values run_mapped(const Trial& trial, const std::set<size_t>& mapped, int64_t dim) {
+  Values batches;
+  for (const size_t i : mapped) batches.push_back(stack_column(trial.examples, i, dim));
+  const auto example = [&](const Values& own, const Values& shared) {
+    Values inputs;
+    size_t next = 0;
+    for (size_t i = 0; i < shared.size(); ++i) {
+      inputs.push_back(mapped.contains(i) ? own[next++] : shared[i]);
+    }
+    return trial.function(inputs);
+  };
+  return vmap(example, {.in_dims = {dim, std::nullopt}, .out_dims = {dim}})(batches,
+                                                                            own_inputs(trial));
+}
+
+bool decides_a_shape(const Trial& trial, const std::set<size_t>& mapped) {
+  if (!trial.data_dependence) return false;
+  for (const size_t i : mapped) {
+    if (trial.data_dependence->inputs.contains(i)) return true;
+  }
+  return false;
+}
+
+void check_mapped(const Trial& trial, const std::set<size_t>& mapped) {
+  const bool refused = decides_a_shape(trial, mapped);
+  std::vector<Values> loop;
+  if (!refused && !trial.error) {
+    for (const Values& example : examples_for(trial, mapped)) {
+      loop.push_back(trial.function(fresh(example)));
+    }
+  }
+  for (const int64_t dim : {0, -1}) {
+    const Run run = [&] { return run_mapped(trial, mapped, dim); };
+    try {
+      if (trial.error) {
+        expect_error(*trial.error, run);
+      } else if (refused) {
+        expect_refusal<Error>(*trial.data_dependence, run);
+      } else {
+        Values stacked;
+        for (size_t i = 0; i < loop[0].size(); ++i) stacked.push_back(stack_column(loop, i, dim));
+        expect_close(run(), stacked, trial.scale);
+      }
+    } catch (const std::exception& error) {
+      throw Failure(absl::StrCat("mapping inputs {", absl::StrJoin(mapped, ", "), "} on dim ", dim,
+                                 ": ", error.what()));
+    }
+  }
+}
+
+}  // namespace
+
+std::string first_line(const std::exception& error) {
+  const std::string message = error.what();
+  return message.substr(0, message.find('\n'));
+}
+
+void check_eager(const Trial& trial) {
+  expect_answer(trial, [&] { return trial.function(own_inputs(trial)); });
+}
+
+void check_functionalize(const Trial& trial) {
+  expect_answer(trial, [&] { return functionalize(trial.function)(own_inputs(trial)); });
+}
+
+void check_real_trace(const Trial& trial) { check_trace(trial, TraceMode::kReal); }
+
+void check_fake_trace(const Trial& trial) { check_trace(trial, TraceMode::kFake); }
+
+void check_compile(const Trial& trial) {
+  // Only a shape that depends on data may fall back to eager.
+  const bool fullgraph = !trial.data_dependence;
+  const auto compiled = compile(trial.function, {.fullgraph = fullgraph});
+  if (trial.error) {
+    expect_error(*trial.error, [&] { return compiled(own_inputs(trial)); });
+  } else {
+    expect_close(compiled(other_inputs(trial)), trial.function(other_inputs(trial)), trial.scale);
+  }
+  expect_answer(trial, [&] { return compiled(own_inputs(trial)); });
+  if (fullgraph && !trial.error && compiled.stats().compilations != 1) {
+    throw Failure(absl::StrCat("two calls compiled ", compiled.stats().compilations, " times"));
+  }
+}
+
+void check_fake(const Trial& trial) {
+  const Run run = [&] {
+    const FakeMode mode;
+    Values inputs;
+    for (const Tensor& input : trial.examples.front()) {
+      inputs.push_back(empty(input.shape(), input.options()));
+    }
+    return trial.function(inputs);
+  };
+  if (trial.data_dependence) return expect_refusal<Error>(*trial.data_dependence, run);
+  if (!trial.error) return expect_same_types(run(), trial.expected);
+  if (!trial.error->depends_on_data) expect_error(*trial.error, run);
+}
+
+void check_vmap(const Trial& trial) {
+  std::set<size_t> all;
+  for (size_t i = 0; i < trial.examples.front().size(); ++i) {
+    check_mapped(trial, {i});
+    all.insert(i);
+  }
+  if (all.size() > 1) check_mapped(trial, all);
+}
+
+}  // namespace lamina::conformance
