@@ -7,6 +7,7 @@
 #include "lamina/ops/factories.h"
 #include "lamina/ops/indexing_support.h"
 #include "lamina/ops/promotion.h"
+#include "lamina/ops/reductions.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
 
@@ -162,6 +163,25 @@ Tensor take(const Tensor& x, const Tensor& index) {
 
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source) {
   return scattered(x, of_elements("scatter", kScatter, x, dim, index, source));
+}
+
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source,
+               std::string_view reduce) {
+  if (reduce == "add")
+    return scattered(x, of_elements("scatter", kScatterAdd, x, dim, index, source));
+  if (reduce != "multiply") {
+    fail("scatter: reduce must be \"add\" or \"multiply\", and is \"", reduce, "\"");
+  }
+  // This checks the arguments, and is the answer where nothing can be written twice.
+  const Tensor single = scatter(ones_like(x), dim, index, source);
+  if (index.numel() <= 1) return x * single;
+  dim = normalize_dim("scatter", dim, x);
+  const Tensor factors = source.is_tensor() ? corner(source.tensor(), index.shape(), kNoDim)
+                                            : full(index.shape(), source.number(), x.options());
+  const Tensor same = unsqueeze(index, dim + 1) == unsqueeze(index, dim);
+  const Tensor products =
+      prod(where(same, unsqueeze(factors, dim), true), dim + 1, false, x.dtype());
+  return x * scatter(ones_like(x), dim, index, products);
 }
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {

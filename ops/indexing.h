@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "lamina/core/tensor.h"
@@ -25,6 +26,10 @@ Tensor take(const Tensor& x, const Tensor& index);
 // no larger than `source`, which for `scatter` may also be a number.
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source);
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
+// With a `reduce` of "add" or "multiply", every write to a position counts. "multiply" takes time
+// and memory quadratic in the index's size along `dim`.
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source,
+               std::string_view reduce);
 
 // The whole entries along `dim` that the vector `index` names.
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index);
