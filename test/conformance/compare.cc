@@ -18,9 +18,9 @@ struct Tolerance {
 };
 
 Tolerance tolerance_of(DType dtype) {
-  // Both sides compute a 16-bit result in float32 and round it, so they are within one step.
-  if (dtype == DType::kFloat16) return {0x1p-10, 0x1p-20, 0x1p-24};
-  if (dtype == DType::kBFloat16) return {0x1p-7, 0x1p-20, 0x1p-133};
+  // A 16-bit result is within one step, but PyTorch rounds the terms of a formula to 16 bits too.
+  if (dtype == DType::kFloat16) return {0x1p-10, 0x1p-9, 0x1p-24};
+  if (dtype == DType::kBFloat16) return {0x1p-7, 0x1p-6, 0x1p-133};
   if (dtype == DType::kFloat32) return {0x1p-21, 0x1p-20, 0x1p-149};
   // The answers have 11 digits.
   return {1e-10, 1e-13, 0x1p-1074};

@@ -18,10 +18,15 @@ using MaybeSize = std::optional<SymInt>;
 
 std::vector<Op> indexing_ops() {
   return {
-      op("gather(input, dim, index)", gather),
+      // `sparse_grad` chooses only the layout of PyTorch's gradient.
+      op(
+          "gather(input, dim, index, *, sparse_grad=false)",
+          +[](In x, int64_t dim, In index, bool) { return gather(x, dim, index); }),
       op("take_along_dim(input, indices, dim=null)", take_along_dim),
       op("take(input, index)", take),
-      op("scatter(input, dim, index, src|value)", scatter),
+      op("scatter(input, dim, index, src|value)", with<In, int64_t, In, Either>(scatter)),
+      op("scatter(input, dim, index, src|value, *, reduce)",
+         with<In, int64_t, In, Either, Text>(scatter)),
       op("scatter_add(input, dim, index, src)", scatter_add),
       op("index_select(input, dim, index)", index_select),
       op("index_add(input, dim, index, source, *, alpha=1)", index_add),

@@ -23,7 +23,7 @@ std::vector<Op> linalg_ops() {
       op("cross(input, other, dim=-1)", cross),
       op(
           "einsum(equation, operands...)",
-          +[](Text equation, const Values& operands) { return einsum(equation, operands...); }),
+          +[](Text equation, const Values& operands) { return einsum(equation, operands); }),
       op("tensordot(a, b, dims=2)", with<In, In, int64_t>(tensordot)),
       op("tensordot(a, b, dims)", contract_pairs),
 

@@ -81,10 +81,12 @@ DType variable_dtype(const Case& test) {
   return DType::kFloat64;
 }
 
-// Ops with one operand that are in the element-wise family have no terms that could cancel.
+// An element-wise op with one operand has no terms that could cancel, unless it is a series that
+// passes through zero, as those of the gamma family do.
 bool is_one_real_function(const Case& test) {
   static const std::vector<Op> kElementwise = elementwise_ops();
   return test.steps.size() == 1 && test.inputs.size() == 1 &&
+         !absl::StrContains(test.steps[0].op, "gamma") &&
          absl::c_any_of(kElementwise, [&](const Op& op) { return op.name() == test.steps[0].op; });
 }
 
