@@ -1,0 +1,85 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <set>
+#include <sstream>
+
+#include "lamina/lamina.h"
+#include "lamina/test/property/search.h"
+
+namespace lamina::property {
+namespace {
+
+using enum Transform;
+using ::testing::HasSubstr;
+
+TEST(RandomPrograms, AgreeWithLoopsAndFiniteDifferences) {
+  std::ostringstream failures;
+  const Tally tally = search(/*first=*/0, /*count=*/10000, /*most_failures=*/3, failures);
+  EXPECT_EQ(tally.failures, 0) << failures.str();
+  for (const int64_t programs : tally.by_depth) EXPECT_GT(programs, 1500);
+  EXPECT_LT(tally.unsettled, 10);
+}
+
+TEST(RandomPrograms, UseEveryOpAndEmptyAndZeroDimInputs) {
+  std::set<const Op*> used;
+  int empty = 0;
+  int zero_dim = 0;
+  for (uint64_t seed = 0; seed < 2000; ++seed) {
+    const Program program = random_experiment(seed).program;
+    for (const Step& step : program.steps) used.insert(step.op);
+    empty += count_of(program.inputs[0]) == 0 ? 1 : 0;
+    zero_dim += program.inputs[0].empty() ? 1 : 0;
+  }
+  for (const Op& op : all_ops()) EXPECT_TRUE(used.contains(&op)) << op.text;
+  EXPECT_GT(empty, 100);
+  EXPECT_GT(zero_dim, 100);
+}
+
+Subject scaling_by(double factor) {
+  return {[=](const Values& x) { return Values{factor * sin(x[0])}; }, {{2, 3}}, {{2, 3}}};
+}
+
+TEST(Judge, FindsASmallErrorUnderEveryTransform) {
+  for (int i = 0; i <= static_cast<int>(kCompile); ++i) {
+    const Layer layer = {.transform = static_cast<Transform>(i)};
+    const auto fault_with = [&](double factor) {
+      return judge_layer(layer, scaling_by(1), transformed(layer, scaling_by(factor)), 0, {}).fault;
+    };
+    EXPECT_EQ(fault_with(1), "") << source_of(layer);
+    EXPECT_THAT(fault_with(1.0001), HasSubstr(", not ")) << source_of(layer);
+  }
+}
+
+TEST(Judge, FindsALostWriteToAnInput) {
+  const auto adding = [](bool in_place) {
+    return Subject{[=](const Values& x) { return Values{in_place ? x[0].add_(1) : x[0] + 1}; },
+                   {Shape{2}},
+                   {Shape{2}},
+                   true};
+  };
+  EXPECT_THAT(judge_layer({kCompile}, adding(true), adding(false), 0, {}).fault,
+              HasSubstr("inputs after the call"));
+}
+
+TEST(Judge, ReportsAnError) {
+  const auto f = [](const Values& x) { return Values{x[0] * x[0].item()}; };
+  EXPECT_THAT(fault_of(f, {Shape{}}, false, {{kFunctionalize}, {kVmap}}, 0), HasSubstr("item"));
+}
+
+TEST(Shrink, LeavesOnlyWhatTheFailureNeeds) {
+  const auto fails = [](const Experiment& experiment) {
+    const std::string source = source_of(experiment);
+    return source.find("tanh") != std::string::npos && source.find("kJvp") != std::string::npos;
+  };
+  uint64_t seed = 0;
+  while (!fails(random_experiment(seed)) || random_experiment(seed).program.steps.size() < 5)
+    ++seed;
+  EXPECT_THAT(source_of(shrink(random_experiment(seed), fails)),
+              HasSubstr("{\n  const Tensor v1 = tanh(x[0]);\n  return Values{v1};\n};\n"
+                        "const Stack innermost_first = {{kJvp, \"f\"}};\n"
+                        "EXPECT_EQ(fault_of(f, {Shape{}}, /*writes_inputs=*/false,"));
+}
+
+}  // namespace
+}  // namespace lamina::property
