@@ -8,6 +8,14 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
+// One core's bandwidth beyond its own cache is bound by latency, so it pays to ask ahead.
+// The address may lie beyond the array, so it is computed as an integer.
+inline void fetch_ahead(const void* position) {
+  constexpr uintptr_t kBytesAhead = 1024;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(position) + kBytesAhead));
+}
+
 // Reads packets from one operand. Rows that it repeats along are known at compile time.
 template <class P, bool kRepeated>
 struct Reader {
@@ -17,6 +25,9 @@ struct Reader {
   void start_row(int64_t index) {
     row = data + index * row_stride;
     if constexpr (kRepeated) value = broadcast<P>(row);
+  }
+  void fetch_after(int64_t i) const {
+    if constexpr (!kRepeated) fetch_ahead(row + i);
   }
   P operator[](int64_t i) const { return kRepeated ? value : load<P>(row + i); }
 
@@ -35,7 +46,11 @@ template <class P, class Function, class... Readers>
   for (int64_t row = 0; row < rows; ++row, out += n) {
     (in.start_row(row), ...);
     const P end = function(in[last]...);
-    for (int64_t i = 0; i < last; i += kLanes<P>) store(out + i, function(in[i]...));
+    for (int64_t i = 0; i < last; i += kLanes<P>) {
+      fetch_ahead(out + i);
+      (in.fetch_after(i), ...);
+      store(out + i, function(in[i]...));
+    }
     store(out + last, end);
   }
 }
