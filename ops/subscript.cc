@@ -6,7 +6,7 @@
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/rules.h"
-#include "lamina/ops/subscript_selection.h"
+#include "lamina/ops/subscript_plan.h"
 #include "lamina/ops/value_cell.h"
 
 namespace lamina {
@@ -51,11 +51,11 @@ struct Indexed::Origin {
   }
   void write_back() {
     check_read();
-    selection.write(copy);
+    plan.write(copy);
     pass_on();
   }
 
-  Selection selection;
+  SubscriptPlan plan;
   std::shared_ptr<Origin> outer;
   Tensor copy;
   std::shared_ptr<UnreadCell> unread;
@@ -77,20 +77,20 @@ Indexed::~Indexed() noexcept(false) {
 Indexed Indexed::read(const Tensor& base, absl::Span<const Index> indices,
                       const std::shared_ptr<Origin>& outer) {
   if (outer != nullptr) outer->check_read();
-  Selection selection("index", base, indices);
-  if (selection.is_view()) return {selection.view(), outer};
-  auto origin = std::make_shared<Origin>(Origin{selection, outer});
+  SubscriptPlan plan("index", base, indices);
+  if (plan.is_view()) return {plan.view(), outer};
+  auto origin = std::make_shared<Origin>(Origin{plan, outer});
   try {
-    selection.read_masks();
+    plan.read_masks();
   } catch (const IndexError&) {
     throw;
   } catch (const Error&) {
-    const TensorType type = {selection.shape(), base.dtype(), base.device()};
+    const TensorType type = {plan.shape(), base.dtype(), base.device()};
     origin->unread = std::make_shared<UnreadCell>(std::current_exception(), type);
     origin->copy = adopt(new Alias(type, {contiguous_strides(type.shape), 0}, origin->unread, {}));
     return {origin->copy, origin};
   }
-  origin->copy = independent(selection.read());
+  origin->copy = independent(plan.read());
   return {origin->copy, origin};
 }
 
@@ -122,7 +122,7 @@ Indexed Indexed::operator[](std::initializer_list<Index> indices) && {
 void Indexed::assign(const Operand& value) {
   if (origin_ != nullptr && &origin_->copy.impl() == &impl()) {
     if (origin_->unread != nullptr) origin_->unread->drop();
-    origin_->selection.write(value);
+    origin_->plan.write(value);
     origin_->pass_on();
     return;
   }
@@ -136,11 +136,11 @@ void Indexed::assign(const Operand& value) {
 
 void Indexed::update(const Tensor& (Tensor::*apply)(const Operand&) const, const Operand& other) {
   if (origin_ != nullptr && origin_->unread != nullptr) {
-    if (&origin_->copy.impl() != &impl() || !origin_->selection.is_masked_write(other)) {
+    if (&origin_->copy.impl() != &impl() || !origin_->plan.is_masked_write(other)) {
       origin_->unread->raise();
     }
     origin_->unread->drop();
-    origin_->selection.update_masked(apply, other);
+    origin_->plan.update_masked(apply, other);
     origin_->pass_on();
     return;
   }
@@ -162,11 +162,11 @@ Indexed Tensor::operator[](std::initializer_list<Index> indices) const {
 }
 
 Tensor Tensor::index(absl::Span<const Index> indices) const {
-  return Selection("index", *this, indices).read();
+  return SubscriptPlan("index", *this, indices).read();
 }
 
 const Tensor& Tensor::index_put_(absl::Span<const Index> indices, const Operand& value) const {
-  Selection("index_put_", *this, indices).write(value);
+  SubscriptPlan("index_put_", *this, indices).write(value);
   return *this;
 }
 
@@ -177,7 +177,7 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Oper
   subscript.reserve(indices.size());
   for (const Tensor& index : indices) subscript.push_back(index.defined() ? Index(index) : Slice());
   return independent(
-      reshaped(Selection("index_put", x, subscript).updated(values, accumulate), x.shape()));
+      reshaped(SubscriptPlan("index_put", x, subscript).updated(values, accumulate), x.shape()));
 }
 
 }  // namespace lamina

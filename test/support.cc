@@ -78,6 +78,22 @@ testing::AssertionResult throws(const std::function<void()>& run, std::string_vi
   return testing::AssertionFailure() << "nothing was thrown";
 }
 
+testing::AssertionResult refuses_everywhere(const Function& f, const Shape& shape,
+                                            std::string_view text) {
+  const std::pair<const char*, std::function<void()>> runs[] = {
+      {"eagerly", [&] { f(ones(shape)); }},
+      {"on fake tensors",
+       [&] {
+         const FakeMode mode;
+         f(ones(shape));
+       }},
+      {"inside vmap", [&] { vmap(f)(ones(internal::with_dim(shape, 0, 5))); }}};
+  for (const auto& [where, run] : runs) {
+    if (auto result = throws(run, text); !result) return result << " (" << where << ")";
+  }
+  return testing::AssertionSuccess();
+}
+
 testing::AssertionResult derivatives_agree(const ListFunction& f, const Tensors& inputs) {
   try {
     gradcheck(f, inputs, {.atol = 1e-6, .rtol = 1e-5, .order = 2});

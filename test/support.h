@@ -23,6 +23,10 @@ testing::AssertionResult close(const Tensor& actual, const Tensor& expected,
 // Whether `run` throws a lamina::Error whose message holds `text`.
 testing::AssertionResult throws(const std::function<void()>& run, std::string_view text);
 
+// Whether `f` throws such an error for a float32 tensor of `shape`: plain, fake, and inside vmap.
+testing::AssertionResult refuses_everywhere(const Function& f, const Shape& shape,
+                                            std::string_view text);
+
 // First and second derivatives, in all four pairings of modes, against finite differences, and vmap
 // against a loop. Floating-point inputs must be float64.
 testing::AssertionResult derivatives_agree(const ListFunction& f, const Tensors& inputs);

@@ -1,4 +1,4 @@
-#include "lamina/ops/subscript_selection.h"
+#include "lamina/ops/subscript_plan.h"
 
 #include <algorithm>
 
@@ -46,7 +46,7 @@ Tensor permuted(const Tensor& x, const Dims& order) {
 
 }  // namespace
 
-Selection::Selection(const char* op, const Tensor& base, absl::Span<const Index> indices)
+SubscriptPlan::SubscriptPlan(const char* op, const Tensor& base, absl::Span<const Index> indices)
     : op_(op), view_(base) {
   const int64_t left = dims_left(op, base, indices);
   int64_t dim = 0;
@@ -76,7 +76,7 @@ Selection::Selection(const char* op, const Tensor& base, absl::Span<const Index>
   index_shape();
 }
 
-void Selection::apply_slice(const Slice& slice, int64_t dim) {
+void SubscriptPlan::apply_slice(const Slice& slice, int64_t dim) {
   if (slice.step == 0) fail(op_, ": a slice's step cannot be zero");
   if (slice.step > 0) {
     if (!slice.start && !slice.end && slice.step == 1) return;
@@ -96,7 +96,7 @@ void Selection::apply_slice(const Slice& slice, int64_t dim) {
   reversed_.push_back(dim);
 }
 
-void Selection::add_pick(const Tensor& index, int64_t dim, int64_t user_dim) {
+void SubscriptPlan::add_pick(const Tensor& index, int64_t dim, int64_t user_dim) {
   check_same_device(op_, view_, index);
   if (index.dtype() != DType::kBool) {
     if (index.dtype() != DType::kInt64 && index.dtype() != DType::kInt32) {
@@ -116,7 +116,7 @@ void Selection::add_pick(const Tensor& index, int64_t dim, int64_t user_dim) {
   picks_.push_back({mask, dim, user_dim, false});
 }
 
-void Selection::read_masks() {
+void SubscriptPlan::read_masks() {
   std::vector<Pick> picks;
   for (const Pick& pick : picks_) {
     if (!pick.is_mask()) {
@@ -133,7 +133,7 @@ void Selection::read_masks() {
   index_shape();
 }
 
-Shape Selection::index_shape() const {
+Shape SubscriptPlan::index_shape() const {
   Shape shape;
   for (const Pick& pick : picks_) {
     const Shape own = pick.is_mask() ? Shape{1} : pick.index.shape();
@@ -144,7 +144,7 @@ Shape Selection::index_shape() const {
   return shape;
 }
 
-Selection::Arrangement Selection::arrange() const {
+SubscriptPlan::Arrangement SubscriptPlan::arrange() const {
   Arrangement result;
   Dims picked;
   Dims places;  // For each index that has dims, the number of whole dims before it.
@@ -169,24 +169,24 @@ Selection::Arrangement Selection::arrange() const {
   return result;
 }
 
-Shape Selection::shape() const {
+Shape SubscriptPlan::shape() const {
   const Arrangement arrangement = arrange();
   return joined(joined(arrangement.before, index_shape()), arrangement.after);
 }
 
-Tensor Selection::in_order(const Tensor& x) const {
+Tensor SubscriptPlan::in_order(const Tensor& x) const {
   return reversed_.empty() ? x : flip(x, reversed_);
 }
 
 // The view with all its picked dims as one.
-Tensor Selection::merged(const Arrangement& arrangement) const {
+Tensor SubscriptPlan::merged(const Arrangement& arrangement) const {
   return reshaped(
       permuted(in_order(view_), arrangement.order),
       joined(joined(arrangement.before, product(arrangement.picked)), arrangement.after));
 }
 
 // The inverse.
-Tensor Selection::unmerged(const Tensor& x, const Arrangement& arrangement) const {
+Tensor SubscriptPlan::unmerged(const Tensor& x, const Arrangement& arrangement) const {
   Dims inverse(arrangement.order.size(), 0);
   for (int64_t d = 0; d < view_.dim(); ++d) inverse[arrangement.order[d]] = d;
   const Shape arranged = joined(joined(arrangement.before, arrangement.picked), arrangement.after);
@@ -194,7 +194,7 @@ Tensor Selection::unmerged(const Tensor& x, const Arrangement& arrangement) cons
 }
 
 // The positions along the merged dim, as an index that broadcasts in the others.
-Tensor Selection::merged_positions(const Arrangement& arrangement) const {
+Tensor SubscriptPlan::merged_positions(const Arrangement& arrangement) const {
   Tensor flat;
   for (const Pick& pick : picks_) {
     const SymInt size = view_.shape()[pick.dim];
@@ -204,8 +204,8 @@ Tensor Selection::merged_positions(const Arrangement& arrangement) const {
   return along(flat, arrangement.place, arrangement.place + 1 + rank(arrangement.after));
 }
 
-Scatter Selection::scatter_of(const Primitive& primitive, const Operand& value,
-                              const Arrangement& arrangement) const {
+Scatter SubscriptPlan::scatter_of(const Primitive& primitive, const Operand& value,
+                                  const Arrangement& arrangement) const {
   const Tensor values = expanded(fitted(value), shape());
   const Tensor positions = merged_positions(arrangement);
   return {
@@ -213,7 +213,7 @@ Scatter Selection::scatter_of(const Primitive& primitive, const Operand& value,
       reshaped(values, joined(joined(arrangement.before, positions.numel()), arrangement.after))};
 }
 
-Tensor Selection::read() {
+Tensor SubscriptPlan::read() {
   if (picks_.empty()) return in_order(view_);
   read_masks();
   const Arrangement arrangement = arrange();
@@ -222,7 +222,7 @@ Tensor Selection::read() {
 }
 
 // `value` as a tensor like the view. As in NumPy, it may have extra leading dims of size 1.
-Tensor Selection::fitted(const Operand& value) const {
+Tensor SubscriptPlan::fitted(const Operand& value) const {
   if (!value.is_tensor()) return element_for(op_, value, view_);
   const Shape target = shape();
   Shape own = value.tensor().shape();
@@ -234,7 +234,7 @@ Tensor Selection::fitted(const Operand& value) const {
   return reshaped(value.tensor(), own).to(view_.options());
 }
 
-bool Selection::is_masked_write(const Operand& value) const {
+bool SubscriptPlan::is_masked_write(const Operand& value) const {
   if (picks_.size() != 1 || !picks_[0].is_mask()) return false;
   if (!value.is_tensor()) return true;
   const int64_t from_end = view_.dim() - picks_[0].dim - picks_[0].dim_count() + 1;
@@ -242,7 +242,7 @@ bool Selection::is_masked_write(const Operand& value) const {
 }
 
 // A value for the selected elements, in a shape that broadcasts to the view.
-Tensor Selection::spread_over_mask(const Tensor& value) const {
+Tensor SubscriptPlan::spread_over_mask(const Tensor& value) const {
   const Pick& mask = picks_[0];
   const int64_t position = value.dim() - (view_.dim() - mask.dim - mask.dim_count()) - 1;
   if (position < 0) return value;
@@ -251,13 +251,13 @@ Tensor Selection::spread_over_mask(const Tensor& value) const {
   return reshaped(value, shape);
 }
 
-Tensor Selection::where_masked(const Tensor& chosen, const Tensor& source) const {
+Tensor SubscriptPlan::where_masked(const Tensor& chosen, const Tensor& source) const {
   const Pick& mask = picks_[0];
   const Shape ones(view_.dim() - mask.dim - mask.dim_count(), 1);
   return dispatch(kWhere, {reshaped(mask.index, joined(mask.index.shape(), ones)), chosen, source});
 }
 
-Tensor Selection::updated(const Operand& value, bool accumulate) {
+Tensor SubscriptPlan::updated(const Operand& value, bool accumulate) {
   if (is_masked_write(value)) {
     const Tensor source = in_order(view_);
     const Tensor spread = spread_over_mask(fitted(value));
@@ -273,7 +273,7 @@ Tensor Selection::updated(const Operand& value, bool accumulate) {
   return unmerged(scatter.into(merged(arrangement)), arrangement);
 }
 
-void Selection::write(const Operand& value) {
+void SubscriptPlan::write(const Operand& value) {
   if (is_view()) {
     view_.copy_(fitted(value));
     return;
@@ -290,8 +290,8 @@ void Selection::write(const Operand& value) {
   }
 }
 
-void Selection::update_masked(const Tensor& (Tensor::*apply)(const Operand&) const,
-                              const Operand& other) {
+void SubscriptPlan::update_masked(const Tensor& (Tensor::*apply)(const Operand&) const,
+                                  const Operand& other) {
   const Tensor source = in_order(view_);
   const Tensor changed = clone(source);
   if (other.is_tensor()) {

@@ -10,10 +10,10 @@ namespace lamina::internal {
 
 // Integers, forward slices and new axes make a view. What is left to do to that view is to reverse
 // some dims, and to pick entries along others.
-class Selection {
+class SubscriptPlan {
  public:
   // It reads no values, and throws, naming `op`, if the subscript does not fit `base`.
-  Selection(const char* op, const Tensor& base, absl::Span<const Index> indices);
+  SubscriptPlan(const char* op, const Tensor& base, absl::Span<const Index> indices);
 
   const Tensor& view() const { return view_; }
   bool is_view() const { return picks_.empty() && reversed_.empty(); }
