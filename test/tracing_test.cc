@@ -21,11 +21,21 @@ TEST(MakeFx, PrintsAProgram) {
   const Tensor counter = zeros({});
   const auto f = [&](const Tensor& x, const Tensor& y) {
     counter += 1;
-    return std::tuple(sum(x * tensor({{1.0}, {-2.5}}), 1), y > 0);
+    const Tensor total = sum(x * tensor({{1.0}, {-2.5}}), 1);
+    return std::tuple(total, y > 0);
   };
   for (const TraceMode mode : {TraceMode::kReal, TraceMode::kFake}) {
     EXPECT_EQ(printed(make_fx(f, {.mode = mode})(ones({3}), tensor({1})).graph()),
-              "graph(x0: f32[3], x1: i64[1]) -> (f32[2], bool[1]) {\n");
+              "graph(x0: f32[3], x1: i64[1]) -> (f32[2], bool[1]) {\n"
+              "  c0: f32[] = captured\n"
+              "  %0: f32[] = add(c0, 1)\n"
+              "  %1: f32[2, 1] = constant(values=[[1.], [-2.5]])\n"
+              "  %2: f32[2, 3] = mul(x0, %1)\n"
+              "  %3: f32[2] = sum(%2, dims=[1])\n"
+              "  %4: bool[1] = lt(0, x1)\n"
+              "  copy_(c0, %0)\n"
+              "  return %3, %4\n"
+              "}\n");
   }
   EXPECT_TRUE(close(counter, zeros({})));
 }
