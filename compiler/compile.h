@@ -19,9 +19,8 @@ class Compiled {
       : shared_(std::make_shared<Shared>(std::move(f), options)) {}
 
   template <class... Args>
-  auto operator()(Args&&... args) const {
-    return call(args...);
-  }
+  requires internal::Accepts<F, internal::PassAs<internal::CopyOf>, Args...>
+  auto operator()(Args&&... args) const { return call(args...); }
 
   CompileStats stats() const { return shared_->cache.stats(); }
   // The graphs and their guards, and why each was traced or runs eagerly.

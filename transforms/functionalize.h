@@ -14,12 +14,12 @@ void run_functionalize(Tensors inputs, Body body);
 template <class F = internal::UnaryFunction>
 auto functionalize(F f) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  return [stored = Stored<F>{std::move(f)}]<class... Args>(Args&&... args) {
+  return transformed<PassAs<Held>>(std::move(f), []<class... Args>(F& function, Args&... args) {
     const std::tuple<Held<Args>...> inputs(args...);
-    const Invocation body(inputs, unpacked(stored.f));
+    const Invocation body(inputs, unpacked(function));
     run_functionalize(leaves_of(inputs), body);
     return or_void(body.result());
-  };
+  });
 }
 
 }  // namespace lamina

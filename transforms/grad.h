@@ -33,19 +33,21 @@ auto result_and_grad(F& f, Args&... args) {
 template <int... kArguments, class F = internal::UnaryFunction>
 auto grad(F f) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  return [stored = Stored<F>{std::move(f)}](auto&&... args) {
-    auto both = result_and_grad<Select<kArguments...>>(stored.f, args...);
+  using Selected = Select<kArguments...>;
+  return transformed<Selected>(std::move(f), [](F& function, auto&... args) {
+    auto both = result_and_grad<Selected>(function, args...);
     return and_aux(std::get<0>(both), std::move(std::get<1>(both)));
-  };
+  });
 }
 
 // What `f` returns, a WithAux too, and then its gradient: auto [value, dx] = value_and_grad(f)(x).
 template <int... kArguments, class F = internal::UnaryFunction>
 auto value_and_grad(F f) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  return [stored = Stored<F>{std::move(f)}](auto&&... args) {
-    return result_and_grad<Select<kArguments...>>(stored.f, args...);
-  };
+  using Selected = Select<kArguments...>;
+  return transformed<Selected>(std::move(f), [](F& function, auto&... args) {
+    return result_and_grad<Selected>(function, args...);
+  });
 }
 
 // The value of `f`, and its Hessian times `vectors`, at about the cost of two gradients:

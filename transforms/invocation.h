@@ -26,10 +26,37 @@ namespace internal {
 // The default type of a transform's function, which lets an overloaded op be named: grad(sin).
 using UnaryFunction = Tensor (*)(const Tensor&);
 
-// Lets a const closure call a function that changes itself.
-template <class F>
-struct Stored {
-  mutable F f;
+// `Passing` says how a transform hands its arguments to `F`.
+template <class F, class Passing, class... Args>
+concept Accepts = Passing::template accepts<F, std::remove_reference_t<Args>...>();
+
+// What a transform returns. It takes just what its function takes, which may change itself.
+template <class Passing, class F, class Run>
+class Transformed {
+ public:
+  Transformed(F f, Run run) : f_(std::move(f)), run_(std::move(run)) {}
+
+  template <class... Args>
+  requires Accepts<F, Passing, Args...>
+  auto operator()(Args&&... args) const { return run_(f_, args...); }
+
+ private:
+  mutable F f_;
+  Run run_;
+};
+
+template <class Passing, class F, class Run>
+Transformed<Passing, F, Run> transformed(F f, Run run) {
+  return {std::move(f), std::move(run)};
+}
+
+// The function gets each argument as a `Passed<Arg>`.
+template <template <class> class Passed>
+struct PassAs {
+  template <class F, class... Args>
+  static constexpr bool accepts() {
+    return std::is_invocable_v<F&, Passed<Args>&...>;
+  }
 };
 
 // Stands for a void result.
@@ -129,7 +156,18 @@ class Selection {
   static_assert(((std::count(kPositions.begin(), kPositions.end(), kSelected) == 1) && ...),
                 "an argument is named twice");
 
+  template <size_t kPosition, class Arg>
+  using Passed = std::conditional_t<(rank_of(kPosition) < kPositions.size()), Owned<Arg>&, Arg&>;
+
  public:
+  template <class F, class... Args>
+  static constexpr bool accepts() {
+    return []<size_t... kI>(std::index_sequence<kI...>) {
+      return std::is_invocable_v<F&, Passed<kI, Args>...>;
+    }
+    (std::index_sequence_for<Args...>());
+  }
+
   // A tuple of copies of the selected arguments.
   template <class... Args>
   static auto pick(const Args&... args) {

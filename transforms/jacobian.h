@@ -81,10 +81,10 @@ auto jacobian(JacobianCore& core, const BatchOptions& options, F& f, Args&... ar
 
 template <class Selected, class F>
 auto jacobian_function(JacobianCore& core, const BatchOptions& options, F f) {
-  return [core = &core, options, stored = Stored<F>{std::move(f)}](auto&&... args) {
-    auto result = jacobian<Selected>(*core, options, stored.f, args...);
+  return transformed<Selected>(std::move(f), [core = &core, options](F& function, auto&... args) {
+    auto result = jacobian<Selected>(*core, options, function, args...);
     return and_aux(result, std::move(primary(result)));
-  };
+  });
 }
 
 }  // namespace internal
@@ -109,9 +109,10 @@ auto jacrev(F f, const BatchOptions& options = {}) {
 template <int... kArguments, class F = internal::UnaryFunction>
 auto hessian(F f, const BatchOptions& options = {}) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  auto first = [stored = Stored<F>{std::move(f)}](auto&... args) {
-    return jacobian<Select<kArguments...>>(run_jacrev, {}, stored.f, args...);
-  };
+  using Selected = Select<kArguments...>;
+  auto first = transformed<Selected>(std::move(f), [](F& function, auto&... args) {
+    return jacobian<Selected>(run_jacrev, {}, function, args...);
+  });
   return jacfwd<kArguments...>(std::move(first), options);
 }
 

@@ -22,7 +22,7 @@ class Traced {
   const Graph& graph() const { return program_.graph; }
 
   template <class... Args>
-  requires(sizeof...(Args) == sizeof...(Inputs)) auto operator()(Args&&... args) const {
+  requires(std::convertible_to<Args&, Inputs>&&...) auto operator()(Args&&... args) const {
     const std::tuple<Inputs...> inputs(args...);
     if (internal::key_of(inputs) != key_) {
       internal::fail(
@@ -60,13 +60,14 @@ class Traced {
 template <class F = internal::UnaryFunction>
 auto make_fx(F f, const TraceOptions& options = {}) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  return [stored = Stored<F>{std::move(f)}, options]<class... Args>(Args&&... args) {
-    std::vector<Tensor> captured;
-    TreeKey key = key_of(std::tuple<Owned<Args>...>(args...));
-    auto traced = trace_call("make_fx", options.mode, captured, stored.f, args...);
-    return Traced<decltype(traced.second), Owned<Args>...>(
-        std::move(key), std::move(traced.first), std::move(traced.second), std::move(captured));
-  };
+  return transformed<PassAs<CopyOf>>(
+      std::move(f), [options]<class... Args>(F& function, Args&... args) {
+        std::vector<Tensor> captured;
+        TreeKey key = key_of(std::tuple<Owned<Args>...>(args...));
+        auto traced = trace_call("make_fx", options.mode, captured, function, args...);
+        return Traced<decltype(traced.second), Owned<Args>...>(
+            std::move(key), std::move(traced.first), std::move(traced.second), std::move(captured));
+      });
 }
 
 }  // namespace lamina

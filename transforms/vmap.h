@@ -41,13 +41,13 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
 template <class F = internal::UnaryFunction>
 auto vmap(F f, VmapOptions options = {}) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
-  return [stored = Stored<F>{std::move(f)},
-          options = std::move(options)]<class... Args>(Args&&... args) {
-    const std::tuple<Held<Args>...> inputs(args...);
-    const Invocation body(inputs, unpacked(stored.f));
-    run_vmap(options, leaves_of(inputs), leaf_counts(inputs), body);
-    return or_void(body.result());
-  };
+  return transformed<PassAs<Held>>(
+      std::move(f), [options = std::move(options)]<class... Args>(F& function, Args&... args) {
+        const std::tuple<Held<Args>...> inputs(args...);
+        const Invocation body(inputs, unpacked(function));
+        run_vmap(options, leaves_of(inputs), leaf_counts(inputs), body);
+        return or_void(body.result());
+      });
 }
 
 }  // namespace lamina
