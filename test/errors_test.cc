@@ -52,7 +52,8 @@ TEST(Errors, NameShapesThatDoNotFit) {
       "cat: cannot join float32[2, 3] and float32[3, 2]");
   expect_error([](X x) { return stack({x, x[0]}); }, "stack: ");
   expect_error([](X x) { return x[0].copy_(x); }, "copy_: cannot broadcast float32[2, 3]");
-  expect_error([](X x) { return amax(x.slice(1, 0, 0), 1); }, "dim 1 of float32[2, 0] is empty");
+  expect_error([](X x) { return amax(x.slice(1, 0, 0), 1); },
+               "dims [1] of float32[2, 0] hold no element");
   expect_error([](X x) { return x * zeros({-1}); }, "zeros: ");
   expect_error(
       [](X x) {

@@ -40,6 +40,18 @@ TEST(MakeFx, PrintsAProgram) {
   EXPECT_TRUE(close(counter, zeros({})));
 }
 
+TEST(MakeFx, KeepsANumberANumberThroughJacfwd) {
+  const auto traced = make_fx(jacfwd([](const Tensor& x) { return 2.0 * x; }))(wave({3}, 1));
+  EXPECT_EQ(printed(traced.graph()),
+            "graph(x: f64[3]) -> f64[3, 3] {\n"
+            "  %0: f64[3, 3] = eye(shape=[3, 3])\n"
+            "  %1: f64[3] = mul(2.0, x)\n"
+            "  %2: f64[3, 3] = scale(%0, 2.0)\n"
+            "  %3: f64[3, 3] = permute(%2, dims=[1, 0])\n"
+            "  return %3\n"
+            "}\n");
+}
+
 TEST(MakeFx, ComputesValuesOnlyInRealMode) {
   const auto f = [](const Tensor& x) { return x.index_select(0, tensor({5})); };
   EXPECT_TRUE(throws([&] { make_fx(f)(ones({3})); }, "index 5 is out of range"));

@@ -155,6 +155,8 @@ def main() -> int:
         jobs = format_jobs(cpp, python, in_place=arguments.format)
         if not arguments.format:
             jobs += python_jobs(python, scratch) + Tidy(scratch).jobs(checked)
+        if not arguments.format and not arguments.files:
+            jobs.append(Job("docs/ops.md", [sys.executable, "tools/check_ops_doc.py"]))
         failures = run_all(jobs, scratch)
     if failures:
         print(f"lint: {failures} of {len(jobs)} checks have findings")
