@@ -43,6 +43,11 @@ Tensor value_tangents(const Tensor& u, const Tensor& da, const Tensor& v) {
   return sum(scale(matmul(da, v), u), -2);
 }
 
+// Tied vectors are held still, so as `a` moves, its factors come to miss it by a `residual` that
+// couples them. That is zero here, but its derivative is not. The rules correct for it to first
+// order, which makes their own derivatives exact. This drops the residual's rounding error.
+Tensor drift(const Tensor& residual) { return residual - detach(residual); }
+
 // ---- Cholesky.
 
 TensorType infer_cholesky(const Call& call, int) {
@@ -75,8 +80,13 @@ TensorList eigh_jvp(const JvpCall& call) {
     return results(value_tangents(v, da, v), Tensor());
   }
   const Tensor& v = call.y(1);
-  const Tensor turn = scale(matmul(v.mT(), matmul(da, v)), inverse_gaps(call.y(0)));
-  return results(value_tangents(v, da, v), matmul(v, turn));
+  const Tensor gaps = inverse_gaps(call.y(0));
+  const Tensor p = matmul(v.mT(), matmul(da, v));
+  const Tensor coupling =
+      drift(matmul(v.mT(), matmul(mirror_lower(call.x()), v)) - diag_embed(call.y(0)));
+  const Tensor correction = matmul(coupling, scale(p, gaps));
+  return results(clone(diagonal(p, 0, -2, -1)),
+                 matmul(v, scale(p + correction + correction.mT(), gaps)));
 }
 
 // ---- Singular values.
@@ -102,8 +112,27 @@ Tensor singular_vector_tangent(const Tensor& factor, const Tensor& s, const Tens
   return cat({du, -matmul(u, matmul(pull.mT(), extra))}, -1);
 }
 
-// Uᵀ da V = (Uᵀ dU) S + dS - S (Vᵀ dV). Its symmetric part fixes the sum of those two skew
-// matrices, and its skew part their difference.
+// {dU, dV}. In Uᵀ da V = (Uᵀ dU) S + dS - S (Vᵀ dV), the symmetric part fixes the sum of the two
+// skew matrices, and the skew part their difference.
+std::pair<Tensor, Tensor> singular_vector_tangents(const Tensor& all_u, const Tensor& s,
+                                                   const Tensor& all_v, const Tensor& da) {
+  const Tensor u = slice(all_u, -1, 0, s.size(-1));
+  const Tensor image = matmul(da, slice(all_v, -1, 0, s.size(-1)));
+  const Tensor p = matmul(u.mT(), image);
+  const Tensor inverse_sums = reciprocal_unless_tied(unsqueeze(s, -2) + unsqueeze(s, -1), s);
+  const Tensor together = scale(p + p.mT(), 0.5 * inverse_gaps(s));
+  const Tensor apart = scale(p - p.mT(), 0.5 * inverse_sums);
+  return {singular_vector_tangent(all_u, s, together + apart, image),
+          singular_vector_tangent(all_v, s, together - apart, matmul(da.mT(), u))};
+}
+
+// How the columns of `x` move in the least rotation that moves the orthonormal `u` by `du`.
+Tensor carried(const Tensor& x, const Tensor& u, const Tensor& du) {
+  const Tensor inside = matmul(u.mT(), x);
+  if (u.size(-2) == u.size(-1)) return matmul(du, inside);
+  return matmul(du, inside) - matmul(u, matmul(du.mT(), x - matmul(u, inside)));
+}
+
 TensorList svd_jvp(const JvpCall& call) {
   if (call.x().numel() == 0) return TensorList(3);
   const Tensor& da = call.t();
@@ -114,14 +143,12 @@ TensorList svd_jvp(const JvpCall& call) {
   const Tensor& s = call.y(0);
   const Tensor u = slice(call.y(1), -1, 0, s.size(-1));
   const Tensor v = slice(call.y(2), -1, 0, s.size(-1));
-  const Tensor image = matmul(da, v);
-  const Tensor p = matmul(u.mT(), image);
-  const Tensor inverse_sums = reciprocal_unless_tied(unsqueeze(s, -2) + unsqueeze(s, -1), s);
-  const Tensor together = scale(p + p.mT(), 0.5 * inverse_gaps(s));
-  const Tensor apart = scale(p - p.mT(), 0.5 * inverse_sums);
-  return results(sum(scale(image, u), -2),
-                 singular_vector_tangent(call.y(1), s, together + apart, image),
-                 singular_vector_tangent(call.y(2), s, together - apart, matmul(da.mT(), u)));
+  const Tensor residual = drift(call.x() - matmul(u * unsqueeze(s, -2), v.mT()));
+  const auto [rough_du, rough_dv] = singular_vector_tangents(u, s, v, da);
+  const Tensor rest =
+      da - carried(residual, u, rough_du) - carried(residual.mT(), v, rough_dv).mT();
+  const auto [du, dv] = singular_vector_tangents(call.y(1), s, call.y(2), rest);
+  return results(value_tangents(u, da, v), du, dv);
 }
 
 // ---- QR.
