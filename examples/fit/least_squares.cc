@@ -17,21 +17,22 @@ double length(const Tensor& x) { return vector_norm(x).item<double>(); }
 
 // The residuals near `b`, as a linear function. One SVD serves for every amount of damping.
 struct Linearisation {
-  Linearisation(Tensor at, const Tensor& residuals, const Tensor& jacobian, const Tensor& old_scale)
+  Linearisation(Tensor at, Tensor values, const Tensor& jacobian, const Tensor& old_scale)
       : b(std::move(at)),
+        residuals(std::move(values)),
         cost(sum(square(residuals)).item<double>()),
         scale(maximum(vector_norm(jacobian, 2, 0), old_scale)) {
-    Tensor u;
     std::tie(u, s, vh) = svd(jacobian / scale, /*full_matrices=*/false);
     removable = matmul(residuals, u);
   }
 
   bool is_finite() const { return std::isfinite(cost + length(removable)); }
 
-  // Minimises |residuals + jacobian step|² + damping |scale step|².
-  Tensor step(double damping) const {
-    return -matmul(removable * s / (s * s + damping), vh) / scale;
+  // Minimises |error + jacobian step|² + damping |scale step|².
+  Tensor step_against(const Tensor& error, double damping) const {
+    return -matmul(matmul(error, u) * s / (s * s + damping), vh) / scale;
   }
+  Tensor step(double damping) const { return step_against(residuals, damping); }
   bool is_within(const Tensor& change, double tolerance) const {
     return length(change * scale) <= tolerance * length(b * scale);
   }
@@ -39,13 +40,17 @@ struct Linearisation {
   // Near the minimum the cost is flat to within rounding, while `removable` still falls to zero.
   bool improves_on(const Linearisation& other) const {
     if (!is_finite()) return false;
-    if (std::abs(cost - other.cost) > 1e-11 * cost) return cost < other.cost;
+    const double rounding =
+        1e-13 * (other.cost + std::sqrt(other.cost) * length(other.b * other.scale));
+    if (std::abs(cost - other.cost) > rounding) return cost < other.cost;
     return length(removable) < length(other.removable);
   }
 
   Tensor b;
+  Tensor residuals;
   double cost;
-  Tensor scale;  // The largest effect that each parameter has had. It makes their units cancel.
+  Tensor scale;  // The largest effect that each parameter has had lately. Their units cancel in it.
+  Tensor u;
   Tensor s;
   Tensor vh;
   Tensor removable;  // The part of the residuals that a step can change.
@@ -56,6 +61,12 @@ struct Linearisation {
 Fit least_squares(const std::function<Tensor(const Tensor&)>& residuals, const Tensor& start,
                   std::ostream& log) {
   const auto jacobian = lamina::compile(lamina::jacfwd(residuals));
+  const auto second_derivative = lamina::compile([&](const Tensor& b, const Tensor& along) {
+    const auto slope = [&](const Tensor& at) {
+      return std::get<1>(lamina::jvp(residuals, at, along));
+    };
+    return std::get<1>(lamina::jvp(slope, b, along));
+  });
   const auto linearise = [&](const Tensor& b, const Tensor& scale) {
     return Linearisation(b, residuals(b), jacobian(b), scale);
   };
@@ -70,8 +81,12 @@ Fit least_squares(const std::function<Tensor(const Tensor&)>& residuals, const T
       log << absl::StrFormat("%6d %17.10e %10.1e", steps, here.cost, damping) << std::endl;
     }
     const Tensor step = here.step(damping);
-    Linearisation there = linearise(here.b + step, here.scale);
-    if (there.improves_on(here)) {
+    // Geodesic acceleration bends the step along a curved valley. A large bend warns that the step
+    // goes further than the linearisation holds, perhaps to where a parameter has no effect.
+    const Tensor bend = here.step_against(second_derivative(here.b, step), damping) / 2;
+    const bool gentle = length(bend * here.scale) <= 0.2 * length(step * here.scale);
+    Linearisation there = linearise(here.b + step + bend, 0.9 * here.scale);
+    if (gentle && there.improves_on(here)) {
       here = std::move(there);
       damping = std::max(damping / 3, 1e-300);
     } else if (here.is_within(step, 1e-14) || damping > 1e100) {
