@@ -198,9 +198,13 @@ std::vector<int64_t> overlap_pattern(Tensors sources) {
 TensorList commit(const char* op, Tensors sources, TensorList results,
                   absl::Span<const ResultView> views, absl::Span<const size_t> written,
                   TensorList final_values) {
-  // A source with other strides than were traced may allow no such view, and gets a copy.
+  // A source with other strides than were traced may allow no such view, and gets a copy. So does
+  // one whose cell cannot tell its elements apart.
   const auto holds = [&](const ResultView& view) {
-    return !view.of_source || sources[view.base].strides() == view.base_strides;
+    if (!view.of_source) return true;
+    const Tensor& source = sources[view.base];
+    const auto* cell = static_cast<const ValueCell*>(find_cell(in_scope(source)));
+    return source.strides() == view.base_strides && (cell == nullptr || !cell->repeats_positions());
   };
   for (const ResultView& view : views) {
     if (holds(view)) results[view.result].reset({});

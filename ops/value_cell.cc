@@ -53,6 +53,12 @@ size_t ValueCell::add_origin(const Layout& layout, const Tensor& value) {
   return origins_.size() - 1;
 }
 
+bool ValueCell::repeats_positions() const {
+  return std::any_of(origins_.begin(), origins_.end(), [](const Origin& origin) {
+    return overlaps_itself(origin.shape, origin.layout.strides);
+  });
+}
+
 ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layout) {
   // Widen the range until no piece straddles its ends.
   Range range(shape, layout);

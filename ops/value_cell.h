@@ -21,6 +21,10 @@ class ValueCell : public Cell {
   // Whether a value was made from several origins, and so depends on how they lie to one another.
   bool mixed_origins() const { return mixed_; }
 
+  // Whether an origin shows one position in several places. Each place has a derivative of its own,
+  // and the cell keeps only one of them.
+  bool repeats_positions() const;
+
   Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
 
   // Throws, naming `op`, if the write would reach an origin whose elements are not distinct.

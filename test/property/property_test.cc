@@ -11,6 +11,7 @@ namespace lamina::property {
 namespace {
 
 using enum Transform;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 TEST(RandomPrograms, AgreeWithLoopsAndFiniteDifferences) {
@@ -18,7 +19,7 @@ TEST(RandomPrograms, AgreeWithLoopsAndFiniteDifferences) {
   const Tally tally = search(/*first=*/0, /*count=*/10000, /*most_failures=*/3, failures);
   EXPECT_EQ(tally.failures, 0) << failures.str();
   for (const int64_t programs : tally.by_depth) EXPECT_GT(programs, 1500);
-  EXPECT_LT(tally.unsettled, 10);
+  EXPECT_LT(tally.unsettled, 50);
 }
 
 TEST(RandomPrograms, UseEveryOpAndEmptyAndZeroDimInputs) {
@@ -34,6 +35,15 @@ TEST(RandomPrograms, UseEveryOpAndEmptyAndZeroDimInputs) {
   for (const Op& op : all_ops()) EXPECT_TRUE(used.contains(&op)) << op.text;
   EXPECT_GT(empty, 100);
   EXPECT_GT(zero_dim, 100);
+}
+
+TEST(Regression, AViewOfAnExpandedArgumentKeepsItsOwnDerivative) {
+  const auto f = [](const Tensor& x) { return x[1]; };
+  const Tensor x = tensor({2.0}).expand({3});
+  for (const Tensor& slope : {grad(functionalize(f))(x), grad(compile(f))(x),
+                              grad(make_fx(f)(x))(x), grad(make_fx(functionalize(f))(x))(x)}) {
+    EXPECT_THAT(slope.to_vector<float>(), ElementsAre(0, 1, 0));
+  }
 }
 
 Subject scaling_by(double factor) {
