@@ -19,9 +19,9 @@ class FakeLevel final : public Capture {
     return outputs;
   }
 
-  Tensor read(const Tensor& x, const char* op, const char* /*remedy*/) override {
+  Tensor read(const Tensor& x, const char* op, const char* remedy) override {
     fail(op, ": cannot read a value inside FakeMode, where this ", x.type(),
-         " tensor has none.\n  To branch on it, use where(); to see it, run without FakeMode.");
+         " tensor has none.\n  ", remedy);
   }
 
   Tensor inner_value(const Tensor& /*x*/) const override { return {}; }
