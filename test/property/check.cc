@@ -17,9 +17,10 @@ namespace {
 using enum Transform;
 using Numbers = std::vector<double>;
 
-// Both are relative to the largest value, or 1.
+// These are relative to the largest value, or 1.
 constexpr double kRounding = 1e-10;
 constexpr double kDifferenceError = 1e-6;
+constexpr double kKink = 1e-4;
 constexpr double kSteps[] = {1e-5, 1e-6, 1e-7};
 constexpr int kMostPoints = 4;
 constexpr int64_t kMostResults = 400;
@@ -90,9 +91,10 @@ Values loop(const Layer& layer, const Subject& inner, const Values& x, const Sha
   return results;
 }
 
-// The central difference of all outputs, with the layer's arguments moved along `direction`.
+// The difference quotient of all outputs between two distances of the layer's arguments along
+// `direction`.
 Numbers slope(const Layer& layer, const Subject& inner, const Values& x, const Values& direction,
-              double step) {
+              double from, double to) {
   const std::vector<size_t> positions = arguments_of(layer, inner);
   const auto at = [&](double distance) {
     Values moved(x.begin(), x.begin() + std::ssize(inner.inputs));
@@ -101,9 +103,9 @@ Numbers slope(const Layer& layer, const Subject& inner, const Values& x, const V
     }
     return numbers_of(inner.function(moved));
   };
-  Numbers result = at(step);
-  const Numbers behind = at(-step);
-  for (size_t i = 0; i < result.size(); ++i) result[i] = (result[i] - behind[i]) / (2 * step);
+  Numbers result = at(to);
+  const Numbers behind = at(from);
+  for (size_t i = 0; i < result.size(); ++i) result[i] = (result[i] - behind[i]) / (to - from);
   return result;
 }
 
@@ -140,17 +142,20 @@ void expect_derivative(const Layer& layer, const Subject& inner, const Values& x
 
   std::string text;
   Numbers previous;
+  bool settled = false;
   for (const double step : kSteps) {
-    Numbers found = slope(layer, inner, x, direction, step);
+    Numbers found = slope(layer, inner, x, direction, -step, step);
     if (weights) found = {inner_product(found, *weights)};
     text = difference("derivative", claimed, found, kDifferenceError);
     if (text.empty()) return;
-    // Two steps that agree with one another leave no doubt.
-    if (!previous.empty() && difference("", previous, found, kDifferenceError / 4).empty()) {
-      throw Fault(text);
-    }
+    settled = !previous.empty() && difference("", previous, found, kDifferenceError / 4).empty();
     previous = found;
   }
+  // Elements that share memory are equal, so a point can lie exactly on a kink.
+  const bool smooth = difference("", slope(layer, inner, x, direction, -kSteps[1], 0),
+                                 slope(layer, inner, x, direction, 0, kSteps[1]), kKink)
+                          .empty();
+  if (settled && smooth) throw Fault(text);
   throw Unsettled(text);
 }
 
@@ -187,7 +192,8 @@ Verdict judge_layer(const Layer& layer, const Subject& inner, const Subject& out
   Verdict verdict;
   for (; verdict.unsettled < kMostPoints; ++verdict.unsettled) {
     try {
-      check_layer(layer, guarded(layer, inner), outer, seed + verdict.unsettled, layouts);
+      check_layer(layer, guarded(layer, inner), outer, seed + verdict.unsettled,
+                  verdict.unsettled == 0 ? layouts : Layouts());
       verdict.fault.clear();
       break;
     } catch (const Unsettled& fault) {
