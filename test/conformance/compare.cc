@@ -23,7 +23,7 @@ Tolerance tolerance_of(DType dtype) {
   if (dtype == DType::kBFloat16) return {0x1p-7, 0x1p-6, 0x1p-133};
   if (dtype == DType::kFloat32) return {0x1p-21, 0x1p-20, 0x1p-149};
   // The answers have 11 digits.
-  return {1e-10, 1e-13, 0x1p-1074};
+  return {1e-10, 1e-11, 0x1p-1074};
 }
 
 std::string describe(const TensorType& type) {
@@ -42,7 +42,8 @@ void expect_equal_integers(size_t result, const Tensor& actual, const Tensor& ex
   }
 }
 
-void expect_close_reals(size_t result, const Tensor& actual, const Tensor& expected, Scale scale) {
+void expect_close_reals(size_t result, const Tensor& actual, const Tensor& expected, Scale scale,
+                        double answer_error) {
   const std::vector<double> got = actual.to_vector<double>();
   const std::vector<double> want = expected.to_vector<double>();
   const Tolerance tolerance = tolerance_of(expected.dtype());
@@ -53,7 +54,7 @@ void expect_close_reals(size_t result, const Tensor& actual, const Tensor& expec
       if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
     }
   }
-  const double slack = tolerance.cancelled * largest + tolerance.least;
+  const double slack = (tolerance.cancelled + answer_error) * largest + tolerance.least;
   for (size_t i = 0; i < want.size(); ++i) {
     if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
     const double allowed = tolerance.relative * std::abs(want[i]) + slack;
@@ -76,11 +77,11 @@ void expect_same_types(const Values& actual, const Values& expected) {
   }
 }
 
-void expect_close(const Values& actual, const Values& expected, Scale scale) {
+void expect_close(const Values& actual, const Values& expected, Scale scale, double answer_error) {
   expect_same_types(actual, expected);
   for (size_t i = 0; i < expected.size(); ++i) {
     if (expected[i].is_floating_point()) {
-      expect_close_reals(i, actual[i], expected[i], scale);
+      expect_close_reals(i, actual[i], expected[i], scale, answer_error);
     } else {
       expect_equal_integers(i, actual[i], expected[i]);
     }

@@ -15,7 +15,9 @@ enum class Scale {
 
 // Both throw Failure with the first difference.
 void expect_same_types(const Values& actual, const Values& expected);
-// Integers must be equal. NaN matches only NaN, and an infinity only itself.
-void expect_close(const Values& actual, const Values& expected, Scale scale);
+// Integers must be equal. NaN matches only NaN, and an infinity only itself. `answer_error` is
+// allowed besides rounding, relative to the scale.
+void expect_close(const Values& actual, const Values& expected, Scale scale,
+                  double answer_error = 0);
 
 }  // namespace lamina::conformance

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "lamina/test/conformance/expected_differences.h"
 #include "lamina/test/conformance/inputs.h"
 #include "lamina/test/conformance/trial.h"
 
@@ -114,7 +115,7 @@ Runner::Runner(std::ostream& out, const std::vector<std::string>& modes, std::st
   }
 }
 
-bool Runner::passes(const Case& test) const {
+bool Runner::passes(const Case& test) {
   bool passed = true;
   const auto report = [&](const std::string& mode, const std::exception& error) {
     out_ << "FAIL " << test.id << " [" << mode << "] " << error.what() << std::endl;
@@ -123,6 +124,7 @@ bool Runner::passes(const Case& test) const {
   try {
     const Program program(test);
     const Trial shared = prepare(test, program);
+    data_dependent_ += shared.data_dependence ? 1 : 0;
     for (const Quantity& quantity : kQuantities) {
       const std::optional<Values>& answer = test.*quantity.answer;
       if (!answer && !test.error) continue;
@@ -130,6 +132,7 @@ bool Runner::passes(const Case& test) const {
       trial.expected = answer.value_or(Values());
       if (quantity.derive != nullptr) {
         trial.function = quantity.derive(shared.function, variable_dtype(test));
+        trial.answer_error = derivative_answer_error(test);
       } else if (is_one_real_function(test)) {
         trial.scale = Scale::kElement;
       }
@@ -167,6 +170,10 @@ void Runner::run(std::istream& lines, const std::string& file_name) {
 }
 
 bool Runner::finish() const {
+  if (data_dependent_ > 0) {
+    out_ << "note: in " << data_dependent_ << " of the cases a shape depends on data, so tracing, "
+         << "fake tensors and vmap may refuse them, with an error that names the way out\n";
+  }
   out_ << "passed " << passed_ << " of " << total_ << std::endl;
   return total_ > 0 && passed_ == total_;
 }

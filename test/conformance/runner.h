@@ -26,13 +26,14 @@ class Runner {
   bool finish() const;
 
  private:
-  bool passes(const Case& test) const;
+  bool passes(const Case& test);
 
   std::ostream& out_;
   std::vector<std::string> modes_;
   std::string filter_;
   int passed_ = 0;
   int total_ = 0;
+  int data_dependent_ = 0;
 };
 
 }  // namespace lamina::conformance

@@ -46,7 +46,7 @@ auto fails_with(const std::string& text) {
   return AllOf(HasSubstr(text), EndsWith("passed 0 of 1\nno"));
 }
 
-TEST(Runner, PassesRightCases) { EXPECT_EQ(report(all_cases()), "passed 8 of 8\nyes"); }
+TEST(Runner, PassesRightCases) { EXPECT_THAT(report(all_cases()), EndsWith("passed 8 of 8\nyes")); }
 
 TEST(Runner, DoesNotPassOnNoCases) {
   EXPECT_EQ(report(all_cases(), "absent"), "passed 0 of 0\nno");
@@ -132,12 +132,14 @@ TEST(Checks, DoNotLetAFallbackOrARefusalPassUnasked) {
   EXPECT_THROW(check_vmap(trial), Failure);
 }
 
-TEST(Checks, NeedTheRefusalOfAShapeThatDependsOnData) {
-  Trial trial = trial_of([](const Values& x) { return Values{x[0] * 2}; });
-  trial.data_dependence = {.inputs = {0}, .way_out = "where"};
-  EXPECT_THROW(check_real_trace(trial), Failure);
-  EXPECT_THROW(check_fake(trial), Failure);
-  EXPECT_THROW(check_vmap(trial), Failure);
+TEST(Checks, NeedARefusalToNameTheWayOut) {
+  Trial trial = trial_of([](const Values& x) { return Values{nonzero(x[0])}; });
+  for (const auto check : {check_real_trace, check_fake_trace, check_fake, check_vmap}) {
+    trial.data_dependence = {.inputs = {0}, .way_out = "nonzero_static"};
+    check(trial);
+    trial.data_dependence->way_out = "output_size";
+    EXPECT_THROW(check(trial), Failure);
+  }
 }
 
 TEST(Checks, FindABatchThatDiffersFromTheLoop) {

@@ -29,19 +29,21 @@ void expect_error(const ExpectedError& expected, const Run& run) {
 
 void expect_answer(const Trial& trial, const Run& run) {
   if (trial.error) return expect_error(*trial.error, run);
-  expect_close(run(), trial.expected, trial.scale);
+  expect_close(run(), trial.expected, trial.scale, trial.answer_error);
 }
 
+// Where a shape depends on data, the run that `check` makes may be refused instead.
 template <class Refusal>
-void expect_refusal(const DataDependence& dependence, const Run& run) {
+void allow_refusal(const std::optional<DataDependence>& dependence,
+                   const std::function<void()>& check) {
   try {
-    run();
+    check();
   } catch (const Refusal& error) {
-    if (absl::StrContains(error.what(), dependence.way_out)) return;
+    if (!dependence) throw;
+    if (absl::StrContains(error.what(), dependence->way_out)) return;
     throw Failure(
-        absl::StrCat("the refusal does not name ", dependence.way_out, ": ", error.what()));
+        absl::StrCat("the refusal does not name ", dependence->way_out, ": ", error.what()));
   }
-  throw Failure("a shape that depends on data was not refused");
 }
 
 // Tracing on other values than those replayed shows up any that the graph took for constants.
@@ -49,8 +51,7 @@ void check_trace(const Trial& trial, TraceMode mode) {
   const Run run = [&] {
     return make_fx(trial.function, {.mode = mode})(other_inputs(trial))(own_inputs(trial));
   };
-  if (trial.data_dependence) return expect_refusal<TraceError>(*trial.data_dependence, run);
-  expect_answer(trial, run);
+  allow_refusal<TraceError>(trial.data_dependence, [&] { expect_answer(trial, run); });
 }
 
 // Each example's inputs, of which only those in `mapped` differ from the first's.
@@ -92,9 +93,9 @@ bool decides_a_shape(const Trial& trial, const std::set<size_t>& mapped) {
 }
 
 void check_mapped(const Trial& trial, const std::set<size_t>& mapped) {
-  const bool refused = decides_a_shape(trial, mapped);
+  const auto dependence = decides_a_shape(trial, mapped) ? trial.data_dependence : std::nullopt;
   std::vector<Values> loop;
-  if (!refused && !trial.error) {
+  if (!trial.error) {
     for (const Values& example : examples_for(trial, mapped)) {
       loop.push_back(trial.function(fresh(example)));
     }
@@ -104,13 +105,14 @@ void check_mapped(const Trial& trial, const std::set<size_t>& mapped) {
     try {
       if (trial.error) {
         expect_error(*trial.error, run);
-      } else if (refused) {
-        expect_refusal<Error>(*trial.data_dependence, run);
-      } else {
+        continue;
+      }
+      allow_refusal<Error>(dependence, [&] {
+        const Values results = run();
         Values stacked;
         for (size_t i = 0; i < loop[0].size(); ++i) stacked.push_back(stack_column(loop, i, dim));
-        expect_close(run(), stacked, trial.scale);
-      }
+        expect_close(results, stacked, trial.scale);
+      });
     } catch (const std::exception& error) {
       throw Failure(absl::StrCat("mapping inputs {", absl::StrJoin(mapped, ", "), "} on dim ", dim,
                                  ": ", error.what()));
@@ -161,9 +163,11 @@ void check_fake(const Trial& trial) {
     }
     return trial.function(inputs);
   };
-  if (trial.data_dependence) return expect_refusal<Error>(*trial.data_dependence, run);
-  if (!trial.error) return expect_same_types(run(), trial.expected);
-  if (!trial.error->depends_on_data) expect_error(*trial.error, run);
+  if (!trial.error) {
+    allow_refusal<Error>(trial.data_dependence, [&] { expect_same_types(run(), trial.expected); });
+  } else if (!trial.error->depends_on_data) {
+    expect_error(*trial.error, run);
+  }
 }
 
 void check_vmap(const Trial& trial) {

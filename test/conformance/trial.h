@@ -27,6 +27,8 @@ struct Trial {
   Values expected;
   std::optional<ExpectedError> error;
   std::optional<DataDependence> data_dependence;
+  // How far `expected` may itself be from the truth, relative to the scale.
+  double answer_error = 0;
   Scale scale = Scale::kTensor;
 };
 
