@@ -44,6 +44,12 @@ Tensor attend(In query, In key, In value, MaybeIn mask, double dropout_p, bool i
                                       {or_absent(mask), dropout_p, is_causal, scale, enable_gqa});
 }
 
+Tensor normalise_batch(In x, MaybeIn running_mean, MaybeIn running_var, MaybeIn weight,
+                       MaybeIn bias, bool training, double momentum, double eps) {
+  return batch_norm(x, or_absent(running_mean), or_absent(running_var), or_absent(weight),
+                    or_absent(bias), {training, momentum, eps});
+}
+
 using MaybeFlag = std::optional<bool>;
 
 // PyTorch's losses still take two older flags, which override `reduction`.
@@ -58,6 +64,12 @@ Tensor class_loss(In logits, In target, MaybeIn weight, MaybeFlag size_average,
   return cross_entropy(logits, target,
                        {or_absent(weight), ignore_index,
                         reduction_of(size_average, reduce, reduction), label_smoothing});
+}
+
+Tensor likelihood_loss(In log_probabilities, In target, MaybeIn weight, MaybeFlag size_average,
+                       int64_t ignore_index, MaybeFlag reduce, Text reduction) {
+  return nll_loss(log_probabilities, target,
+                  {or_absent(weight), ignore_index, reduction_of(size_average, reduce, reduction)});
 }
 
 Tensor binary_loss(In logits, In target, MaybeIn weight, MaybeFlag size_average, MaybeFlag reduce,
@@ -131,7 +143,13 @@ std::vector<Op> nn_ops() {
           +[](In x, int64_t groups, MaybeIn weight, MaybeIn bias, double eps) {
             return group_norm(x, groups, or_absent(weight), or_absent(bias), eps);
           }),
+      op("batch_norm(input, running_mean, running_var, weight=null, bias=null, training=false, "
+         "momentum=0.1, eps=1e-5)",
+         normalise_batch),
 
+      op("nll_loss(input, target, weight=null, size_average=null, ignore_index=-100, "
+         R"(reduce=null, reduction="mean"))",
+         likelihood_loss),
       op("cross_entropy(input, target, weight=null, size_average=null, ignore_index=-100, "
          R"(reduce=null, reduction="mean", label_smoothing=0))",
          class_loss),
