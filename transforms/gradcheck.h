@@ -26,8 +26,8 @@ bool run_gradcheck(const GradcheckOptions& options, Tensors inputs, Body body);
 // an outer tuple is the argument list. Floating-point inputs must be float64; they do not change.
 template <class F = internal::UnaryFunction, class Inputs>
 bool gradcheck(F&& f, const Inputs& inputs, const GradcheckOptions& options = {}) {
-  using namespace internal;  // NOLINT(google-build-using-namespace)
-  const Owned<Inputs> copy = inputs;
+  using namespace internal;           // NOLINT(google-build-using-namespace)
+  const Owned<Inputs> copy = inputs;  // NOLINT(performance-unnecessary-copy-initialization)
   return run_gradcheck(options, leaves_of(copy), Invocation(copy, spread(f)));
 }
 

@@ -50,7 +50,10 @@ void read_parameters(const TextFile& file, const Line& heading, DataSet& set) {
   for (size_t i = 1; i <= count; ++i) {
     const std::string name = absl::StrCat("b", i);
     const std::optional<Line> line = find(file, name);
-    if (!line) file.fail(heading, "no \"" + name + " = ...\" comes before the data, but " + needed);
+    if (!line) {
+      file.fail(heading,
+                absl::StrCat("no \"", name, " = ...\" comes before the data, but ", needed));
+    }
     set.starts[0].push_back(file.number(*line, 0, "start 1 of " + name));
     set.starts[1].push_back(file.number(*line, 1, "start 2 of " + name));
     set.certified.emplace_back();
