@@ -26,6 +26,20 @@ TEST(Scatter, LeavesWhatTheIndexDoesNotCover) {
   EXPECT_TRUE(close(index_fill(x, 1, tensor({-1}), 4), tensor({{0, 0, 4}, {0, 0, 4}})));
 }
 
+TEST(Scatter, CountsEveryWriteWhenItReduces) {
+  const Tensor x = full({2, 3}, 2);
+  const Tensor index = tensor({{2, 0, 2}});
+  const Tensor source = tensor({{3, 5, 7, 9}});
+  EXPECT_TRUE(close(scatter(x, 1, index, source, "add"), tensor({{7, 2, 12}, {2, 2, 2}})));
+  EXPECT_TRUE(close(scatter(x, 1, index, source, "multiply"), tensor({{10, 2, 42}, {2, 2, 2}})));
+  EXPECT_TRUE(close(scatter(x, -1, index, 3, "multiply"), tensor({{6, 2, 18}, {2, 2, 2}})));
+  EXPECT_TRUE(throws([&] { scatter(x, 1, index, 3, "max"); }, "reduce must be"));
+  const auto f = [&](const Tensors& in) -> Tensors {
+    return {scatter(in[0], 1, index, in[1], "multiply")};
+  };
+  EXPECT_TRUE(derivatives_agree(f, {wave({2, 3}, 1), wave({1, 3}, 2)}));
+}
+
 TEST(Scatter, GivesTheDerivativeToTheLastWriteOnly) {
   const auto f = [](const Tensor& v) {
     const Tensor x = zeros({2}, v.options());
