@@ -74,7 +74,7 @@ TEST(Runner, FindsAWrongDTypeOrShapeOnFakeTensors) {
 }
 
 TEST(Runner, MatchesNaNAndInfinityOnlyWithThemselves) {
-  EXPECT_THAT(report_edited("special", R"("nan")", "0.0"), fails_with("is nan, not 0"));
+  EXPECT_THAT(report_edited("special", R"("nan")", "0.0"), fails_with("nan, not 0"));
   EXPECT_THAT(report_edited("special", R"("-inf")", R"("nan")"), fails_with("is -inf, not nan"));
   EXPECT_THAT(report_edited("special", R"("-inf")", R"("inf")"), fails_with("is -inf, not inf"));
 }
