@@ -48,6 +48,8 @@ class Alias final : public TensorImpl {
   const Layout layout;
   const std::shared_ptr<Cell> cell;
   bool detached = false;
+  // Which of the tensors that the cell began with it is a view of.
+  size_t origin = 0;
 
  private:
   Tensor value_;

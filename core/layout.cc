@@ -41,6 +41,13 @@ bool is_contiguous(const Shape& shape, const Shape& strides) {
   return true;
 }
 
+bool same_strides(const Shape& shape, const Shape& a, const Shape& b) {
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] != 1 && a[d] != b[d]) return false;
+  }
+  return true;
+}
+
 SymInt extent(const Shape& shape, const Shape& strides) {
   SymInt last = 0;
   for (size_t d = 0; d < shape.size(); ++d) {

@@ -54,6 +54,7 @@ Tensor make_alias(const Tensor& base, const TensorType& type, Layout layout, con
                   bool detached) {
   auto* alias = new Alias(type, std::move(layout), cell_of(base), value);
   alias->detached = detached || is_detached(base);
+  if (base.impl().kind == Kind::kAlias) alias->origin = static_cast<Alias&>(base.impl()).origin;
   return Tensor::adopt(alias);
 }
 

@@ -53,6 +53,7 @@ const Tensor& Capture::add_source(const Tensor& x) {
   const size_t origin = cell->add_origin(footprint.layout, value);
   // After a write to the same memory, the value has to be read from the cell.
   auto* alias = new Alias(x.type(), footprint.layout, cell, cell->version == 0 ? value : Tensor());
+  alias->origin = origin;
   sources_.push_back({x, Tensor::adopt(alias), cell.get(), origin});
   return sources_.back().stand_in;
 }
@@ -97,25 +98,14 @@ void Capture::find_views(Tensors results, Effects& effects) const {
     const Tensor& result = results[i];
     if (result.numel() == 0) continue;
     const Footprint footprint(result);
-    const Source* base = nullptr;
-    size_t base_index = 0;
-    size_t candidates = 0;
-    for (size_t s = 0; s < sources_.size(); ++s) {
-      if (sources_[s].cell != footprint.space ||
-          !spans(Footprint(sources_[s].stand_in), footprint)) {
-        continue;
-      }
-      const bool itself = &sources_[s].stand_in.impl() == &result.impl();
-      candidates = itself ? 1 : candidates + 1;
-      base = &sources_[s];
-      base_index = s;
-      if (itself) break;
-    }
-    // Among overlapping sources, the cell cannot tell which one was viewed, and a graph may be run
-    // on others that do not overlap. The result is then a copy, unless writes pin the overlap.
-    if (candidates == 1 || (candidates > 1 && base->cell->version > 0)) {
-      effects.views.push_back(view_of(i, result, true, base_index, layout_of(base->stand_in)));
-    } else if (candidates == 0) {
+    const auto base = std::find_if(sources_.begin(), sources_.end(), [&](const Source& source) {
+      return source.cell == footprint.space &&
+             source.origin == static_cast<const Alias&>(result.impl()).origin;
+    });
+    if (base != sources_.end()) {
+      effects.views.push_back(
+          view_of(i, result, true, base - sources_.begin(), layout_of(base->stand_in)));
+    } else {
       groups[footprint.space].push_back(i);
     }
   }
@@ -204,7 +194,8 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
     if (!view.of_source) return true;
     const Tensor& source = sources[view.base];
     const auto* cell = static_cast<const ValueCell*>(find_cell(in_scope(source)));
-    return source.strides() == view.base_strides && (cell == nullptr || !cell->repeats_positions());
+    return same_strides(source.shape(), source.strides(), view.base_strides) &&
+           (cell == nullptr || !cell->repeats_positions());
   };
   for (const ResultView& view : views) {
     if (holds(view)) results[view.result].reset({});

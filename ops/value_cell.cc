@@ -21,11 +21,7 @@ struct Range {
 };
 
 bool same_view(const Shape& shape, const Layout& a, const Shape& b_shape, const Layout& b) {
-  if (shape != b_shape || a.offset != b.offset) return false;
-  for (size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] != 1 && a.strides[d] != b.strides[d]) return false;
-  }
-  return true;
+  return shape == b_shape && a.offset == b.offset && same_strides(shape, a.strides, b.strides);
 }
 
 StridedAttributes relative(const Shape& shape, const Layout& layout, SymInt start) {
