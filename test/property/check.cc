@@ -42,6 +42,11 @@ Numbers numbers_of(const Values& tensors) {
   return all;
 }
 
+Values clones_of(Values tensors) {
+  for (Tensor& x : tensors) x = clone(x);
+  return tensors;
+}
+
 double inner_product(const Numbers& a, const Numbers& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
@@ -179,6 +184,25 @@ void check_layer(const Layer& layer, const Subject& inner, const Subject& outer,
   expect_equal("inputs after the call", given, twin);
 }
 
+// The results of a trace share memory as those of a plain call do, and all others share none.
+void check_sharing(const Layer& layer, const Subject& inner, const Subject& outer, uint64_t seed) {
+  const Values given = samples(outer.inputs, seed);
+  const Values results = outer.function(given);
+  const bool is_trace = layer.transform >= kFunctionalize;
+  const Values twin = is_trace ? samples(outer.inputs, seed) : clones_of(given);
+  const Values expected = is_trace ? inner.function(twin) : clones_of(results);
+  for (size_t i = 0; i < results.size(); ++i) {
+    try {
+      expected[i].add_(1);
+    } catch (const Error&) {
+      continue;  // It shows an element in several places.
+    }
+    results[i].add_(1);
+  }
+  expect_equal("results after a write to each", results, expected);
+  expect_equal("inputs after a write to each result", given, twin);
+}
+
 bool is_large(const Subject& subject) {
   SymInt count = 0;
   for (const Shape& shape : subject.outputs) count += count_of(shape);
@@ -194,6 +218,7 @@ Verdict judge_layer(const Layer& layer, const Subject& inner, const Subject& out
     try {
       check_layer(layer, guarded(layer, inner), outer, seed + verdict.unsettled,
                   verdict.unsettled == 0 ? layouts : Layouts());
+      check_sharing(layer, guarded(layer, inner), outer, seed);
       verdict.fault.clear();
       break;
     } catch (const Unsettled& fault) {

@@ -163,6 +163,19 @@ std::vector<Op> make_ops() {
       OP(gather(a, i, where(b > n, j, k)), kPure, dim_and_indices, 0, kSame),
       OP(scatter(a, i, where(b > n, j, k), c), kPure, dim_and_indices, 0, kSame),
 
+      OP(Tensor(a[{kEllipsis, tensor({0, -1, 0})}]), kPure, nullptr, 1),
+      OP(Tensor(a[{Slice({}, {}, -1)}]), kPure, nullptr, 1),
+      OP(index_put(a, {tensor({0, -1, 0})}, b[0], true), kPure, nullptr, 1, kSame),
+      OP(repeat_interleave(a, 2, i), kPure, dim, 1),
+      OP(tile(a, {2}), kPure),
+      OP(pad(a, {1, 1}, "replicate"), kPure, nullptr, 1),
+      OP(einsum("...x,...x->...", a, b), kPure, nullptr, 1, kSameLastSize),
+      OP(layer_norm(a, {a.size(-1)}, {}, {}, 0.5), kPure, nullptr, 1),
+      OP(conv1d(a, b.unsqueeze(0), {}, {.padding = 1}), kPure, nullptr, 2, kSame),
+      OP(det(matmul(a, b.mT())), kPure, nullptr, 2, kSame),
+      OP(solve(gram(a), b), kPure, nullptr, 2, kSame),
+      OP(cholesky(gram(a)), kPure, nullptr, 2),
+
       OP(select(a, i, j), kView, dim_and_indices, 1),
       OP(slice(a, i, j, k, l), kView, dim_and_range, 1),
       OP(transpose(a, i, j), kView, two_dims),
@@ -173,6 +186,7 @@ std::vector<Op> make_ops() {
       OP(diagonal(a, i, j, k), kView, offset_and_dims, 2),
       OP(unfold(a, i, j, k), kView, dim_and_window),
       OP(chunk(a, 2, i).back(), kView, dim, 1),
+      OP(a.index({kEllipsis, kNewAxis, Slice(-2)}), kView, nullptr, 1),
       OP(reshape(a, list), kViewOrCopy, rearranged),
       OP(flatten(a), kViewOrCopy),
       OP(contiguous(a), kViewOrCopy),
@@ -185,6 +199,12 @@ std::vector<Op> make_ops() {
       OP(a.fill_(n), kWrite),
       OP(a.fill_(sum(b)), kWrite),
       OP(a.masked_fill_(b > n, 0.5), kWrite, nullptr, 0, kInto),
+      OP(a.index_put_({b > n}, sum(c)), kWrite, nullptr, 0, kSame),
+      OP(a.index_put_({kEllipsis, tensor({-1, -1})}, b.narrow(-1, 0, 1)), kWrite, nullptr, 1,
+         kSame),
+      OP(a.index_add_(i, tensor({j, k}), index_select(b, i, tensor({l, j})), n), kWrite,
+         dim_and_indices, 1, kSame),
+      OP(a.clamp_(-0.77, n), kWrite),
       OP(a.scatter_add_(i, where(b > n, j, k), c), kWrite, dim_and_indices, 0, kSame),
       OP(a.index_copy_(i, tensor({j, k}), index_select(b, i, tensor({l, j}))), kWrite,
          dim_and_indices, 1, kSame),
@@ -194,6 +214,8 @@ std::vector<Op> make_ops() {
 #undef OP
 
 }  // namespace
+
+Tensor gram(const Tensor& x) { return matmul(x, x.mT()) + eye(x.size(-2), x.options()); }
 
 const std::vector<Op>& all_ops() {
   static const std::vector<Op> kOps = make_ops();

@@ -35,4 +35,7 @@ struct Op {
 
 const std::vector<Op>& all_ops();
 
+// x xᵀ + I, which is positive definite.
+Tensor gram(const Tensor& x);
+
 }  // namespace lamina::property

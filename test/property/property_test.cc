@@ -4,6 +4,7 @@
 #include <set>
 #include <sstream>
 
+#include "absl/strings/match.h"
 #include "lamina/lamina.h"
 #include "lamina/test/property/search.h"
 
@@ -46,6 +47,27 @@ TEST(Regression, AViewOfAnExpandedArgumentKeepsItsOwnDerivative) {
   }
 }
 
+TEST(Regression, AResultViewsItsInputWhateverTheStrideOfADimOfSizeOne) {
+  const auto first_row = compile([](const Tensor& x) { return x[0]; });
+  first_row(zeros({2, 1}).t());
+  const Tensor x = zeros({1, 2});
+  first_row(x).add_(1);
+  EXPECT_THAT(x.to_vector<float>(), ElementsAre(1, 1));
+}
+
+TEST(Regression, AResultViewsItsInputThoughTheTracedInputsOverlapped) {
+  const auto f = [](const Tensor& /*a*/, const Tensor& b) { return b[0]; };
+  const Tensor a = zeros({2});
+  const Tensor b = zeros({2});
+  const auto compiled = compile(f);
+  compiled(a, a).add_(1);
+  compiled(a, b).add_(2);
+  make_fx(f)(a, a)(a, b).add_(4);
+  functionalize(f)(a, a).add_(8);
+  EXPECT_THAT(a.to_vector<float>(), ElementsAre(9, 0));
+  EXPECT_THAT(b.to_vector<float>(), ElementsAre(6, 0));
+}
+
 Subject scaling_by(double factor) {
   return {[=](const Values& x) { return Values{factor * sin(x[0])}; }, {{2, 3}}, {{2, 3}}};
 }
@@ -53,11 +75,17 @@ Subject scaling_by(double factor) {
 TEST(Judge, FindsASmallErrorUnderEveryTransform) {
   for (int i = 0; i <= static_cast<int>(kCompile); ++i) {
     const Layer layer = {.transform = static_cast<Transform>(i)};
-    const auto fault_with = [&](double factor) {
-      return judge_layer(layer, scaling_by(1), transformed(layer, scaling_by(factor)), 0, {}).fault;
+    const auto faults_with = [&](double factor) {
+      int faults = 0;
+      for (uint64_t seed = 0; seed < 100; ++seed) {
+        const Subject claim = transformed(layer, scaling_by(factor));
+        faults += judge_layer(layer, scaling_by(1), claim, seed, {}).fault.empty() ? 0 : 1;
+      }
+      return faults;
     };
-    EXPECT_EQ(fault_with(1), "") << source_of(layer);
-    EXPECT_THAT(fault_with(1.0001), HasSubstr(", not ")) << source_of(layer);
+    EXPECT_EQ(faults_with(1), 0) << source_of(layer);
+    // Now and then the random direction is nearly at right angles to a gradient.
+    EXPECT_GE(faults_with(1.0001), 95) << source_of(layer);
   }
 }
 
@@ -72,6 +100,16 @@ TEST(Judge, FindsALostWriteToAnInput) {
               HasSubstr("inputs after the call"));
 }
 
+TEST(Judge, FindsAResultThatSharesMemoryWhenItShouldNotOrDoesNotWhenItShould) {
+  const auto returning = [](Tensor (*f)(const Tensor&)) {
+    return Subject{[=](const Values& x) { return Values{f(x[0])}; }, {Shape{2}}, {Shape{2}}};
+  };
+  const Subject row = {[](const Values& x) { return x; }, {Shape{}}, {Shape{}}};
+  EXPECT_THAT(judge_layer({kVmap}, row, returning(contiguous), 0, {}).fault, HasSubstr("a write"));
+  EXPECT_THAT(judge_layer({kCompile}, returning(contiguous), returning(clone), 0, {}).fault,
+              HasSubstr("a write"));
+}
+
 TEST(Judge, ReportsAnError) {
   const auto f = [](const Values& x) { return Values{x[0] * x[0].item()}; };
   EXPECT_THAT(fault_of(f, {Shape{}}, false, {{kFunctionalize}, {kVmap}}, 0), HasSubstr("item"));
@@ -80,7 +118,8 @@ TEST(Judge, ReportsAnError) {
 TEST(Shrink, LeavesOnlyWhatTheFailureNeeds) {
   const auto fails = [](const Experiment& experiment) {
     const std::string source = source_of(experiment);
-    return source.find("tanh") != std::string::npos && source.find("kJvp") != std::string::npos;
+    return absl::StrContains(source, "tanh") && absl::StrContains(source, "kJvp") &&
+           absl::StrContains(source, "return Values{v");
   };
   uint64_t seed = 0;
   while (!fails(random_experiment(seed)) || random_experiment(seed).program.steps.size() < 5)

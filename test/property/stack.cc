@@ -146,6 +146,16 @@ Subject under_trace(const Layer& layer, const Subject& inner) {
   return outer;
 }
 
+// The same function, provided that each result is a tensor of its own.
+ListFunction writing_results(const ListFunction& f) {
+  return [f](const Values& x) {
+    Values results = f(x);
+    for (const Tensor& result : results) result.mul_(2);
+    for (Tensor& result : results) result = result / 2;
+    return results;
+  };
+}
+
 }  // namespace
 
 Layer random_layer(Random& random) {
@@ -161,16 +171,17 @@ Layer random_layer(Random& random) {
   } else if (random.one_in(layer.transform < kFunctionalize ? 2 : 4)) {
     layer.roles = random.pick({"f-", "-f", "ff-", "--f"});
   }
+  layer.writes_results = layer.transform < kFunctionalize && random.one_in(4);
   return layer;
 }
 
 std::string source_of(const Layer& layer) {
   std::string source =
       absl::StrCat("{", kNames[static_cast<size_t>(layer.transform)], ", \"", layer.roles, "\"");
-  if (layer.transform == kVmap) {
+  if (layer.transform == kVmap || layer.writes_results) {
     absl::StrAppend(&source, ", ", layer.batch_size, ", ", layer.out_dim, ", ", layer.chunk_size);
   }
-  return source + "}";
+  return source + (layer.writes_results ? ", /*writes_results=*/true}" : "}");
 }
 
 std::vector<size_t> arguments_of(const Layer& layer, const Subject& inner) {
@@ -208,9 +219,11 @@ Subject guarded(const Layer& layer, const Subject& inner) {
 
 Subject transformed(const Layer& layer, const Subject& inner) {
   const Subject safe = guarded(layer, inner);
-  if (layer.transform == kVmap) return under_vmap(layer, safe);
-  return layer.transform < kFunctionalize ? under_derivative(layer, safe)
-                                          : under_trace(layer, safe);
+  if (layer.transform >= kFunctionalize) return under_trace(layer, safe);
+  Subject outer =
+      layer.transform == kVmap ? under_vmap(layer, safe) : under_derivative(layer, safe);
+  if (layer.writes_results) outer.function = writing_results(outer.function);
+  return outer;
 }
 
 }  // namespace lamina::property

@@ -46,6 +46,8 @@ struct Layer {
   int64_t batch_size = 2;
   int64_t out_dim = 0;
   int64_t chunk_size = 0;
+  // For vmap and the derivatives: writes into each result, under the layers outside this one.
+  bool writes_results = false;
 };
 
 using Stack = std::vector<Layer>;
