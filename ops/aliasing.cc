@@ -108,7 +108,11 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
   const TensorType type = {shape, x.dtype(), x.device()};
   Layout moved = {layout.strides, layout.offset + layout_of(base).offset - layout_of(x).offset};
   if (const Dense* dense = as_dense(base)) return dense->view(type, std::move(moved));
-  return make_alias(base, type, std::move(moved), {}, /*detached=*/false);
+  // The value comes from `base` alone. The shared cell would mix in any tensor that overlaps it.
+  ValueCell alone(birth_of(base));
+  alone.add_origin(layout_of(base), current(base));
+  const Tensor value = alone.read(shape, moved, is_detached(base));
+  return make_alias(base, type, std::move(moved), value, /*detached=*/false);
 }
 
 void check_write(const char* op, const Tensor& destination, const Tensor& value) {

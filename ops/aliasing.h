@@ -20,7 +20,7 @@ Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef att
 Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes,
                   Layout layout);
 
-// Any other view of the elements that `x` shares, with `layout` as `layout_of(x)` counts.
+// Any other view of some of the elements of `x`, with `layout` as `layout_of(x)` counts.
 Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout);
 
 // Throws, naming `op`, if `value` could not be written into `destination`.

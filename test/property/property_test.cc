@@ -68,6 +68,15 @@ TEST(Regression, AResultViewsItsInputThoughTheTracedInputsOverlapped) {
   EXPECT_THAT(b.to_vector<float>(), ElementsAre(6, 0));
 }
 
+TEST(Regression, AViewRebuiltInsideATraceDoesNotTieTheGraphToHowItsInputsOverlap) {
+  const auto f =
+      functionalize([](const Tensor& a, const Tensor& b) { return std::tuple(a[0], b[1]); });
+  const Tensor x = tensor({1.0, 2.0});
+  const auto [first, second] = make_fx(f)(x, x)(x, tensor({3.0, 4.0}));
+  EXPECT_EQ(first.item<float>(), 1);
+  EXPECT_EQ(second.item<float>(), 4);
+}
+
 Subject scaling_by(double factor) {
   return {[=](const Values& x) { return Values{factor * sin(x[0])}; }, {{2, 3}}, {{2, 3}}};
 }
