@@ -65,7 +65,11 @@ std::string difference(const char* what, const Numbers& actual, const Numbers& e
 }
 
 void expect_equal(const char* what, const Values& actual, const Values& expected) {
-  const std::string text = difference(what, numbers_of(actual), numbers_of(expected), kRounding);
+  const Numbers reference = numbers_of(expected);
+  if (!std::ranges::all_of(reference, [](double value) { return std::isfinite(value); })) {
+    throw Unsettled(absl::StrCat("the reference for the ", what, " is not finite"));
+  }
+  const std::string text = difference(what, numbers_of(actual), reference, kRounding);
   if (!text.empty()) throw Fault(text);
 }
 
@@ -218,7 +222,7 @@ Verdict judge_layer(const Layer& layer, const Subject& inner, const Subject& out
     try {
       check_layer(layer, guarded(layer, inner), outer, seed + verdict.unsettled,
                   verdict.unsettled == 0 ? layouts : Layouts());
-      check_sharing(layer, guarded(layer, inner), outer, seed);
+      check_sharing(layer, guarded(layer, inner), outer, seed + verdict.unsettled);
       verdict.fault.clear();
       break;
     } catch (const Unsettled& fault) {

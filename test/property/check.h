@@ -14,7 +14,8 @@ struct Verdict {
   std::string fault;
   // The layers that were judged, the last of which has the fault.
   size_t depth = 0;
-  // The points that were replaced because finite differences did not settle there, as at a kink.
+  // The points that were replaced because the reference was unsound there: at a kink, or after an
+  // overflow.
   int unsettled = 0;
 };
 

@@ -30,8 +30,8 @@ int main(int argc, char** argv) try {
   }
   const property::Tally tally = property::search(seed, count, failures, std::cout);
   std::cout << "programs under 1 to 4 transforms: " << absl::StrJoin(tally.by_depth, ", ")
-            << "\npoints replaced because finite differences did not settle: " << tally.unsettled
-            << "\npassed " << tally.programs - tally.failures << " of " << tally.programs << "\n";
+            << "\npoints replaced for a kink or an overflow: " << tally.unsettled << "\npassed "
+            << tally.programs - tally.failures << " of " << tally.programs << "\n";
   return tally.failures == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
