@@ -35,7 +35,9 @@ Values max_pool(In x, const Dims& kernel_size, const Dims& stride, const Dims& p
 Tensor look_up(In indices, In weight, std::optional<int64_t> padding_idx,
                std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq,
                bool /*sparse: only the layout of PyTorch's gradient*/) {
-  return embedding(indices, weight, {padding_idx, max_norm, norm_type, scale_grad_by_freq});
+  // `max_norm` writes to the weight, which the examples of a vmap may share.
+  return embedding(indices, max_norm ? clone(weight) : weight,
+                   {padding_idx, max_norm, norm_type, scale_grad_by_freq});
 }
 
 Tensor attend(In query, In key, In value, MaybeIn mask, double dropout_p, bool is_causal,
