@@ -21,6 +21,7 @@ using Numbers = std::vector<double>;
 constexpr double kRounding = 1e-10;
 constexpr double kDifferenceError = 1e-6;
 constexpr double kKink = 1e-4;
+constexpr double kSteep = 1e6;
 constexpr double kSteps[] = {1e-5, 1e-6, 1e-7};
 constexpr int kMostPoints = 4;
 constexpr int64_t kMostResults = 400;
@@ -130,6 +131,13 @@ Numbers jacobian_times(const Values& jacobians, const Shapes& outputs, const Num
   return product;
 }
 
+// Elements that share memory are equal, which can put a point exactly on a kink.
+bool has_ties(const Values& x) {
+  Numbers all = numbers_of(x);
+  std::ranges::sort(all);
+  return std::ranges::adjacent_find(all) != all.end();
+}
+
 // A gradient or a Jacobian is judged by its product with a random direction.
 void expect_derivative(const Layer& layer, const Subject& inner, const Values& x,
                        const Values& results, uint64_t seed) {
@@ -160,11 +168,11 @@ void expect_derivative(const Layer& layer, const Subject& inner, const Values& x
     settled = !previous.empty() && difference("", previous, found, kDifferenceError / 4).empty();
     previous = found;
   }
-  // Elements that share memory are equal, so a point can lie exactly on a kink.
   const bool smooth = difference("", slope(layer, inner, x, direction, -kSteps[1], 0),
                                  slope(layer, inner, x, direction, 0, kSteps[1]), kKink)
                           .empty();
-  if (settled && smooth) throw Fault(text);
+  const bool steep = std::ranges::any_of(previous, [](double d) { return std::abs(d) > kSteep; });
+  if (settled && smooth && !steep && !has_ties(x)) throw Fault(text);
   throw Unsettled(text);
 }
 
@@ -179,6 +187,9 @@ void check_layer(const Layer& layer, const Subject& inner, const Subject& outer,
   } else if (layer.transform >= kFunctionalize) {
     expect_equal("results", results, inner.function(twin));
   } else {
+    if (has_ties(twin)) {
+      expect_equal("results on inputs that share memory", results, outer.function(clones_of(twin)));
+    }
     expect_derivative(layer, inner, twin, results, seed);
     if (layer.transform == kJvp || inner.writes_inputs) {
       const Values values = inner.function({twin.begin(), twin.begin() + std::ssize(inner.inputs)});

@@ -99,6 +99,7 @@ Op op(const char* text, decltype(Op::run) run, Properties... properties) {
        return code;                                                                          \
      } __VA_OPT__(, ) __VA_ARGS__)
 
+// Comparisons are with n / 3, since (n - a) + a would land on n, or beside it as it rounds.
 std::vector<Op> make_ops() {
   using enum Effect;
   using enum Fit;
@@ -126,10 +127,10 @@ std::vector<Op> make_ops() {
       OP(atan2(a, 1 + b * b)),
       OP(logaddexp(a, b)),
       OP(maximum(a, b)),
-      OP(where(a > n, b, c)),
+      OP(where(a > n / 3, b, c)),
       OP(where(a > 0.3, sqrt(a), n)),
-      OP(where(detach(a) < n, n, b)),
-      OP(a * (b > n)),
+      OP(where(detach(a) < n / 3, n, b)),
+      OP(a * (b > n / 3)),
 
       OP(zeros_like(a)),
       OP(full_like(a, n)),
@@ -160,8 +161,8 @@ std::vector<Op> make_ops() {
       OP(matmul(a, b.unsqueeze(-1)), kPure, nullptr, 1, kSameLastSize),
       OP(matmul(a, b.transpose(0, -1)), kPure, nullptr, 1, kSameLastSize),
       OP(index_select(a, i, tensor({j, k, l})), kPure, dim_and_indices),
-      OP(gather(a, i, where(b > n, j, k)), kPure, dim_and_indices, 0, kSame),
-      OP(scatter(a, i, where(b > n, j, k), c), kPure, dim_and_indices, 0, kSame),
+      OP(gather(a, i, where(b > n / 3, j, k)), kPure, dim_and_indices, 0, kSame),
+      OP(scatter(a, i, where(b > n / 3, j, k), c), kPure, dim_and_indices, 0, kSame),
 
       OP(Tensor(a[{kEllipsis, tensor({0, -1, 0})}]), kPure, nullptr, 1),
       OP(Tensor(a[{Slice({}, {}, -1)}]), kPure, nullptr, 1),
@@ -198,14 +199,14 @@ std::vector<Op> make_ops() {
       OP(a.mul_(n), kWrite),
       OP(a.fill_(n), kWrite),
       OP(a.fill_(sum(b)), kWrite),
-      OP(a.masked_fill_(b > n, 0.5), kWrite, nullptr, 0, kInto),
-      OP(a.index_put_({b > n}, sum(c)), kWrite, nullptr, 0, kSame),
+      OP(a.masked_fill_(b > n / 3, 0.5), kWrite, nullptr, 0, kInto),
+      OP(a.index_put_({b > n / 3}, sum(c)), kWrite, nullptr, 0, kSame),
       OP(a.index_put_({kEllipsis, tensor({-1, -1})}, b.narrow(-1, 0, 1)), kWrite, nullptr, 1,
          kSame),
       OP(a.index_add_(i, tensor({j, k}), index_select(b, i, tensor({l, j})), n), kWrite,
          dim_and_indices, 1, kSame),
       OP(a.clamp_(-0.77, n), kWrite),
-      OP(a.scatter_add_(i, where(b > n, j, k), c), kWrite, dim_and_indices, 0, kSame),
+      OP(a.scatter_add_(i, where(b > n / 3, j, k), c), kWrite, dim_and_indices, 0, kSame),
       OP(a.index_copy_(i, tensor({j, k}), index_select(b, i, tensor({l, j}))), kWrite,
          dim_and_indices, 1, kSame),
   };
