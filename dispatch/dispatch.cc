@@ -76,6 +76,21 @@ Tensor dispatch(const Call& call) {
   return std::move(dispatch_through_levels(call)[0]);
 }
 
+Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operand> operands) {
+  const Call call{primitive, {operands.begin(), operands.size()}, {}};
+  if (!is_plain(call)) return dispatch(call);
+  const TensorType type = primitive.infer(call, 0);
+  for (const Operand& operand : operands) {
+    if (!operand.is_tensor()) continue;
+    const Tensor& spare = operand.tensor();
+    const Dense& dense = *as_dense(spare);
+    if (dense.numel == 0 || !dense.is_sole_owner() || dense.type != type) continue;
+    find_kernel(primitive, type.device)(KernelCall(call, {&spare, 1}));
+    return spare;
+  }
+  return execute(call, type);
+}
+
 TensorList dispatch_all(const Call& call) {
   if (!is_plain(call)) return dispatch_through_levels(call);
   if (call.primitive.output_count != 1) return execute_all(call, infer_all(call));

@@ -18,6 +18,10 @@ inline Tensor dispatch(const Primitive& primitive, std::initializer_list<Operand
   return dispatch(Call{primitive, {operands.begin(), operands.size()}, attributes});
 }
 
+// For an element-wise call on handles that will not be read again. The result takes over the memory
+// of an operand that nothing else can see, if there is one, which saves a third of the traffic.
+Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operand> operands);
+
 TensorList dispatch_all(const Call& call);
 
 inline TensorList dispatch_all(const Primitive& primitive, std::initializer_list<Operand> operands,

@@ -49,7 +49,8 @@ struct JvpCall : Call {
 };
 
 // What a transpose rule is given. The op is linear in the operands that `linear` marks, and of
-// those only the type can be read. An undefined cotangent is zero; at least one is defined.
+// those only the type can be read. An undefined cotangent is zero; at least one is defined. The
+// caller drops its handles afterwards, so the rule's last use of one may be `dispatch_reusing`.
 struct TransposeCall : Call {
   absl::Span<const bool> linear;
   Tensors cotangents;

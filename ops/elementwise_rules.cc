@@ -86,9 +86,11 @@ constexpr Primitive binary(const char* name, ByA /*by_a*/, ByB /*by_b*/, Transpo
   const auto jvp = [](const JvpCall& call) {
     const Operand& a = call.operands[0];
     const Operand& b = call.operands[1];
-    const Tensor from_a = call.t(0).defined() ? scale(call.t(0), ByA()(a, b, call.y())) : Tensor();
-    const Tensor from_b = call.t(1).defined() ? scale(call.t(1), ByB()(a, b, call.y())) : Tensor();
-    return results(expanded(add_tangents(from_a, from_b), call.y().shape()));
+    Tensor from_a = call.t(0).defined() ? scale(call.t(0), ByA()(a, b, call.y())) : Tensor();
+    Tensor from_b = call.t(1).defined() ? scale(call.t(1), ByB()(a, b, call.y())) : Tensor();
+    if (!from_b.defined()) return results(expanded(std::move(from_a), call.y().shape()));
+    if (!from_a.defined()) return results(expanded(std::move(from_b), call.y().shape()));
+    return results(expanded(dispatch_reusing(kAdd, {from_a, from_b}), call.y().shape()));
   };
   return elementwise<kDomain>(name, 2, jvp, transpose);
 }
@@ -110,13 +112,13 @@ Tensor if_linear(const TransposeCall& call, size_t i, Compute compute) {
 }
 
 TensorList transpose_to_itself(const TransposeCall& call) {
-  return again(call, {call.cotangent()});
+  return results(dispatch_reusing(call.primitive, {call.cotangent()}));
 }
 
 TensorList transpose_product(const TransposeCall& call) {
   if (call.linear[0] && call.linear[1]) fail("a derivative rule multiplied two tangents");
   const auto times = [&](size_t i) {
-    return dispatch(call.primitive, {call.cotangent(), call.operands[i]});
+    return dispatch_reusing(call.primitive, {call.cotangent(), call.operands[i]});
   };
   return results(if_linear(call, 0, [&] { return times(1); }),
                  if_linear(call, 1, [&] { return times(0); }));

@@ -44,8 +44,9 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : dispatch(kReshape, {x}, ShapeAttributes{shape});
 }
 
-Tensor expanded(const Tensor& x, const Shape& shape) {
-  return !x.defined() || x.shape() == shape ? x : dispatch(kExpand, {x}, ShapeAttributes{shape});
+Tensor expanded(Tensor x, const Shape& shape) {
+  if (!x.defined() || x.shape() == shape) return x;
+  return dispatch(kExpand, {x}, ShapeAttributes{shape});
 }
 
 Tensor sliced(const Tensor& x, int64_t dim, SymInt start, SymInt length) {
@@ -57,7 +58,7 @@ Tensor concatenated(Tensors parts, int64_t dim) {
   return dispatch(Call{kConcat, operands, DimAttributes{dim}});
 }
 
-Tensor sum_to(const Tensor& x, const Shape& shape) {
+Tensor sum_to(Tensor x, const Shape& shape) {
   if (!x.defined() || x.shape() == shape) return x;
   const int64_t extra = x.dim() - rank(shape);
   Dims dims;

@@ -27,7 +27,7 @@ inline TensorList again(const Call& call, std::initializer_list<Operand> operand
 // two return `x` itself when it has the shape already.
 
 Tensor reshaped(const Tensor& x, const Shape& shape);
-Tensor expanded(const Tensor& x, const Shape& shape);
+Tensor expanded(Tensor x, const Shape& shape);
 Tensor sliced(const Tensor& x, int64_t dim, SymInt start, SymInt length);
 Tensor concatenated(Tensors parts, int64_t dim);
 
@@ -49,7 +49,7 @@ Tensor zeros_of(const TensorType& type);
 // `tangent`, or zeros of the type of `primal`.
 Tensor or_zeros(const Tensor& tangent, const Tensor& primal);
 // The transpose of broadcasting from `shape`.
-Tensor sum_to(const Tensor& x, const Shape& shape);
+Tensor sum_to(Tensor x, const Shape& shape);
 
 // For a primitive that is linear in all its operands together: itself, on the tangents.
 TensorList linear_jvp(const JvpCall& call);

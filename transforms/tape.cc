@@ -1,6 +1,5 @@
 #include "lamina/transforms/tape.h"
 
-#include "lamina/dispatch/kernel.h"
 #include "lamina/graph/builder.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/ops/rules.h"
@@ -61,19 +60,7 @@ class TapeLevel final : public Level {
 
 // total += term, in the memory of either if nothing else can see it.
 void accumulate(Tensor& total, Tensor term) {
-  if (!total.defined()) return total.reset(std::move(term));
-  const Operand operands[] = {total, term};
-  const Call call{kAdd, operands, {}};
-  if (is_plain(call)) {
-    for (const Tensor* target : {&total, &term}) {
-      const Dense& dense = *as_dense(*target);
-      if (!dense.is_sole_owner() || dense.numel == 0) continue;
-      find_kernel(kAdd, target->device())(KernelCall(call, {target, 1}));
-      if (target == &term) total.reset(std::move(term));
-      return;
-    }
-  }
-  total.reset(dispatch(call));
+  total.reset(total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term));
 }
 
 }  // namespace
