@@ -182,11 +182,9 @@ class Multiplier {
     const int64_t depth = p.k;
     T* const c = p.c;
     const int64_t c_stride = p.c_stride;
-    if (depth >= 32) {
-      for (int r = 0; r < kRows; ++r) {
-        for (int v = 0; v < kPackets * kWidth; v += kLine)
-          __builtin_prefetch(c + r * c_stride + v, 1, 2);
-      }
+    // Stores wait for their lines one after another, while these all arrive together.
+    for (int r = 0; r < kRows; ++r) {
+      for (int v = 0; v < kPackets * kWidth; v += kLine) __builtin_prefetch(c + r * c_stride + v);
     }
     P sums[kRows][kPackets] = {};
 #pragma GCC unroll 2
