@@ -23,7 +23,7 @@ constexpr double kDifferenceError = 1e-6;
 constexpr double kKink = 1e-4;
 constexpr double kSteep = 1e6;
 constexpr double kSteps[] = {1e-5, 1e-6, 1e-7};
-constexpr int kMostPoints = 4;
+constexpr int kMostPoints = 16;
 constexpr int64_t kMostResults = 400;
 
 struct Fault : std::runtime_error {
