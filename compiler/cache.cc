@@ -1,155 +1,187 @@
 #include "lamina/compiler/cache.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "absl/synchronization/mutex.h"
-#include "lamina/compiler/plan.h"
-#include "lamina/core/cell.h"
-#include "lamina/core/watch.h"
-#include "lamina/graph/interpret.h"
+#include "lamina/compiler/entry.h"
+#include "lamina/compiler/log.h"
+#include "lamina/dispatch/level.h"
 
 namespace lamina::internal {
 namespace {
 
-// Past this many, the graph that has gone unused the longest is dropped.
-constexpr size_t kMostEntries = 64;
-
-// What is known of an input when a graph is traced.
-struct InputGuard {
-  explicit InputGuard(const Tensor& x) : type(x.type()), strides(x.strides()) {}
-
-  bool fits(const Tensor& x) const {
-    if (x.type() != type) return false;
-    const Shape given = x.strides();
-    return given == strides ||
-           (is_contiguous(type.shape, given) && is_contiguous(type.shape, strides));
-  }
-
-  TensorType type;
-  Shape strides;
-};
-
-std::ostream& operator<<(std::ostream& out, const InputGuard& guard) {
-  out << guard.type;
-  if (!is_contiguous(guard.type.shape, guard.strides)) out << " with strides " << guard.strides;
-  return out;
-}
-
-// What one trace gave: a graph, or the finding that there can be none. It never changes.
-struct Entry {
-  bool is_stale() const {
-    return std::any_of(captures.begin(), captures.end(), [](const Watch& w) { return w.ended(); });
-  }
-
-  // Whether the entry serves this call. If so, its captures have been added to `sources`. If not,
-  // `why` gets the reason.
-  bool fits(const TreeKey& call, TensorList& sources, std::string* why) const {
-    const size_t given = sources.size();
-    const auto differs = [&](const auto&... parts) {
-      if (why != nullptr) *why = text(parts...);
-      sources.resize(given);
-      return false;
-    };
-    if (call != key) return differs("the arguments' structure or a host value changed");
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].fits(sources[i])) continue;
-      return differs("input ", i, " was ", inputs[i], " and is ", InputGuard(sources[i]));
-    }
-    for (const Watch& watch : captures) {
-      const Tensor captured = watch.get();
-      if (!captured.defined()) return differs("a captured tensor was replaced or destroyed");
-      add_source(sources, captured);
-    }
-    return !program || program->fits_overlap(sources) ||
-           differs("the inputs overlap in another way, and one is written");
-  }
-
-  TreeKey key;
-  std::vector<InputGuard> inputs;
-  std::vector<Watch> captures;
-  std::optional<Program> program;
-  std::optional<Plan> plan;
-  std::shared_ptr<const void> outcome;
-  // Why it was traced, and why there is no program if there is none.
-  std::string cause;
-  std::string obstacle;
-};
-
 using EntryPtr = std::shared_ptr<const Entry>;
+
+// Marks each size and integer that differs from its like in an earlier call.
+void add_changes(const Signature& before, const Signature& now, Dynamism& dynamism) {
+  for (size_t i = 0; i < now.inputs.size() && before.inputs.size() == now.inputs.size(); ++i) {
+    const Shape& old_shape = before.inputs[i].type.shape;
+    const Shape& shape = now.inputs[i].type.shape;
+    for (int64_t d = 0; d < rank(shape) && old_shape.size() == shape.size(); ++d) {
+      if (old_shape[d] != shape[d] && !dynamism.sizes[i][d])
+        dynamism.sizes[i][d] = {d, 0, INT64_MAX};
+    }
+  }
+  for (size_t i = 0; i < now.integers.size() && before.integers.size() == now.integers.size();
+       ++i) {
+    if (before.integers[i] != now.integers[i]) dynamism.integers[i] = true;
+  }
+}
 
 }  // namespace
 
 struct CompileCache::State {
-  EntryPtr find(const TreeKey& key, TensorList& sources) {
+  // A graph is better than the finding that a call like this one has none.
+  EntryPtr find(const TreeKey& key, TensorList& sources, SymbolValues& sizes,
+                const std::vector<EntryPtr>& failed) {
     absl::MutexLock lock(&mutex);
-    const auto found = std::find_if(entries.begin(), entries.end(), [&](const EntryPtr& entry) {
-      return entry->fits(key, sources, nullptr);
-    });
-    if (found == entries.end()) return nullptr;
-    std::rotate(entries.begin(), found, found + 1);
-    ++(entries.front()->program ? stats.hits : stats.fallbacks);
-    return entries.front();
+    for (const bool has_graph : {true, false}) {
+      const auto found = std::find_if(entries.begin(), entries.end(), [&](const EntryPtr& entry) {
+        return entry->program.has_value() == has_graph &&
+               std::count(failed.begin(), failed.end(), entry) == 0 &&
+               entry->fits(key, sources, sizes, nullptr);
+      });
+      if (found == entries.end()) continue;
+      std::rotate(entries.begin(), found, found + 1);
+      ++(has_graph ? stats.hits : stats.fallbacks);
+      return entries.front();
+    }
+    return nullptr;
+  }
+
+  // An entry with all but what tracing gives, or null past the limit.
+  std::shared_ptr<Entry> begin_trace(const TreeKey& key, TensorList inputs, Dynamism dynamism,
+                                     std::string cause) {
+    absl::MutexLock lock(&mutex);
+    SymbolValues sizes;
+    TensorList sources = inputs;
+    if (cause.empty() && (entries.empty() || entries.front()->fits(key, sources, sizes, &cause))) {
+      cause =
+          entries.empty() ? "it was the first call" : "another thread was tracing the same call";
+    }
+    if (std::ssize(history) > options.recompile_limit) {
+      ++stats.fallbacks;
+      if (limit_cause.empty()) {
+        log_message(text("compile: a function has been traced ", history.size(),
+                         " times, so calls that no graph fits now run eagerly. The latest cause: ",
+                         cause, ". See explain(), or raise recompile_limit."));
+      }
+      limit_cause = cause;
+      return nullptr;
+    }
+    auto entry = std::make_shared<Entry>(key, inputs, std::move(dynamism), std::move(cause));
+    for (size_t i = 0; i < history.size() && options.dynamic == Dynamic::kAuto; ++i) {
+      add_changes(history[i], entry->traced, entry->dynamism);
+    }
+    return entry;
+  }
+
+  TraceRequest request_for(const Entry& entry) const {
+    const bool symbolic = options.dynamic != Dynamic::kNever || entry.dynamism.any();
+    return {.transform = "compile", .dynamism = symbolic ? &entry.dynamism : nullptr};
   }
 
   // No lock is held while the user's code runs, so two threads may trace the same call.
-  EntryPtr trace(TreeKey key, TensorList& sources, Tracer tracer) {
-    auto entry = std::make_shared<Entry>();
-    entry->cause = cause_of_miss(key, sources);
-    entry->key = std::move(key);
-    for (const Tensor& input : sources) entry->inputs.emplace_back(input);
-    std::vector<Tensor> captured;
+  void trace(const std::shared_ptr<Entry>& entry, TensorList& sources, SymbolValues& sizes,
+             Tracer tracer) {
     try {
-      std::tie(entry->program, entry->outcome) = tracer(captured);
+      std::tie(entry->program, entry->outcome) = tracer(request_for(*entry));
     } catch (const TraceError& error) {
       if (options.fullgraph) throw;
       entry->obstacle = error.what();
     }
-    if (entry->program && options.backend == Backend::kDefault) {
-      entry->plan.emplace(entry->program->graph);
+    if (entry->program) {
+      Program& program = *entry->program;
+      entry->plan.emplace(program.graph, options.backend);
+      for (const Tensor& x : program.captured) {
+        entry->captures.emplace_back(x);
+        add_source(sources, x);
+      }
+      program.captured.clear();
+      // It fits, having been traced for this call. This gives its symbols their values.
+      program.accepts(sources, entry->key.integers(), /*strict=*/true, sizes, nullptr);
     }
-    for (const Tensor& x : captured) {
-      entry->captures.emplace_back(x);
-      add_source(sources, x);
-    }
+    const std::string report = log_report(*entry);
 
     absl::MutexLock lock(&mutex);
     ++(entry->program ? stats.compilations : stats.fallbacks);
+    entry->number = history.size();
+    history.push_back(entry->traced);
+    reports.push_back(report);
     std::erase_if(entries, [](const EntryPtr& old) { return old->is_stale(); });
-    if (entries.size() == kMostEntries) entries.pop_back();
-    return *entries.insert(entries.begin(), std::move(entry));
+    entries.insert(entries.begin(), entry);
   }
 
-  std::string cause_of_miss(const TreeKey& key, TensorList sources) {
-    absl::MutexLock lock(&mutex);
-    std::string cause = "it was the first call";
-    if (!entries.empty() && entries.front()->fits(key, sources, &cause)) {
-      cause = "another thread was tracing the same call";
-    }
-    return cause;
+  // Logs what LAMINA_LOG asks for, and returns all of it but the graph.
+  static std::string log_report(const Entry& entry) {
+    std::string report = "Traced because " + entry.cause + ".\n";
+    if (!entry.program) report += "It runs eagerly: " + entry.obstacle + "\n";
+    if (is_logged("recompiles")) log_message(report);
+    if (is_logged("guards")) log_message("guards:\n" + entry.guards());
+    if (entry.plan && is_logged("graphs")) log_message(text(entry.plan->graph()));
+    return report + entry.guards();
   }
 
   const CompileOptions options;
   absl::Mutex mutex;
   // The most recently used comes first.
   std::vector<EntryPtr> entries;
+  // One of each for every trace so far.
+  std::vector<Signature> history;
+  std::vector<std::string> reports;
+  // Why the latest call past the limit found no graph.
+  std::string limit_cause;
   CompileStats stats;
 };
 
-CompileCache::CompileCache(const CompileOptions& options) : state_(new State{options}) {}
+CompileCache::CompileCache(const CompileOptions& options) : state_(new State{options}) {
+  if (options.recompile_limit < 0) {
+    fail("compile: recompile_limit must not be negative, and is ", options.recompile_limit);
+  }
+}
+
 CompileCache::~CompileCache() = default;
 
-CompileCache::Run CompileCache::run(TreeKey key, const Slots& inputs, Tracer tracer) {
-  TensorList sources;
-  for (const Tensor* input : inputs) add_source(sources, *input);
-  EntryPtr entry = state_->find(key, sources);
-  if (entry == nullptr) entry = state_->trace(std::move(key), sources, tracer);
-  if (!entry->program) return {};
-  const Program& program = *entry->program;
-  TensorList computed = entry->plan && entry->plan->can_run(sources)
-                            ? entry->plan->run(sources)
-                            : interpret(program.graph, sources);
-  return {entry->outcome, program.commit(sources, std::move(computed))};
+CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer) {
+  // A trace that is under way takes the function's ops into its own graph.
+  if (ops_are_withheld() || live_symbols() != nullptr) return {};
+  State& state = *state_;
+  // The graphs whose guards a size read from data has broken.
+  std::vector<EntryPtr> failed;
+  std::string cause;
+  for (bool fresh = false; !fresh;) {
+    Run run;
+    TensorList sources;
+    for (const Tensor* input : inputs) add_source(sources, *input);
+    EntryPtr entry = state.find(key, sources, run.sizes, failed);
+    if (entry == nullptr) {
+      const Dynamism asked(read_slots(inputs), key.integers().size(),
+                           state.options.dynamic == Dynamic::kAlways);
+      const std::shared_ptr<Entry> added = state.begin_trace(key, sources, asked, cause);
+      if (added == nullptr) return {};
+      state.trace(added, sources, run.sizes, tracer);
+      entry = added;
+      fresh = true;
+    }
+    if (!entry->program) return {};
+    try {
+      run.results = entry->program->run(sources, run.sizes, [&] {
+        TensorList computed = entry->plan->run(sources, run.sizes);
+        if (state.options.verify && !fresh) entry->verify(tracer(state.request_for(*entry)).first);
+        return computed;
+      });
+      run.outcome = entry->outcome.get();
+      run.owner = std::move(entry);
+      return run;
+    } catch (const SizeCheckError& error) {
+      cause = std::string(error.what(), std::string_view(error.what()).find(".\n"));
+      failed.push_back(entry);
+      absl::MutexLock lock(&state.mutex);
+      // Only another thread's draws can break a graph that was just traced.
+      fresh ? ++state.stats.fallbacks : --state.stats.hits;
+    }
+  }
+  return {};
 }
 
 CompileStats CompileCache::stats() const {
@@ -160,22 +192,18 @@ CompileStats CompileCache::stats() const {
 std::string CompileCache::explain() const {
   absl::MutexLock lock(&state_->mutex);
   const CompileStats& stats = state_->stats;
-  std::ostringstream out;
-  out << "compilations: " << stats.compilations << ", hits: " << stats.hits
-      << ", fallbacks: " << stats.fallbacks << '\n';
-  for (auto entry = state_->entries.rbegin(); entry != state_->entries.rend(); ++entry) {
-    const Entry& traced = **entry;
-    out << "\nTraced because " << traced.cause << ".\n";
-    for (size_t i = 0; i < traced.inputs.size(); ++i) {
-      out << "  guard: input " << i << " is " << traced.inputs[i] << '\n';
-    }
-    if (traced.program) {
-      out << (traced.plan ? traced.plan->graph() : traced.program->graph);
-    } else {
-      out << "It runs eagerly: " << traced.obstacle << '\n';
+  std::string out = text("compilations: ", stats.compilations, ", hits: ", stats.hits,
+                         ", fallbacks: ", stats.fallbacks, "\n");
+  for (size_t i = 0; i < state_->reports.size(); ++i) {
+    out += "\n" + state_->reports[i];
+    for (const EntryPtr& entry : state_->entries) {
+      if (entry->number == i && entry->plan) out += text(entry->plan->graph());
     }
   }
-  return out.str();
+  if (!state_->limit_cause.empty()) {
+    out += "\nPast recompile_limit, a call ran eagerly because " + state_->limit_cause + ".\n";
+  }
+  return out;
 }
 
 }  // namespace lamina::internal

@@ -11,14 +11,17 @@ namespace lamina::internal {
 
 class CompileCache {
  public:
-  // The program, and the Outcome of its call. `captured` gets the tensors that it captures.
-  using Tracer = absl::FunctionRef<std::pair<Program, std::shared_ptr<const void>>(
-      std::vector<Tensor>& captured)>;
+  // Gives the program, and the Outcome of its call.
+  using Tracer =
+      absl::FunctionRef<std::pair<Program, std::shared_ptr<const void>>(const TraceRequest&)>;
 
   struct Run {
     // Null if the call has to be made eagerly.
-    std::shared_ptr<const void> outcome;
+    const void* outcome = nullptr;
     TensorList results;
+    SymbolValues sizes;
+    // Keeps the outcome and the symbols alive.
+    std::shared_ptr<const void> owner;
   };
 
   explicit CompileCache(const CompileOptions& options);
@@ -26,7 +29,7 @@ class CompileCache {
 
   // Runs the graph that fits the call, tracing it first if there is none. `key` tells the C++ types
   // of the arguments apart too.
-  Run run(TreeKey key, const Slots& inputs, Tracer tracer);
+  Run run(const TreeKey& key, const Slots& inputs, Tracer tracer);
 
   CompileStats stats() const;
   std::string explain() const;

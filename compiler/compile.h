@@ -40,15 +40,14 @@ class Compiled {
     F& f = shared_->f;
     TreeKey key = key_of(std::tie(args...));
     key.host(static_cast<const void*>(&type_tag<Outcome>));
-    const auto trace = [&](std::vector<Tensor>& captured) {
-      auto traced = trace_call("compile", TraceMode::kFake, captured, f, args...);
+    const auto trace = [&](const TraceRequest& request) {
+      auto traced = trace_call(request, f, args...);
       return std::pair<Program, std::shared_ptr<const void>>(
           std::move(traced.first), std::make_shared<Outcome>(std::move(traced.second)));
     };
-    const CompileCache::Run run =
-        shared_->cache.run(std::move(key), slots_of(std::tie(args...)), trace);
+    CompileCache::Run run = shared_->cache.run(key, slots_of(std::tie(args...)), trace);
     if (run.outcome != nullptr) {
-      return static_cast<const Outcome*>(run.outcome.get())->deliver(run.results, args...);
+      return static_cast<const Outcome*>(run.outcome)->deliver(run.results, run.sizes, args...);
     }
     auto result = call_owned(f, args...);
     return or_void(result);
@@ -59,7 +58,8 @@ class Compiled {
 
 // Gives what `f` gives, writes to tensors and changes to reference arguments included.
 //
-// `f` is traced again for new tensor types or strides, and new host values among the arguments.
+// `f` is traced again for new tensor types or strides, and new host values among the arguments. A
+// size or SymInt that has changed becomes a symbol, so that the next graph serves others too.
 // Tensors that it captures are read afresh on each call; any other capture is frozen as it was
 // when traced. A call that reads a tensor's value on the host runs eagerly.
 template <class F = internal::UnaryFunction>

@@ -2,25 +2,58 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "lamina/graph/graph.h"
 
 namespace lamina {
 
-// Whether one graph may serve several sizes. Today each size is traced for itself either way.
+// Which sizes and SymInt arguments are symbols, so that one graph serves many values of them. A dim
+// that mark_dynamic has named always is.
 enum class Dynamic : uint8_t {
-  kAuto,   // Lamina decides.
-  kNever,  // Every size is a constant of the graph.
+  kAuto,    // Those that have changed between calls.
+  kNever,   // None.
+  kAlways,  // All.
 };
 
-enum class Backend : uint8_t {
-  kDefault,  // Runs an optimised plan.
-  kEager,    // Runs the graph as it was traced, op by op, which helps to tell where a fault lies.
+// What runs a graph on plain tensors. Under a transform, the traced graph is replayed instead.
+class Backend {
+ public:
+  enum BuiltIn : uint8_t {
+    kDefault,  // An optimised plan.
+    kEager,    // The graph as it was traced, op by op, which helps to tell where a fault lies.
+  };
+
+  // It does what Graph::run does, and may be called from many threads at once.
+  using Executable =
+      std::function<std::vector<Tensor>(const std::vector<Tensor>& sources, SymbolValues& sizes)>;
+  // It is called once for each graph, after simplification. The graph outlives the result.
+  using Compiler = std::function<Executable(const Graph& graph)>;
+
+  Backend(BuiltIn built_in = kDefault) : built_in_(built_in) {}
+  template <std::convertible_to<Compiler> F>
+  Backend(F compiler) : compiler_(std::move(compiler)) {}
+
+  // Empty for one that is built in.
+  const Compiler& compiler() const { return compiler_; }
+  bool operator==(BuiltIn other) const { return compiler_ == nullptr && built_in_ == other; }
+
+ private:
+  BuiltIn built_in_ = kDefault;
+  Compiler compiler_;
 };
 
 struct CompileOptions {
   // Throw TraceError for what a graph cannot hold, rather than run the function eagerly.
   bool fullgraph = false;
   Dynamic dynamic = Dynamic::kAuto;
-  Backend backend = Backend::kDefault;
+  Backend backend;
+  // Trace again on every call, and throw if the graph differs, as when a captured number changed.
+  bool verify = false;
+  // After this many traces beyond the first, a call that no graph fits runs eagerly. The first such
+  // call prints a warning.
+  int64_t recompile_limit = 64;
 };
 
 struct CompileStats {

@@ -1,36 +1,35 @@
-// Plan: a graph made ready to run on plain tensors, with no dispatch and no shape rules.
+// Plan: a traced graph made ready to run on one backend.
 #pragma once
 
-#include <vector>
+#include <optional>
 
-#include "lamina/dispatch/dispatch.h"
-#include "lamina/graph/graph.h"
+#include "lamina/compiler/options.h"
+#include "lamina/graph/interpret.h"
 
 namespace lamina::internal {
 
 // It is immutable, so many threads may run it at once.
 class Plan {
  public:
-  explicit Plan(const Graph& source);
+  // The graph must outlive it.
+  Plan(const Graph& source, const Backend& backend);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
 
-  const Graph& graph() const { return graph_; }
+  // The graph that plain tensors run.
+  const Graph& graph() const { return simplified_ ? *simplified_ : source_; }
 
-  // Whether no live level has to see the ops that would run on these sources.
-  bool can_run(Tensors sources) const;
-
-  // Gives what `interpret` gives for the source graph.
-  TensorList run(Tensors sources) const;
+  // Gives what the source graph gives. That is what any live level sees.
+  TensorList run(Tensors sources, SymbolValues& sizes) const;
 
  private:
-  struct Step {
-    TypeList types;
-    // The values that can be freed after it.
-    absl::InlinedVector<Value, 2> dying;
-  };
+  TensorList run_foreign(Tensors sources, SymbolValues& sizes) const;
 
-  Graph graph_;
-  std::vector<Step> steps_;
-  bool draws_ = false;
+  const Graph& source_;
+  Interpreter replay_;
+  std::optional<Graph> simplified_;
+  std::optional<Interpreter> direct_;
+  Backend::Executable foreign_;
 };
 
 }  // namespace lamina::internal

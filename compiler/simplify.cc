@@ -4,6 +4,7 @@
 #include "lamina/core/dense.h"
 #include "lamina/core/tree_key.h"
 #include "lamina/graph/builder.h"
+#include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal {
@@ -34,6 +35,7 @@ std::string identity(const Node& node, const NodeInputs& inputs, const TypeList&
     add(type.shape);
     add(type.dtype);
   }
+  for (const SymInt size : Shape(key.integers())) key.host(size.bits());
   return key.bytes();
 }
 
@@ -61,7 +63,7 @@ Graph simplify(const Graph& source) {
     for (const Value output : node.outputs()) types.push_back(source.type(output));
     const std::vector<Node>& nodes = builder.graph().nodes();
     size_t position = nodes.size();
-    if (!node.primitive().draws) {
+    if (!has_effect(node.primitive()) && node.primitive().run == nullptr) {
       position = known.try_emplace(identity(node, inputs, types), position).first->second;
     }
     if (position == nodes.size()) {
@@ -75,6 +77,7 @@ Graph simplify(const Graph& source) {
   for (const Graph::Write& write : source.writes()) {
     builder.add_write(renamed[write.target.id], renamed[write.value.id]);
   }
+  if (source.symbols() != nullptr) builder.set_symbols(source.symbols()->shared_from_this());
   Graph graph = builder.finish();
   graph.remove_dead_nodes();
   return graph;

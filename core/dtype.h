@@ -7,6 +7,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "lamina/core/float8.h"
 #include "lamina/core/half.h"
 
 namespace lamina {
@@ -18,17 +19,19 @@ enum class DType : uint8_t {
   kInt16,
   kInt32,
   kInt64,
+  kFloat8E4M3FN,
+  kFloat8E5M2,
   kFloat16,
   kBFloat16,
   kFloat32,
   kFloat64,
 };
 
-constexpr bool is_floating_point(DType dtype) { return dtype >= DType::kFloat16; }
+constexpr bool is_floating_point(DType dtype) { return dtype >= DType::kFloat8E4M3FN; }
 
 // In bytes.
 constexpr int64_t element_size(DType dtype) {
-  constexpr int8_t kSizes[] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr int8_t kSizes[] = {1, 1, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8};
   return kSizes[static_cast<size_t>(dtype)];
 }
 
@@ -50,6 +53,10 @@ constexpr DType dtype_of() {
            : sizeof(T) == 2 ? DType::kInt16
            : sizeof(T) == 4 ? DType::kInt32
                             : DType::kInt64;
+  } else if constexpr (std::is_same_v<T, Float8E4M3FN>) {
+    return DType::kFloat8E4M3FN;
+  } else if constexpr (std::is_same_v<T, Float8E5M2>) {
+    return DType::kFloat8E5M2;
   } else if constexpr (std::is_same_v<T, Float16>) {
     return DType::kFloat16;
   } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -64,11 +71,12 @@ constexpr DType dtype_of() {
 
 namespace internal {
 
-inline constexpr int kDTypeCount = 10;
+inline constexpr int kDTypeCount = 12;
 inline constexpr DType kDefaultFloat = DType::kFloat32;
 
-constexpr bool is_half(DType dtype) {
-  return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
+// The floating-point dtypes that are computed in float32.
+constexpr bool is_narrow(DType dtype) {
+  return is_floating_point(dtype) && dtype < DType::kFloat32;
 }
 
 // 0 for bool, 1 for the integers, 2 for floating point.
@@ -81,6 +89,7 @@ const char* short_name(DType dtype);
 
 // The gap between 1 and the next value of a floating-point dtype.
 double epsilon(DType dtype);
+double largest_finite(DType dtype);
 
 // Calls `visitor(T{})` with the element type of `dtype`.
 template <class Visitor>
@@ -93,6 +102,8 @@ decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::kInt16: return visitor(int16_t{});
     case DType::kInt32: return visitor(int32_t{});
     case DType::kInt64: return visitor(int64_t{});
+    case DType::kFloat8E4M3FN: return visitor(Float8E4M3FN{});
+    case DType::kFloat8E5M2: return visitor(Float8E5M2{});
     case DType::kFloat16: return visitor(Float16{});
     case DType::kBFloat16: return visitor(BFloat16{});
     case DType::kFloat32: return visitor(float{});
@@ -111,6 +122,8 @@ To convert_element(From value) {
     return value;
   } else if constexpr (std::is_class_v<From>) {
     return convert_element<To>(static_cast<float>(value));
+  } else if constexpr (std::is_class_v<To> && sizeof(To) == 1) {
+    return To(static_cast<double>(value));
   } else if constexpr (std::is_class_v<To>) {
     return To(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, bool>) {

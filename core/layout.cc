@@ -35,8 +35,10 @@ Shape contiguous_strides(const Shape& shape) {
 bool is_contiguous(const Shape& shape, const Shape& strides) {
   SymInt step = 1;
   for (int64_t d = rank(shape) - 1; d >= 0; --d) {
-    if (shape[d] != 1 && strides[d] != step) return product(shape) == 0;
-    step *= shape[d];
+    if (!identical(strides[d], step) && shape[d] != 1 && strides[d] != step) {
+      return product(shape) == 0;
+    }
+    step *= sym_max(shape[d], 1);
   }
   return true;
 }
@@ -50,11 +52,12 @@ bool same_strides(const Shape& shape, const Shape& a, const Shape& b) {
 
 SymInt extent(const Shape& shape, const Shape& strides) {
   SymInt last = 0;
+  SymInt any = 1;
   for (size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] == 0) return 0;
     last += (shape[d] - 1) * strides[d];
+    any = sym_min(any, shape[d]);
   }
-  return last + 1;
+  return (last + 1) * any;
 }
 
 std::optional<Shape> reshaped_strides(const Shape& shape, const Shape& strides,
@@ -82,12 +85,13 @@ std::optional<Shape> reshaped_strides(const Shape& shape, const Shape& strides,
 
 bool overlaps_itself(const Shape& shape, const Shape& strides) {
   if (is_contiguous(shape, strides)) return false;
-  absl::InlinedVector<std::pair<int64_t, int64_t>, 6> steps;
+  absl::InlinedVector<std::pair<SymInt, SymInt>, 6> steps;
   for (size_t d = 0; d < shape.size(); ++d) {
     if (shape[d] > 1) steps.emplace_back(strides[d], shape[d]);
   }
-  std::sort(steps.begin(), steps.end());
-  int64_t reach = 0;
+  std::sort(steps.begin(), steps.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+  SymInt reach = 0;
   for (const auto& [stride, size] : steps) {
     if (stride == 0) return true;
     if (stride <= reach) {

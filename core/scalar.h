@@ -26,7 +26,7 @@ class Scalar {
   template <std::floating_point T>
   constexpr Scalar(T value)
       : bits_(std::bit_cast<int64_t>(static_cast<double>(value))), dtype_(DType::kFloat64) {}
-  constexpr Scalar(SymInt value) : bits_(value) {}
+  constexpr Scalar(SymInt value) : bits_(value.bits()), symbolic_(value.is_symbolic()) {}
 
   bool is_bool() const { return dtype_ == DType::kBool; }
   bool is_integer() const { return dtype_ == DType::kInt64; }
@@ -35,15 +35,26 @@ class Scalar {
   // The dtype of a tensor made from this number alone: bool, int64 or float32.
   DType default_dtype() const { return is_floating_point() ? internal::kDefaultFloat : dtype_; }
 
+  bool is_symbolic() const { return symbolic_; }
+
+  // Of a symbolic integer, any conversion but to<SymInt>() guards on the value.
   template <class T>
   T to() const {
-    return is_floating_point() ? internal::convert_element<T>(std::bit_cast<double>(bits_))
-                               : internal::convert_element<T>(bits_);
+    if constexpr (std::same_as<T, SymInt>) {
+      return symbolic_ ? SymInt::from_bits(bits_) : SymInt(to<int64_t>());
+    } else {
+      if (is_floating_point()) return internal::convert_element<T>(std::bit_cast<double>(bits_));
+      return internal::convert_element<T>(symbolic_ ? int64_t{SymInt::from_bits(bits_)} : bits_);
+    }
   }
+
+  // For Lamina's own use.
+  int64_t bits() const { return bits_; }
 
  private:
   int64_t bits_ = 0;
   DType dtype_ = DType::kInt64;
+  bool symbolic_ = false;
 };
 
 // Prints "true", "2" or "2.0", with the fewest digits that read back the same.

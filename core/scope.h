@@ -11,6 +11,8 @@ namespace lamina::internal {
 // next. 0 stands for "outside every level".
 using LevelId = uint64_t;
 
+class Symbols;
+
 class Scope {
  public:
   Scope(const Scope&) = delete;
@@ -21,6 +23,9 @@ class Scope {
 
   // Such as "vmap (batch size 8)". Empty for a level that is only a part of another.
   virtual std::string describe() const = 0;
+
+  // The symbolic sizes that it brings, if any: see core/symbols.h.
+  virtual Symbols* symbols() const { return nullptr; }
 
  protected:
   Scope(LevelId id, const Scope* enclosing) : id_(id), enclosing_(enclosing) {}

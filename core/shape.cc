@@ -44,16 +44,21 @@ bool broadcast_into(Shape& shape, const Shape& other) {
   if (other.size() > shape.size()) shape = joined(Shape(other.size() - shape.size(), 1), shape);
   SymInt* sizes = shape.data() + (shape.size() - other.size());
   for (size_t d = 0; d < other.size(); ++d) {
-    if (sizes[d] == other[d] || other[d] == 1) continue;
-    if (sizes[d] != 1) return false;
+    if (identical(other[d], 1)) continue;
+    if (!identical(sizes[d], 1)) {
+      if (sizes[d] == other[d] || other[d] == 1) continue;
+      if (sizes[d] != 1) return false;
+    }
     sizes[d] = other[d];
   }
   return true;
 }
 
 bool broadcasts_to(const Shape& from, const Shape& to) {
-  Shape shape = to;
-  return broadcast_into(shape, from) && shape == to;
+  if (from.size() > to.size()) return false;
+  return std::equal(from.rbegin(), from.rend(), to.rbegin(), [](SymInt size, SymInt target) {
+    return identical(size, 1) || size == target || size == 1;
+  });
 }
 
 }  // namespace lamina::internal

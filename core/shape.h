@@ -2,6 +2,7 @@
 // written as a braced list, as one integer, or as any container of integers.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
@@ -37,7 +38,14 @@ class IntegerList : public absl::InlinedVector<T, 6> {
   friend bool operator==(const IntegerList& a, const IntegerList& b) {
     const size_t count = a.size();
     if (count != b.size()) return false;
+    // A difference that is plain to see spares the others their guards.
+    bool undecided = false;
     for (size_t i = 0; i < count; ++i) {
+      if (bits_of(a.data()[i]) == bits_of(b.data()[i])) continue;
+      if (!is_symbolic(a.data()[i]) && !is_symbolic(b.data()[i])) return false;
+      undecided = true;
+    }
+    for (size_t i = 0; undecided && i < count; ++i) {
       if (a.data()[i] != b.data()[i]) return false;
     }
     return true;
@@ -57,6 +65,12 @@ using Dims = internal::IntegerList<int64_t>;
 namespace internal {
 
 inline int64_t rank(const Shape& shape) { return static_cast<int64_t>(shape.size()); }
+
+// Equal whatever the sizes, which is decided with no guard.
+inline bool identical(const Shape& a, const Shape& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](SymInt x, SymInt y) { return identical(x, y); });
+}
 
 // The number of elements. Throws if it overflows.
 inline SymInt product(const Shape& shape) {

@@ -71,13 +71,14 @@ class Tensor {
   bool is_contiguous() const;
 
   // Reading on the host. It works under the differentiating transforms, and throws where there is
-  // no one value to read: under vmap, in a trace, and on fake tensors.
+  // no one value to read: under vmap, in a trace, and on fake tensors. But in a symbolic trace,
+  // item<SymInt>() and item() of an integer tensor give a symbol.
   template <class T>
   T item() const {
-    return item().to<T>();
+    return (std::same_as<T, SymInt> ? item() : read_item()).template to<T>();
   }
   Scalar item() const;
-  explicit operator bool() const { return item().to<bool>(); }
+  explicit operator bool() const { return item<bool>(); }
   // All elements in row-major order, converted to T.
   template <class T>
   std::vector<T> to_vector() const {
@@ -225,6 +226,7 @@ class Tensor {
   }
 
   [[noreturn]] static void fail_undefined();
+  Scalar read_item() const;
   std::pair<Tensor, const void*> on_host(DType dtype) const;
   void* address(DType dtype, bool writable) const;
 

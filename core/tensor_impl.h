@@ -6,7 +6,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "lamina/core/memory.h"
 #include "lamina/core/tensor_type.h"
@@ -25,6 +27,13 @@ class RefCount {
   std::atomic<uint32_t> count_ = 1;
 };
 
+// A dim that mark_dynamic has named, and the sizes that it may take.
+struct DynamicDim {
+  int64_t dim;
+  int64_t min;
+  int64_t max;
+};
+
 class TensorImpl : public Pooled {
  public:
   enum class Kind : uint8_t { kDense, kWrapper, kAlias };
@@ -39,6 +48,7 @@ class TensorImpl : public Pooled {
   const Kind kind;
   std::atomic<bool> watched = false;  // See core/watch.h.
   const TensorType type;
+  std::unique_ptr<std::vector<DynamicDim>> dynamic_dims;
 
  protected:
   TensorImpl(Kind kind, const TensorType& type) : kind(kind), type(type) {}

@@ -103,13 +103,12 @@ struct TreeVisitor {
   static constexpr bool kSeesHostValues = false;
 
   void tensor(const Tensor& /*leaf*/) {}
+  void undefined() {}
   // How many children a node has. An undefined tensor has none, and a leaf one.
   void count(size_t /*children*/) {}
   // The key of the next entry of a map.
   void label(const auto& /*key*/) {}
   void host(const auto& /*value*/) {}
-
-  bool operator==(const TreeVisitor&) const = default;
 };
 
 template <class Tree, class Visitor>
@@ -120,7 +119,7 @@ void walk(Tree& tree, Visitor& visitor) {
     return;
   } else if constexpr (TensorLeaf<T>) {
     visitor.count(tree.defined());
-    if (tree.defined()) visitor.tensor(tree);
+    tree.defined() ? visitor.tensor(tree) : visitor.undefined();
   } else if constexpr (TupleNode<T>) {
     visitor.count(std::tuple_size_v<T>);
     std::apply(each, tree);

@@ -26,13 +26,15 @@ class TreeKey : public TreeVisitor {
     } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
       count(std::string_view(value).size());
       bytes_.append(value);
+    } else if constexpr (std::same_as<T, SymInt>) {
+      integers_.push_back(value);
     } else if constexpr (std::same_as<T, Shape> || std::same_as<T, Dims>) {
       count(value.size());
-      for (const auto& entry : value) add_bits(entry);
+      for (const auto& entry : value) host(entry);
     } else if constexpr (std::same_as<T, Scalar>) {
       add_bits(value.default_dtype());
-      add_bits(value.template to<double>());
-      add_bits(value.template to<int64_t>());
+      add_bits(value.is_symbolic());
+      add_bits(value.bits());
     } else if constexpr (std::same_as<T, TensorOptions>) {
       walk(value.dtype, *this);
       walk(value.device, *this);
@@ -51,10 +53,17 @@ class TreeKey : public TreeVisitor {
     }
   }
 
-  // All of the key but the values that are compared with their own ==.
+  // The SymInts, in order. A symbolic graph serves for many values of these.
+  const Shape& integers() const { return integers_; }
+  // The rest of the key, but for the values that are compared with their own ==.
   const std::string& bytes() const { return bytes_; }
 
-  friend bool operator==(const TreeKey&, const TreeKey&) = default;
+  bool equal_but_for_integers(const TreeKey& other) const {
+    return bytes_ == other.bytes_ && others_ == other.others_;
+  }
+  bool operator==(const TreeKey& other) const {
+    return equal_but_for_integers(other) && identical(integers_, other.integers_);
+  }
 
  private:
   struct Other {
@@ -72,6 +81,7 @@ class TreeKey : public TreeVisitor {
   }
 
   std::string bytes_;
+  Shape integers_;
   std::vector<Other> others_;
 };
 

@@ -2,6 +2,14 @@
 
 namespace lamina::internal {
 
+void map_sizes(SizeMap map, Scalar& number) {
+  if (number.is_symbolic()) number = map(number.to<SymInt>());
+}
+
+void map_sizes(SizeMap map, Shape& shape) {
+  for (SymInt& size : shape) size = map(size);
+}
+
 void AttributeList::add(const char* name, const Scalar& value) { items.push_back({name, value}); }
 void AttributeList::add(const char* name, const Shape& value) { items.push_back({name, value}); }
 void AttributeList::add(const char* name, const Dims& value) { add(name, Shape(value)); }

@@ -7,6 +7,8 @@
 //     Dims dims;
 //     void list(AttributeList& out) const { out.add("dims", dims); }
 //   };
+//
+// One that holds sizes also has `map_sizes`, through which a symbolic graph gives them values.
 #pragma once
 
 #include <memory>
@@ -14,6 +16,7 @@
 #include <variant>
 #include <vector>
 
+#include "lamina/core/symbols.h"
 #include "lamina/core/tensor.h"
 
 namespace lamina {
@@ -25,6 +28,17 @@ struct Attribute {
 };
 
 namespace internal {
+
+// Replaces each size in a value.
+inline void map_sizes(SizeMap map, SymInt& size) { size = map(size); }
+void map_sizes(SizeMap map, Scalar& number);
+void map_sizes(SizeMap map, Shape& shape);
+inline void map_sizes(SizeMap map, TensorType& type) { map_sizes(map, type.shape); }
+
+template <class... Fields>
+void map_fields(SizeMap map, Fields&... fields) {
+  (map_sizes(map, fields), ...);
+}
 
 class AttributeList {
  public:
@@ -66,13 +80,18 @@ class AttributesRef {
   friend class OwnedAttributes;
 
   struct Methods {
-    std::shared_ptr<const void> (*copy)(const void*);
+    // With a map, the copy has its sizes replaced.
+    std::shared_ptr<const void> (*copy)(const void*, const SizeMap*);
     void (*list)(const void*, AttributeList&);
   };
   template <class T>
   static constexpr Methods kMethods = {
-      [](const void* data) -> std::shared_ptr<const void> {
-        return std::make_shared<T>(*static_cast<const T*>(data));
+      [](const void* data, [[maybe_unused]] const SizeMap* map) -> std::shared_ptr<const void> {
+        auto copy = std::make_shared<T>(*static_cast<const T*>(data));
+        if constexpr (requires { copy->map_sizes(*map); }) {
+          if (map != nullptr) copy->map_sizes(*map);
+        }
+        return copy;
       },
       [](const void* data, AttributeList& out) { static_cast<const T*>(data)->list(out); }};
 
@@ -85,7 +104,10 @@ class OwnedAttributes {
  public:
   OwnedAttributes() = default;
   explicit OwnedAttributes(AttributesRef attributes) : methods_(attributes.methods_) {
-    if (methods_ != nullptr) data_ = methods_->copy(attributes.data_);
+    if (methods_ != nullptr) data_ = methods_->copy(attributes.data_, nullptr);
+  }
+  OwnedAttributes(AttributesRef attributes, SizeMap map) : methods_(attributes.methods_) {
+    if (methods_ != nullptr) data_ = methods_->copy(attributes.data_, &map);
   }
 
   AttributesRef get() const {

@@ -40,7 +40,10 @@ TensorList dispatch_through_levels(const Call& original) {
 
   const Call call{original.primitive, operands, original.attributes};
   if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
-  if (level == nullptr) return execute_all(call, infer_all(call));
+  if (level == nullptr) {
+    return call.primitive.run != nullptr ? call.primitive.run(call)
+                                         : execute_all(call, infer_all(call));
+  }
   const Suspend below(level->outer());
   return level->process(call);
 }
@@ -64,6 +67,7 @@ bool is_plain(const Call& call) {
 }
 
 TypeList infer_all(const Call& call) {
+  if (call.primitive.infer_opaque != nullptr) return call.primitive.infer_opaque(call);
   TypeList types;
   for (int i = 0; i < call.primitive.output_count; ++i) {
     types.push_back(call.primitive.infer(call, i));
@@ -93,6 +97,7 @@ Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operan
 
 TensorList dispatch_all(const Call& call) {
   if (!is_plain(call)) return dispatch_through_levels(call);
+  if (call.primitive.run != nullptr) return call.primitive.run(call);
   if (call.primitive.output_count != 1) return execute_all(call, infer_all(call));
   TensorList outputs;
   outputs.push_back(execute(call, call.primitive.infer(call, 0)));
@@ -124,6 +129,20 @@ Tensor readable(const char* op, const Tensor& x, const char* remedy) {
   Level& owner = owner_of(*wrapper);
   const Suspend below(owner.outer());
   return readable(op, owner.read(value, op, remedy), remedy);
+}
+
+SymInt read_integer(const char* op, const Tensor& x, const char* remedy, int64_t min, int64_t max) {
+  const Tensor value = current(x);
+  const Wrapper* wrapper = as_wrapper(value);
+  if (wrapper == nullptr) {
+    return visit_dtype(x.dtype(), [&]<class T>(T) {
+      return convert_element<int64_t>(*as_dense(value)->data<T>());
+    });
+  }
+  Level& owner = owner_of(*wrapper);
+  const Suspend below(owner.outer());
+  if (const auto symbol = owner.name_integer(value, op, remedy, min, max)) return *symbol;
+  return read_integer(op, owner.read(value, op, remedy), remedy, min, max);
 }
 
 }  // namespace lamina::internal

@@ -29,8 +29,6 @@ inline TensorList dispatch_all(const Primitive& primitive, std::initializer_list
   return dispatch_all(Call{primitive, {operands.begin(), operands.size()}, attributes});
 }
 
-using TypeList = absl::InlinedVector<TensorType, 1>;
-
 // The shape rule, for every output.
 TypeList infer_all(const Call& call);
 
@@ -46,7 +44,9 @@ Tensor snapshot(const Tensor& x);
 
 // The dense tensor that holds the value of `x`. If a level has none to give, the error names `op`,
 // the level and `remedy`.
-Tensor readable(const char* op, const Tensor& x,
-                const char* remedy = "To branch on it, use where().");
+Tensor readable(const char* op, const Tensor& x, const char* remedy);
+
+// The one element of an integer tensor, which lies in [min, max]. A symbolic trace gives a symbol.
+SymInt read_integer(const char* op, const Tensor& x, const char* remedy, int64_t min, int64_t max);
 
 }  // namespace lamina::internal

@@ -48,7 +48,7 @@ LevelId birth_of(const Tensor& x) {
 
 const Tensor& in_scope(const Tensor& x) {
   CapturingLevel* level = level_stack.top == nullptr ? nullptr : level_stack.top->capturing();
-  if (level == nullptr) return x;
+  if (level == nullptr || is_placeholder(x)) return x;
   // The level is ambient, so whatever was made inside it is not dense.
   const TensorImpl& impl = x.impl();
   const bool older = impl.kind == TensorImpl::Kind::kDense ||
@@ -64,9 +64,21 @@ Level* level_at_or_before(LevelId id) {
   return level;
 }
 
+bool ops_are_withheld() {
+  for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
+    if (level->withholds_ops()) return true;
+  }
+  return false;
+}
+
 Level& owner_of(const Wrapper& wrapper) {
   Level* level = level_at_or_before(wrapper.level);
   if (level == nullptr || level->id() != wrapper.level) {
+    for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->enclosing()) {
+      if (scope->id() != wrapper.level || wrapper.level == 0) continue;
+      fail("a custom function captured a ", wrapper.type, " tensor that belongs to ",
+           wrapper.transform, ", which its rules cannot see.\n  Pass the tensor as an argument.");
+    }
     fail(
         "a ", wrapper.type, " tensor that belongs to ", wrapper.transform,
         " was used after that had ended, or on another thread.\n"

@@ -64,6 +64,10 @@ class WrapperOf final : public Wrapper {
 // A tensor that is nothing but its type, to be shown to shape rules. It cannot be dispatched.
 Tensor placeholder(const TensorType& type);
 
+inline bool is_placeholder(const Tensor& x) {
+  return x.impl().kind == TensorImpl::Kind::kWrapper && static_cast<Wrapper&>(x.impl()).level == 0;
+}
+
 class Level : public Scope {
  public:
   ~Level() override;
@@ -73,6 +77,16 @@ class Level : public Scope {
 
   // What a host read of one of this level's wrappers sees, or an error that names `remedy`.
   virtual Tensor read(const Tensor& x, const char* op, const char* remedy) = 0;
+
+  // A symbol for the element of one of its wrappers, if the level can make one.
+  virtual std::optional<SymInt> name_integer(const Tensor& /*x*/, const char* /*op*/,
+                                             const char* /*remedy*/, int64_t /*min*/,
+                                             int64_t /*max*/) {
+    return std::nullopt;
+  }
+
+  // Whether the ops that reach it go no further, so that no kernel will run for them.
+  virtual bool withholds_ops() const { return false; }
 
   // What printing one of its wrappers shows: the value inside, if there is one.
   virtual Tensor inner_value(const Tensor& x) const = 0;
@@ -168,6 +182,9 @@ class Suspend {
 
 // The innermost reachable level that is no younger than `id`.
 Level* level_at_or_before(LevelId id);
+
+// Whether a trace or a FakeMode is live, so that an op called here would reach no kernel.
+bool ops_are_withheld();
 
 // Whether a level's rule is running. Rules never write, so their views need no cells.
 inline bool inside_rule() { return level_stack.top != innermost_scope; }

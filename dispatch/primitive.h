@@ -19,6 +19,8 @@ class KernelCall;
 using Operands = absl::Span<const Operand>;
 using OperandList = absl::InlinedVector<Operand, 4>;
 
+using TypeList = absl::InlinedVector<TensorType, 1>;
+
 // One use of a primitive. It borrows everything.
 struct Call {
   const Primitive& primitive;
@@ -43,6 +45,8 @@ struct Call {
 struct JvpCall : Call {
   Tensors outputs;
   Tensors tangents;
+  // Whether the tangents are being recorded for reverse mode.
+  bool recorded = false;
 
   const Tensor& y(size_t i = 0) const { return outputs[i]; }
   const Tensor& t(size_t i = 0) const { return tangents[i]; }
@@ -89,11 +93,19 @@ struct Primitive {
   // kernel makes a contiguous copy of the operand, and the view is of that.
   std::optional<Layout> (*view)(const Call&, const Layout&) = nullptr;
 
-  int operand_count = 1;  // -1 for one or more
+  // For an opaque op, such as a loop or a user's function, in place of `infer` and a kernel: the
+  // types of any number of outputs, and their values for plain operands.
+  TypeList (*infer_opaque)(const Call&) = nullptr;
+  TensorList (*run)(const Call&) = nullptr;
+
+  int operand_count = 1;  // -1 for one or more, or for an opaque op, any number
   int output_count = 1;
 
   // It advances a generator. Every live level sees it, and no pass merges or removes it.
   bool draws = false;
+
+  // It exists only on tapes, and no level sees it: a replay calls `run`, which calls other ops.
+  bool expands = false;
 
   mutable Kernel kernels[kDeviceTypeCount] = {};
 };

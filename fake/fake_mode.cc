@@ -25,6 +25,7 @@ class FakeLevel final : public Capture {
   }
 
   Tensor inner_value(const Tensor& /*x*/) const override { return {}; }
+  bool withholds_ops() const override { return true; }
 
  private:
   Tensor lift(const Tensor& x) override { return fake(x.type()); }

@@ -19,6 +19,7 @@ class GraphBuilder {
                        absl::Span<const TensorType> types);
   void add_write(Value target, Value value) { graph_.writes_.push_back({target, value}); }
   void add_output(Value value) { graph_.outputs_.push_back(value); }
+  void set_symbols(std::shared_ptr<const Symbols> symbols) { graph_.symbols_ = std::move(symbols); }
 
   const Graph& graph() const { return graph_; }
   Graph finish() { return std::move(graph_); }

@@ -3,16 +3,72 @@
 #include <algorithm>
 
 #include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
 #include "lamina/graph/builder.h"
+#include "lamina/graph/interpret.h"
+#include "lamina/graph/item.h"
 
 namespace lamina {
 using namespace internal;
+
+namespace {
+
+// Lets a graph's symbols be compared again, in a copy that the graph does not keep.
+class Reopened {
+ public:
+  explicit Reopened(const Symbols* symbols) {
+    if (symbols == nullptr) return;
+    scope_.emplace(symbols->copy());
+    known_ = symbols->guards().size();
+  }
+
+  // Throws if a comparison held only for the traced sizes.
+  void check_guards(const char* op) const {
+    if (!scope_) return;
+    const std::vector<std::string> guards = scope_->symbols()->guards();
+    if (guards.size() == known_) return;
+    fail(op, ": the graph would hold only where ", guards[known_], ", and has no such guard");
+  }
+
+ private:
+  std::optional<SymbolScope> scope_;
+  size_t known_ = 0;
+};
+
+}  // namespace
 
 std::string_view Node::op() const { return primitive_->name; }
 
 const Tensor& Graph::placeholder(Value value) const {
   if (value.id >= placeholders_.size()) fail<IndexError>("graph: there is no value ", value.id);
   return placeholders_[value.id];
+}
+
+std::vector<std::string> Graph::guards() const {
+  return symbols_ == nullptr ? std::vector<std::string>() : symbols_->guards();
+}
+
+std::vector<Tensor> Graph::run(const std::vector<Tensor>& sources, SymbolValues& sizes) const {
+  if (sources.size() != inputs_.size() + captures_.size()) {
+    fail("run: the graph takes ", inputs_.size() + captures_.size(), " tensors, and got ",
+         sources.size());
+  }
+  const TensorList results = Interpreter(*this).dispatch(sources, sizes);
+  return {results.begin(), results.end()};
+}
+
+void Graph::map_sizes(SizeMap map) {
+  for (Tensor& value : placeholders_) {
+    TensorType type = value.type();
+    internal::map_sizes(map, type);
+    if (!identical(type.shape, value.shape())) value = internal::placeholder(type);
+  }
+  for (Node& node : nodes_) {
+    node.attributes_ = OwnedAttributes(node.attributes_.get(), map);
+    for (Node::Input& input : node.inputs_) {
+      if (Scalar* number = std::get_if<Scalar>(&input)) internal::map_sizes(map, *number);
+    }
+  }
 }
 
 Node& Graph::edit(const char* op, size_t node) {
@@ -45,6 +101,9 @@ void Graph::set_input(size_t node, size_t position, const Node::Input& input) {
 
 void Graph::replace(size_t node, const Graph& replacement) {
   if (&replacement == this) return replace(node, Graph(replacement));
+  if (symbols_ != nullptr || replacement.symbols_ != nullptr) {
+    fail("replace: each symbolic graph has symbols of its own. Trace both without kSymbolic.");
+  }
   replacement.verify();
   const Node old = edit("replace", node);
   if (!replacement.captures_.empty() || !replacement.writes_.empty()) {
@@ -88,9 +147,11 @@ void Graph::replace(size_t node, const Graph& replacement) {
 }
 
 void Graph::replace_uses(Value old_value, Value new_value) {
+  const Reopened open(symbols());
   if (type(old_value) != type(new_value)) {
     fail("replace_uses: cannot replace ", type(old_value), " with ", type(new_value));
   }
+  open.check_guards("replace_uses");
   edited_ = true;
   for (Node& node : nodes_) {
     for (Node::Input& input : node.inputs_) {
@@ -114,8 +175,9 @@ size_t Graph::remove_dead_nodes() {
   for (const Value output : outputs_) needed[output.id] = true;
   for (const Write& write : writes_) needed[write.value.id] = true;
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (node->primitive_->draws || std::any_of(node->outputs_.begin(), node->outputs_.end(),
-                                               [&](Value output) { return needed[output.id]; })) {
+    if (has_effect(*node->primitive_) ||
+        std::any_of(node->outputs_.begin(), node->outputs_.end(),
+                    [&](Value output) { return needed[output.id]; })) {
       for_each_use(*node, [&](Value value) { needed[value.id] = true; });
     } else {
       node->primitive_ = nullptr;
@@ -125,6 +187,7 @@ size_t Graph::remove_dead_nodes() {
 }
 
 void Graph::verify() const {
+  const Reopened open(symbols());
   std::vector<bool> made(value_count());
   for (const Value input : inputs_) made[input.id] = true;
   for (const Value capture : captures_) made[capture.id] = true;
@@ -135,8 +198,9 @@ void Graph::verify() const {
       fail("verify: node ", n, ", ", node.op(), ", ", why...);
     };
     const auto count = std::ssize(node.inputs_);
-    if ((primitive.operand_count < 0 ? count == 0 : count != primitive.operand_count) ||
-        std::ssize(node.outputs_) != primitive.output_count) {
+    if (primitive.run == nullptr &&
+        ((primitive.operand_count < 0 ? count == 0 : count != primitive.operand_count) ||
+         std::ssize(node.outputs_) != primitive.output_count)) {
       refuse("cannot have ", count, " inputs and ", node.outputs_.size(), " outputs");
     }
     const OperandList operands = operands_of(node, [&](Value value) -> const Tensor& {
@@ -161,6 +225,7 @@ void Graph::verify() const {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (!made[outputs_[i].id]) fail("verify: output ", i, " is a value that no node makes");
   }
+  open.check_guards("verify");
 }
 
 }  // namespace lamina

@@ -72,6 +72,14 @@ class Graph {
 
   const TensorType& type(Value value) const { return placeholder(value).type(); }
 
+  // What a symbolic graph assumes of its symbols, such as "s0 >= 2". Those named s and t are
+  // inputs' sizes and strides, k SymInt arguments, and u integers that it reads from tensors.
+  std::vector<std::string> guards() const;
+
+  // Runs the nodes on the inputs and then the captures. Gives the outputs and then the values of
+  // the writes, which it does not carry out. A backend of `compile` is handed `sizes`.
+  std::vector<Tensor> run(const std::vector<Tensor>& sources, SymbolValues& sizes) const;
+
   // Edits. `node` is a position in nodes().
 
   // Calls another primitive, such as "cos" for "sin", on the same inputs and attributes.
@@ -95,6 +103,10 @@ class Graph {
   const Tensor& placeholder(Value value) const;
   // Whether an edit may have changed what it computes.
   bool edited() const { return edited_; }
+  // Null unless it has symbols of its own.
+  const internal::Symbols* symbols() const { return symbols_.get(); }
+  // Replaces its sizes, for a graph that is part of a symbolic one.
+  void map_sizes(internal::SizeMap map);
 
  private:
   friend class internal::GraphBuilder;
@@ -107,6 +119,7 @@ class Graph {
   std::vector<Node> nodes_;
   std::vector<Write> writes_;
   std::vector<Value> outputs_;
+  std::shared_ptr<const internal::Symbols> symbols_;
   bool edited_ = false;
 };
 

@@ -1,55 +1,141 @@
 #include "lamina/graph/interpret.h"
 
+#include <algorithm>
+
+#include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/builder.h"
+#include "lamina/graph/item.h"
 
 namespace lamina::internal {
+namespace {
 
-std::vector<absl::InlinedVector<Value, 2>> last_uses(const Graph& graph) {
+bool is_symbolic(const Graph& graph, const Node& node) {
+  bool found = false;
+  const auto look = [&](SymInt size) {
+    found = found || graph.symbols()->owns(size);
+    return size;
+  };
+  const OwnedAttributes attributes(node.raw_attributes(), look);
+  for (Node::Input input : node.inputs()) {
+    if (Scalar* number = std::get_if<Scalar>(&input)) map_sizes(look, *number);
+  }
+  for (const Value output : node.outputs()) {
+    for (const SymInt size : graph.type(output).shape) look(size);
+  }
+  // A shape rule also checks its operands' sizes, which the output may not show.
+  for_each_use(node, [&](Value value) {
+    for (const SymInt size : graph.type(value).shape) look(size);
+  });
+  return found;
+}
+
+OperandList operands_in(const Node& node, Tensors values) {
+  return operands_of(node, [&](Value value) -> const Tensor& { return values[value.id]; });
+}
+
+TensorList run_call(const Call& call, bool plain) {
+  if (call.primitive.expands || (plain && call.primitive.run != nullptr)) {
+    return call.primitive.run(call);
+  }
+  return plain ? execute_all(call, infer_all(call)) : dispatch_all(call);
+}
+
+// The first guard that the element breaks, if any.
+std::optional<size_t> read_symbol(const Node& node, Tensors values, SymbolValues& sizes) {
+  const auto& item = node.raw_attributes().as<ItemAttributes>();
+  const Tensor& x = values[std::get<Value>(node.inputs()[0]).id];
+  sizes.match(item.symbol, read_integer(item.op, x, item.remedy, item.min, item.max));
+  return sizes.symbols()->failed_guard(item.symbol, sizes);
+}
+
+}  // namespace
+
+constinit const Primitive kItem = {.name = "item",
+                                   .infer = [](const Call& call, int) { return call.x().type(); }};
+
+TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain) {
+  OperandList operands = operands_in(node, values);
+  for (Operand& operand : operands) {
+    if (operand.number().is_symbolic()) operand = sizes(operand.number().to<SymInt>());
+  }
+  const OwnedAttributes attributes(node.raw_attributes(), sizes);
+  return run_call({node.primitive(), operands, attributes.get()}, plain);
+}
+
+Interpreter::Interpreter(const Graph& graph) : graph_(graph), steps_(graph.nodes().size()) {
+  if (graph.edited()) graph.verify();
   std::vector<bool> needed(graph.value_count());
   for (const Value output : graph.outputs()) needed[output.id] = true;
   for (const Graph::Write& write : graph.writes()) needed[write.value.id] = true;
-  std::vector<absl::InlinedVector<Value, 2>> dying(graph.nodes().size());
-  for (size_t n = dying.size(); n-- > 0;) {
+  for (size_t n = steps_.size(); n-- > 0;) {
+    const Node& node = graph.nodes()[n];
     const auto see = [&](Value value) {
-      if (!needed[value.id]) dying[n].push_back(value);
+      if (!needed[value.id]) steps_[n].dying.push_back(value);
       needed[value.id] = true;
     };
-    for (const Value output : graph.nodes()[n].outputs()) see(output);
-    for_each_use(graph.nodes()[n], see);
+    for (const Value output : node.outputs()) see(output);
+    for_each_use(node, see);
+    steps_[n].symbolic = graph.symbols() != nullptr && is_symbolic(graph, node);
+    draws_ = draws_ || node.primitive().draws;
   }
-  return dying;
 }
 
-void load_sources(const Graph& graph, Tensors sources, absl::Span<Tensor> values) {
-  const Tensor* source = sources.data();
-  for (const Value input : graph.inputs()) values[input.id].reset(*source++);
-  for (const Value capture : graph.captures()) values[capture.id].reset(*source++);
+bool Interpreter::is_plain(Tensors sources) const {
+  const Level* top = level_stack.top;
+  if (level_stack.observer != nullptr) return false;
+  if (top != nullptr && (draws_ || top->ambient() != nullptr)) return false;
+  return std::all_of(sources.begin(), sources.end(),
+                     [](const Tensor& x) { return as_dense(x) != nullptr; });
 }
 
-TensorList collect_results(const Graph& graph, Tensors values) {
-  TensorList results;
-  results.reserve(graph.outputs().size() + graph.writes().size());
-  for (const Value output : graph.outputs()) results.push_back(values[output.id]);
-  for (const Graph::Write& write : graph.writes()) results.push_back(values[write.value.id]);
-  return results;
-}
-
-TensorList interpret(const Graph& graph, Tensors sources) {
-  if (graph.edited()) graph.verify();
+TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) const {
   const RuleScope pure;
-  const auto dying = last_uses(graph);
-  std::vector<Tensor> values(graph.value_count());
-  load_sources(graph, sources, absl::MakeSpan(values));
-  for (size_t n = 0; n < dying.size(); ++n) {
-    const Node& node = graph.nodes()[n];
-    const OperandList operands =
-        operands_of(node, [&](Value value) -> const Tensor& { return values[value.id]; });
-    const TensorList outputs = dispatch_all({node.primitive(), operands, node.raw_attributes()});
-    for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs()[i].id].reset(outputs[i]);
-    for (const Value value : dying[n]) values[value.id].reset({});
+  absl::InlinedVector<Tensor, 32> values(graph_.value_count());
+  const Tensor* source = sources.data();
+  for (const Value input : graph_.inputs()) values[input.id].reset(*source++);
+  for (const Value capture : graph_.captures()) values[capture.id].reset(*source++);
+  std::vector<std::pair<Node, Tensor>> draws;
+
+  for (size_t n = 0; n < steps_.size(); ++n) {
+    const Node& node = graph_.nodes()[n];
+    const Primitive& primitive = node.primitive();
+    const absl::Span<const Value> outputs = node.outputs();
+    const auto keep = [&](TensorList results) {
+      for (size_t i = 0; i < outputs.size(); ++i) values[outputs[i].id] = std::move(results[i]);
+    };
+    if (&primitive == &kItem) {
+      if (const std::optional<size_t> guard = read_symbol(node, values, sizes)) {
+        SizeCheckError error(error_message(
+            {node.raw_attributes().as<ItemAttributes>().op, ": the graph was traced for ",
+             sizes.symbols()->guards()[*guard], ", which a size read from this data breaks.\n",
+             "  Trace again, or use compile(), which does so when it must."}));
+        error.draws = std::move(draws);
+        throw SizeCheckError(std::move(error));
+      }
+      values[outputs[0].id].reset(values[std::get<Value>(node.inputs()[0]).id]);
+    } else if (steps_[n].symbolic) {
+      keep(run_node(
+          node, values, [&](SymInt size) { return sizes(size); }, plain));
+    } else {
+      const OperandList operands = operands_in(node, values);
+      const Call call{primitive, operands, node.raw_attributes()};
+      if (plain && outputs.size() == 1 && primitive.run == nullptr) {
+        values[outputs[0].id].reset(internal::execute(call, graph_.type(outputs[0])));
+      } else {
+        keep(run_call(call, plain));
+      }
+    }
+    if (primitive.draws && graph_.symbols() != nullptr)
+      draws.emplace_back(node, values[outputs[0].id]);
+    for (const Value value : steps_[n].dying) values[value.id].reset({});
   }
-  return collect_results(graph, values);
+
+  TensorList results;
+  results.reserve(graph_.outputs().size() + graph_.writes().size());
+  for (const Value output : graph_.outputs()) results.push_back(values[output.id]);
+  for (const Graph::Write& write : graph_.writes()) results.push_back(values[write.value.id]);
+  return results;
 }
 
 }  // namespace lamina::internal

@@ -1,4 +1,4 @@
-// Running a graph through the dispatcher, so that every live level sees its ops.
+// Running a graph, node by node.
 #pragma once
 
 #include <vector>
@@ -7,15 +7,48 @@
 
 namespace lamina::internal {
 
-// For each node, the values that nothing after it needs.
-std::vector<absl::InlinedVector<Value, 2>> last_uses(const Graph& graph);
+// A size that was read from data broke a guard. The run has changed nothing but generators.
+class SizeCheckError : public Error {
+ public:
+  using Error::Error;
+  // The nodes that had drawn, and their outputs.
+  std::vector<std::pair<Node, Tensor>> draws;
+};
 
-// `sources` are the inputs and then the captures. Returns the outputs and then the values of the
-// writes, which it does not carry out. They may be views of the sources and of one another.
-TensorList interpret(const Graph& graph, Tensors sources);
+// It is immutable, so many threads may run it at once.
+class Interpreter {
+ public:
+  // The graph must outlive it.
+  explicit Interpreter(const Graph& graph);
 
-// The two ends of any run, in which `values` has a place for each value of the graph.
-void load_sources(const Graph& graph, Tensors sources, absl::Span<Tensor> values);
-TensorList collect_results(const Graph& graph, Tensors values);
+  // Whether no live level has to see the ops that would run on these sources.
+  bool is_plain(Tensors sources) const;
+
+  // `sources` are the inputs and then the captures. Returns the outputs and then the values of the
+  // writes, which it does not carry out. They may be views of the sources and of one another.
+  TensorList dispatch(Tensors sources, SymbolValues& sizes) const {
+    return run(sources, sizes, false);
+  }
+  // The same for plain sources: it calls kernels directly, and shape rules only for symbolic nodes.
+  TensorList execute(Tensors sources, SymbolValues& sizes) const {
+    return run(sources, sizes, true);
+  }
+
+ private:
+  struct Step {
+    // The values that can be freed after it.
+    absl::InlinedVector<Value, 2> dying;
+    bool symbolic = false;
+  };
+
+  TensorList run(Tensors sources, SymbolValues& sizes, bool plain) const;
+
+  const Graph& graph_;
+  std::vector<Step> steps_;
+  bool draws_ = false;
+};
+
+// Runs a node through the dispatcher, or with `plain`, on its kernel.
+TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain);
 
 }  // namespace lamina::internal

@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -16,10 +17,21 @@ namespace {
 constexpr int64_t kLargestConstantShown = 16;
 
 std::string attribute_text(const Tensor& values) {
-  if (values.numel() > kLargestConstantShown) return "...";
+  if (values.numel() > kLargestConstantShown) {
+    // The digest tells two graphs apart by their text.
+    const Dense& dense = *as_dense(values);
+    const std::string_view bytes(dense.data<char>(), dense.extent_bytes());
+    return absl::StrFormat("<%016x>", std::hash<std::string_view>()(bytes));
+  }
   const std::vector<std::string> words = absl::StrSplit(format_values(*as_dense(values), 0),
                                                         absl::ByAnyChar(" \n"), absl::SkipEmpty());
   return absl::StrReplaceAll(absl::StrJoin(words, " "), {{"[ ", "["}, {" ]", "]"}, {" ,", ","}});
+}
+
+// A graph inside a node is indented.
+std::string attribute_text(const std::string& value) {
+  return absl::StrReplaceAll(value.ends_with('\n') ? value.substr(0, value.size() - 1) : value,
+                             {{"\n", "\n  "}});
 }
 
 template <class T>
@@ -68,6 +80,7 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
     names[graph.captures()[i].id] = text("c", i);
     out << "  " << declaration(graph.captures()[i]) << " = captured\n";
   }
+  for (const std::string& guard : graph.guards()) out << "  guard " << guard << '\n';
   size_t next = 0;
   for (const Node& node : graph.nodes()) {
     std::vector<std::string> operands;

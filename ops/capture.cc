@@ -43,16 +43,18 @@ Tensor rebuild(const ResultView& view, const Tensor& base) {
 
 }  // namespace
 
-const Tensor& Capture::add_source(const Tensor& x) {
+const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& strides) {
   const Suspend outside(caller_);
-  const Footprint footprint(in_scope(x));
+  Footprint footprint(in_scope(x));
+  if (strides) footprint.layout.strides = *strides;
   const Tensor value = lift(x);
   std::shared_ptr<ValueCell>& cell = cells_[footprint.space];
   if (cell == nullptr) cell = std::make_shared<ValueCell>(id());
   const Suspend inside(this);
   const size_t origin = cell->add_origin(footprint.layout, value);
   // After a write to the same memory, the value has to be read from the cell.
-  auto* alias = new Alias(x.type(), footprint.layout, cell, cell->version == 0 ? value : Tensor());
+  auto* alias =
+      new Alias(value.type(), footprint.layout, cell, cell->version == 0 ? value : Tensor());
   alias->origin = origin;
   sources_.push_back({x, Tensor::adopt(alias), cell.get(), origin});
   return sources_.back().stand_in;
@@ -60,7 +62,7 @@ const Tensor& Capture::add_source(const Tensor& x) {
 
 const Tensor& Capture::stand_in(const Tensor& x) {
   if (const auto known = captured_.find(&x.impl()); known != captured_.end()) return *known->second;
-  const Tensor& added = add_source(x);
+  const Tensor& added = add_source(x, {});
   captured_[&x.impl()] = &added;
   return added;
 }
@@ -96,22 +98,22 @@ void Capture::find_views(Tensors results, Effects& effects) const {
   absl::flat_hash_map<const void*, std::vector<size_t>> groups;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];
-    if (result.numel() == 0) continue;
-    const Footprint footprint(result);
+    const Cell* cell = find_cell(result);
+    if (cell == nullptr || identical(result.numel(), 0)) continue;
     const auto base = std::find_if(sources_.begin(), sources_.end(), [&](const Source& source) {
-      return source.cell == footprint.space &&
+      return source.cell == cell &&
              source.origin == static_cast<const Alias&>(result.impl()).origin;
     });
     if (base != sources_.end()) {
       effects.views.push_back(
           view_of(i, result, true, base - sources_.begin(), layout_of(base->stand_in)));
     } else {
-      groups[footprint.space].push_back(i);
+      groups[cell].push_back(i);
     }
   }
 
   for (size_t first = 0; first < results.size(); ++first) {
-    const auto group = groups.find(Footprint(results[first]).space);
+    const auto group = groups.find(find_cell(results[first]));
     if (group == groups.end() || group->second[0] != first || group->second.size() == 1) continue;
     Footprint whole(results[first]);
     bool overlapping = false;

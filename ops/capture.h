@@ -40,7 +40,10 @@ struct Effects {
 class Capture : public CapturingLevel {
  public:
   // The stand-in of an argument. All come before the first capture, and each is its own source.
-  const Tensor& add_argument(const Tensor& x) { return add_source(x); }
+  // A symbolic trace gives it other strides than its own.
+  const Tensor& add_argument(const Tensor& x, const std::optional<Shape>& strides = {}) {
+    return add_source(x, strides);
+  }
   const Tensor& stand_in(const Tensor& x) final;
 
   TensorList sources() const;
@@ -50,6 +53,8 @@ class Capture : public CapturingLevel {
   // `caller` is the innermost level where the sources come from.
   Capture(const char* kind, const char* transform, Level* caller)
       : CapturingLevel(kind, transform), caller_(caller) {}
+
+  Level* caller() const { return caller_; }
 
   // The value of the next source, as a wrapper of this level. The caller's levels are live.
   virtual Tensor lift(const Tensor& x) = 0;
@@ -62,7 +67,7 @@ class Capture : public CapturingLevel {
     size_t origin;
   };
 
-  const Tensor& add_source(const Tensor& x);
+  const Tensor& add_source(const Tensor& x, const std::optional<Shape>& strides);
   void find_views(Tensors results, Effects& effects) const;
 
   Level* caller_;

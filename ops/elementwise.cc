@@ -1,6 +1,8 @@
 // The element-wise ops that are one primitive, after promotion.
 #include "lamina/ops/elementwise.h"
 
+#include <cmath>
+
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/promotion.h"
@@ -61,8 +63,10 @@ Tensor compare(const Primitive& primitive, const Operand& a, const Operand& b) {
   }
   Scalar number = (a.is_tensor() ? b : a).number();
   if (!fits(number, dtype)) dtype = DType::kInt64;
-  if (dtype == DType::kFloat16) number = static_cast<float>(number.to<Float16>());
-  if (dtype == DType::kBFloat16) number = static_cast<float>(number.to<BFloat16>());
+  // float8_e4m3fn would turn an infinity into 448.
+  if (is_narrow(dtype) && std::isfinite(number.to<double>())) {
+    number = visit_dtype(dtype, [&]<class T>(T) { return convert_element<float>(number.to<T>()); });
+  }
   return a.is_tensor() ? apply_in(dtype, primitive, a, number)
                        : apply_in(dtype, primitive, number, b);
 }
@@ -159,7 +163,7 @@ Tensor sub(const Operand& a, const Operand& b, const Scalar& alpha) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
-  if (!exponent.is_tensor() && exponent.number().to<double>() < 0 &&
+  if (!exponent.is_tensor() && is_negative(exponent.number()) &&
       !is_floating_point(result_type(base, exponent))) {
     fail("pow: cannot raise the integers ", describe(base), " to the negative power ",
          exponent.number(), ". Convert them with to().");

@@ -15,13 +15,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-double largest_finite(DType dtype) {
-  if (dtype == DType::kFloat16) return 65504;
-  if (dtype == DType::kBFloat16) return 0x1.fep127;
-  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
-                                  : std::numeric_limits<double>::max();
-}
-
 // Operands for a division that rounds, whose steps must not round on their own.
 struct Division : Promoted {
   Division(const char* op, const Operand& dividend, const Operand& divisor)
@@ -35,7 +28,7 @@ struct Division : Promoted {
   // Where the truncated quotient, whose remainder is `rest`, lies above the exact one.
   Tensor rounded_up(const Tensor& rest) const {
     if (b.is_tensor()) return (rest != 0) & ((rest < 0) != (b.tensor() < 0));
-    return b.number().to<double>() < 0 ? rest > 0 : rest < 0;
+    return is_negative(b.number()) ? rest > 0 : rest < 0;
   }
 
   const DType result;
@@ -59,7 +52,10 @@ Tensor limited(const Tensor& x, const Operand& bound, const Tensor& beyond) {
   if (bound.is_tensor()) {
     return where(x.is_floating_point() ? beyond | isnan(bound.tensor()) : beyond, bound, x);
   }
-  return where(std::isnan(bound.number().to<double>()) ? ones_like(beyond) : beyond, bound, x);
+  return where(bound.number().is_floating_point() && std::isnan(bound.number().to<double>())
+                   ? ones_like(beyond)
+                   : beyond,
+               bound, x);
 }
 
 }  // namespace

@@ -21,7 +21,9 @@ TensorType common_type(const Call& call, size_t first, Domain domain) {
     if (!operand.is_tensor()) continue;
     if (model == nullptr) {
       model = &operand.tensor();
-    } else if (operand.tensor().type() != model->type()) {
+    } else if (const TensorType& type = operand.tensor().type();
+               !identical(type.shape, model->shape()) || type.dtype != model->dtype() ||
+               type.device != model->device()) {
       check_same_dtype(name, *model, operand.tensor());
       same_shapes = false;
     }
@@ -249,8 +251,9 @@ constinit const Primitive kDiv = elementwise<kFloats>(
     [](const JvpCall& call) {
       const Tensor top = subtract_tangents(call.t(0), scale(call.t(1), call.y()));
       const Operand& b = call.operands[1];
-      return results(b.is_tensor() ? scale(top, 1 / b.tensor())
-                                   : scale(top, 1 / b.number().to<double>()));
+      return results(b.is_tensor() || b.number().is_symbolic()
+                         ? scale(top, 1 / like(b, call.y()))
+                         : scale(top, 1 / b.number().to<double>()));
     },
     [](const TransposeCall& call) {
       if (call.linear[1]) fail("a derivative rule divided by a tangent");

@@ -54,6 +54,14 @@ Literal::Literal(const Literal* rows, size_t count) {
 
 Tensor tensor(const Literal& values, const TensorOptions& options) {
   const TensorType type = type_from(values.shape_, options, values.dtype_.value_or(kDefaultFloat));
+  if (std::any_of(values.values_.begin(), values.values_.end(),
+                  [](const Scalar& value) { return value.is_symbolic(); })) {
+    TensorList entries;
+    for (const Scalar& value : values.values_) {
+      entries.push_back(filled("tensor", {{1}, type.dtype, type.device}, value));
+    }
+    return reshaped(concatenated(entries, 0), type.shape);
+  }
   const Tensor host = Dense::allocate({type.shape, type.dtype, Device::cpu()});
   visit_dtype(type.dtype, [&]<class T>(T) {
     T* element = as_dense(host)->data<T>();
@@ -124,23 +132,30 @@ Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& optio
 
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
               const TensorOptions& options) {
-  const double steps = (end.to<double>() - start.to<double>()) / step.to<double>();
-  if (step.to<double>() == 0 || !(steps >= 0 && steps < 0x1p62)) {
+  const auto refuse = [&] {
     fail("arange: cannot go from ", start, " to ", end, " in steps of ", step);
+  };
+  if (start.is_floating_point() || end.is_floating_point() || step.is_floating_point()) {
+    const double steps = (end.to<double>() - start.to<double>()) / step.to<double>();
+    if (step.to<double>() == 0 || !(steps >= 0 && steps < 0x1p62)) refuse();
+    const DType dtype = options.dtype.value_or(kDefaultFloat);
+    if (steps > 0) check_fits("arange", start, dtype);
+    const Tensor i = iota("arange", static_cast<int64_t>(std::ceil(steps)), options);
+    return (i.to(DType::kFloat64) * step + start).to(dtype);
   }
-  const bool whole =
-      !start.is_floating_point() && !end.is_floating_point() && !step.is_floating_point();
-  const DType dtype = options.dtype.value_or(whole ? DType::kInt64 : kDefaultFloat);
-  const SymInt count =
-      whole ? -floordiv(SymInt(start.to<int64_t>()) - end.to<int64_t>(), step.to<int64_t>())
-            : SymInt(static_cast<int64_t>(std::ceil(steps)));
-  if (count > 0) {
-    check_fits("arange", start, dtype);
-    if (whole) check_fits("arange", start.to<int64_t>() + (count - 1) * step.to<int64_t>(), dtype);
+  const auto first = start.to<SymInt>();
+  const auto stride = step.to<SymInt>();
+  const SymInt span = end.to<SymInt>() - first;
+  if (stride == 0 || (stride > 0 ? span < 0 : span > 0)) refuse();
+  const SymInt count = -floordiv(-span, stride);
+  const DType dtype = options.dtype.value_or(DType::kInt64);
+  if (dtype != DType::kInt64 && category(dtype) == 1 && count > 0) {
+    check_fits("arange", first, dtype);
+    check_fits("arange", first + (count - 1) * stride, dtype);
   }
-  Tensor values = iota("arange", count, options).to(whole ? DType::kInt64 : DType::kFloat64);
-  if (step.to<double>() != 1) values = values * step;
-  if (start.to<double>() != 0) values = values + start;
+  Tensor values = iota("arange", count, options);
+  if (!identical(stride, 1)) values = values * stride;
+  if (!identical(first, 0)) values = values + first;
   return values.to(dtype);
 }
 
@@ -148,7 +163,7 @@ Tensor linspace(const Scalar& start, const Scalar& end, SymInt steps,
                 const TensorOptions& options) {
   const Tensor i = iota("linspace", steps, options).to(DType::kFloat64);
   const SymInt last = sym_max(steps - 1, 1);
-  const double step = (end.to<double>() - start.to<double>()) / static_cast<double>(last);
+  const Tensor step = (full({}, end, i.options()) - start) / last;
   // Measuring from the nearer end makes both ends exact.
   return where(i * 2 < last, start + i * step, end - (last - i) * step)
       .to(options.dtype.value_or(kDefaultFloat));

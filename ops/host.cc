@@ -13,6 +13,8 @@ using namespace internal;
 
 namespace {
 
+constexpr const char* kBranchRemedy = "To branch on it, use where() or cond().";
+
 // A dense tensor as `dtype` on the CPU, contiguous if asked. No level sees the copy.
 Tensor host_copy(const Tensor& dense, DType dtype, bool contiguous) {
   const TensorType type = {dense.shape(), dtype, Device::cpu()};
@@ -33,8 +35,13 @@ void print_dense(std::ostream& out, const Tensor& dense, const std::string& open
 }  // namespace
 
 Scalar Tensor::item() const {
+  if (category(dtype()) != 1 || numel() != 1 || live_symbols() == nullptr) return read_item();
+  return read_integer("item", *this, kBranchRemedy, SymInt::kMin, INT64_MAX);
+}
+
+Scalar Tensor::read_item() const {
   if (numel() != 1) fail("item: needs a tensor of one element, and got ", type());
-  const Tensor value = host_copy(readable("item", *this), dtype(), false);
+  const Tensor value = host_copy(readable("item", *this, kBranchRemedy), dtype(), false);
   return visit_dtype(dtype(), [&]<class T>(T) -> Scalar {
     return static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(
         *as_dense(value)->data<T>());

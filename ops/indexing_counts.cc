@@ -19,8 +19,8 @@ namespace {
 constexpr const char* kNonzeroRemedy =
     "The result's shape depends on data. Use nonzero_static(), which takes the size, or where().";
 
-int64_t read_count(const char* op, const Tensor& count, const char* remedy) {
-  return readable(op, count, remedy).item<int64_t>();
+SymInt read_count(const char* op, const Tensor& count, const char* remedy) {
+  return read_integer(op, count, remedy, 0, INT64_MAX);
 }
 
 // Position i, counts[i] times, for `total` entries in all. Past the counts' sum it is their number.
@@ -157,9 +157,9 @@ Tensor one_hot(const Tensor& classes, SymInt num_classes) {
   if (num_classes < -1) fail(op, ": num_classes is negative: ", num_classes);
   if (num_classes == -1) {
     if (classes.numel() == 0) fail(op, ": ", classes.type(), " is empty, so pass num_classes");
-    const int64_t largest =
-        read_count(op, amax(classes), "The result's shape depends on data. Pass num_classes.");
-    num_classes = SymInt(largest < 0 ? 0 : largest) + 1;
+    num_classes = read_count(op, maximum(amax(classes), 0),
+                             "The result's shape depends on data. Pass num_classes.") +
+                  1;
   }
   const Tensor positions =
       checked_index(op, classes, classes.dim(), num_classes, Negative::kRefuse);

@@ -38,7 +38,7 @@ Tensor element_for(const char* op, const Operand& value, const Tensor& x) {
 }
 
 Tensor shaped(const Tensor& x, const Shape& shape) {
-  return x.shape() == shape ? x : reshape(x, shape);
+  return identical(x.shape(), shape) ? x : reshape(x, shape);
 }
 
 Tensor at_least_1d(const Tensor& x) { return x.dim() == 0 ? reshape(x, {1}) : x; }

@@ -86,6 +86,7 @@ struct FullAttributes {
     out.add("value", value);
     out.add("device", type.device);
   }
+  void map_sizes(SizeMap map) { map_fields(map, type, value); }
 };
 
 // kIota is int64 0, 1, 2, ... of a shape [n]. kEye has any dtype and a shape [rows, columns].
@@ -96,6 +97,7 @@ struct TypeAttributes {
     out.add("shape", type.shape);
     out.add("device", type.device);
   }
+  void map_sizes(SizeMap map) { map_fields(map, type); }
 };
 
 // A copy of `values`, which is dense, contiguous, on the CPU and never written.
@@ -116,6 +118,7 @@ extern const Primitive kReshape, kExpand;
 struct ShapeAttributes {
   Shape shape;
   void list(AttributeList& out) const { out.add("shape", shape); }
+  void map_sizes(SizeMap map) { map_fields(map, shape); }
 };
 
 // Dim i of the output is dim dims[i] of the operand.
@@ -136,8 +139,9 @@ struct SliceAttributes {
     out.add("dim", dim);
     out.add("start", start);
     out.add("length", length);
-    if (step != 1) out.add("step", step);
+    if (!identical(step, 1)) out.add("step", step);
   }
+  void map_sizes(SizeMap map) { map_fields(map, start, length, step); }
 };
 
 // One entry along `dim`, which is dropped.
@@ -149,6 +153,7 @@ struct SelectAttributes {
     out.add("dim", dim);
     out.add("index", index);
   }
+  void map_sizes(SizeMap map) { map_fields(map, index); }
 };
 
 // The first `batch_dims` dims are kept. The others are taken as one row-major run, from which
@@ -167,6 +172,7 @@ struct StridedAttributes {
     if (batch_dims != 0) out.add("batch_dims", batch_dims);
     if (accumulate) out.add("accumulate", accumulate);
   }
+  void map_sizes(SizeMap map) { map_fields(map, shape, layout.strides, layout.offset); }
 };
 
 // The same values with no derivative.
@@ -268,6 +274,7 @@ struct CheckIndexAttributes {
     out.add("size", size);
     if (wrap) out.add("wrap", wrap);
   }
+  void map_sizes(SizeMap map) { map_fields(map, size); }
 };
 
 // (x, index) of one rank, with DimAttributes: out[i, k, j] = x[i, index[i, k, j], j] for dim 1. In

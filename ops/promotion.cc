@@ -46,6 +46,12 @@ DType promoted_dtype(Operands operands) {
 
 bool fits(const Scalar& value, DType dtype) {
   if (category(dtype) != 1) return true;
+  if (value.is_symbolic()) {
+    if (dtype == DType::kInt64) return true;
+    const int64_t count = int64_t{1} << 8 * element_size(dtype);
+    const int64_t lowest = dtype == DType::kUInt8 ? 0 : -count / 2;
+    return value.to<SymInt>() >= lowest && value.to<SymInt>() < lowest + count;
+  }
   if (value.is_floating_point() && !(std::abs(value.to<double>()) < 0x1p63)) return false;
   const auto integer = value.to<int64_t>();
   return visit_dtype(dtype, [&]<class T>(T) {
@@ -83,9 +89,7 @@ Tensor as_tensor(const Operand& x, DType dtype, Device device) {
 
 Promoted::Promoted(const char* op, const Operand& first, const Operand& second, DType dtype)
     : a(first), b(second), dtype(dtype) {
-  if (a.is_tensor() && b.is_tensor() && a.tensor().type() != b.tensor().type()) {
-    broadcast_shape(op, {a, b});
-  }
+  if (a.is_tensor() && b.is_tensor()) broadcast_shape(op, {a, b});
   if (a.is_tensor() ? a.tensor().dtype() != dtype : !b.is_tensor()) {
     held_a_.reset(as_tensor(a, dtype, Device::cpu()));
     a = held_a_;
@@ -136,9 +140,10 @@ void check_rank_at_least(const char* op, const Tensor& x, int64_t rank) {
 void check_sizes(const char* op, const Shape& shape) {
   // Strides and byte counts must fit too, and a size of 0 does not shrink the strides.
   int64_t bytes = sizeof(double);
-  for (const int64_t size : shape) {
+  for (const SymInt size : shape) {
     if (size < 0) fail(op, ": the shape ", shape, " has a negative size");
-    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes)) {
+    // A symbolic size counts as 1 here, and is checked again when it has a value.
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size.bits(), 1), &bytes)) {
       fail(op, ": the shape ", shape, " is too large: the limit is 2^60 elements");
     }
   }

@@ -16,13 +16,18 @@ inline DType floating_dtype(DType dtype) {
 }
 
 // What a composite computes in, so that it rounds only once: float32 for the 16-bit floats.
-inline DType compute_dtype(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
+inline DType compute_dtype(DType dtype) { return is_narrow(dtype) ? DType::kFloat32 : dtype; }
 
 // Whether an op that computed in `from` may store in `to`: not into a lower kind.
 inline bool can_store(DType from, DType to) { return category(from) <= category(to); }
 
 // Whether an integer `dtype` holds `value`, once truncated. Every other dtype holds every number.
 bool fits(const Scalar& value, DType dtype);
+
+// Of a symbolic number, this guards only on the sign.
+inline bool is_negative(const Scalar& value) {
+  return value.is_symbolic() ? value.to<SymInt>() < 0 : value.to<double>() < 0;
+}
 
 // The shape that the operands broadcast to. The error names `op`, and so does that for two devices.
 Shape broadcast_shape(const char* op, Operands operands);

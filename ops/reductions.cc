@@ -82,8 +82,10 @@ Tensor wide_variance(const char* op, const Tensor& x, const Dims& dims, double c
   const SymInt count = reduced_count(x, named);
   const Tensor wide = x.to(compute_dtype(x.dtype()));
   const Tensor deviations = wide - reduce(kSum, wide, named, true) / count;
-  return reduce(kSum, square(deviations), named, keepdim) /
-         std::max(0.0, static_cast<double>(count) - correction);
+  const Tensor total = reduce(kSum, square(deviations), named, keepdim);
+  if (!count.is_symbolic()) return total / std::max(0.0, static_cast<double>(count) - correction);
+  return total /
+         maximum(full({}, count, {DType::kFloat64, x.device()}) - correction, 0).to(total.dtype());
 }
 
 // The input of a softmax, widened, less its maximum. The shift cancels, so it has no derivative.

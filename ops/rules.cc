@@ -41,11 +41,11 @@ Tensor or_zeros(const Tensor& tangent, const Tensor& primal) {
 }
 
 Tensor reshaped(const Tensor& x, const Shape& shape) {
-  return x.shape() == shape ? x : dispatch(kReshape, {x}, ShapeAttributes{shape});
+  return identical(x.shape(), shape) ? x : dispatch(kReshape, {x}, ShapeAttributes{shape});
 }
 
 Tensor expanded(Tensor x, const Shape& shape) {
-  if (!x.defined() || x.shape() == shape) return x;
+  if (!x.defined() || identical(x.shape(), shape)) return x;
   return dispatch(kExpand, {x}, ShapeAttributes{shape});
 }
 
@@ -59,11 +59,12 @@ Tensor concatenated(Tensors parts, int64_t dim) {
 }
 
 Tensor sum_to(Tensor x, const Shape& shape) {
-  if (!x.defined() || x.shape() == shape) return x;
+  if (!x.defined() || identical(x.shape(), shape)) return x;
   const int64_t extra = x.dim() - rank(shape);
   Dims dims;
   for (int64_t d = 0; d < x.dim(); ++d) {
-    if (x.shape()[d] != (d < extra ? SymInt(1) : shape[d - extra])) dims.push_back(d);
+    const SymInt size = d < extra ? SymInt(1) : shape[d - extra];
+    if (identical(size, 1) ? !identical(x.shape()[d], 1) : x.shape()[d] != size) dims.push_back(d);
   }
   if (dims.empty()) return reshaped(x, shape);
   return reshaped(dispatch(kSum, {x}, ReduceAttributes{dims, extra == 0}), shape);

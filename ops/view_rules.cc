@@ -101,7 +101,8 @@ constinit const Primitive kExpand = {
       const Shape& to = call.get<ShapeAttributes>().shape;
       Layout result = {Shape(to.size(), 0), layout.offset};
       for (size_t d = 0, extra = to.size() - from.size(); d < from.size(); ++d) {
-        if (from[d] == to[d + extra]) result.strides[d + extra] = layout.strides[d];
+        if (identical(from[d], 1) ? identical(to[d + extra], 1) : from[d] == to[d + extra])
+          result.strides[d + extra] = layout.strides[d];
       }
       return result;
     },

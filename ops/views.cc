@@ -189,8 +189,9 @@ Tensor slice(const Tensor& x, int64_t dim, std::optional<SymInt> start, std::opt
   };
   const SymInt first = clipped(start.value_or(0));
   const SymInt span = clipped(end.value_or(size)) - first;
-  const SymInt length = span <= 0 ? SymInt(0) : (span - 1) / step + 1;
-  return slice_view(x, dim, first, length, length > 1 ? step : SymInt(1));
+  const SymInt length = sym_max(floordiv(span - 1, step) + 1, 0);
+  // A step beyond the dim could overflow the strides.
+  return slice_view(x, dim, first, length, identical(step, 1) || length > 1 ? step : SymInt(1));
 }
 
 Tensor narrow(const Tensor& x, int64_t dim, SymInt start, SymInt length) {

@@ -147,7 +147,8 @@ TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents) {
   std::vector<Tensor> sources(tangents.size() + saved.size());
   std::copy(saved.begin(), saved.end(),
             std::copy(tangents.begin(), tangents.end(), sources.begin()));
-  TensorList outputs = interpret(tape.graph, sources);
+  SymbolValues sizes;
+  TensorList outputs = Interpreter(tape.graph).dispatch(sources, sizes);
   TensorList results(tape.reached.size());
   for (size_t i = 0, next = 0; i < results.size(); ++i) {
     if (tape.reached[i]) results[i] = std::move(outputs[next++]);

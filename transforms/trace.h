@@ -6,35 +6,58 @@
 #include "lamina/core/tree_key.h"
 #include "lamina/graph/graph.h"
 #include "lamina/transforms/invocation.h"
+#include "lamina/transforms/signature.h"
+#include "lamina/transforms/skeleton.h"
 
 namespace lamina {
 
-enum class TraceMode : uint8_t {
-  kReal,  // Ops are also computed, so values can be printed and a bad index is found at once.
-  kFake,  // Only shape rules run.
-};
-
 namespace internal {
+
+struct TraceRequest {
+  const char* transform;
+  // Compute each op too.
+  bool real = false;
+  // Null for a trace with no symbols.
+  const Dynamism* dynamism = nullptr;
+};
 
 // A traced function on lists of tensors. Its sources are the graph's inputs and then its captures.
 class Program {
  public:
-  // Runs `body` on a fresh stack of levels. Nothing outside changes. The outputs are left with only
-  // their types, and `captured` gets the tensors that the graph captures.
-  static Program trace(const char* transform, TraceMode mode, Tensors inputs, Body body,
-                       std::vector<Tensor>& captured);
+  // Runs `body` on a fresh stack of levels. Nothing outside changes. `integers` are the SymInts in
+  // its arguments, and are made symbols as asked. Its outputs are left with only their types.
+  Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt* const> integers,
+          Body body);
 
-  // False if the graph depends on how its sources overlap, and these overlap otherwise.
-  bool fits_overlap(Tensors sources) const;
+  // Whether the graph holds for a call, as in Signature::match. If so, `sizes` is ready for a run.
+  bool accepts(Tensors sources, const Shape& integers, bool strict, SymbolValues& sizes,
+               std::string* why) const;
 
-  // Given what the graph computes from the sources, makes its writes and returns its results.
-  TensorList commit(Tensors sources, TensorList computed) const;
+  // Has `compute` run the graph, and then makes its writes and returns its results.
+  TensorList run(Tensors sources, SymbolValues& sizes,
+                 absl::FunctionRef<TensorList()> compute) const;
 
+  Signature signature;
   Graph graph;
+  std::vector<Tensor> captured;
 
  private:
   struct Aliasing;
   std::shared_ptr<const Aliasing> aliasing_;
+};
+
+// The SymInts of a tree, in the order of TreeKey::integers.
+struct IntegerFinder : TreeVisitor {
+  static constexpr bool kSeesHostValues = true;
+  template <class T>
+  void host(const T& value) {
+    if constexpr (std::same_as<T, SymInt>) {
+      integers.push_back(const_cast<SymInt*>(&value));
+    } else if constexpr (std::same_as<T, Shape>) {
+      for (const SymInt& size : value) host(size);
+    }
+  }
+  std::vector<SymInt*> integers;
 };
 
 // Appends a handle to the elements of `x` that can be moved about with no watch on `x` ending.
@@ -69,8 +92,10 @@ struct Outcome {
 
   // Ends a call that was made with `args`, whose graph gave `leaves`.
   template <class... Args>
-  auto deliver(Tensors leaves, Args&... args) const {
+  auto deliver(Tensors leaves, SymbolValues& sizes, Args&... args) const {
     Outcome outcome = with_leaves(*this, leaves);
+    if (sizes.symbols() != nullptr)
+      map_tree_sizes([&](SymInt size) { return sizes(size); }, outcome);
     const auto write_back = []<class Arg, class Input>(Arg& arg, const std::optional<Input>& now) {
       if constexpr (std::same_as<Arg, Input>) {
         if (now) assign_tree(arg, *now);
@@ -100,11 +125,12 @@ std::optional<Tree> if_changed(const Tree& now, const Tree& before) {
 
 // Traces `f` on copies of `args`.
 template <class F, class... Args>
-std::pair<Program, OutcomeOf<F, Args...>> trace_call(const char* transform, TraceMode mode,
-                                                     std::vector<Tensor>& captured, F& f,
+std::pair<Program, OutcomeOf<F, Args...>> trace_call(const TraceRequest& request, F& f,
                                                      Args&... args) {
   using Inputs = std::tuple<Owned<Args>...>;
-  const Inputs inputs(args...);
+  Inputs inputs(args...);
+  IntegerFinder finder;
+  walk(inputs, finder);
   const Invocation body(inputs, [&](Inputs& now) {
     const Inputs before = now;
     return [&]<size_t... kI>(std::index_sequence<kI...>) {
@@ -114,7 +140,7 @@ std::pair<Program, OutcomeOf<F, Args...>> trace_call(const char* transform, Trac
     }
     (std::index_sequence_for<Args...>());
   });
-  Program program = Program::trace(transform, mode, leaves_of(inputs), body, captured);
+  Program program(request, leaves_of(inputs), finder.integers, body);
   return {std::move(program), std::move(body.result())};
 }
 

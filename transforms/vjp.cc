@@ -42,8 +42,15 @@ TensorList apply_linear(const Linearization& derivative, Direction direction, Te
   return finish_derivatives(push_forward(tape, derivative.saved, given), tape.output_types);
 }
 
-void keep_only_types(const Slots& slots) {
-  for (Tensor* slot : slots) slot->reset(placeholder(slot->type()));
+void map_sizes(SizeMap map, TapePtr& tape) {
+  Tape copy = *tape;
+  copy.graph.map_sizes(map);
+  for (Tensor& output : copy.output_types) {
+    TensorType type = output.type();
+    map_sizes(map, type);
+    output = placeholder(type);
+  }
+  tape = std::make_shared<const Tape>(std::move(copy));
 }
 
 }  // namespace lamina::internal

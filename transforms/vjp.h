@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "lamina/transforms/jvp.h"
+#include "lamina/transforms/skeleton.h"
 
 namespace lamina {
 namespace internal {
@@ -12,8 +13,11 @@ struct Tape;
 
 enum class Direction : uint8_t { kForward, kBackward };
 
+using TapePtr = std::shared_ptr<const Tape>;
+void map_sizes(SizeMap map, TapePtr& tape);
+
 struct Linearization {
-  std::shared_ptr<const Tape> tape;
+  TapePtr tape;
   std::vector<Tensor> saved;
 };
 
@@ -21,16 +25,6 @@ Linearization run_linearize(const char* transform, Tensors primals, Body body);
 
 // From the leaves of one side to those of the other.
 TensorList apply_linear(const Linearization& derivative, Direction direction, Tensors given);
-
-// Rebinds each slot to a tensor that has only its type.
-void keep_only_types(const Slots& slots);
-
-template <class Tree>
-std::shared_ptr<const Tree> skeleton_of(const Tree& tree) {
-  auto copy = std::make_shared<Tree>(tree);
-  keep_only_types(slots_of(*copy));
-  return copy;
-}
 
 // A tree whose leaves are its saved tensors, so that it can be returned from any transform.
 template <class From, class To, Direction kDirection>

@@ -10,15 +10,16 @@ namespace {
 
 // Null for a pair that goes by way of float.
 MapLoop find_conversion(DType to, DType from) {
-  if (to == DType::kFloat32 && is_half(from)) {
-    return from == DType::kFloat16 ? all_loops().from_float16 : all_loops().from_bfloat16;
-  }
-  if (from == DType::kFloat32 && is_half(to)) {
-    return to == DType::kFloat16 ? all_loops().to_float16 : all_loops().to_bfloat16;
-  }
+  if (to == DType::kFloat32 && from == DType::kFloat16) return all_loops().from_float16;
+  if (to == DType::kFloat32 && from == DType::kBFloat16) return all_loops().from_bfloat16;
+  if (from == DType::kFloat32 && to == DType::kFloat16) return all_loops().to_float16;
+  if (from == DType::kFloat32 && to == DType::kBFloat16) return all_loops().to_bfloat16;
   return visit_dtype(to, [&]<class To>(To) {
     return visit_dtype(from, []<class From>(From) -> MapLoop {
-      if constexpr (std::is_class_v<To> || std::is_class_v<From> || std::is_same_v<To, From>) {
+      constexpr bool kFloat8 = (std::is_floating_point_v<From> && sizeof(To) == 1) ||
+                               (std::is_same_v<To, float> && sizeof(From) == 1);
+      if constexpr (std::is_same_v<To, From> ||
+                    ((std::is_class_v<To> || std::is_class_v<From>)&&!kFloat8)) {
         return nullptr;
       } else {
         return kElementLoop<convert_element<To, Stored<From>>>;

@@ -10,7 +10,7 @@ namespace lamina::internal::cpu {
 void convert_into(const Dense& out, const Dense& in);
 
 // Float for the 16-bit floats.
-constexpr DType arithmetic_dtype(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
+constexpr DType arithmetic_dtype(DType dtype) { return is_narrow(dtype) ? DType::kFloat32 : dtype; }
 
 // The same, and int64 for bool and the integers, whose arithmetic wraps alike.
 constexpr DType wide_dtype(DType dtype) {

@@ -40,7 +40,7 @@ void run(Op op, const KernelCall& call) {
       operands[i].tensor = &call.input(i);
     }
   }
-  if (is_half(dtype)) return run_in_float(op, call.output(), operands);
+  if (is_narrow(dtype)) return run_in_float(op, call.output(), operands);
   map(op_loops(dtype).map[op], call.output(), operands, is_costly(op));
 }
 

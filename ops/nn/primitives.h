@@ -30,8 +30,9 @@ struct ConvAttributes {
     out.add("stride", Dims(stride));
     out.add("padding", Dims(padding));
     out.add("dilation", Dims(dilation));
-    if (groups != 1) out.add("groups", groups);
+    if (!identical(groups, 1)) out.add("groups", groups);
   }
+  void map_sizes(SizeMap map) { map_fields(map, size[0], size[1], groups); }
 };
 
 }  // namespace lamina::internal

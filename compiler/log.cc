@@ -1,0 +1,33 @@
+#include "lamina/compiler/log.h"
+
+#include <cstdlib>
+#include <iostream>
+#include <mutex>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+
+namespace lamina::internal {
+
+bool is_logged(std::string_view topic) {
+  const char* setting = std::getenv("LAMINA_LOG");
+  if (setting == nullptr) return false;
+  bool found = false;
+  for (const auto word : absl::StrSplit(setting, absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    const std::string name = absl::AsciiStrToLower(word);
+    found = found || name == topic;
+    if (name == "graphs" || name == "guards" || name == "recompiles") continue;
+    static std::once_flag warned;
+    std::call_once(
+        warned, log_message,
+        "LAMINA_LOG has no topic '" + name + "'. It takes graphs, guards and recompiles.");
+  }
+  return found;
+}
+
+void log_message(const std::string& message) {
+  // One write, so that threads do not interleave.
+  std::cerr << "lamina: " + message + (message.ends_with('\n') ? "" : "\n");
+}
+
+}  // namespace lamina::internal

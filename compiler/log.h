@@ -1,0 +1,14 @@
+// What `compile` writes to standard error: warnings, and the topics that LAMINA_LOG lists.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace lamina::internal {
+
+// `topic` is "graphs", "guards" or "recompiles".
+bool is_logged(std::string_view topic);
+
+void log_message(const std::string& message);
+
+}  // namespace lamina::internal

@@ -1,0 +1,105 @@
+// What the core knows of symbolic integers: the environment that a symbolic SymInt names, and how
+// one is found. fake/shape_env.h implements it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "lamina/core/scope.h"
+#include "lamina/core/sym_int.h"
+
+namespace lamina {
+namespace internal {
+class Symbols;
+}  // namespace internal
+
+// The values that a graph's symbols have in one run.
+class SymbolValues {
+ public:
+  // The value of a size in the graph's types or attributes.
+  SymInt operator()(SymInt size);
+
+  // The rest is for Lamina's own use. With no symbols, every size is itself.
+  SymbolValues() = default;
+  explicit SymbolValues(const internal::Symbols* symbols);
+
+  // Gives `symbol` its value if it is a symbol that has none. Says whether the two now agree.
+  bool match(SymInt symbol, SymInt value);
+  const internal::Symbols* symbols() const { return symbols_; }
+
+ private:
+  friend class internal::Symbols;
+
+  const internal::Symbols* symbols_ = nullptr;
+  // By expression.
+  std::vector<std::optional<SymInt>> known_;
+};
+
+namespace internal {
+
+// Gives the value of each size, or any other replacement for it.
+using SizeMap = absl::FunctionRef<SymInt(SymInt)>;
+
+class Symbols : public std::enable_shared_from_this<Symbols> {
+ public:
+  virtual ~Symbols();
+
+  bool owns(SymInt value) const;
+
+  // While its trace lasts. `op` is not kQuotient or kRemainder, and a divisor is not zero.
+  virtual SymInt apply(SymOp op, SymInt a, SymInt b) = 0;
+  virtual bool guard_equal(SymInt a, SymInt b) = 0;
+  virtual bool guard_less(SymInt a, SymInt b) = 0;
+  // The value for the traced sizes.
+  virtual int64_t hint(SymInt value) const = 0;
+
+  // At any time.
+  virtual size_t expression_count() const = 0;
+  virtual bool is_symbol(SymInt value) const = 0;
+  virtual SymInt evaluate(SymInt value, SymbolValues& values) const = 0;
+  virtual std::string print(SymInt value) const = 0;
+  // The text of each guard.
+  virtual std::vector<std::string> guards() const = 0;
+  // The first guard that fails among those that wait for `symbol`, which is read from data, or with
+  // none, among those on the inputs alone.
+  virtual std::optional<size_t> failed_guard(std::optional<SymInt> symbol,
+                                             SymbolValues& values) const = 0;
+  // One that names the same expressions, and can be given more.
+  virtual std::shared_ptr<Symbols> copy() const = 0;
+
+ protected:
+  Symbols();
+  Symbols(const Symbols& other) : enable_shared_from_this(other), id_(other.id_) {}
+
+  SymInt name(size_t expression) const;
+  static size_t expression_of(SymInt value);
+  static std::vector<std::optional<SymInt>>& known(SymbolValues& values) { return values.known_; }
+
+ private:
+  friend class lamina::SymbolValues;
+
+  const uint64_t id_;
+  const bool listed_ = false;
+};
+
+// Makes the expressions of an environment usable on this thread.
+class SymbolScope final : public Scope {
+ public:
+  explicit SymbolScope(std::shared_ptr<Symbols> symbols);
+  ~SymbolScope() override { innermost_scope = enclosing(); }
+
+  std::string describe() const override { return {}; }
+  Symbols* symbols() const override { return symbols_.get(); }
+
+ private:
+  std::shared_ptr<Symbols> symbols_;
+};
+
+// The innermost environment that is in use on this thread, if any.
+Symbols* live_symbols();
+
+}  // namespace internal
+}  // namespace lamina

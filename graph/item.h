@@ -1,0 +1,25 @@
+// The node that gives a symbol its value from a tensor's element.
+#pragma once
+
+#include "lamina/dispatch/primitive.h"
+
+namespace lamina::internal {
+
+// It exists only in graphs, and whatever runs one handles it. Its output is its operand.
+extern const Primitive kItem;
+struct ItemAttributes {
+  SymInt symbol;
+  // As for read_integer.
+  const char* op;
+  const char* remedy;
+  int64_t min;
+  int64_t max;
+  void list(AttributeList& out) const { out.add("symbol", symbol); }
+};
+
+// Whether a node has to run even if nothing uses its outputs, and may not stand for another.
+inline bool has_effect(const Primitive& primitive) {
+  return primitive.draws || &primitive == &kItem;
+}
+
+}  // namespace lamina::internal

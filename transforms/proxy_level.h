@@ -1,0 +1,59 @@
+// The level that records every op into a graph. It starts a fresh stack, so none is below it.
+#pragma once
+
+#include "lamina/fake/shape_env.h"
+#include "lamina/graph/builder.h"
+#include "lamina/ops/capture.h"
+#include "lamina/ops/primitives.h"
+
+namespace lamina::internal {
+
+class ProxyLevel final : public Capture {
+ public:
+  struct Options {
+    // Compute each op too.
+    bool real = false;
+    // With these, an integer that is read from a tensor becomes a symbol.
+    ShapeEnv* symbols = nullptr;
+    // Make each draw at once, under the caller's levels, and capture its key.
+    bool hoists_draws = false;
+  };
+
+  ProxyLevel(const char* transform, Level* caller, const Options& options)
+      : Capture("proxy", transform, caller), options_(options) {}
+
+  // The stand-in of an argument, which the function sees with this type and these strides.
+  const Tensor& add_input(const Tensor& x, const TensorType& type, const Shape& strides);
+
+  // The graph, with these outputs and writes.
+  Graph finish(const Effects& effects);
+  // Which of the captures are hoisted keys.
+  const std::vector<size_t>& keys() const { return keys_; }
+
+  TensorList process(const Call& call) override;
+  Tensor read(const Tensor& x, const char* op, const char* remedy) override;
+  std::optional<SymInt> name_integer(const Tensor& x, const char* op, const char* remedy,
+                                     int64_t min, int64_t max) override;
+  Tensor inner_value(const Tensor& x) const override;
+  bool withholds_ops() const override { return true; }
+  void check_borrowing() override;
+
+ private:
+  Tensor lift(const Tensor& x) override;
+  Value value_of(const Tensor& x) const;
+  Tensor hoist_draw(const Call& call);
+  TensorList compute(const Call& call, const TypeList& types);
+  // The value that `value` has in the call that is being traced.
+  Tensor compute_late(Value value, const char* op, const char* remedy);
+
+  Options options_;
+  GraphBuilder builder_;
+  const TensorType* input_type_ = nullptr;
+  std::vector<size_t> keys_;
+  // Copies, so that computing a draw advances no generator.
+  absl::flat_hash_map<std::shared_ptr<GeneratorState>, std::shared_ptr<GeneratorState>> generators_;
+  // What compute_late has found so far, by value.
+  std::vector<Tensor> computed_;
+};
+
+}  // namespace lamina::internal
