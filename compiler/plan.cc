@@ -22,8 +22,7 @@ TensorList Plan::run(Tensors sources, SymbolValues& sizes) const {
 
 TensorList Plan::run_foreign(Tensors sources, SymbolValues& sizes) const {
   const std::vector<Tensor> results = foreign_({sources.begin(), sources.end()}, sizes);
-  std::vector<Value> expected = source_.outputs();
-  for (const Graph::Write& write : source_.writes()) expected.push_back(write.value);
+  const std::vector<Value> expected = source_.results();
   if (results.size() != expected.size()) {
     fail("compile: the backend gave ", results.size(), " tensors for a graph with ",
          expected.size(), " outputs and writes");

@@ -6,6 +6,7 @@
 #include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
+#include "lamina/transforms/opaque.h"
 
 namespace lamina::internal {
 namespace {
@@ -39,44 +40,74 @@ std::string identity(const Node& node, const NodeInputs& inputs, const TypeList&
   return key.bytes();
 }
 
+class Simplifier {
+ public:
+  // Adds the nodes of `graph`, on these sources. Gives its outputs and then the values that it
+  // writes.
+  std::vector<Value> add(const Graph& graph, const std::vector<Value>& sources) {
+    std::vector<Value> renamed(graph.value_count());
+    auto source = sources.begin();
+    for (const Value input : graph.inputs()) renamed[input.id] = *source++;
+    for (const Value capture : graph.captures()) renamed[capture.id] = *source++;
+    for (const Node& node : graph.nodes()) {
+      NodeInputs inputs(node.inputs().begin(), node.inputs().end());
+      for (Node::Input& input : inputs) {
+        if (Value* value = std::get_if<Value>(&input)) *value = renamed[value->id];
+      }
+      TypeList types;
+      for (const Value output : node.outputs()) types.push_back(graph.type(output));
+      const std::vector<Value> outputs = add(node, std::move(inputs), types);
+      for (size_t i = 0; i < outputs.size(); ++i) renamed[node.outputs()[i].id] = outputs[i];
+    }
+    std::vector<Value> results = graph.results();
+    for (Value& result : results) result = renamed[result.id];
+    return results;
+  }
+
+  GraphBuilder builder;
+
+ private:
+  std::vector<Value> add(const Node& node, NodeInputs inputs, const TypeList& types) {
+    const Primitive& primitive = node.primitive();
+    if (&primitive == &kDetach) return {std::get<Value>(inputs[0])};
+    const Opaque* opaque = as_opaque(primitive, node.raw_attributes());
+    if (opaque != nullptr && opaque->inlined() != nullptr) {
+      std::vector<Value> sources;
+      for (const Node::Input& input : inputs) sources.push_back(std::get<Value>(input));
+      return add(*opaque->inlined(), sources);
+    }
+    const std::vector<Node>& nodes = builder.graph().nodes();
+    size_t position = nodes.size();
+    if (!has_effect(primitive) && opaque == nullptr) {
+      position = known_.try_emplace(identity(node, inputs, types), position).first->second;
+    }
+    if (position == nodes.size()) {
+      builder.add_node(primitive, std::move(inputs), node.raw_attributes(), types);
+    }
+    return {nodes[position].outputs().begin(), nodes[position].outputs().end()};
+  }
+
+  absl::flat_hash_map<std::string, size_t> known_;
+};
+
 }  // namespace
 
 Graph simplify(const Graph& source) {
-  GraphBuilder builder;
+  Simplifier simplifier;
+  GraphBuilder& builder = simplifier.builder;
+  std::vector<Value> sources;
   std::vector<Value> renamed(source.value_count());
-  for (const Value input : source.inputs())
-    renamed[input.id] = builder.add_input(source.type(input));
+  for (const Value input : source.inputs()) {
+    sources.push_back(renamed[input.id] = builder.add_input(source.type(input)));
+  }
   for (const Value capture : source.captures()) {
-    renamed[capture.id] = builder.add_capture(source.type(capture));
+    sources.push_back(renamed[capture.id] = builder.add_capture(source.type(capture)));
   }
-  absl::flat_hash_map<std::string, size_t> known;
-  for (const Node& node : source.nodes()) {
-    NodeInputs inputs(node.inputs().begin(), node.inputs().end());
-    for (Node::Input& input : inputs) {
-      if (Value* value = std::get_if<Value>(&input)) *value = renamed[value->id];
-    }
-    if (&node.primitive() == &kDetach) {
-      renamed[node.outputs()[0].id] = std::get<Value>(inputs[0]);
-      continue;
-    }
-    TypeList types;
-    for (const Value output : node.outputs()) types.push_back(source.type(output));
-    const std::vector<Node>& nodes = builder.graph().nodes();
-    size_t position = nodes.size();
-    if (!has_effect(node.primitive()) && node.primitive().run == nullptr) {
-      position = known.try_emplace(identity(node, inputs, types), position).first->second;
-    }
-    if (position == nodes.size()) {
-      builder.add_node(node.primitive(), std::move(inputs), node.raw_attributes(), types);
-    }
-    for (size_t i = 0; i < types.size(); ++i) {
-      renamed[node.outputs()[i].id] = nodes[position].outputs()[i];
-    }
-  }
-  for (const Value output : source.outputs()) builder.add_output(renamed[output.id]);
-  for (const Graph::Write& write : source.writes()) {
-    builder.add_write(renamed[write.target.id], renamed[write.value.id]);
-  }
+  const std::vector<Value> results = simplifier.add(source, sources);
+  auto result = results.begin();
+  for (size_t i = 0; i < source.outputs().size(); ++i) builder.add_output(*result++);
+  for (const Graph::Write& write : source.writes())
+    builder.add_write(renamed[write.target.id], *result++);
   if (source.symbols() != nullptr) builder.set_symbols(source.symbols()->shared_from_this());
   Graph graph = builder.finish();
   graph.remove_dead_nodes();

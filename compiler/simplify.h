@@ -5,8 +5,8 @@
 
 namespace lamina::internal {
 
-// Drops detaches, computes each repeated op once, and removes dead nodes. The result no longer has
-// the derivatives of `source`, so it is only for running on plain tensors.
+// Inlines custom functions, drops detaches, computes each repeated op once, and removes dead nodes.
+// The result no longer has the derivatives of `source`, so it is only for running on plain tensors.
 Graph simplify(const Graph& source);
 
 }  // namespace lamina::internal

@@ -44,6 +44,12 @@ const Tensor& Graph::placeholder(Value value) const {
   return placeholders_[value.id];
 }
 
+std::vector<Value> Graph::results() const {
+  std::vector<Value> values = outputs_;
+  for (const Write& write : writes_) values.push_back(write.value);
+  return values;
+}
+
 std::vector<std::string> Graph::guards() const {
   return symbols_ == nullptr ? std::vector<std::string>() : symbols_->guards();
 }
@@ -172,8 +178,7 @@ void Graph::erase(size_t node) {
 
 size_t Graph::remove_dead_nodes() {
   std::vector<bool> needed(value_count());
-  for (const Value output : outputs_) needed[output.id] = true;
-  for (const Write& write : writes_) needed[write.value.id] = true;
+  for (const Value result : results()) needed[result.id] = true;
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
     if (has_effect(*node->primitive_) ||
         std::any_of(node->outputs_.begin(), node->outputs_.end(),

@@ -98,6 +98,8 @@ class Graph {
   void verify() const;
 
   // The rest is for Lamina's own use.
+  // The outputs, and then the values of the writes.
+  std::vector<Value> results() const;
   size_t value_count() const { return placeholders_.size(); }
   // A tensor that has the value's type and nothing else.
   const Tensor& placeholder(Value value) const;

@@ -66,8 +66,7 @@ TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain)
 Interpreter::Interpreter(const Graph& graph) : graph_(graph), steps_(graph.nodes().size()) {
   if (graph.edited()) graph.verify();
   std::vector<bool> needed(graph.value_count());
-  for (const Value output : graph.outputs()) needed[output.id] = true;
-  for (const Graph::Write& write : graph.writes()) needed[write.value.id] = true;
+  for (const Value result : graph.results()) needed[result.id] = true;
   for (size_t n = steps_.size(); n-- > 0;) {
     const Node& node = graph.nodes()[n];
     const auto see = [&](Value value) {

@@ -1,6 +1,7 @@
 #include "lamina/transforms/batched_level.h"
 
 #include "lamina/ops/rules.h"
+#include "lamina/transforms/opaque.h"
 
 namespace lamina::internal {
 
@@ -47,15 +48,24 @@ Tensor BatchedLevel::unwrap(const Tensor& x) const {
 
 TensorList BatchedLevel::process(const Call& call) {
   if (call.primitive.draws) return results(draw_key(call));
+  const Opaque* opaque = as_opaque(call.primitive, call.attributes);
   // The shape rule sees one example, so its errors are those of a loop.
-  const TypeList types = infer_all(call);
+  const TypeList types = opaque == nullptr ? infer_all(call) : TypeList();
   OperandList operands(call.operands.begin(), call.operands.end());
-  absl::InlinedVector<bool, 8> batched(operands.size());
+  Flags batched(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     if (const Tensor* batch = payload<Tensor>(operands[i])) {
       operands[i] = *batch;
       batched[i] = true;
     }
+  }
+  if (opaque != nullptr) {
+    auto [values, shared] =
+        opaque->batch(tensors_of(operands), batched, {chunk_.size, chunk_.randomness});
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (shared.empty() || !shared[i]) values[i] = wrap(current(values[i]));
+    }
+    return values;
   }
   TensorList outputs =
       call.primitive.batch({{call.primitive, operands, call.attributes}, batched, chunk_.size});

@@ -14,6 +14,14 @@ struct Dual {
   Tensor tangent;
 };
 
+// A tangent that is only a placeholder is not known.
+void check_known(const Dual& dual) {
+  if (!is_placeholder(dual.tangent)) return;
+  fail("cannot differentiate a ", dual.primal.type(),
+       " tensor that a custom function saved, and that is neither an input nor an output of it.\n"
+       "  Save the inputs, and recompute the tensor in the rule.");
+}
+
 class DualLevel final : public Level {
  public:
   DualLevel(const char* transform, Mode mode, const Arguments& arguments)
@@ -29,6 +37,7 @@ class DualLevel final : public Level {
   Dual unwrap(const Tensor& x) const {
     const Tensor value = current(x);
     const Dual* dual = payload<Dual>(value);
+    if (dual != nullptr) check_known(*dual);
     return dual != nullptr ? *dual : Dual{snapshot(value), {}};
   }
 
@@ -41,7 +50,9 @@ class DualLevel final : public Level {
       const Dual* dual = payload<Dual>(operands[i]);
       if (dual == nullptr) continue;
       operands[i] = dual->primal;
-      if (!constant) tangents[i] = dual->tangent;
+      if (constant) continue;
+      check_known(*dual);
+      tangents[i] = dual->tangent;
     }
     const Call below{call.primitive, operands, call.attributes};
     TensorList outputs = dispatch_all(below);
@@ -55,7 +66,7 @@ class DualLevel final : public Level {
       saved[i] = snapshot(operands[i].tensor());
       operands[i] = saved[i];
     }
-    TensorList changes = call.primitive.jvp({below, outputs, tangents});
+    TensorList changes = call.primitive.jvp({below, outputs, tangents, mode_ == Mode::kReverse});
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (changes[i].defined()) {
         outputs[i] = wrap(std::move(outputs[i]), std::move(changes[i]));

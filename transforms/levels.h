@@ -16,7 +16,7 @@ class Scope;
 }  // namespace internal
 
 struct LevelInfo {
-  // "batched", "dual", "grad", "functionalize", "proxy", "fake" or "no_grad".
+  // "batched", "dual", "grad", "functionalize", "proxy", "fake", "no_grad" or "custom".
   std::string kind;
   // Such as "vmap (batch size 8)".
   std::string description;

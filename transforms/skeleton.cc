@@ -8,4 +8,12 @@ void keep_only_types(const Slots& slots) {
   for (Tensor* slot : slots) slot->reset(placeholder(slot->type()));
 }
 
+void map_placeholders(SizeMap map, TensorList& placeholders) {
+  for (Tensor& x : placeholders) {
+    TensorType type = x.type();
+    map_sizes(map, type);
+    x = placeholder(type);
+  }
+}
+
 }  // namespace lamina::internal

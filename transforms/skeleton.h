@@ -11,6 +11,9 @@ namespace lamina::internal {
 // Rebinds each slot to a tensor that has only its type.
 void keep_only_types(const Slots& slots);
 
+// Replaces the sizes of tensors that have only their types.
+void map_placeholders(SizeMap map, TensorList& placeholders);
+
 template <class Tree>
 std::shared_ptr<const Tree> skeleton_of(const Tree& tree) {
   auto copy = std::make_shared<Tree>(tree);

@@ -11,8 +11,13 @@ namespace {
 // Its tensors are tangents, which have no values. Only derivative rules ever see one.
 class TapeLevel final : public Level {
  public:
-  TapeLevel(const char* transform, GraphBuilder& builder, std::vector<Tensor>& saved)
-      : Level("tape", transform, Reach::kOwnTensors), builder_(builder), saved_(saved) {}
+  // It takes `snapshots` of what it saves if the rules are a user's, who may write to that later.
+  TapeLevel(const char* transform, GraphBuilder& builder, std::vector<Tensor>& saved,
+            bool snapshots = false)
+      : Level("tape", transform, Reach::kOwnTensors),
+        builder_(builder),
+        saved_(saved),
+        snapshots_(snapshots) {}
 
   Tensor add_input(const TensorType& type) { return make_wrapper(type, builder_.add_input(type)); }
   Value value_of(const Tensor& tangent) const {
@@ -34,7 +39,7 @@ class TapeLevel final : public Level {
         inputs.emplace_back(*value);
       } else if (operand.is_tensor()) {
         inputs.emplace_back(builder_.add_capture(operand.tensor().type()));
-        saved_.push_back(operand.tensor());
+        saved_.push_back(snapshots_ ? snapshot(operand.tensor()) : operand.tensor());
       } else {
         inputs.emplace_back(operand.number());
       }
@@ -56,6 +61,7 @@ class TapeLevel final : public Level {
  private:
   GraphBuilder& builder_;
   std::vector<Tensor>& saved_;
+  bool snapshots_;
 };
 
 // total += term, in the memory of either if nothing else can see it.
@@ -88,6 +94,25 @@ Recorded record(const char* transform, Tensors primals, const Slots& others, Bod
     recorded.outputs = std::move(result.outputs);
   }
   arguments.write_back();
+  return recorded;
+}
+
+Recorded record_linear(absl::Span<const TensorType> inputs,
+                       absl::FunctionRef<TensorList(Tensors)> f) {
+  Recorded recorded;
+  GraphBuilder builder;
+  TapeLevel level("a transposed rule", builder, recorded.saved, /*snapshots=*/true);
+  TensorList tangents;
+  for (const TensorType& type : inputs) {
+    Tensor tangent = level.add_input(type);
+    tangents.push_back(is_floating_point(type.dtype) ? std::move(tangent) : zeros_of(type));
+  }
+  for (const Tensor& result : f(tangents)) {
+    // A result that ignores the inputs can only be zero.
+    recorded.tape.reached.push_back(result.defined() && level.owns(result));
+    if (recorded.tape.reached.back()) builder.add_output(level.value_of(result));
+  }
+  recorded.tape.graph = builder.finish();
   return recorded;
 }
 

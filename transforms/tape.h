@@ -29,6 +29,11 @@ struct Recorded {
 // Calls `body` once, and writes back the arguments that it changed.
 Recorded record(const char* transform, Tensors primals, const Slots& others, Body body);
 
+// Records `f` itself, which may apply only linear ops to the floating-point ones among its inputs.
+// The others are zeros. An undefined result is zero.
+Recorded record_linear(absl::Span<const TensorType> inputs,
+                       absl::FunctionRef<TensorList(Tensors)> f);
+
 // The cotangent of each input, or undefined for zero. An undefined cotangent of an output is zero.
 // Each saved tensor is let go as soon as it has been used.
 TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents);

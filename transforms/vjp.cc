@@ -45,11 +45,7 @@ TensorList apply_linear(const Linearization& derivative, Direction direction, Te
 void map_sizes(SizeMap map, TapePtr& tape) {
   Tape copy = *tape;
   copy.graph.map_sizes(map);
-  for (Tensor& output : copy.output_types) {
-    TensorType type = output.type();
-    map_sizes(map, type);
-    output = placeholder(type);
-  }
+  map_placeholders(map, copy.output_types);
   tape = std::make_shared<const Tape>(std::move(copy));
 }
 

@@ -1,0 +1,144 @@
+#include "lamina/transforms/opaque.h"
+
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/aliasing.h"
+#include "lamina/transforms/skeleton.h"
+
+namespace lamina::internal {
+namespace {
+
+struct OpaqueAttributes {
+  std::shared_ptr<const Opaque> op;
+  void list(AttributeList& out) const { op->list(out); }
+  void map_sizes(SizeMap map) { op = op->with_sizes(map); }
+};
+
+// Its operands are the kept values and then the tangents, and its outputs the reached tangents.
+struct DerivativeAttributes {
+  std::shared_ptr<const Opaque> op;
+  TensorList operands;
+  TensorList outputs;
+  Flags moving;
+  Flags reached;
+
+  void list(AttributeList& out) const { op->list(out); }
+  void map_sizes(SizeMap map) {
+    op = op->with_sizes(map);
+    map_placeholders(map, operands);
+    map_placeholders(map, outputs);
+  }
+  Point point(Tensors all) const {
+    return {all.first(all.size() - count_set(moving)), operands, outputs, moving};
+  }
+};
+
+TensorList placeholders_of(Tensors tensors) {
+  TensorList types;
+  for (const Tensor& x : tensors) types.push_back(placeholder(x.type()));
+  return types;
+}
+
+constinit const Primitive kDerivative = {
+    .name = "derivative",
+    .transpose =
+        [](const TransposeCall& call) {
+          const auto& derivative = call.get<DerivativeAttributes>();
+          const TensorList all = tensors_of(call.operands);
+          const Point at = derivative.point(all);
+          const TensorList cotangents =
+              derivative.op->vjp(at, spread_out(call.cotangents, derivative.reached));
+          return list_of(TensorList(at.kept.size()), picked(cotangents, derivative.moving));
+        },
+    .infer_opaque =
+        [](const Call& call) {
+          const auto& derivative = call.get<DerivativeAttributes>();
+          TypeList types;
+          for (const Tensor& x : picked(derivative.outputs, derivative.reached))
+            types.push_back(x.type());
+          return types;
+        },
+    .run =
+        [](const Call& call) {
+          const auto& derivative = call.get<DerivativeAttributes>();
+          const TensorList all = tensors_of(call.operands);
+          const Point at = derivative.point(all);
+          const TensorList tangents = spread_out(Tensors(all).subspan(at.kept.size()), at.moving);
+          return picked_or_zeros(derivative.op->jvp(at, tangents), at.outputs, derivative.reached);
+        },
+    .operand_count = -1,
+    .expands = true,
+};
+
+TensorList opaque_jvp(const JvpCall& call) {
+  const std::shared_ptr<const Opaque>& op = call.get<OpaqueAttributes>().op;
+  const TensorList operands = tensors_of(call.operands);
+  DerivativeAttributes derivative = {op, placeholders_of(operands), placeholders_of(call.outputs),
+                                     defined_flags(call.tangents)};
+  derivative.reached = op->reached(derivative.moving, call.outputs);
+  TensorList tangents(call.outputs.size());
+  if (count_set(derivative.reached) > 0) {
+    const TensorList all = list_of(op->keep(operands, call.outputs, derivative.moving),
+                                   picked(call.tangents, derivative.moving));
+    const OperandList linear(all.begin(), all.end());
+    const Call linear_call{kDerivative, linear, derivative};
+    tangents = spread_out(call.recorded ? dispatch_all(linear_call) : kDerivative.run(linear_call),
+                          derivative.reached);
+  }
+  for (size_t i = 0; i < tangents.size(); ++i) {
+    if (op->hides(i) && call.y(i).is_floating_point()) tangents[i] = derivative.outputs[i];
+  }
+  return tangents;
+}
+
+constexpr Primitive opaque(const char* name) {
+  return {
+      .name = name,
+      .jvp = opaque_jvp,
+      .infer_opaque =
+          [](const Call& call) {
+            return call.get<OpaqueAttributes>().op->infer(tensors_of(call.operands));
+          },
+      .run =
+          [](const Call& call) {
+            TensorList results = call.get<OpaqueAttributes>().op->run(tensors_of(call.operands));
+            for (Tensor& result : results) {
+              Tensor value = result;
+              result.reset({});
+              result.reset(independent(std::move(value)));
+            }
+            return results;
+          },
+      .operand_count = -1,
+  };
+}
+
+}  // namespace
+
+constinit const Primitive kCond = opaque("cond");
+constinit const Primitive kWhileLoop = opaque("while_loop");
+constinit const Primitive kScan = opaque("scan");
+constinit const Primitive kCheckpoint = opaque("checkpoint");
+constinit const Primitive kCustomFunction = opaque("custom_function");
+constinit const Primitive kCustomOp = opaque("custom_op");
+
+TensorList Opaque::operator()(Tensors operands) const {
+  const OperandList list(operands.begin(), operands.end());
+  return dispatch_all(Call{primitive_, list, OpaqueAttributes{shared_from_this()}});
+}
+
+const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes) {
+  return primitive.jvp == opaque_jvp ? attributes.as<OpaqueAttributes>().op.get() : nullptr;
+}
+
+TensorList tensors_of(Operands operands) {
+  TensorList tensors;
+  tensors.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    if (!operand.is_tensor()) fail("an opaque op takes only tensors, and got ", operand.number());
+    tensors.push_back(operand.tensor());
+  }
+  return tensors;
+}
+
+}  // namespace lamina::internal
