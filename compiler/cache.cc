@@ -95,7 +95,7 @@ struct CompileCache::State {
       entry->plan.emplace(program.graph, options.backend);
       for (const Tensor& x : program.captured) {
         entry->captures.emplace_back(x);
-        add_source(sources, x);
+        sources.push_back(x);
       }
       program.captured.clear();
       // It fits, having been traced for this call. This gives its symbols their values.
@@ -151,11 +151,10 @@ CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tra
   std::string cause;
   for (bool fresh = false; !fresh;) {
     Run run;
-    TensorList sources;
-    for (const Tensor* input : inputs) add_source(sources, *input);
+    TensorList sources = read_slots(inputs);
     EntryPtr entry = state.find(key, sources, run.sizes, failed);
     if (entry == nullptr) {
-      const Dynamism asked(read_slots(inputs), key.integers().size(),
+      const Dynamism asked(sources, key.integers().size(),
                            state.options.dynamic == Dynamic::kAlways);
       const std::shared_ptr<Entry> added = state.begin_trace(key, sources, asked, cause);
       if (added == nullptr) return {};

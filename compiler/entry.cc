@@ -47,7 +47,7 @@ bool Entry::fits(const TreeKey& call, TensorList& sources, SymbolValues& sizes,
   for (const Watch& watch : captures) {
     const Tensor captured = watch.get();
     if (!captured.defined()) return differs("a captured tensor was replaced or destroyed");
-    add_source(sources, captured);
+    sources.push_back(captured);
   }
   return program->accepts(sources, call.integers(), /*strict=*/true, sizes, why) ||
          differs(nullptr);

@@ -37,25 +37,20 @@ class Tensor {
  public:
   // An undefined tensor: it stands for "absent", and any use but `defined` throws.
   Tensor() = default;
-  Tensor(const Tensor& other) noexcept : impl_(other.impl_) {
-    if (impl_ != nullptr) impl_->references.increment();
-  }
-  Tensor(Tensor&& other) noexcept : impl_(other.let_go()) {}
+  Tensor(const Tensor& other) noexcept : bits_(other.share()) {}
+  Tensor(Tensor&& other) noexcept : bits_(other.let_go()) {}
   ~Tensor() {
-    if (impl_ != nullptr) impl_->release();
+    if (bits_ != 0) pointer()->release();
   }
 
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
-  Tensor& operator=(const Tensor& other) & noexcept {
-    if (other.impl_ != nullptr) other.impl_->references.increment();
-    return rebind(other.impl_);
-  }
+  Tensor& operator=(const Tensor& other) & noexcept { return rebind(other.share()); }
   Tensor& operator=(Tensor&& other) & noexcept { return rebind(other.let_go()); }
   Tensor& operator=(const Tensor& source) &&;
   Tensor& operator=(const Scalar& value) &&;
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 
-  bool defined() const { return impl_ != nullptr; }
+  bool defined() const { return bits_ != 0; }
   const TensorType& type() const { return impl().type; }
   const Shape& shape() const { return type().shape; }
   DType dtype() const { return type().dtype; }
@@ -201,27 +196,48 @@ class Tensor {
 
   // The rest is for Lamina's own use.
   internal::TensorImpl& impl() const {
-    if (impl_ == nullptr) fail_undefined();
-    return *impl_;
+    if (bits_ == 0) fail_undefined();
+    return *pointer();
   }
   // Takes over one reference.
-  static Tensor adopt(internal::TensorImpl* impl) { return Tensor(impl); }
+  static Tensor adopt(internal::TensorImpl* impl) {
+    Tensor handle;
+    if (impl != nullptr) handle.bits_ = stamped(impl);
+    return handle;
+  }
   // Rebinds a handle that is the library's own, so that no watch ends.
-  void reset(Tensor other) noexcept { std::swap(impl_, other.impl_); }
+  void reset(Tensor other) noexcept { std::swap(bits_, other.bits_); }
 
  private:
-  explicit Tensor(internal::TensorImpl* impl) : impl_(impl) {}
+  // The pointer's low bits hold how many watches had begun when this handle came to point there. A
+  // compiled function may have captured this very handle, and must notice that it has changed; but
+  // not if its watch is older than that.
+  static constexpr uintptr_t kStamp = internal::kAlignment - 1;
 
-  // A compiled function may have captured this very handle, and must notice that it has changed.
-  internal::TensorImpl* let_go() noexcept {
-    if (impl_ != nullptr && impl_->watched.load(std::memory_order_relaxed)) {
-      internal::end_watch(*impl_);
-    }
-    return std::exchange(impl_, nullptr);
+  internal::TensorImpl* pointer() const {
+    return reinterpret_cast<internal::TensorImpl*>(bits_ &
+                                                   ~kStamp);  // NOLINT(performance-no-int-to-ptr)
   }
-  Tensor& rebind(internal::TensorImpl* impl) noexcept {
-    const Tensor old(let_go());
-    impl_ = impl;
+  static uintptr_t stamped(internal::TensorImpl* impl) {
+    return reinterpret_cast<uintptr_t>(impl) |
+           (impl->watches.load(std::memory_order_relaxed) & kStamp);
+  }
+  uintptr_t share() const noexcept {
+    if (bits_ == 0) return 0;
+    pointer()->references.increment();
+    return stamped(pointer());
+  }
+  uintptr_t let_go() noexcept {
+    if (bits_ != 0 && pointer()->watches.load(std::memory_order_relaxed) > (bits_ & kStamp)) {
+      internal::end_watches(*pointer(), bits_ & kStamp, /*dying=*/false);
+      bits_ = stamped(pointer());
+    }
+    return std::exchange(bits_, 0);
+  }
+  Tensor& rebind(uintptr_t bits) noexcept {
+    Tensor old;
+    old.bits_ = let_go();
+    bits_ = bits;
     return *this;
   }
 
@@ -230,7 +246,7 @@ class Tensor {
   std::pair<Tensor, const void*> on_host(DType dtype) const;
   void* address(DType dtype, bool writable) const;
 
-  internal::TensorImpl* impl_ = nullptr;
+  uintptr_t bits_ = 0;
 };
 
 // Prints the values as NumPy lays them out, with the middle of a large tensor left out.

@@ -46,7 +46,8 @@ class TensorImpl : public Pooled {
 
   RefCount references;
   const Kind kind;
-  std::atomic<bool> watched = false;  // See core/watch.h.
+  // How many watches have begun on it, up to kAlignment. See core/watch.h.
+  std::atomic<uint8_t> watches = 0;
   const TensorType type;
   std::unique_ptr<std::vector<DynamicDim>> dynamic_dims;
 
@@ -57,11 +58,11 @@ class TensorImpl : public Pooled {
   virtual void destroy() { delete this; }
 };
 
-// Ends every watch on `impl`.
-void end_watch(TensorImpl& impl) noexcept;
+// Ends every watch on `impl` but the first `spared`.
+void end_watches(TensorImpl& impl, size_t spared, bool dying) noexcept;
 
 inline TensorImpl::~TensorImpl() {
-  if (watched.load(std::memory_order_relaxed)) end_watch(*this);
+  if (watches.load(std::memory_order_relaxed) != 0) end_watches(*this, 0, /*dying=*/true);
 }
 
 }  // namespace lamina::internal

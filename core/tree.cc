@@ -4,7 +4,7 @@ namespace lamina::internal {
 
 TensorList read_slots(const Slots& slots) {
   TensorList leaves;
-  leaves.reserve(slots.size());  // Growing would move the handles, which ends watches.
+  leaves.reserve(slots.size());
   for (const Tensor* slot : slots) leaves.push_back(*slot);
   return leaves;
 }

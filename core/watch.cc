@@ -1,14 +1,19 @@
 #include "lamina/core/watch.h"
 
+#include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 
 namespace lamina::internal {
 namespace {
 
+using Target = std::shared_ptr<std::atomic<TensorImpl*>>;
+
 struct Watches {
   absl::Mutex mutex;
-  absl::flat_hash_map<TensorImpl*, std::shared_ptr<std::atomic<TensorImpl*>>> targets;
+  // In the order that they began. The last place is shared by all that come after it.
+  absl::flat_hash_map<TensorImpl*, std::vector<Target>> targets;
 };
 
 Watches& watches() {
@@ -20,10 +25,14 @@ Watches& watches() {
 
 Watch::Watch(const Tensor& tensor) {
   TensorImpl* impl = &tensor.impl();
-  auto fresh = std::make_shared<std::atomic<TensorImpl*>>(impl);
   absl::MutexLock lock(&watches().mutex);
-  target_ = watches().targets.try_emplace(impl, std::move(fresh)).first->second;
-  impl->watched = true;
+  std::vector<Target>& targets = watches().targets[impl];
+  if (targets.size() < kAlignment) targets.emplace_back();
+  Target& last = targets.back();
+  if (last == nullptr || last->load() == nullptr)
+    last = std::make_shared<std::atomic<TensorImpl*>>(impl);
+  target_ = last;
+  impl->watches = static_cast<uint8_t>(targets.size());
 }
 
 Tensor Watch::get() const {
@@ -34,10 +43,14 @@ Tensor Watch::get() const {
   return Tensor::adopt(impl);
 }
 
-void end_watch(TensorImpl& impl) noexcept {
+void end_watches(TensorImpl& impl, size_t spared, bool dying) noexcept {
   absl::MutexLock lock(&watches().mutex);
-  impl.watched = false;
-  if (auto entry = watches().targets.extract(&impl)) entry.mapped()->store(nullptr);
+  const auto found = watches().targets.find(&impl);
+  if (found == watches().targets.end()) return;
+  std::vector<Target>& targets = found->second;
+  for (size_t i = spared; i < targets.size(); ++i) targets[i]->store(nullptr);
+  // The count goes on, since the handles' stamps rest on it, unless the tensor is dying.
+  if (dying) watches().targets.erase(found);
 }
 
 }  // namespace lamina::internal

@@ -1,7 +1,8 @@
 // Watch: a weak reference to a tensor that a compiled function captured.
 //
 // C++ does not show which handle a lambda reads, so a watch ends when the tensor dies and also
-// when any handle that points at it is assigned to or moved from.
+// when a handle that pointed at it before the watch began is assigned to or moved from. Past 63
+// watches on one tensor, any handle counts.
 #pragma once
 
 #include <atomic>

@@ -35,9 +35,8 @@ ResultView view_of(size_t result, const Tensor& x, bool of_source, size_t base,
 Tensor rebuild(const ResultView& view, const Tensor& base) {
   const Layout at = layout_of(base);
   const Layout layout = {view.layout.strides, at.offset + view.layout.offset};
-  const Tensor result = view.shape == base.shape() && layout == at && !base.impl().watched
-                            ? base
-                            : restride(base, view.shape, layout);
+  const Tensor result =
+      view.shape == base.shape() && layout == at ? base : restride(base, view.shape, layout);
   return view.detached ? detach(result) : result;
 }
 

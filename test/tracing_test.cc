@@ -204,6 +204,31 @@ TEST(Compile, SeesWritesToACapturedTensorAndItsReplacement) {
   EXPECT_TRUE(close(vmap(by_w)(f64({{1.0}, {2.0}})), f64({4.0, 8.0})));
 }
 
+TEST(Compile, TakesNoCopyOfACapturedHandleForTheHandleItself) {
+  Tensor w = f64({2.0});
+  Tensor other = f64({5.0});
+  const auto f = [&](const Tensor& x) {
+    Tensor h = w;
+    h = cat({h, w}).sum() * x;
+    return h;
+  };
+  const auto first = compile(f);
+  const auto second = compile(f);
+  for (const DType dtype : {DType::kFloat64, DType::kFloat32, DType::kFloat64, DType::kFloat32}) {
+    const Tensor x = ones({1}, dtype);
+    EXPECT_TRUE(close(first(x), f(x)));
+    EXPECT_TRUE(close(second(x), f(x)));
+  }
+  EXPECT_EQ(first.stats().compilations + second.stats().compilations, 4);
+  // More watches than a handle's stamp can count.
+  for (int i = 0; i < 200; ++i) {
+    const auto fast = compile(f);
+    fast(f64({1.0}));
+    std::swap(w, other);
+    EXPECT_TRUE(close(fast(f64({1.0})), 2 * w));
+  }
+}
+
 struct Counter {
   Tensor total;
   Tensor last;

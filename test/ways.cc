@@ -1,18 +1,22 @@
 #include "test/ways.h"
 
+#include "absl/cleanup/cleanup.h"
+
 namespace lamina::test {
 
 Tensors EveryWay::run(const ListFunction& f, const Tensors& inputs) {
-  const auto shift = [&](double amount) {
-    for (const Tensor& x : inputs) {
-      if (x.is_floating_point()) x += amount;
-    }
-  };
   const auto traced = [&](TraceMode mode) {
-    const Tensors originals = tree_map([](const Tensor& x) { return x.clone(); }, inputs);
-    shift(0.25);
-    const auto graph = make_fx(f, {.mode = mode})(inputs);
-    for (size_t i = 0; i < inputs.size(); ++i) inputs[i].copy_(originals[i]);
+    const auto graph = [&] {
+      // The inputs are shifted in place, which keeps how they overlap.
+      const Tensors originals = tree_map([](const Tensor& x) { return x.clone(); }, inputs);
+      const absl::Cleanup restore = [&] {
+        for (size_t i = 0; i < inputs.size(); ++i) inputs[i].copy_(originals[i]);
+      };
+      for (const Tensor& x : inputs) {
+        if (x.is_floating_point()) x += 0.25;
+      }
+      return make_fx(f, {.mode = mode})(inputs);
+    }();
     graph.graph().verify();
     return graph(inputs);
   };
@@ -25,6 +29,8 @@ Tensors EveryWay::run(const ListFunction& f, const Tensors& inputs) {
       return traced(TraceMode::kReal);
     case Way::kFakeTrace:
       return traced(TraceMode::kFake);
+    case Way::kSymbolicTrace:
+      return traced(TraceMode::kSymbolic);
     case Way::kCompile:
       return compile(f, {.fullgraph = true})(inputs);
     case Way::kCompileEager:
@@ -57,8 +63,8 @@ testing::AssertionResult EveryWay::has_hessian(const Function& f, const Tensor& 
 }
 
 std::string way_name(const testing::TestParamInfo<Way>& info) {
-  constexpr const char* kNames[] = {"Eager",     "Functionalize", "RealTrace",
-                                    "FakeTrace", "Compile",       "CompileEager"};
+  constexpr const char* kNames[] = {"Eager",         "Functionalize", "RealTrace",   "FakeTrace",
+                                    "SymbolicTrace", "Compile",       "CompileEager"};
   return kNames[static_cast<int>(info.param)];
 }
 

@@ -7,7 +7,15 @@
 
 namespace lamina::test {
 
-enum class Way { kEager, kFunctionalize, kRealTrace, kFakeTrace, kCompile, kCompileEager };
+enum class Way {
+  kEager,
+  kFunctionalize,
+  kRealTrace,
+  kFakeTrace,
+  kSymbolicTrace,
+  kCompile,
+  kCompileEager
+};
 
 // A suite that derives from this runs each of its tests in each way.
 class EveryWay : public testing::TestWithParam<Way> {
@@ -26,11 +34,12 @@ class EveryWay : public testing::TestWithParam<Way> {
 
 std::string way_name(const testing::TestParamInfo<Way>& info);
 
-#define LAMINA_IN_EVERY_WAY(Suite)                                                              \
-  class Suite : public EveryWay {};                                                             \
-  INSTANTIATE_TEST_SUITE_P(, Suite,                                                             \
-                           testing::Values(Way::kEager, Way::kFunctionalize, Way::kRealTrace,   \
-                                           Way::kFakeTrace, Way::kCompile, Way::kCompileEager), \
-                           way_name)
+#define LAMINA_IN_EVERY_WAY(Suite)                                                        \
+  class Suite : public EveryWay {};                                                       \
+  INSTANTIATE_TEST_SUITE_P(                                                               \
+      , Suite,                                                                            \
+      testing::Values(Way::kEager, Way::kFunctionalize, Way::kRealTrace, Way::kFakeTrace, \
+                      Way::kSymbolicTrace, Way::kCompile, Way::kCompileEager),            \
+      way_name)
 
 }  // namespace lamina::test

@@ -57,11 +57,7 @@ void Arguments::write_back() {
 }
 
 void make_independent(const Slots& slots) {
-  for (Tensor* slot : slots) {
-    Tensor value = *slot;
-    slot->reset({});
-    slot->reset(independent(std::move(value)));
-  }
+  for (Tensor* slot : slots) *slot = independent(std::move(*slot));
 }
 
 }  // namespace lamina::internal

@@ -9,6 +9,7 @@
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/rules.h"
+#include "lamina/transforms/tape.h"
 
 namespace lamina {
 namespace internal {
@@ -177,7 +178,7 @@ TensorList CustomRecord::derivative(bool backward, Tensors saved, Tensors given)
     try {
       derivatives = transpose_lists(
           [&](Tensors linear) { return call_rule(!backward, saved, linear); }, types, given);
-    } catch (const Error& error) {
+    } catch (const NotLinearError& error) {
       const std::string_view cause = error.what();
       fail(name(), " has no ", wanted, ", and its ", other,
            " cannot stand in, since it is not linear.\n", "  Give it a ", wanted,

@@ -1,14 +1,13 @@
 #include "lamina/transforms/make_fx.h"
 
 #include "lamina/graph/interpret.h"
+#include "lamina/transforms/lists.h"
 
 namespace lamina::internal {
 
 TensorList replay(const Program& program, Tensors inputs, const Shape& integers,
                   SymbolValues& sizes) {
-  TensorList sources;
-  for (const Tensor& x : inputs) add_source(sources, x);
-  for (const Tensor& x : program.captured) add_source(sources, x);
+  const TensorList sources = list_of(inputs, program.captured);
   std::string why;
   if (!program.accepts(sources, integers, /*strict=*/false, sizes, &why)) {
     fail("make_fx: ", why, ".\n  Trace again, or use compile(), which does so when it must.");

@@ -102,11 +102,7 @@ constexpr Primitive opaque(const char* name) {
       .run =
           [](const Call& call) {
             TensorList results = call.get<OpaqueAttributes>().op->run(tensors_of(call.operands));
-            for (Tensor& result : results) {
-              Tensor value = result;
-              result.reset({});
-              result.reset(independent(std::move(value)));
-            }
+            for (Tensor& result : results) result = independent(std::move(result));
             return results;
           },
       .operand_count = -1,

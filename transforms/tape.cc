@@ -29,8 +29,8 @@ class TapeLevel final : public Level {
   TensorList process(const Call& call) override {
     if (call.primitive.draws) return dispatch_all(call);
     if (call.primitive.transpose == nullptr) {
-      fail("a derivative rule applied ", call.primitive.name,
-           ", which is not linear, to a tangent");
+      fail<NotLinearError>("a derivative rule applied ", call.primitive.name,
+                           ", which is not linear, to a tangent");
     }
     const TypeList types = infer_all(call);
     NodeInputs inputs;
@@ -53,7 +53,8 @@ class TapeLevel final : public Level {
   }
 
   Tensor read(const Tensor& /*x*/, const char* op, const char* /*remedy*/) override {
-    fail(op, ": a derivative rule read a tangent, which has no value in reverse mode");
+    fail<NotLinearError>(op,
+                         ": a derivative rule read a tangent, which has no value in reverse mode");
   }
   Tensor inner_value(const Tensor& /*x*/) const override { return {}; }
   std::string describe() const override { return {}; }

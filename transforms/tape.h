@@ -9,6 +9,12 @@
 
 namespace lamina::internal {
 
+// A tangent went into something that has no transpose.
+class NotLinearError : public Error {
+ public:
+  using Error::Error;
+};
+
 // A function's derivative at a point, less the tensors that it saved there.
 struct Tape {
   // Its inputs are the tangents of all leaves, and its captures the saved tensors.

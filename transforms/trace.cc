@@ -107,11 +107,6 @@ TensorList Program::run(Tensors sources, SymbolValues& sizes,
   return results;
 }
 
-void add_source(TensorList& sources, const Tensor& x) {
-  const Dense* dense = x.impl().watched ? as_dense(x) : nullptr;
-  sources.push_back(dense != nullptr ? dense->view(dense->type, dense->layout) : x);
-}
-
 bool same_handles(Tensors a, Tensors b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(),
                     [](const Tensor& x, const Tensor& y) { return &x.impl() == &y.impl(); });

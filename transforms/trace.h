@@ -60,9 +60,6 @@ struct IntegerFinder : TreeVisitor {
   std::vector<SymInt*> integers;
 };
 
-// Appends a handle to the elements of `x` that can be moved about with no watch on `x` ending.
-void add_source(TensorList& sources, const Tensor& x);
-
 // Copies the members that a tree declares, and leaves a struct's others alone.
 template <class Tree>
 void assign_tree(Tree& target, const Tree& source) {
