@@ -77,6 +77,7 @@ std::string Entry::guards() const {
   const Signature& signature = program ? program->signature : traced;
   std::string lines;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (!signature.inputs[i].read) continue;
     lines += text("  guard: input ", i, " is ", signature.inputs[i], "\n");
   }
   if (!signature.integers.empty()) {

@@ -1,5 +1,7 @@
 #include "lamina/compiler/plan.h"
 
+#include <algorithm>
+
 #include "lamina/compiler/simplify.h"
 
 namespace lamina::internal {
@@ -28,7 +30,11 @@ TensorList Plan::run_foreign(Tensors sources, SymbolValues& sizes) const {
          expected.size(), " outputs and writes");
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    TensorType type = source_.type(expected[i]);
+    // An input that is only passed on may have any type.
+    const auto input = std::find(source_.inputs().begin(), source_.inputs().end(), expected[i]);
+    TensorType type = input != source_.inputs().end()
+                          ? sources[input - source_.inputs().begin()].type()
+                          : source_.type(expected[i]);
     map_sizes([&](SymInt size) { return sizes(size); }, type);
     if (results[i].type() != type) {
       fail("compile: the backend gave ", results[i].type(), " for result ", i, ", which is ", type);

@@ -40,8 +40,11 @@ Dims normalize_dims(const char* op, const Dims& dims, const Tensor& x) {
 
 }  // namespace internal
 
-void Tensor::fail_undefined() {
-  internal::fail("an undefined tensor was used: it was default-constructed or moved from");
+void Tensor::note_use() const {
+  if (!defined()) {
+    internal::fail("an undefined tensor was used: it was default-constructed or moved from");
+  }
+  pointer()->used = true;
 }
 
 SymInt Tensor::size(int64_t dim) const {

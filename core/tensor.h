@@ -196,7 +196,7 @@ class Tensor {
 
   // The rest is for Lamina's own use.
   internal::TensorImpl& impl() const {
-    if (bits_ == 0) fail_undefined();
+    if (static_cast<intptr_t>(bits_) <= 0) note_use();
     return *pointer();
   }
   // Takes over one reference.
@@ -207,8 +207,17 @@ class Tensor {
   }
   // Rebinds a handle that is the library's own, so that no watch ends.
   void reset(Tensor other) noexcept { std::swap(bits_, other.bits_); }
+  // A handle that, like its copies, sets the impl's `used` when anything is asked of it.
+  Tensor probed() const {
+    Tensor handle = *this;
+    handle.bits_ |= kProbed;
+    return handle;
+  }
+  // Whether the two point at one impl. It is no use of either.
+  bool is(const Tensor& other) const { return pointer() == other.pointer(); }
 
  private:
+  static constexpr uintptr_t kProbed = ~(~uintptr_t{0} >> 1);
   // The pointer's low bits hold how many watches had begun when this handle came to point there. A
   // compiled function may have captured this very handle, and must notice that it has changed; but
   // not if its watch is older than that.
@@ -225,12 +234,12 @@ class Tensor {
   uintptr_t share() const noexcept {
     if (bits_ == 0) return 0;
     pointer()->references.increment();
-    return stamped(pointer());
+    return stamped(pointer()) | (bits_ & kProbed);
   }
   uintptr_t let_go() noexcept {
     if (bits_ != 0 && pointer()->watches.load(std::memory_order_relaxed) > (bits_ & kStamp)) {
       internal::end_watches(*pointer(), bits_ & kStamp, /*dying=*/false);
-      bits_ = stamped(pointer());
+      bits_ = stamped(pointer()) | (bits_ & kProbed);
     }
     return std::exchange(bits_, 0);
   }
@@ -241,7 +250,8 @@ class Tensor {
     return *this;
   }
 
-  [[noreturn]] static void fail_undefined();
+  // Throws if it is undefined.
+  [[gnu::cold]] void note_use() const;
   Scalar read_item() const;
   std::pair<Tensor, const void*> on_host(DType dtype) const;
   void* address(DType dtype, bool writable) const;

@@ -33,6 +33,7 @@ ResultView view_of(size_t result, const Tensor& x, bool of_source, size_t base,
 }
 
 Tensor rebuild(const ResultView& view, const Tensor& base) {
+  if (view.whole) return base;
   const Layout at = layout_of(base);
   const Layout layout = {view.layout.strides, at.offset + view.layout.offset};
   const Tensor result =
@@ -98,12 +99,19 @@ void Capture::find_views(Tensors results, Effects& effects) const {
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];
     const Cell* cell = find_cell(result);
-    if (cell == nullptr || identical(result.numel(), 0)) continue;
+    if (cell == nullptr) continue;
     const auto base = std::find_if(sources_.begin(), sources_.end(), [&](const Source& source) {
       return source.cell == cell &&
              source.origin == static_cast<const Alias&>(result.impl()).origin;
     });
-    if (base != sources_.end()) {
+    if (base != sources_.end() && result.is(base->stand_in)) {
+      effects.views.push_back({.result = i,
+                               .of_source = true,
+                               .base = static_cast<size_t>(base - sources_.begin()),
+                               .whole = true});
+    } else if (identical(result.numel(), 0)) {
+      continue;
+    } else if (base != sources_.end()) {
       effects.views.push_back(
           view_of(i, result, true, base - sources_.begin(), layout_of(base->stand_in)));
     } else {
@@ -192,7 +200,7 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   // A source with other strides than were traced may allow no such view, and gets a copy. So does
   // one whose cell cannot tell its elements apart.
   const auto holds = [&](const ResultView& view) {
-    if (!view.of_source) return true;
+    if (!view.of_source || view.whole) return true;
     const Tensor& source = sources[view.base];
     const auto* cell = static_cast<const ValueCell*>(find_cell(in_scope(source)));
     return same_strides(source.shape(), source.strides(), view.base_strides) &&

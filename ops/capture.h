@@ -22,7 +22,9 @@ struct ResultView {
   Shape base_strides;
   Shape shape;
   Layout layout;  // Its offset counts from the base's first element.
-  bool detached;
+  bool detached = false;
+  // It is the source itself, whatever its shape and layout.
+  bool whole = false;
 };
 
 // What a function did, in pure values of the level.

@@ -229,6 +229,21 @@ TEST(Compile, TakesNoCopyOfACapturedHandleForTheHandleItself) {
   }
 }
 
+TEST(Compile, GuardsOnlyTheTensorsThatTheFunctionLooksAt) {
+  const auto passes = compile([](const Tensor& x, const Tensor& other, Tensor& last) {
+    last = x * 2;
+    return other;
+  });
+  const auto looks = compile([](const Tensor& other) { return other.dim(); });
+  for (const Tensor& other : {ones({2}), tensor({{1, 2}}).t(), zeros({0}), tensor(true)}) {
+    Tensor last = other;
+    EXPECT_TRUE(close(passes(ones({3}), other, last), other));
+    EXPECT_TRUE(close(last, full({3}, 2.0)));
+    EXPECT_EQ(looks(other), other.dim());
+  }
+  EXPECT_EQ(passes.stats().compilations, 1);
+}
+
 struct Counter {
   Tensor total;
   Tensor last;

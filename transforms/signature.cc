@@ -87,7 +87,7 @@ bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolVa
     return false;
   };
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [type, strides] = inputs[i];
+    const auto& [type, strides, read] = inputs[i];
     const Tensor& x = tensors[i];
     if (x.dtype() == type.dtype && x.device() == type.device &&
         match_each(type.shape, x.shape(), values) &&
@@ -95,6 +95,7 @@ bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolVa
                  : !strict || x.is_contiguous())) {
       continue;
     }
+    if (strict && !read) continue;
     return differs("input ", i, " was traced as ", inputs[i], ", and is now ", describe_input(x));
   }
   if (!match_each(integers, given, values)) {

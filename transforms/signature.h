@@ -36,14 +36,17 @@ struct Signature {
     TensorType type;
     // Absent for a contiguous tensor.
     std::optional<Shape> strides;
+    // Whether the function did more with it than pass it on.
+    bool read = true;
   };
 
   // All constants.
   Signature(Tensors inputs, Shape integers);
   void make_symbolic(const Dynamism& dynamism, ShapeEnv& symbols);
 
-  // Gives the symbols their values from a call. If it does not fit, `why` gets the reason. Unless
-  // `strict`, strides count only where they are tied to symbols.
+  // Gives the symbols their values from a call. If it does not fit, `why` gets the reason. If
+  // `strict`, as for compile, all strides count and an input that was not read does not. Otherwise
+  // strides count only where they are tied to symbols.
   bool match(Tensors tensors, const Shape& given, bool strict, SymbolValues& values,
              std::string* why) const;
 

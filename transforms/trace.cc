@@ -47,11 +47,14 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
   ProxyLevel level(request.transform, caller, {.real = real, .symbols = symbols.get()});
   TensorList stand_ins;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [type, strides] = signature.inputs[i];
+    const auto& [type, strides, read] = signature.inputs[i];
     stand_ins.push_back(
         level.add_input(inputs[i], type, strides ? *strides : contiguous_strides(type.shape)));
   }
-  const Outputs outputs = body(stand_ins);
+  TensorList probes;
+  for (const Tensor& stand_in : stand_ins) probes.push_back(stand_in.probed());
+  const Outputs outputs = body(probes);
+  for (size_t i = 0; i < inputs.size(); ++i) signature.inputs[i].read = stand_ins[i].impl().used;
   Effects effects = level.effects(read_slots(outputs.slots));
   keep_only_types(outputs.slots);
   graph = level.finish(effects);
@@ -63,6 +66,8 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
   if (effects.depends_on_overlap) {
     const Suspend outside(caller);
     aliasing.overlap = overlap_pattern(sources);
+    // A write to one may have reached another that the function never looked at.
+    for (Signature::Input& input : signature.inputs) input.read |= !aliasing.overlap->empty();
   }
   aliasing_ = std::make_shared<const Aliasing>(std::move(aliasing));
 }
@@ -109,7 +114,7 @@ TensorList Program::run(Tensors sources, SymbolValues& sizes,
 
 bool same_handles(Tensors a, Tensors b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](const Tensor& x, const Tensor& y) { return &x.impl() == &y.impl(); });
+                    [](const Tensor& x, const Tensor& y) { return x.is(y); });
 }
 
 }  // namespace lamina::internal
