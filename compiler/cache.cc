@@ -92,6 +92,8 @@ struct CompileCache::State {
     }
     if (entry->program) {
       Program& program = *entry->program;
+      // A second trace can be compared only with one of the same types.
+      for (Signature::Input& input : program.signature.inputs) input.read |= options.verify;
       entry->plan.emplace(program.graph, options.backend);
       for (const Tensor& x : program.captured) {
         entry->captures.emplace_back(x);

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <set>
 #include <sstream>
 
 #include "lamina/examples/cluster/atoms.h"
@@ -58,7 +59,30 @@ TEST(Cluster, ASquareLeavesItsSaddlePointsForTheTetrahedron) {
 TEST(Cluster, ForceConstantsAreTheHessianOfTheEnergy) {
   const Tensor x = icosahedron(1).positions;
   const Tensor bent = x + 0.05 * sin(7 * x + 1);
-  EXPECT_TRUE(allclose(force_constants(bent), lamina::hessian(energy)(bent).reshape({39, 39})));
+  EXPECT_TRUE(allclose(force_constants(bent),
+                       lamina::hessian(energy)(bent, neighbour_list(bent)).reshape({39, 39})));
+}
+
+TEST(Cluster, OneGraphServesAThousandAtomAndPairCounts) {
+  const Tensor all = icosahedron(3).positions;
+  const Tensor bent = all + 0.05 * sin(7 * all + 1);
+  const auto fast = lamina::compile(lamina::value_and_grad(energy), {.fullgraph = true});
+  std::set<std::pair<int64_t, int64_t>> counts;
+  for (int i = 0; counts.size() < 1000; ++i) {
+    const Tensor x = bent.slice(0, 0, 13 + i / 10 % 135);
+    const Tensor pairs = neighbour_list(x, 1.3 + 0.0017 * i + 0.25 * (i % 10));
+    if (!counts.emplace(x.size(0), pairs.size(0)).second) continue;
+    const auto [value, slope] = fast(x, pairs);
+    ASSERT_TRUE(allclose(value, energy(x, pairs), 1e-12));
+    ASSERT_TRUE(allclose(slope, lamina::grad(energy)(x, pairs), 1e-12));
+  }
+  EXPECT_LE(fast.stats().compilations, 3);
+  EXPECT_EQ(fast.stats().fallbacks, 0);
+}
+
+TEST(Cluster, ANeighbourListHasEachNearPairOnce) {
+  const Tensor x = parse("3\n\nAr 0 0 0\nAr 0 0 3\nAr 0 0 1").positions;
+  EXPECT_THAT(neighbour_list(x, 2.5).to_vector<int64_t>(), ElementsAre(0, 2, 1, 2));
 }
 
 TEST(Cluster, SaysWhenItRunsOutOfSteps) {

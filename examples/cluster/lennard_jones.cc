@@ -28,7 +28,13 @@ Tensor separations(const Tensor& x) {
 
 }  // namespace
 
-Tensor energy(const Tensor& positions) { return sum(pair_energy(separations(positions))) / 2; }
+Tensor neighbour_list(const Tensor& positions, double cutoff) {
+  return nonzero(triu(vector_norm(separations(positions), 2, -1) < cutoff, 1));
+}
+
+Tensor energy(const Tensor& positions, const Tensor& pairs) {
+  return sum(pair_energy(positions[pairs.select(1, 0)] - positions[pairs.select(1, 1)]));
+}
 
 // This equals hessian(energy), which would carry 3 n directions through all n² pairs. Each pair
 // depends on only three.
@@ -43,8 +49,9 @@ Tensor force_constants(const Tensor& positions) {
 
 Minimum relax(const Tensor& positions, int max_steps, std::ostream& log) {
   const auto energy_and_gradient = lamina::compile(lamina::value_and_grad(energy));
+  const Tensor pairs = neighbour_list(positions);
   const auto evaluate = [&](const Tensor& x) {
-    const auto [value, gradient] = energy_and_gradient(x);
+    const auto [value, gradient] = energy_and_gradient(x, pairs);
     return Sample{x, value.item<double>(), gradient};
   };
   MinimiseOptions options = {.max_steps = max_steps};

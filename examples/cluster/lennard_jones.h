@@ -3,13 +3,19 @@
 #pragma once
 
 #include <iosfwd>
+#include <limits>
 #include <vector>
 
 #include "lamina/lamina.h"
 
 namespace examples {
 
-lamina::Tensor energy(const lamina::Tensor& positions);
+// The pairs of atoms that are nearer than `cutoff`, each once, as int64 [pairs, 2].
+lamina::Tensor neighbour_list(const lamina::Tensor& positions,
+                              double cutoff = std::numeric_limits<double>::infinity());
+
+// The energy of the listed pairs. Compiled, one graph serves any number of atoms and of pairs.
+lamina::Tensor energy(const lamina::Tensor& positions, const lamina::Tensor& pairs);
 
 // The second derivatives of the energy, as a symmetric [3 atoms, 3 atoms] matrix.
 lamina::Tensor force_constants(const lamina::Tensor& positions);
