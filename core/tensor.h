@@ -224,8 +224,8 @@ class Tensor {
   static constexpr uintptr_t kStamp = internal::kAlignment - 1;
 
   internal::TensorImpl* pointer() const {
-    return reinterpret_cast<internal::TensorImpl*>(bits_ &
-                                                   ~kStamp);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<internal::TensorImpl*>(bits_ & ~(kStamp | kProbed));
   }
   static uintptr_t stamped(internal::TensorImpl* impl) {
     return reinterpret_cast<uintptr_t>(impl) |
