@@ -1,9 +1,11 @@
 // The whole public API. Whatever is in lamina::internal may change in any release.
 #pragma once
 
+#include "lamina/backends/cpu/threads.h"
 #include "lamina/compiler/compile.h"
 #include "lamina/core/tensor.h"
 #include "lamina/core/tree_map.h"
+#include "lamina/dispatch/profiler.h"
 #include "lamina/fake/fake_mode.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"

@@ -2,6 +2,7 @@
 
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/dispatch/profile.h"
 
 namespace lamina::internal {
 namespace {
@@ -89,6 +90,7 @@ Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operan
     const Tensor& spare = operand.tensor();
     const Dense& dense = *as_dense(spare);
     if (dense.numel == 0 || !dense.is_sole_owner() || dense.type != type) continue;
+    const Timed timed(primitive.name);
     find_kernel(primitive, type.device)(KernelCall(call, {&spare, 1}));
     return spare;
   }

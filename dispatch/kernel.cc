@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lamina/dispatch/profile.h"
+
 namespace lamina::internal {
 namespace {
 
@@ -21,6 +23,7 @@ Tensor execute_view(const Call& call, const TensorType& type) {
   if (std::optional<Layout> layout = call.primitive.view(call, base.layout)) {
     return base.view(type, *std::move(layout));
   }
+  const Timed timed(call.primitive.name);
   const Tensor copy = Dense::allocate(base.type);
   if (base.numel > 0) find_kernel(call.primitive, type.device)(KernelCall(call, {&copy, 1}));
   const Dense& packed = *as_dense(copy);
@@ -57,6 +60,7 @@ StoreKernel find_store_kernel(Device device) {
 Tensor execute(const Call& call, const TensorType& type) {
   if (call.primitive.view != nullptr) return execute_view(call, type);
   const Kernel kernel = find_kernel(call.primitive, type.device);
+  const Timed timed(call.primitive.name);
   Tensor output = Dense::allocate(type);
   const KernelCall kernel_call(call, {&output, 1});
   if (kernel_call.output().numel > 0) kernel(kernel_call);
@@ -70,6 +74,7 @@ TensorList execute_all(const Call& call, absl::Span<const TensorType> types) {
     return outputs;
   }
   const Kernel kernel = find_kernel(call.primitive, types[0].device);
+  const Timed timed(call.primitive.name);
   bool has_elements = false;
   for (const TensorType& type : types) {
     outputs.push_back(Dense::allocate(type));

@@ -2,6 +2,7 @@
 
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/dispatch/profile.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/value_cell.h"
 
@@ -74,6 +75,7 @@ void store(const Dense& destination, const Tensor& value) {
     return store(destination, execute({kClone, {value}, {}}, value.type()));
   }
   const StoreKernel kernel = find_store_kernel(destination.type.device);
+  const Timed timed("copy_");
   prepare_write(destination);
   kernel(destination, source);
 }

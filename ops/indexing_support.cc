@@ -1,6 +1,7 @@
 #include "lamina/ops/indexing_support.h"
 
 #include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/profile.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/promotion.h"
@@ -67,6 +68,7 @@ bool Scatter::try_in_place(const Tensor& base, const Tensor& destination) const 
   }
   primitive.infer(call, 0);
   const Kernel kernel = find_kernel(primitive, base.device());
+  const Timed timed(primitive.name);
   prepare_write(target);
   kernel(KernelCall(call, {&base, 1}));
   return true;

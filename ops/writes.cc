@@ -2,6 +2,7 @@
 // throws has changed nothing.
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/dispatch/profile.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
@@ -48,6 +49,7 @@ bool update_directly(const Primitive& primitive, const Tensor& x, const Operand&
     return false;
   }
   const Kernel kernel = find_kernel(primitive, x.device());
+  const Timed timed(primitive.name);
   prepare_write(target);
   kernel(KernelCall(call, {&x, 1}));
   return true;
