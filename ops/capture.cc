@@ -99,7 +99,6 @@ void Capture::find_views(Tensors results, Effects& effects) const {
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];
     const Cell* cell = find_cell(result);
-    if (cell == nullptr) continue;
     const auto base = std::find_if(sources_.begin(), sources_.end(), [&](const Source& source) {
       return source.cell == cell &&
              source.origin == static_cast<const Alias&>(result.impl()).origin;
@@ -115,12 +114,12 @@ void Capture::find_views(Tensors results, Effects& effects) const {
       effects.views.push_back(
           view_of(i, result, true, base - sources_.begin(), layout_of(base->stand_in)));
     } else {
-      groups[cell].push_back(i);
+      groups[Footprint(result).space].push_back(i);
     }
   }
 
   for (size_t first = 0; first < results.size(); ++first) {
-    const auto group = groups.find(find_cell(results[first]));
+    const auto group = groups.find(Footprint(results[first]).space);
     if (group == groups.end() || group->second[0] != first || group->second.size() == 1) continue;
     Footprint whole(results[first]);
     bool overlapping = false;

@@ -165,7 +165,8 @@ TEST(Compile, TracesOncePerTypeStrideAndHostValue) {
   EXPECT_EQ(compilations_after(x[0].to(DType::kFloat32), 0.0), 4);
   EXPECT_EQ(compilations_after(x[2], 0.0), 4);
   EXPECT_EQ(fast.stats().hits, 2);
-  EXPECT_NE(fast.explain().find("input 0 was float64[3] with strides [3] and is float32[3]"),
+  EXPECT_NE(fast.explain().find(
+                "input 0 was traced as float64[3] with strides [3], and is now float32[3]"),
             std::string::npos);
 }
 
