@@ -16,6 +16,12 @@ std::optional<size_t> as_atom(const Polynomial& p) {
   return p.begin()->first[0];
 }
 
+template <class Map, class Find>
+auto remembered(Map& answers, const typename Map::key_type& question, Find find) {
+  if (const auto known = answers.find(question); known != answers.end()) return known->second;
+  return answers.emplace(question, find()).first->second;
+}
+
 }  // namespace
 
 SymInt ShapeEnv::add_input(char prefix, int64_t hint, int64_t min, int64_t max) {
@@ -97,6 +103,10 @@ Polynomial ShapeEnv::combine(SymOp op, Polynomial a, Polynomial b) {
 }
 
 SymInt ShapeEnv::apply(SymOp op, SymInt a, SymInt b) {
+  return remembered(results_, {op, a.bits(), b.bits()}, [&] { return compute(op, a, b); });
+}
+
+SymInt ShapeEnv::compute(SymOp op, SymInt a, SymInt b) {
   try {
     const Polynomial result = combine(op, polynomial(a), polynomial(b));
     if (is_constant(result)) return narrowed(constant_term(result));
@@ -169,6 +179,14 @@ bool ShapeEnv::decide(const Polynomial& base, const Interval& interval) {
 }
 
 bool ShapeEnv::guard_equal(SymInt a, SymInt b) {
+  return remembered(equal_, {a.bits(), b.bits()}, [&] { return decide_equal(a, b); });
+}
+
+bool ShapeEnv::guard_less(SymInt a, SymInt b) {
+  return remembered(less_, {a.bits(), b.bits()}, [&] { return decide_less(a, b); });
+}
+
+bool ShapeEnv::decide_equal(SymInt a, SymInt b) {
   try {
     const Polynomial difference = add_multiple(polynomial(a), -1, polynomial(b));
     if (is_constant(difference)) return difference.empty();
@@ -181,7 +199,7 @@ bool ShapeEnv::guard_equal(SymInt a, SymInt b) {
   }
 }
 
-bool ShapeEnv::guard_less(SymInt a, SymInt b) {
+bool ShapeEnv::decide_less(SymInt a, SymInt b) {
   try {
     const Polynomial difference = add_multiple(polynomial(a), -1, polynomial(b));
     if (is_constant(difference)) return constant_term(difference) < 0;

@@ -5,7 +5,9 @@
 // ranges, so later expressions may be simplified in ways that hold only where the guards do.
 #pragma once
 
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "lamina/core/symbols.h"
 #include "lamina/fake/expression.h"
@@ -61,6 +63,10 @@ class ShapeEnv final : public Symbols {
   Polynomial combine(SymOp op, Polynomial a, Polynomial b);
   Polynomial divided(SymOp op, const Polynomial& a, const Polynomial& b);
 
+  SymInt compute(SymOp op, SymInt a, SymInt b);
+  bool decide_equal(SymInt a, SymInt b);
+  bool decide_less(SymInt a, SymInt b);
+
   Interval bounds(const Polynomial& p) const;
   void update_range(Entry& entry) const;
   bool decide(const Polynomial& base, const Interval& interval);
@@ -72,6 +78,12 @@ class ShapeEnv final : public Symbols {
   std::vector<Entry> entries_;
   std::map<Expression, size_t> positions_;
   std::vector<Guard> guards_;
+  // By the operands' bits. Later guards change how an expression simplifies, and the guards on its
+  // old form may not decide the new one. So a question that is asked again gets its first answer,
+  // and a shape rule that is run again needs no new guard.
+  std::map<std::tuple<SymOp, int64_t, int64_t>, SymInt> results_;
+  std::map<std::pair<int64_t, int64_t>, bool> equal_;
+  std::map<std::pair<int64_t, int64_t>, bool> less_;
   std::map<char, int> symbol_counts_;
 };
 
