@@ -16,11 +16,11 @@ bool is_logged(std::string_view topic) {
   for (const auto word : absl::StrSplit(setting, absl::ByAnyChar(", "), absl::SkipEmpty())) {
     const std::string name = absl::AsciiStrToLower(word);
     found = found || name == topic;
-    if (name == "graphs" || name == "guards" || name == "recompiles") continue;
+    if (name == "graphs" || name == "guards" || name == "recompiles" || name == "code") continue;
     static std::once_flag warned;
     std::call_once(
         warned, log_message,
-        "LAMINA_LOG has no topic '" + name + "'. It takes graphs, guards and recompiles.");
+        "LAMINA_LOG has no topic '" + name + "'. It takes graphs, guards, recompiles and code.");
   }
   return found;
 }

@@ -1,0 +1,142 @@
+// The kernel IR: one function as a list of instructions on scalars and explicit vectors, with
+// structured loops and branches. An instruction's position names its value.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace lamina::internal::ir {
+
+// In memory, a bool is a byte of 0 or 1.
+enum class Kind : uint8_t { kBool, kInt32, kInt64, kFloat32, kFloat64, kPointer };
+
+constexpr bool is_float(Kind kind) { return kind == Kind::kFloat32 || kind == Kind::kFloat64; }
+constexpr int bytes_of(Kind kind) {
+  return kind == Kind::kBool ? 1 : (kind == Kind::kInt32 || kind == Kind::kFloat32 ? 4 : 8);
+}
+
+struct Type {
+  Kind kind = Kind::kInt64;
+  // 1 for a scalar, or a power of two.
+  int lanes = 1;
+  friend bool operator==(Type, Type) = default;
+};
+
+// Unless it says otherwise, an op works lane by lane on operands of its own type. Integers wrap.
+enum class Op : uint8_t {
+  kConstant,   // The immediate's bits in every lane: a float's low 32, an integer sign-extended.
+  kParameter,  // The function's Parameter that the immediate names.
+  kArgument,   // arguments[immediate], an int64 or a pointer.
+
+  kNeg,
+  kAbs,  // Floats only, like the next four.
+  kSqrt,
+  kFloor,
+  kCeil,
+  kRound,    // Halves go to even.
+  kConvert,  // As a C cast. A float must fit the integer that it becomes.
+  kBitcast,  // Between kinds of one size.
+
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,  // For integers, it and the next truncate, and the divisor is neither 0 nor -1.
+  kRem,
+  kAnd,  // Bool and integers, like the next two.
+  kOr,
+  kXor,
+  kShiftLeft,   // Integers, by less than their width.
+  kShiftRight,  // It fills with zeros.
+  kShiftRightSigned,
+  kEq,  // These four give bool. NaN is unequal to everything.
+  kNe,
+  kLt,
+  kLe,
+  kSelect,   // (bool, if true, if false)
+  kFma,      // a * b + c, rounded once.
+  kLibrary,  // The function of <math.h> that the immediate names, on one or two operands.
+
+  kSplat,    // A scalar in every lane.
+  kLanes,    // 0, 1, 2, ...
+  kExtract,  // The lane that the immediate names.
+  kInsert,   // (vector, scalar): the vector with that lane replaced.
+  kHalf,     // The first or, with an immediate of 1, the second half of the lanes.
+
+  // (pointer, int64 scalar): consecutive elements, from the one at the offset plus the immediate.
+  kLoad,    // Of memory that the function does not write.
+  kReload,  // Of memory that it does.
+  kStore,   // (pointer, offset, value)
+
+  kVariable,  // (first value)
+  kGet,       // (variable)
+  kSet,       // (variable, value)
+  kLoop,      // (begin, end): the int64 counter, which rises by the immediate while below `end`.
+  kIf,        // (scalar bool)
+  kElse,
+  kBreakIf,  // (scalar bool): leaves the innermost loop.
+  kEnd,      // Of a loop or a branch.
+  kReturn,   // (int32 Status). It is the last instruction.
+
+  // The rest exist only in a Nest, which says what they mean.
+  kScale,
+  kScaleAdd,
+  kRare,
+  kPosition,
+  kRead,
+  kReduce,
+  kWrite,
+  kAccumulate,
+  kCheck,
+};
+
+// clang-format off
+enum class Library : uint8_t {
+  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSin, kCos, kTan, kAsin, kAcos, kAtan,
+  kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kErf, kErfc,
+  // Two operands.
+  kPow, kFmod, kAtan2, kHypot,
+};
+// clang-format on
+
+// Its name for doubles.
+const char* name_of(Library function);
+
+// Every function has this signature. It does the part [begin, end) of its outermost loop.
+using Code = int32_t (*)(const int64_t* arguments, int64_t piece, int64_t begin, int64_t end,
+                         void* scratch);
+enum class Parameter : uint8_t { kPiece, kBegin, kEnd, kScratch };
+
+// The bits of what a function returns.
+enum Status : int32_t {
+  kFailed = 1,   // A check failed, and the results are not to be used.
+  kInexact = 2,  // A shortcut did not hold, and the exact form of the function has to run.
+};
+
+inline constexpr int kNone = -1;
+
+struct Instruction {
+  Op op;
+  Type type;
+  std::array<int, 3> operands = {kNone, kNone, kNone};
+  int64_t immediate = 0;
+  friend bool operator==(const Instruction&, const Instruction&) = default;
+};
+
+// A value is visible to the end of the loop or branch that holds it, and a constant everywhere.
+using Function = std::vector<Instruction>;
+
+// Whether an instruction is needed even if nothing uses its value.
+constexpr bool has_effect(Op op) {
+  return op == Op::kStore || (op >= Op::kSet && op <= Op::kReturn) || op >= Op::kWrite;
+}
+
+Function without_dead_code(const Function& function);
+
+// What the code may assume of the processor.
+struct Target {
+  int vector_bytes = 16;
+  bool has_fma = false;
+};
+
+}  // namespace lamina::internal::ir

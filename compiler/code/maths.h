@@ -1,0 +1,14 @@
+// The elementary functions, on float32 and float64 values of the IR.
+#pragma once
+
+#include "lamina/compiler/code/builder.h"
+
+namespace lamina::internal::ir {
+
+// As the function of <math.h>, special values included.
+Ref elementary(Library function, Ref x, Ref y = {});
+
+// Both tails keep their relative accuracy.
+Ref sigmoid(Ref x);
+
+}  // namespace lamina::internal::ir
