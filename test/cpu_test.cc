@@ -276,9 +276,10 @@ TEST_P(Cpu, BroadcastsOverManyDims) {
 
 TEST_P(Cpu, ReducesEverySetOfDims) {
   for (const DType dtype : {DType::kInt64, DType::kFloat32, DType::kFloat64}) {
-    for (const Tensor& x : {digits({3, 70, 37}, dtype), digits({130, 5, 3}, dtype),
-                            digits({4, 9, 66}, dtype).permute({2, 0, 1}),
-                            digits({6, 1, 8}, dtype).slice(2, 0, 8, 2).expand({6, 2, 4})}) {
+    for (const Tensor& x :
+         {digits({3, 70, 37}, dtype), digits({130, 5, 3}, dtype), digits({1111, 3, 21}, dtype),
+          digits({4, 9, 66}, dtype).permute({2, 0, 1}),
+          digits({6, 1, 8}, dtype).slice(2, 0, 8, 2).expand({6, 2, 4})}) {
       const Values in = elements(x);
       for (int mask = 1; mask < 8; ++mask) {
         Dims dims;
@@ -338,9 +339,11 @@ Values plain_product(const Tensor& a, const Tensor& b) {
 }
 
 TEST_P(Cpu, MultipliesMatricesOfEveryShapeAndLayout) {
-  const int sizes[][3] = {{1, 1, 1},   {3, 3, 3},   {2, 4, 2},    {5, 0, 4},     {1, 70, 1},
-                          {1, 37, 45}, {45, 37, 1}, {9, 2100, 3}, {3, 130, 21},  {23, 1, 40},
-                          {50, 32, 8}, {13, 9, 10}, {8, 300, 32}, {53, 20, 131}, {2, 70, 300}};
+  const int sizes[][3] = {{1, 1, 1},      {3, 3, 3},   {2, 4, 2},    {5, 0, 4},     {1, 70, 1},
+                          {1, 37, 45},    {45, 37, 1}, {9, 2100, 3}, {3, 130, 21},  {23, 1, 40},
+                          {50, 32, 8},    {13, 9, 10}, {8, 300, 32}, {53, 20, 131}, {2, 70, 300},
+                          {9, 2, 21},     {60, 3, 3},  {7, 4100, 9}, {32, 70, 3},   {8, 65, 70},
+                          {57, 140, 101}, {31, 31, 15}};
   for (const DType dtype : kReals) {
     for (const auto& [m, k, n] : sizes) {
       const std::vector<Tensor> lefts = layouts(m, k, dtype);
@@ -370,7 +373,8 @@ TEST_P(Cpu, MultipliesMatricesOfSeveralBlocks) {
 
 TEST_P(Cpu, MultipliesStacksThatBroadcast) {
   for (const DType dtype : kNumbers) {
-    for (const auto& [m, k, n] : {std::tuple(3, 3, 3), {2, 4, 1}, {7, 1, 19}, {1, 5, 2}}) {
+    for (const auto& [m, k, n] :
+         {std::tuple(3, 3, 3), {2, 4, 1}, {7, 1, 19}, {1, 5, 2}, {9, 6, 5}}) {
       const Tensor a = digits({2, 1, m, k}, dtype);
       const Tensor b = digits({1, 19, n, k}, dtype, 2).mT();
       const Tensor c = matmul(a, b);
@@ -382,7 +386,13 @@ TEST_P(Cpu, MultipliesStacksThatBroadcast) {
 }
 
 TEST_P(Cpu, GemmAddsToAWindowAndLeavesTheRest) {
-  for (const auto& [m, k, n] : {std::tuple(2, 2, 2), {9, 70, 1}, {2, 70, 9}, {15, 9, 21}}) {
+  for (const auto& [m, k, n] : {std::tuple(2, 2, 2),
+                                {9, 70, 1},
+                                {2, 70, 9},
+                                {15, 9, 21},
+                                {3, 1, 21},
+                                {16, 70, 130},
+                                {7, 4100, 21}}) {
     const Tensor a = digits({m, k}, DType::kFloat32);
     const Tensor b = digits({n, k}, DType::kFloat32, 2);
     const Tensor c = ones({m, n + 2});
@@ -390,6 +400,55 @@ TEST_P(Cpu, GemmAddsToAWindowAndLeavesTheRest) {
                         c.data_ptr<float>(), n + 2, /*accumulate=*/true);
     EXPECT_EQ(elements(c.slice(1, 0, n) - 1), plain_product(a, b.mT()));
     EXPECT_EQ(elements(c.slice(1, n)), Values(size_t{2} * m, 1));
+  }
+}
+
+TEST_P(Cpu, ConvolutionsAndTheirGradientsMatchPlainLoops) {
+  struct Case {
+    int examples, groups, inputs, outputs, height, width, rows, columns, stride, padding, dilation;
+  };
+  const Case cases[] = {
+      {2, 1, 3, 7, 9, 11, 3, 3, 1, 1, 1},   {1, 2, 2, 9, 14, 9, 5, 2, 2, 3, 1},
+      {2, 1, 2, 5, 17, 6, 4, 3, 2, 2, 2},   {1, 1, 1, 6, 25, 8, 5, 1, 3, 0, 2},
+      {2, 3, 1, 1, 8, 8, 3, 3, 1, 1, 1},    {1, 1, 40, 5, 3, 3, 3, 3, 1, 0, 1},
+      {2, 1, 5, 6, 7, 5, 1, 1, 1, 0, 1},    {1, 1, 2, 5, 4, 4, 3, 3, 1, 9, 9},
+      {2, 1, 37, 5, 21, 30, 3, 3, 1, 1, 1}, {1, 1, 1, 200, 6, 6, 2, 2, 1, 4, 1},
+  };
+  for (const Case& c : cases) {
+    for (const DType dtype : kReals) {
+      const Tensor x = digits({c.examples, c.groups * c.inputs, c.height, c.width}, dtype);
+      const Tensor w = digits({c.groups * c.outputs, c.inputs, c.rows, c.columns}, dtype, 2);
+      const auto [y, pullback] = vjp(
+          [&](const Tensor& x, const Tensor& w) {
+            return conv2d(x, w, {}, {c.stride, c.padding, c.dilation, c.groups});
+          },
+          x, w);
+      const Tensor dy = digits(y.shape(), dtype, 3);
+      const auto [dx, dw] = pullback(dy);
+
+      const Values xs = elements(x), ws = elements(w), dys = elements(dy);
+      Values ys(dys.size()), dxs(xs.size()), dws(ws.size());
+      const int64_t height = y.size(2), width = y.size(3), channels = y.size(1);
+      const int64_t taps = int64_t{c.rows} * c.columns;
+      for (int64_t out = 0; out < std::ssize(ys); ++out) {
+        const int64_t filter = out / (height * width);
+        for (int64_t term = 0; term < c.inputs * taps; ++term) {
+          const int64_t i =
+              out / width % height * c.stride + term % taps / c.columns * c.dilation - c.padding;
+          const int64_t j = out % width * c.stride + term % c.columns * c.dilation - c.padding;
+          if (i < 0 || i >= c.height || j < 0 || j >= c.width) continue;
+          const int64_t plane = filter / c.outputs * c.inputs + term / taps;
+          const int64_t in = (plane * c.height + i) * c.width + j;
+          const int64_t weight = filter % channels * c.inputs * taps + term;
+          ys[out] += xs[in] * ws[weight];
+          dxs[in] += dys[out] * ws[weight];
+          dws[weight] += dys[out] * xs[in];
+        }
+      }
+      ASSERT_EQ(elements(y), ys) << x.type() << " " << w.type();
+      ASSERT_EQ(elements(dx), dxs) << x.type() << " " << w.type();
+      ASSERT_EQ(elements(dw), dws) << x.type() << " " << w.type();
+    }
   }
 }
 

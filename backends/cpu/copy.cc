@@ -35,6 +35,12 @@ void copy_words(Word* out, const Word* in, const Axis& rows, const Axis& columns
   });
 }
 
+template <class Body>
+void share_bytes(int64_t count, Body body) {
+  constexpr int64_t kElement = 8;  // Plain moves are about twice as fast as arithmetic on floats.
+  count < kSharedWork* kElement ? body(0, count) : parallel_for(count, kGrain * kElement, body);
+}
+
 }  // namespace
 
 void copy_block(int64_t element_bytes, void* out, const void* in, const Axis& rows,
@@ -44,7 +50,7 @@ void copy_block(int64_t element_bytes, void* out, const void* in, const Axis& ro
   });
 }
 
-void copy_walk(int64_t element_bytes, void* out, const void* in, Walk walk) {
+void copy_walk_alone(int64_t element_bytes, void* out, const void* in, Walk& walk) {
   const Axis columns = walk.take_contiguous(0);
   const Axis rows = columns.strides[1] > 1 ? walk.take_contiguous(1) : walk.take_inner();
   visit_word(element_bytes, [&]<class Word>(Word) {
@@ -55,11 +61,22 @@ void copy_walk(int64_t element_bytes, void* out, const void* in, Walk walk) {
   });
 }
 
+void copy_walk(int64_t element_bytes, void* out, const void* in, Walk walk) {
+  walk.share(1, [&](Walk& part) { copy_walk_alone(element_bytes, out, in, part); });
+}
+
+void copy_bytes(void* out, const void* in, int64_t count) {
+  share_bytes(count, [&](int64_t begin, int64_t end) {
+    std::memcpy(static_cast<std::byte*>(out) + begin, static_cast<const std::byte*>(in) + begin,
+                end - begin);
+  });
+}
+
 void copy_into(const Dense& out, const Dense& in) {
   if (out.numel == 0) return;
   const int64_t element_bytes = element_size(out.dtype());
   if (out.contiguous && in.contiguous && in.numel == out.numel) {
-    std::memcpy(out.bytes(), in.bytes(), out.numel * element_bytes);
+    copy_bytes(out.bytes(), in.bytes(), out.numel * element_bytes);
   } else {
     copy_walk(element_bytes, out.bytes(), in.bytes(), Walk(out.type.shape, {&out, &in}));
   }
@@ -68,11 +85,14 @@ void copy_into(const Dense& out, const Dense& in) {
 void fill(const Dense& out, const Scalar& value) {
   const int64_t element_bytes = element_size(out.dtype());
   const uint64_t bits = element_bits(value, out.dtype());
-  if (bits == 0) {
-    std::memset(out.bytes(), 0, out.numel * element_bytes);
-  } else {
-    copy_block(element_bytes, out.bytes(), &bits, {}, {out.numel, {1, 0}});
-  }
+  share_bytes(out.numel * element_bytes, [&](int64_t begin, int64_t end) {
+    if (bits == 0) {
+      std::memset(out.bytes() + begin, 0, end - begin);
+    } else {
+      copy_block(element_bytes, out.bytes() + begin, &bits, {},
+                 {(end - begin) / element_bytes, {1, 0}});
+    }
+  });
 }
 
 uint64_t element_bits(const Scalar& value, DType dtype) {

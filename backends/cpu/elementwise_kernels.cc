@@ -68,9 +68,11 @@ void polygamma_kernel(const KernelCall& call) {
   const int64_t order = call.get<PolygammaAttributes>().order;
   const Input x(call.input(), DType::kFloat64, Input::kContiguous);
   compute_in(DType::kFloat64, call.output(), [&](const Dense& out) {
-    for (int64_t i = 0; i < out.numel; ++i) {
-      out.data<double>()[i] = polygamma(order, x->data<double>()[i]);
-    }
+    share(out.numel, 256, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        out.data<double>()[i] = polygamma(order, x->data<double>()[i]);
+      }
+    });
   });
 }
 

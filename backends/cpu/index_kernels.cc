@@ -20,11 +20,22 @@ void check_index(const KernelCall& call) {
   const int64_t lowest = check.wrap ? -size : 0;
   const int64_t* in = indices->data<int64_t>();
   auto* const out = call.output().data<int64_t>();
-  for (int64_t i = 0, count = indices->numel; i < count; ++i) {
-    const int64_t index = in[i];
-    if (index < lowest || index >= size) fail_index(check.op, index, check.dim, size);
-    out[i] = index < 0 ? index + size : index;
-  }
+  share(indices->numel, 4, [&](int64_t begin, int64_t end) {
+    // Sign bits only, which the compiler can vectorise on any processor.
+    const auto top = static_cast<uint64_t>(size - 1);
+    const uint64_t shift = check.wrap ? size : 0;
+    uint64_t outside = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      const auto index = static_cast<uint64_t>(in[i]);
+      const uint64_t position = index + (shift & (0 - (index >> 63)));
+      outside |= position | (top - position);
+      out[i] = static_cast<int64_t>(position);
+    }
+    if (outside >> 63 == 0) return;
+    for (int64_t i = begin; i < end; ++i) {
+      if (in[i] < lowest || in[i] >= size) fail_index(check.op, in[i], check.dim, size);
+    }
+  });
 }
 
 // Pairs each element of `values` with the one of `table` that `index` names.
@@ -42,30 +53,55 @@ class Lookup {
                        {dim == dim_ ? 0 : broadcast_stride(table, back), values.stride(dim),
                         broadcast_stride(call.input(1), back)}});
     }
-    row_ = walk_.take_inner();
   }
 
-  // Calls `element(offset in table, offset in values)` in row-major order, or where one index
-  // serves a contiguous row of both, `run(offset in table, offset in values, length)`.
+  // These call `element(offset in table, offset in values)`, or where one index serves a contiguous
+  // row of both, `run(offset in table, offset in values, length)`.
   template <class Element, class Run>
-  void for_each(Element element, Run run) const {
-    const Axis row = row_;
-    if (row.strides == Offsets{1, 1, 0}) {
-      return walk_.for_each([&](const Offsets& at) { run(at[0] + find(at[2]), at[1], row.size); });
+  void for_reads(Element element, Run run) {
+    walk_.share(2, [&](Walk& part) { visit(part, 0, size_, element, run); });
+  }
+
+  // What reaches one element of the table comes from one thread, in row-major order.
+  template <class Element, class Run>
+  void for_writes(Element element, Run run) {
+    const Axis row = walk_.inner();
+    const int64_t owners = is_large(walk_.positions(), 1) ? thread_count() : 1;
+    if (row.strides != kRun || row.size < 32 || size_ < 16 * owners || owners == 1) {
+      return walk_.share(
+          2, [&](Walk& part) { visit(part, 0, size_, element, run); }, 0);
     }
-    walk_.for_each([&](const Offsets& at) {
-      for (int64_t i = 0; i < row.size; ++i) {
-        element(at[0] + i * row.strides[0] + find(at[2] + i * row.strides[2]),
-                at[1] + i * row.strides[1]);
-      }
+    parallel_for(owners, 1, [&](int64_t begin, int64_t end) {
+      Walk whole = walk_;
+      visit(whole, size_ * begin / owners, size_ * end / owners, element, run);
     });
   }
 
  private:
-  int64_t find(int64_t offset) const {
-    const int64_t index = index_[offset];
-    if (index < 0 || index >= size_) fail_index(op_, index, dim_, size_);
-    return index * stride_;
+  static constexpr Offsets kRun = {1, 1, 0};
+
+  // Leaves out the runs whose index is not in [first, end).
+  template <class Element, class Run>
+  void visit(Walk& walk, int64_t first, int64_t end, Element element, Run run) const {
+    const auto find = [this, indices = index_, size = size_](int64_t offset) {
+      const int64_t index = indices[offset];
+      if (index < 0 || index >= size) fail_index(op_, index, dim_, size);
+      return index;
+    };
+    const int64_t stride = stride_;
+    const Axis row = walk.take_inner();
+    if (row.strides == kRun) {
+      return walk.for_each([=](const Offsets& at) {
+        const int64_t index = find(at[2]);
+        if (index >= first && index < end) run(at[0] + index * stride, at[1], row.size);
+      });
+    }
+    walk.for_each([=](const Offsets& at) {
+      for (int64_t i = 0; i < row.size; ++i) {
+        element(at[0] + i * row.strides[0] + find(at[2] + i * row.strides[2]) * stride,
+                at[1] + i * row.strides[1]);
+      }
+    });
   }
 
   const char* op_;
@@ -74,15 +110,14 @@ class Lookup {
   int64_t stride_;
   const int64_t* index_;
   Walk walk_;
-  Axis row_;
 };
 
 void gather(const KernelCall& call) {
-  const Lookup lookup(call, call.input(0), call.output());
+  Lookup lookup(call, call.input(0), call.output());
   visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
     const Word* table = call.input(0).data<Word>();
     Word* out = call.output().data<Word>();
-    lookup.for_each(
+    lookup.for_reads(
         [=](int64_t from, int64_t to) { out[to] = table[from]; },
         [=](int64_t from, int64_t to, int64_t n) { copy_run(out + to, table + from, n); });
   });
@@ -91,11 +126,11 @@ void gather(const KernelCall& call) {
 void scatter(const KernelCall& call) {
   if (&call.output() != &call.input(0)) copy_into(call.output(), call.input(0));
   if (call.input(2).numel == 0) return;
-  const Lookup lookup(call, call.output(), call.input(2));
+  Lookup lookup(call, call.output(), call.input(2));
   visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
     const Word* updates = call.input(2).data<Word>();
     Word* out = call.output().data<Word>();
-    lookup.for_each(
+    lookup.for_writes(
         [=](int64_t to, int64_t from) { out[to] = updates[from]; },
         [=](int64_t to, int64_t from, int64_t n) { copy_run(out + to, updates + from, n); });
   });
@@ -120,8 +155,8 @@ void scatter_add(const KernelCall& call) {
     const auto add_one = [=](int64_t to, int64_t from) {
       out[to] = wrapping_add(out[to], in[from]);
     };
-    Lookup(call, sums, updates).for_each(add_one, [=](int64_t to, int64_t from, int64_t n) {
-      if (n < 8) {
+    Lookup(call, sums, updates).for_writes(add_one, [=](int64_t to, int64_t from, int64_t n) {
+      if (n <= 64) {
         for (int64_t i = 0; i < n; ++i) add_one(to + i, from + i);
       } else {
         const Source sources[] = {{out + to, false, 0}, {in + from, false, 0}};
@@ -161,7 +196,8 @@ void strided_scatter(const KernelCall& call) {
   copy_into(out, call.input(0));
   if (update.numel == 0) return;
   const int64_t bytes = element_size(out.dtype());
-  copy_walk(bytes, out.bytes() + offset * bytes, update.bytes(), strided_walk(view, out, update));
+  Walk walk = strided_walk(view, out, update);
+  copy_walk_alone(bytes, out.bytes() + offset * bytes, update.bytes(), walk);
 }
 
 LAMINA_REGISTERS_KERNELS void register_indexing() {

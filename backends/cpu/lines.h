@@ -12,12 +12,10 @@ struct Lines {
     for (int64_t i = dim + 1; i < x.dim(); ++i) inner *= x.size(i);
   }
 
-  // Calls `visit(number, offset of the first entry)` for each line.
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for (int64_t i = 0; i < outer; ++i) {
-      for (int64_t j = 0; j < inner; ++j) visit(i * inner + j, i * length * inner + j);
-    }
+  int64_t count() const { return outer * inner; }
+  // The offset of a line's first entry.
+  int64_t start(int64_t line) const {
+    return inner == 1 ? line * length : line / inner * length * inner + line % inner;
   }
 
   int64_t outer = 1;

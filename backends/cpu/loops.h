@@ -40,7 +40,8 @@ struct Source {
 // depend on its operands alone, not on its position or on `n`.
 using MapLoop = void (*)(void* out, const Source* in, int64_t rows, int64_t n);
 
-// out[i], for i < count, combines in[i * step + j * stride] over j < n. `n` is positive.
+// out[i], for i < count, combines in[i * step + j * stride] over j < n. `n` is positive. The bits
+// of a result do not depend on `count`.
 using ReduceLoop = void (*)(void* out, const void* in, int64_t count, int64_t step, int64_t n,
                             int64_t stride);
 
@@ -59,6 +60,15 @@ struct Stack {
   int64_t count = 1;
   int64_t a_step = 0, b_step = 0, c_step = 0;
 };
+
+// Where the rows of a factor start, from its first element, if they are not evenly spaced. Such a
+// factor has a row stride of 0.
+struct RowLists {
+  const int64_t* a = nullptr;
+  const int64_t* b = nullptr;
+};
+
+inline constexpr int64_t kListedPadding = 64;
 
 template <class Loop>
 struct ByOp {
@@ -79,7 +89,11 @@ struct TypedLoops : OpLoops {
   // out[i * out_stride + j] = in[j * in_stride + i], for i < rows and j < columns. It keeps bits.
   void (*transpose)(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows,
                     int64_t columns);
+  // Large products use the threads.
   void (*multiply)(const Product<T>& first, const Stack& stack);
+  // For factors that fit the cache, and no size zero. The rows of a listed `b` are contiguous, and
+  // kListedPadding bytes after each may be read.
+  void (*multiply_listed)(const Product<T>& product, const RowLists& lists);
 };
 
 struct Loops {

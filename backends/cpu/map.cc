@@ -8,6 +8,8 @@
 namespace lamina::internal::cpu {
 namespace {
 
+constexpr int64_t cost_of(bool costly) { return costly ? 8 : 1; }
+
 // The two innermost axes of a call, which one loop or a few tiles cover. The output is array 0.
 class Planes {
  public:
@@ -28,7 +30,8 @@ class Planes {
 
   void run(const Walk& walk, bool costly) const {
     const bool flattens = costly && columns_.size < kShortRow && rows_.size > 1;
-    if (flattens || *std::max_element(columns_.strides.begin(), columns_.strides.end()) > 1) {
+    if (flattens || !has_whole_rows() ||
+        *std::max_element(columns_.strides.begin(), columns_.strides.end()) > 1) {
       return run_tiles(walk, flattens);
     }
     Source sources[kMostMapOperands];
@@ -44,6 +47,9 @@ class Planes {
  private:
   static constexpr int64_t kShortRow = 64;
   static constexpr int64_t kTile = 2048;
+
+  // A thread's part of a call may have only a piece of each row.
+  bool has_whole_rows() const { return rows_.size == 1 || rows_.strides[0] == columns_.size; }
 
   [[gnu::noinline]] void run_tiles(const Walk& walk, bool flattens) const {
     // A tile of a transposed operand is tall enough to use the cache lines that it touches.
@@ -82,7 +88,7 @@ class Planes {
       }
     }
     std::byte* out = out_ + at[0] * out_bytes_;
-    if (width == columns_.size) {
+    if (height == 1 || width == rows_.strides[0]) {
       return loop_(out, sources, flat ? 1 : height, flat ? height * width : width);
     }
     for (int64_t row = 0; row < height; ++row) {
@@ -92,7 +98,7 @@ class Planes {
         in_row[i].data = static_cast<const std::byte*>(sources[i].data) +
                          row * sources[i].row_stride * in_bytes_[i];
       }
-      loop_(out + row * columns_.size * out_bytes_, in_row, 1, width);
+      loop_(out + row * rows_.strides[0] * out_bytes_, in_row, 1, width);
     }
   }
 
@@ -110,7 +116,23 @@ class Planes {
                                    absl::Span<const MapOperand> operands, bool costly) {
   const auto tensor = [&](size_t i) { return i < operands.size() ? operands[i].tensor : nullptr; };
   Walk walk(out.type.shape, {&out, tensor(0), tensor(1), tensor(2)});
-  Planes(loop, out, operands, walk).run(walk, costly);
+  walk.share(cost_of(costly),
+             [&](Walk& part) { Planes(loop, out, operands, part).run(part, costly); });
+}
+
+[[gnu::noinline]] void map_large(MapLoop loop, const Dense& out,
+                                 absl::Span<const MapOperand> operands, const Source* sources,
+                                 bool costly) {
+  share(out.numel, cost_of(costly), [&](int64_t begin, int64_t end) {
+    Source part[kMostMapOperands];
+    for (size_t i = 0; i < operands.size(); ++i) {
+      part[i] = sources[i];
+      if (part[i].repeated) continue;
+      const Dense& tensor = *operands[i].tensor;
+      part[i].data = tensor.bytes() + begin * element_size(tensor.dtype());
+    }
+    loop(out.bytes() + begin * element_size(out.dtype()), part, 1, end - begin);
+  });
 }
 
 }  // namespace
@@ -127,6 +149,8 @@ void map(MapLoop loop, const Dense& out, absl::Span<const MapOperand> operands, 
       return map_strided(loop, out, operands, costly);
     }
   }
+  if (out.numel >= kSharedWork / cost_of(true))
+    return map_large(loop, out, operands, sources, costly);
   loop(out.bytes(), sources, 1, out.numel);
 }
 

@@ -50,14 +50,21 @@ void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
   }
   const Product<T> first = {out.size(last - 1), out.size(last), a.size(last),   first_matrix<T>(a),
                             first_matrix<T>(b), out.data<T>(),  out.size(last), false};
-  const Axis stack = walk.take_inner();
-  walk.for_each([&](const Offsets& at) {
-    Product<T> product = first;
-    product.c += at[0];
-    product.a.data += at[1];
-    product.b.data += at[2];
-    multiply(product, {stack.size, stack.strides[1], stack.strides[2], stack.strides[0]});
-  });
+  const auto multiply_part = [&](Walk& part) {
+    const Axis stack = part.take_inner();
+    part.for_each([&](const Offsets& at) {
+      Product<T> product = first;
+      product.c += at[0];
+      product.a.data += at[1];
+      product.b.data += at[2];
+      multiply(product, {stack.size, stack.strides[1], stack.strides[2], stack.strides[0]});
+    });
+  };
+  const int64_t cost = product_cost(first.m, first.n, first.k);
+  if (walk.positions() == walk.inner().size || !shares_whole(walk.positions(), cost)) {
+    return multiply_part(walk);
+  }
+  walk.share(cost, multiply_part);
 }
 
 void matmul(const KernelCall& call) {

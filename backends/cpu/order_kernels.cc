@@ -33,17 +33,19 @@ void find_extreme(const KernelCall& call) {
   const Lines lines(*x, call.get<DimAttributes>().dim);
   auto* const out = call.output().data<int64_t>();
   visit_wide(x->dtype(), [&]<class T>(T) {
-    lines.for_each([&](int64_t line, int64_t start) {
-      const T* in = x->data<T>() + start;
-      int64_t position = 0;
-      T best = in[0];
-      for (int64_t i = 1; i < lines.length && !std::isnan(best); ++i) {
-        const T value = in[i * lines.inner];
-        if (kLargest ? value <= best : value >= best) continue;
-        best = value;
-        position = i;
+    share(lines.count(), 4 * lines.length, [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        const T* in = x->data<T>() + lines.start(line);
+        int64_t position = 0;
+        T best = in[0];
+        for (int64_t i = 1; i < lines.length && !std::isnan(best); ++i) {
+          const T value = in[i * lines.inner];
+          if (kLargest ? value <= best : value >= best) continue;
+          best = value;
+          position = i;
+        }
+        out[line] = position;
       }
-      out[line] = position;
     });
   });
 }
@@ -54,11 +56,11 @@ void argsort(const KernelCall& call) {
   const Lines lines(*x, attributes.dim);
   auto* const out = call.output().data<int64_t>();
   // Positions break the ties, which makes the sort stable.
-  std::vector<std::pair<int64_t, int64_t>> entries(lines.length);
+  using Entries = std::vector<std::pair<int64_t, int64_t>>;
   const int64_t count = call.output().size(attributes.dim);
-  lines.for_each([&](int64_t line, int64_t start) {
+  const auto sort_line = [&](int64_t line, Entries& entries) {
     visit_wide(x->dtype(), [&]<class T>(T) {
-      const T* in = x->data<T>() + start;
+      const T* in = x->data<T>() + lines.start(line);
       for (int64_t i = 0; i < lines.length; ++i) {
         const int64_t key = sort_key(in[i * lines.inner]);
         entries[i] = {attributes.descending ? ~key : key, i};
@@ -71,6 +73,10 @@ void argsort(const KernelCall& call) {
     }
     int64_t* positions = out + line / lines.inner * count * lines.inner + line % lines.inner;
     for (int64_t i = 0; i < count; ++i) positions[i * lines.inner] = entries[i].second;
+  };
+  share(lines.count(), 32 * lines.length, [&](int64_t begin, int64_t end) {
+    Entries entries(lines.length);
+    for (int64_t line = begin; line < end; ++line) sort_line(line, entries);
   });
 }
 
@@ -87,7 +93,7 @@ void searchsorted(const KernelCall& call) {
                      broadcast_stride(*values, back)}});
   }
   visit_wide(sorted->dtype(), [&]<class T>(T) {
-    walk.for_each([&](const Offsets& at) {
+    const auto search = [&](const Offsets& at) {
       const T* entries = sorted->data<T>() + at[1];
       const int64_t key = sort_key(values->data<T>()[at[2]]);
       // Written out, since std::partition_point is undefined on entries that are not sorted.
@@ -102,7 +108,8 @@ void searchsorted(const KernelCall& call) {
         }
       }
       out.data<int64_t>()[at[0]] = low;
-    });
+    };
+    walk.share(32, [&](Walk& part) { part.for_each(search); });
   });
 }
 

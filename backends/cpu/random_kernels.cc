@@ -1,7 +1,9 @@
 // Counter-based random bits.
+#include <algorithm>
 #include <array>
 
 #include "lamina/backends/cpu/convert.h"
+#include "lamina/backends/cpu/grain.h"
 #include "lamina/backends/cpu/registry.h"
 
 namespace lamina::internal::cpu {
@@ -34,16 +36,20 @@ void random_bits(const KernelCall& call) {
   const Input keys(call.input(), DType::kInt64, Input::kContiguous);
   const int64_t draws = keys->numel / 2;
   const int64_t count = call.output().numel / draws;
-  for (int64_t draw = 0; draw < draws; ++draw) {
-    const uint64_t seed = keys->data<uint64_t>()[2 * draw];
-    const uint64_t counter = keys->data<uint64_t>()[2 * draw + 1];
-    uint64_t* out = call.output().data<uint64_t>() + draw * count;
-    for (int64_t i = 0; i < count; i += 2) {
-      const std::array<uint64_t, 2> bits = philox(seed, i / 2, counter);
-      out[i] = bits[0];
-      if (i + 1 < count) out[i + 1] = bits[1];
+  const int64_t pairs = (count + 1) / 2;
+  share(draws * pairs, 32, [&](int64_t begin, int64_t end) {
+    for (int64_t draw = begin / pairs; draw * pairs < end; ++draw) {
+      const uint64_t seed = keys->data<uint64_t>()[2 * draw];
+      const uint64_t counter = keys->data<uint64_t>()[2 * draw + 1];
+      uint64_t* out = call.output().data<uint64_t>() + draw * count;
+      const int64_t last = std::min(pairs, end - draw * pairs);
+      for (int64_t pair = std::max<int64_t>(begin - draw * pairs, 0); pair < last; ++pair) {
+        const std::array<uint64_t, 2> bits = philox(seed, pair, counter);
+        out[2 * pair] = bits[0];
+        if (2 * pair + 1 < count) out[2 * pair + 1] = bits[1];
+      }
     }
-  }
+  });
 }
 
 LAMINA_REGISTERS_KERNELS void register_random() {

@@ -32,6 +32,32 @@ Extents extents_of(const Dense& x, const Dims& dims) {
   return extents;
 }
 
+// Along `along`, at each position of `walk`, whose array 0 is the result.
+void reduce_walk(ReduceLoop loop, int64_t bytes, std::byte* result, const std::byte* in, Walk& walk,
+                 const Extent& along) {
+  const Axis row = walk.take_inner();
+  walk.for_each([&](const Offsets& at) {
+    loop(result + at[0] * bytes, in + at[1] * bytes, row.size, row.strides[1], along.size,
+         along.stride);
+  });
+}
+
+// How many blocks an extent is cut into, for threads to reduce apart. That decides the order of
+// the additions, so it depends on the layout alone.
+int64_t block_count(const Extent& along, const Extents& others, int64_t results) {
+  constexpr int64_t kMostBlocks = 64;
+  constexpr int64_t kShortestBlock = 64;
+  const bool is_outermost = std::all_of(others.begin(), others.end(), [&](const Extent& other) {
+    return other.stride < along.stride;
+  });
+  // With many results each thread takes some of those, unless that would chop up every row.
+  if (!is_large(results, along.size) || results >= (is_outermost ? kGrain / 2 : kMostBlocks)) {
+    return 1;
+  }
+  return std::clamp<int64_t>(std::min(along.size / kShortestBlock, along.size * results / kGrain),
+                             1, kMostBlocks);
+}
+
 // Reduces one extent per pass, the longest first, since that leaves the least for the next.
 void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Extents extents) {
   auto* const longest =
@@ -41,8 +67,12 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
   const Extent along = *longest;
   extents.erase(longest);
 
-  Walk walk;
   int64_t count = 1;
+  for (const Extent& extent : extents) count *= extent.size;
+  const int64_t blocks = block_count(along, extents, count);
+
+  Walk walk;
+  count = 1;
   for (Extent& extent : extents) {
     walk.add_outer({extent.size, {count, extent.stride}});
     extent.stride = count;
@@ -52,11 +82,27 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
   const Tensor partial = is_last ? Tensor() : Dense::allocate({count, out.dtype()});
   std::byte* const result = (is_last ? out : *as_dense(partial)).bytes();
   const int64_t bytes = element_size(out.dtype());
-  const Axis row = walk.take_inner();
-  walk.for_each([&](const Offsets& at) {
-    loop(result + at[0] * bytes, in + at[1] * bytes, row.size, row.strides[1], along.size,
-         along.stride);
-  });
+  if (blocks == 1) {
+    walk.share(along.size, [&](Walk& part) { reduce_walk(loop, bytes, result, in, part, along); });
+  } else {
+    const Tensor totals = Dense::allocate({blocks * count, out.dtype()});
+    std::byte* const by_block = as_dense(totals)->bytes();
+    const auto start = [&](int64_t block) {
+      return block == blocks ? along.size : along.size / 16 * block / blocks * 16;
+    };
+    parallel_for(blocks, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t block = begin; block < end; ++block) {
+        Walk whole = walk;
+        reduce_walk(loop, bytes, by_block + block * count * bytes,
+                    in + start(block) * along.stride * bytes, whole,
+                    {start(block + 1) - start(block), along.stride, true});
+      }
+    });
+    share(count, blocks, [&](int64_t begin, int64_t end) {
+      loop(result + begin * bytes, by_block + begin * bytes, end - begin, count > 1 ? 1 : 0, blocks,
+           count);
+    });
+  }
   if (!is_last) reduce_extents(loop, out, result, std::move(extents));
 }
 
@@ -66,13 +112,15 @@ void reduce(Op op, const KernelCall& call) {
   if (input.numel == 0) return fill(output, op == Op::kMul ? 1 : 0);
   if (input.numel == output.numel) {
     const Input packed(input, input.dtype(), Input::kContiguous);
-    std::memcpy(output.bytes(), packed->bytes(), output.numel * element_size(output.dtype()));
+    copy_bytes(output.bytes(), packed->bytes(), output.numel * element_size(output.dtype()));
     return;
   }
   const Input x(input, arithmetic_dtype(input.dtype()));
   compute_in(x->dtype(), output, [&](const Dense& out) {
     const ReduceLoop loop = op_loops(out.dtype()).reduce[op];
-    if (out.numel == 1 && x->contiguous) return loop(out.bytes(), x->bytes(), 1, 0, x->numel, 1);
+    if (out.numel == 1 && x->contiguous && !is_large(x->numel, 1)) {
+      return loop(out.bytes(), x->bytes(), 1, 0, x->numel, 1);
+    }
     reduce_extents(loop, out, x->bytes(), extents_of(*x, call.get<ReduceAttributes>().dims));
   });
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lamina/backends/cpu/convert.h"
+#include "lamina/backends/cpu/grain.h"
 #include "lamina/backends/cpu/lines.h"
 #include "lamina/backends/cpu/registry.h"
 #include "lamina/backends/cpu/wrapping.h"
@@ -21,8 +22,12 @@ void scan(const Dense& out, const ScanAttributes& attributes, const T* first, Ne
   const Lines lines(out, attributes.dim);
   const int64_t step = attributes.reverse ? -lines.inner : lines.inner;
   T* const result = out.data<T>();
-  for (int64_t i = 0; i < lines.outer; ++i) {
-    for (int64_t left = 0; left < lines.inner; left += kTogether) {
+  const int64_t groups = (lines.inner - 1) / kTogether + 1;
+  const int64_t cost = 4 * lines.length * std::min(lines.inner, kTogether);
+  share(lines.outer * groups, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) {
+      const int64_t i = group / groups;
+      const int64_t left = group % groups * kTogether;
       const int64_t count = std::min(kTogether, lines.inner - left);
       int64_t at =
           (attributes.reverse ? (i + 1) * lines.length - 1 : i * lines.length) * lines.inner;
@@ -37,7 +42,7 @@ void scan(const Dense& out, const ScanAttributes& attributes, const T* first, Ne
         }
       }
     }
-  }
+  });
 }
 
 template <bool kMultiplies>

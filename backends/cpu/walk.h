@@ -9,8 +9,10 @@
 
 #include <array>
 #include <initializer_list>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
+#include "lamina/backends/cpu/grain.h"
 #include "lamina/core/dense.h"
 
 namespace lamina::internal::cpu {
@@ -38,19 +40,31 @@ class Walk {
   // Adds a loop around those so far. Its size is positive.
   void add_outer(const Axis& axis);
 
+  // With those of the axes that were taken.
+  int64_t positions() const { return positions_; }
+  Axis inner() const { return first_ < axes_.size() ? axes_[first_] : Axis(); }
+
   // Removes the innermost axis. If none is left, it gives one of size 1.
   Axis take_inner() { return first_ < axes_.size() ? axes_[first_++] : Axis(); }
 
   // The same for the innermost axis along which `array` is contiguous, if there is one.
   Axis take_contiguous(size_t array);
 
+  // Calls `body(Walk&)` on parts that cover this walk, on all threads if that pays. Each position
+  // takes `cost` (see grain.h). With `apart`, the cut is along an axis that moves that array, or
+  // there is none. The walk is used up, and no axis may have been taken before.
+  template <class Body>
+  void share(int64_t cost, Body body, std::optional<size_t> apart = {}) {
+    is_large(positions_, cost) ? share_parts(cost, body, apart) : body(*this);
+  }
+
   // Calls `visit(offsets)` at each position, in row-major order.
   template <class Visit>
   void for_each(Visit visit) const {
-    const Axis inner = first_ < axes_.size() ? axes_[first_] : Axis();
+    const Axis inner = this->inner();
     int64_t counters[kMostAxes];
     for (size_t i = first_; i < axes_.size(); ++i) counters[i] = 0;
-    Offsets start = {};
+    Offsets start = start_;
     do {
       Offsets at = start;
       for (int64_t i = 0; i < inner.size; ++i) {
@@ -64,11 +78,15 @@ class Walk {
   // Each has a size of two or more, and their product fits an int64_t.
   static constexpr size_t kMostAxes = 64;
 
+  void share_parts(int64_t cost, absl::FunctionRef<void(Walk&)> body, std::optional<size_t> apart);
+
   // Steps the axes outside the innermost. False at the end.
   bool advance(int64_t* counters, Offsets& at) const;
 
   absl::InlinedVector<Axis, 8> axes_;  // Innermost first.
   size_t first_ = 0;
+  int64_t positions_ = 1;
+  Offsets start_ = {};
 };
 
 }  // namespace lamina::internal::cpu

@@ -1,7 +1,12 @@
-// Convolutions as products with the patch matrix of each image and group.
+// Convolutions as products with the patch matrix of each image and group. Where the kernel's rows
+// overlap, that matrix is never whole: the product reads its rows from a list of places.
 #include "lamina/backends/cpu/convert.h"
+#include "lamina/backends/cpu/copy.h"
 #include "lamina/backends/cpu/gemm.h"
+#include "lamina/backends/cpu/grain.h"
+#include "lamina/backends/cpu/instruction_set.h"
 #include "lamina/backends/cpu/nn/patches.h"
+#include "lamina/backends/cpu/scratch.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/nn/primitives.h"
 
@@ -22,17 +27,6 @@ void gemm(int64_t m, int64_t n, int64_t k, MatrixRef<uint64_t> a, MatrixRef<uint
   }
 }
 using cpu::gemm;
-
-template <class T>
-class Buffer {
- public:
-  explicit Buffer(SymInt count)
-      : owner_(Dense::allocate({{count * sizeof(T)}, DType::kUInt8, Device::cpu()})) {}
-  T* data() const { return as_dense(owner_)->template data<T>(); }
-
- private:
-  Tensor owner_;
-};
 
 struct Geometry {
   Geometry(const Dense& x, const Dense& w, const Dense& y, const ConvAttributes& attributes)
@@ -64,47 +58,101 @@ struct Geometry {
 template <class T>
 class Convolver {
  public:
-  explicit Convolver(const Geometry& geometry)
+  // Tiles serve a listed matrix, so `may_list` is for products that are wide enough for those.
+  Convolver(const Geometry& geometry, bool may_list)
       : g_(geometry),
-        patches_(g_.rows, g_.columns, g_.inputs),
-        depth_(patches_.depth()),
-        band_rows_(std::clamp<int64_t>(band_columns() / g_.columns.outputs, 1, g_.rows.outputs)),
-        matrix_(SymInt(depth_) * patches_.width({0, band_rows_})) {}
-
-  void output(const T* x, const T* w, T* y) const {
-    for_each_band([&](const Step& step) {
-      gemm(g_.outputs, step.width, depth_, {w + step.w, depth_, 1},
-           patches_of(x + step.x, step.band), y + step.y, g_.output_plane());
-    });
-  }
-
-  // Adds to `x`.
-  void input(const T* y, const T* w, T* x) const {
-    for_each_band([&](const Step& step) {
-      gemm(depth_, step.width, g_.outputs, MatrixRef<T>{w + step.w, 1, depth_},
-           {y + step.y, g_.output_plane(), 1}, matrix_.data(), step.width);
-      patches_.accumulate(x + step.x, step.band, matrix_.data());
-    });
-  }
-
-  // Each group's weights are summed as their transpose, for which gemm rearranges only `y`.
-  void weight(const T* x, const T* y, T* w) const {
-    const int64_t count = g_.groups * g_.outputs * depth_;
-    const Buffer<T> sums(count);
-    std::fill_n(sums.data(), count, T(0));
-    for_each_band([&](const Step& step) {
-      gemm(depth_, g_.outputs, step.width, patches_of(x + step.x, step.band),
-           {y + step.y, 1, g_.output_plane()}, sums.data() + step.w, g_.outputs, true);
-    });
-    for (int64_t group = 0; group < g_.groups; ++group) {
-      const T* transposed = sums.data() + group * g_.outputs * depth_;
-      for (int64_t o = 0; o < g_.outputs; ++o) {
-        for (int64_t k = 0; k < depth_; ++k) *w++ = transposed[k * g_.outputs + o];
+        depth_(g_.inputs * g_.taps()),
+        overlap_(choose_overlap(may_list)),
+        band_rows_(band_rows(overlap_)),
+        bands_((g_.rows.outputs - 1) / band_rows_ + 1),
+        row_stride_(odd_lines(SymInt(band_rows_ + overlap_.extra) * g_.columns.outputs)),
+        patches_(overlap_.merged(g_.rows), g_.columns, g_.inputs, row_stride_),
+        matrix_size_(SymInt(patches_.depth()) * row_stride_ * sizeof(T) / sizeof(T) + kPadding),
+        step_cost_(product_cost(g_.outputs, band_rows_ * g_.columns.outputs, depth_)),
+        places_(overlap_.extra > 0 ? depth_ : 0) {
+    if (overlap_.extra == 0) return;
+    int64_t* place = places_.data();
+    for (int64_t c = 0; c < g_.inputs; ++c) {
+      for (int64_t p = 0; p < g_.rows.taps; ++p) {
+        const int64_t first = (c * overlap_.period + p % overlap_.period) * g_.columns.taps;
+        const int64_t skipped = p / overlap_.period * overlap_.shift * g_.columns.outputs;
+        for (int64_t q = 0; q < g_.columns.taps; ++q)
+          *place++ = (first + q) * row_stride_ + skipped;
       }
     }
   }
 
+  void output(const T* x, const T* w, T* y) const {
+    share_tasks(g_.examples * g_.groups * bands_, 1, [&](int64_t index, T* matrix) {
+      const Step step = step_at(index / bands_, index % bands_);
+      multiply({g_.outputs,
+                step.width,
+                depth_,
+                {w + step.w, depth_, 1},
+                patches_of(x + step.x, step.band, matrix),
+                y + step.y,
+                g_.output_plane(),
+                false},
+               {.b = places_.data()});
+    });
+  }
+
+  // The matrix must not be listed.
+  void input(const T* y, const T* w, T* x) const {
+    share_tasks(g_.examples * g_.groups, bands_, [&](int64_t image, T* matrix) {
+      std::fill_n(x + step_at(image, 0).x, g_.inputs * g_.input_plane(), T(0));
+      for (int64_t band = 0; band < bands_; ++band) {
+        const Step step = step_at(image, band);
+        gemm(depth_, step.width, g_.outputs, MatrixRef<T>{w + step.w, 1, depth_},
+             {y + step.y, g_.output_plane(), 1}, matrix, row_stride_);
+        patches_.accumulate(x + step.x, step.band, matrix);
+      }
+    });
+  }
+
+  // Each group's weights are summed as their transpose, for which only `y` is rearranged. The
+  // steps are cut into slices with sums of their own, at places that the sizes alone decide.
+  void weight(const T* x, const T* y, T* w) const {
+    const int64_t size = depth_ * g_.outputs;
+    const int64_t steps = g_.examples * bands_;
+    const int64_t most = std::min({steps, kMostSlices / g_.groups, kMostSums / size / g_.groups});
+    const auto slices = static_cast<int64_t>(
+        most > 1 && is_large(steps, step_cost_) ? std::bit_floor<uint64_t>(most) : 1);
+    const Scratch<T> sums(g_.groups * slices * size);
+    share_tasks(g_.groups * slices, steps / slices, [&](int64_t task, T* matrix) {
+      const int64_t first = task % slices * steps / slices;
+      for (int64_t i = first; i < (task % slices + 1) * steps / slices; ++i) {
+        const Step step = step_at(i / bands_ * g_.groups + task / slices, i % bands_);
+        multiply({depth_,
+                  g_.outputs,
+                  step.width,
+                  patches_of(x + step.x, step.band, matrix),
+                  {y + step.y, 1, g_.output_plane()},
+                  sums.data() + task * size,
+                  g_.outputs,
+                  i > first},
+                 {.a = places_.data()});
+      }
+    });
+    for (int64_t group = 0; group < g_.groups; ++group) {
+      T* total = sums.data() + group * slices * size;
+      share(size, slices, [&](int64_t begin, int64_t end) {
+        for (int64_t s = 1; s < slices; ++s) {
+          for (int64_t i = begin; i < end; ++i) total[i] += total[s * size + i];
+        }
+      });
+      Walk walk;
+      walk.add_outer({depth_, {1, g_.outputs}});
+      walk.add_outer({g_.outputs, {depth_, 1}});
+      copy_walk(sizeof(T), w + group * size, total, walk);
+    }
+  }
+
  private:
+  static constexpr int64_t kPadding = kListedPadding / sizeof(T);
+  static constexpr int64_t kMostSlices = 16;
+  static constexpr int64_t kMostSums = int64_t{1} << 20;
+
   // One product, with the offsets of its group's part of each tensor.
   struct Step {
     Band band;
@@ -114,38 +162,82 @@ class Convolver {
     int64_t y;
   };
 
-  // A band fits the second-level cache, unless it would be too narrow for gemm to be fast.
-  int64_t band_columns() const {
-    constexpr int64_t kBandElements = int64_t{160} * 1024 / sizeof(T);
-    return std::max<int64_t>(kBandElements / depth_ / 64 * 64, 128);
+  // Rows that are an odd number of cache lines apart use all the sets of a cache.
+  static int64_t odd_lines(int64_t count) {
+    constexpr int64_t kLine = 64 / sizeof(T);
+    return count < kLine ? count : (((count - 1) / kLine + 1) | 1) * kLine;
   }
 
-  template <class Body>
-  void for_each_band(Body body) const {
-    for (int64_t image = 0; image < g_.examples * g_.groups; ++image) {
-      for (int64_t top = 0; top < g_.rows.outputs; top += band_rows_) {
-        const Band band = {top, std::min(top + band_rows_, g_.rows.outputs)};
-        body(Step{band, patches_.width(band), image * g_.inputs * g_.input_plane(),
-                  image % g_.groups * g_.outputs * depth_,
-                  image * g_.outputs * g_.output_plane() + top * g_.columns.outputs});
+  // A band fits the second-level cache, unless it would be too narrow for a product to be fast.
+  int64_t band_rows(const Overlap& overlap) const {
+    constexpr int64_t kBandElements = int64_t{224} * 1024 / sizeof(T);
+    const int64_t line = g_.columns.outputs;
+    const int64_t fitting = kBandElements / (g_.inputs * overlap.period * g_.columns.taps) / line;
+    const int64_t most = std::max(fitting - overlap.extra, 191 / line + 1);
+    return (g_.rows.outputs - 1) / ((g_.rows.outputs - 1) / most + 1) + 1;
+  }
+
+  Overlap choose_overlap(bool may_list) const {
+    const Overlap overlap(g_.rows);
+    const int64_t rows = band_rows(overlap);
+    const bool saves = overlap.period * (rows + overlap.extra) < g_.rows.taps * rows;
+    return std::is_floating_point_v<T> && may_list && saves ? overlap : Overlap(g_.rows.taps);
+  }
+
+  Step step_at(int64_t image, int64_t index) const {
+    const Band band = {index * band_rows_, std::min((index + 1) * band_rows_, g_.rows.outputs)};
+    return {band, patches_.width(band), image * g_.inputs * g_.input_plane(),
+            image % g_.groups * g_.outputs * depth_,
+            image * g_.outputs * g_.output_plane() + band.top * g_.columns.outputs};
+  }
+
+  // Calls `task(index, room for a matrix)`. If tasks are too few, each product shares itself.
+  template <class Task>
+  void share_tasks(int64_t count, int64_t steps_each, Task task) const {
+    const auto run = [&](int64_t begin, int64_t end) {
+      const Scratch<T> matrix(matrix_size_);
+      // Lanes beyond a row are dropped, but a subnormal left in them would be slow.
+      const int64_t used = (band_rows_ + overlap_.extra) * g_.columns.outputs;
+      for (int64_t row = 0; overlap_.extra > 0 && row < patches_.depth(); ++row) {
+        std::fill_n(matrix.data() + row * row_stride_ + used, kPadding, T(0));
       }
-    }
+      for (int64_t index = begin; index < end; ++index) task(index, matrix.data());
+    };
+    const int64_t cost = steps_each * step_cost_;
+    shares_whole(count, cost) || !is_large(1, step_cost_) ? share(count, cost, run) : run(0, count);
   }
 
-  MatrixRef<T> patches_of(const T* image, Band band) const {
+  MatrixRef<T> patches_of(const T* image, Band band, T* matrix) const {
     if (g_.rows.is_identity() && g_.columns.is_identity()) {
       return {image + band.top * g_.columns.inputs, g_.input_plane(), 1};
     }
-    patches_.extract(image, band, matrix_.data());
-    return {matrix_.data(), patches_.width(band), 1};
+    patches_.extract(image, {band.top, band.bottom + overlap_.extra}, matrix);
+    return {matrix, overlap_.extra > 0 ? 0 : row_stride_, 1};
+  }
+
+  void multiply(const Product<T>& p, const RowLists& lists) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (overlap_.extra > 0) return loops<T>().multiply_listed(p, lists);
+    }
+    gemm(p.m, p.n, p.k, p.a, p.b, p.c, p.c_stride, p.accumulate);
   }
 
   const Geometry g_;
-  const Patches<T> patches_;
   const int64_t depth_;
+  const Overlap overlap_;
   const int64_t band_rows_;
-  const Buffer<T> matrix_;
+  const int64_t bands_;
+  const int64_t row_stride_;
+  const Patches<T> patches_;
+  const int64_t matrix_size_;
+  const int64_t step_cost_;
+  const Scratch<int64_t> places_;  // Of the rows of a listed matrix.
 };
+
+template <class T>
+void convolve_forward(const Geometry& g, const T* x, const T* w, T* y) {
+  Convolver<T>(g, g.output_plane() >= 8).output(x, w, y);
+}
 
 // Copying patches is much faster than adding them up, unless there are far more of them.
 bool reversal_pays(const Geometry& g) {
@@ -164,7 +256,7 @@ void input_by_reversal(const Geometry& geometry, const T* y, const T* w, T* x) {
     axis->padding = (axis->taps - 1) * axis->dilation - axis->padding;
   }
   const int64_t taps = geometry.taps();
-  const Buffer<T> kernel(geometry.groups * geometry.outputs * geometry.inputs * taps);
+  const Scratch<T> kernel(geometry.groups * geometry.outputs * geometry.inputs * taps);
   for (int64_t group = 0; group < geometry.groups; ++group) {
     for (int64_t o = 0; o < geometry.outputs; ++o) {
       for (int64_t c = 0; c < geometry.inputs; ++c, w += taps) {
@@ -173,7 +265,7 @@ void input_by_reversal(const Geometry& geometry, const T* y, const T* w, T* x) {
       }
     }
   }
-  Convolver<T>(reversed).output(y, kernel.data(), x);
+  convolve_forward(reversed, y, kernel.data(), x);
 }
 
 template <class T>
@@ -190,14 +282,14 @@ void convolve(const KernelCall& call) {
   const Input b(second, second.dtype(), Input::kContiguous);
   const auto& attributes = call.get<ConvAttributes>();
   if (&call.primitive() == &kConv) {
-    Convolver<T>({first, second, result, attributes}).output(a->data<T>(), b->data<T>(), out);
+    convolve_forward({first, second, result, attributes}, a->data<T>(), b->data<T>(), out);
   } else if (&call.primitive() == &kConvWeight) {
-    Convolver<T>({first, result, second, attributes}).weight(a->data<T>(), b->data<T>(), out);
+    const Geometry g(first, result, second, attributes);
+    Convolver<T>(g, g.outputs > 4).weight(a->data<T>(), b->data<T>(), out);
   } else if (const Geometry g(result, second, first, attributes); reversal_pays(g)) {
     input_by_reversal(g, a->data<T>(), b->data<T>(), out);
   } else {
-    std::fill_n(out, result.numel, T(0));
-    Convolver<T>(g).input(a->data<T>(), b->data<T>(), out);
+    Convolver<T>(g, false).input(a->data<T>(), b->data<T>(), out);
   }
 }
 

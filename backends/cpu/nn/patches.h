@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <numeric>
+#include <type_traits>
 #include <vector>
 
 namespace lamina::internal::cpu {
@@ -28,6 +30,28 @@ struct Sweep {
   int64_t dilation;
 };
 
+// What a tap meets at one output, the tap `period` later meets `shift` outputs earlier. So among
+// the taps of a column of the kernel, a few taller rows of the matrix hold all the others.
+struct Overlap {
+  // None.
+  explicit Overlap(int64_t taps) : period(taps) {}
+  explicit Overlap(const Sweep& sweep)
+      : period(std::min(sweep.stride / std::gcd(sweep.stride, sweep.dilation), sweep.taps)),
+        shift(sweep.dilation / std::gcd(sweep.stride, sweep.dilation)),
+        extra((sweep.taps - 1) / period * shift) {}
+
+  // The sweep of the taller rows.
+  Sweep merged(Sweep sweep) const {
+    sweep.taps = period;
+    sweep.outputs += extra;
+    return sweep;
+  }
+
+  int64_t period;
+  int64_t shift = 0;
+  int64_t extra = 0;  // How many outputs taller they are.
+};
+
 // The output rows from `top` to just before `bottom`.
 struct Band {
   int64_t top;
@@ -37,9 +61,9 @@ struct Band {
 template <class T>
 class Patches {
  public:
-  // Images are contiguous, and have `channels` planes.
-  Patches(const Sweep& rows, const Sweep& columns, int64_t channels)
-      : rows_(rows), columns_(columns), channels_(channels) {
+  // Images are contiguous, and have `channels` planes. The matrix's rows are `row_stride` apart.
+  Patches(const Sweep& rows, const Sweep& columns, int64_t channels, int64_t row_stride)
+      : rows_(rows), columns_(columns), channels_(channels), row_stride_(row_stride) {
     for (int64_t p = 0; p < rows.taps; ++p) {
       for (int64_t q = 0; q < columns.taps; ++q) {
         taps_.push_back({{rows.first_reaching(0, p), rows.first_reaching(rows.inputs, p)},
@@ -72,10 +96,15 @@ class Patches {
           std::memcpy(out + i * line + tap.left, in + i * pitch, length * sizeof(T));
         }
       } else {
-        for (int64_t i = 0; i < height; ++i) {
-          for (int64_t j = 0; j < length; ++j)
-            out[i * line + tap.left + j] = in[i * pitch + j * step];
-        }
+        const auto pick = [&](auto step) {
+          for (int64_t i = 0; i < height; ++i) {
+            for (int64_t j = 0; j < length; ++j) {
+              out[i * line + tap.left + j] = in[i * pitch + j * step];
+            }
+          }
+        };
+        // The compiler vectorises the usual stride, if it is a constant.
+        step == 2 ? pick(std::integral_constant<int64_t, 2>()) : pick(step);
       }
       const auto clear_columns = [&](int64_t first, int64_t end) {
         for (int64_t j = first; j < end; ++j) {
@@ -125,7 +154,7 @@ class Patches {
               tap.offset + inside.top * rows_.stride * columns_.inputs + tap.left * columns_.stride;
           body(tap, inside, image + first, row, row + width({band.top, inside.top}));
         }
-        row += width(band);
+        row += row_stride_;
       }
     }
   }
@@ -133,6 +162,7 @@ class Patches {
   Sweep rows_;
   Sweep columns_;
   int64_t channels_;
+  int64_t row_stride_;
   std::vector<Tap> taps_;
 };
 

@@ -20,7 +20,7 @@ namespace {
 template <class T>
 constexpr TypedLoops<T> typed_loops() {
   using P = Packet<T>;
-  TypedLoops<T> loops{{}, transpose<P>, Multiplier<T>::run};
+  TypedLoops<T> loops{{}, transpose<P>, multiply<T>, multiply_listed<T>};
   const auto unary = [&](Op op, auto function) {
     loops.map[op] = map_exact<P, 1, decltype(function)>;
   };

@@ -8,14 +8,6 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
-// One core's bandwidth beyond its own cache is bound by latency, so it pays to ask ahead.
-// The address may lie beyond the array, so it is computed as an integer.
-inline void fetch_ahead(const void* position) {
-  constexpr uintptr_t kBytesAhead = 1024;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(position) + kBytesAhead));
-}
-
 // Reads packets from one operand. Rows that it repeats along are known at compile time.
 template <class P, bool kRepeated>
 struct Reader {

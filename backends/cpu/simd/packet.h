@@ -61,7 +61,16 @@ P broadcast(const Element<P>* from) {
   return eigen::pset1<P>(*from);
 }
 
-// Reads and writes the first few lanes of the widest packet, and touches no memory beyond them.
+// One core's bandwidth beyond its own cache is bound by latency, so it pays to ask ahead.
+// The address may lie beyond the array, so it is computed as an integer.
+inline void fetch_ahead(const void* position) {
+  constexpr uintptr_t kBytesAhead = 1024;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(position) + kBytesAhead));
+}
+
+// Reads and writes fewer than all the lanes of the widest packet, and touches no memory beyond
+// them.
 template <class T>
 class FirstLanes {
  public:
@@ -87,8 +96,34 @@ class FirstLanes {
 
  private:
   uint16_t mask_;
+#elif defined(__AVX2__)
+  explicit FirstLanes(int64_t count) : words_(count * sizeof(T) / 4) {}
+
+  P load(const T* from) const {
+    const __m256i mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(words_)),
+                                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    return (P)_mm256_maskload_ps(reinterpret_cast<const float*>(from), mask);
+  }
+  // The masked store is slower than this on many processors.
+  void store(T* memory, P value) const {
+    auto* to = reinterpret_cast<float*>(memory);
+    __m128 rest = _mm256_castps256_ps128((__m256)value);
+    if ((words_ & 4) != 0) {
+      _mm_storeu_ps(to, rest);
+      rest = _mm256_extractf128_ps((__m256)value, 1);
+      to += 4;
+    }
+    if ((words_ & 2) != 0) {
+      _mm_storeu_si64(to, _mm_castps_si128(rest));
+      rest = _mm_movehl_ps(rest, rest);
+      to += 2;
+    }
+    if ((words_ & 1) != 0) _mm_store_ss(to, rest);
+  }
+
+ private:
+  int64_t words_;
 #else
-  // AVX2's masked store is slower than this on many processors.
   explicit FirstLanes(int64_t count) : count_(count) {}
 
   P load(const T* from) const {

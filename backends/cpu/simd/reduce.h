@@ -16,7 +16,7 @@ class Reduction {
                   int64_t stride) {
     auto* out = static_cast<T*>(out_memory);
     const auto* in = static_cast<const T*>(in_memory);
-    if (step == 1 && count > 1) {
+    if (step == 1) {
       for (int64_t i = 0; i < count; i += kStrip) {
         columns(out + i, in + i, std::min(kStrip, count - i), n, stride);
       }

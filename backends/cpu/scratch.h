@@ -1,0 +1,32 @@
+// Working memory for one kernel call on one thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace lamina::internal::cpu {
+
+// Aligned to 64 bytes and not initialised. Buffers are given back in the reverse order of taking.
+//
+// They come from a stack that each thread keeps, so they are warm in its cache. It is one huge page
+// where the system has those, within which a block cannot evict itself from a physically indexed
+// cache. What does not fit there comes from allocate_host.
+std::byte* take_scratch(size_t bytes);
+void give_scratch(std::byte* memory, size_t bytes) noexcept;
+
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : bytes_(count * sizeof(T)), data_(take_scratch(bytes_)) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { give_scratch(data_, bytes_); }
+
+  T* data() const { return reinterpret_cast<T*>(data_); }
+
+ private:
+  size_t bytes_;
+  std::byte* data_;
+};
+
+}  // namespace lamina::internal::cpu

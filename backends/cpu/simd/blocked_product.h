@@ -1,0 +1,235 @@
+// A product by tiles, over blocks that fit the caches. A factor is copied into the order in which
+// the tiles read it only where that pays, or where the rows of `b` are not contiguous.
+#pragma once
+
+#include <cstring>
+
+#include "lamina/backends/cpu/scratch.h"
+#include "lamina/backends/cpu/simd/tiles.h"
+#include "lamina/backends/cpu/simd/transpose.h"
+
+namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
+
+template <class T>
+class BlockedProduct {
+  using P = Packet<T>;
+  using Matrix = MatrixRef<T>;
+  using Tile = Tiles<T>;
+
+ public:
+  // A block of `b` stays in the second-level cache, and a tile's rows of `a` in the first.
+  static constexpr int64_t kBlockDepth = 256;
+  static constexpr int64_t kBlockColumns = 1024 / sizeof(T);
+
+  // How many terms are summed before they are added to the result, which alone decides its bits.
+  static int64_t block_depth(const Product<T>& p) {
+    // Rows that are read in place are streams for the prefetcher, which follows only so many.
+    const bool streams = reads_b_in_place(p) && !has_small_b(p) && p.n > 4 * kPanel;
+    // Few rows read a block that is read in place, so it should stay in the first-level cache.
+    const int64_t limit = streams ? 16 : (p.m <= 32 && p.n <= 2 * kPanel ? 128 : kBlockDepth);
+    return p.k <= limit ? p.k : pieces_of(p.k, pieces_of(p.k, limit));
+  }
+
+  static bool packs_a(const Product<T>& p) {
+    return p.a.row_stride == 1 && p.a.column_stride > 32 && p.n > 2 * kPanel &&
+           p.k * p.a.column_stride * kBytes > 16384;
+  }
+
+  static void run(const Product<T>& p, int64_t block_depth) {
+    const bool in_place = reads_b_in_place(p);
+    const int64_t block_columns = in_place ? 16 * kBlockColumns : kBlockColumns;
+    const int64_t packed_columns =
+        in_place ? kPanel : std::min(block_columns, round_up(p.n, kPanel));
+    const int64_t panels_size = block_depth * packed_columns;
+    const Scratch<T> scratch(panels_size + (packs_a(p) ? (block_depth + 1) * kMostRows : 0));
+    T* panels = scratch.data();
+    T* strips = packs_a(p) ? panels + panels_size : nullptr;
+
+    for (int64_t j = 0; j < p.n; j += block_columns) {
+      const int64_t columns = std::min(block_columns, p.n - j);
+      const int64_t direct =
+          !in_place ? 0 : (columns % kWidth == 0 ? columns : columns / kPanel * kPanel);
+      for (int64_t l = 0; l < p.k; l += block_depth) {
+        const int64_t depth = std::min(block_depth, p.k - l);
+        if (direct < columns) {
+          pack_panels(panels, from(p.b, l, j + direct), depth, columns - direct);
+        }
+        block({p.m, columns, depth, from(p.a, 0, l), from(p.b, l, j), p.c + j, p.c_stride,
+               p.accumulate || l > 0},
+              direct, panels, strips);
+      }
+    }
+  }
+
+  // Here a panel of `b` stays in the first-level cache, while all of `a` passes from the second.
+  static void run_listed(const Product<T>& p, const RowLists& lists) {
+    constexpr int64_t kMostDepth = std::max<int64_t>(20480 / (kPanel * kBytes), 128);
+    const int64_t block_depth = pieces_of(p.k, pieces_of(p.k, kMostDepth));
+    alignas(64) T panel[kMostDepth * kPanel];
+    for (int64_t l = 0; l < p.k; l += block_depth) {
+      for (int64_t j = 0; j < p.n; j += kPanel) {
+        Product<T> part = window(p, 0, p.m, j, std::min(kPanel, p.n - j));
+        part.k = std::min(block_depth, p.k - l);
+        part.a = from(part.a, 0, l);
+        part.accumulate |= l > 0;
+        if (lists.b == nullptr) {
+          pack_panel(panel, from(part.b, l, 0), part.k, part.n);
+          part.b = {panel, kPanel, 1};
+        }
+        Tile::down(part, {lists.a, lists.b != nullptr ? lists.b + l : nullptr});
+      }
+    }
+  }
+
+  // Whether a product is so small that a stack of them is best taken one tile of each at a time.
+  static bool is_tiny(const Product<T>& p) { return p.m <= 32 && p.n <= kPanel && p.k <= 32; }
+
+  static void run_tiny(const Product<T>& first, const Stack& stack) {
+    constexpr int64_t kTogether = 8;
+    const bool packs = first.b.column_stride != 1 || first.n % kWidth != 0;
+    const int64_t panel = stack.b_step != 0 ? first.k * kPanel : 0;
+    alignas(64) T panels[kTogether * 32 * kPanel];
+    for (int64_t index = 0; index < stack.count; index += kTogether) {
+      Product<T> p = member(first, stack, index);
+      Stack some = stack;
+      some.count = std::min(kTogether, stack.count - index);
+      if (packs) {
+        for (int64_t i = 0; i < (panel != 0 ? some.count : index == 0); ++i) {
+          pack_panel(panels + i * panel, member(p, stack, i).b, p.k, p.n);
+        }
+        p.b = {panels, kPanel, 1};
+        some.b_step = panel;
+      }
+      for (int64_t i = 0, rows = 0; i < p.m; i += rows) {
+        rows = Tile::next_height(p.m - i, Tile::tallest(p.n));
+        Tile::run(window(p, i, rows, 0, p.n), some);
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kBytes = sizeof(T);
+  static constexpr int64_t kLine = 64 / kBytes;
+  static constexpr int64_t kWidth = Tile::kWidth;
+  static constexpr int64_t kPanel = Tile::kPanel;
+  static constexpr int64_t kRows = Tile::kRows;
+  static constexpr int64_t kBlockRows = 8 * kRows;
+  // The last block of rows takes in a few more, rather than leave them a poor tile of their own.
+  static constexpr int64_t kMostRows = kBlockRows + kRows;
+
+  static bool has_small_b(const Product<T>& p) { return p.k * p.b.row_stride * kBytes <= 16384; }
+
+  // If it is small, as good as packed, or read by too few tiles to repay a copy.
+  static bool reads_b_in_place(const Product<T>& p) {
+    return p.b.column_stride == 1 &&
+           (has_small_b(p) || p.m <= 2 * kRows || p.b.row_stride <= 2 * kPanel);
+  }
+
+  // Copies b [depth, width] into [depth, kPanel], padded to whole packets with zeros.
+  static void pack_panel(T* out, const Matrix& b, int64_t depth, int64_t width) {
+    const int64_t whole = width / kWidth * kWidth;
+    if (b.column_stride == 1) {
+      const FirstLanes<T> last(width - whole);
+      for (int64_t l = 0; l < depth; ++l, out += kPanel) {
+        const T* row = b.data + l * b.row_stride;
+        for (int64_t v = 0; v < kPanel; v += kWidth) {
+          if (v < whole) store(out + v, load<P>(row + v));
+        }
+        if (whole < width) store(out + whole, last.load(row + whole));
+      }
+      return;
+    }
+    for (int64_t l = 0; whole < width && l < depth; ++l) store(out + l * kPanel + whole, P{});
+    if (b.row_stride == 1) return transpose<P>(out, kPanel, b.data, b.column_stride, depth, width);
+    for (int64_t i = 0; i < width; ++i) {
+      for (int64_t l = 0; l < depth; ++l) out[l * kPanel + i] = *from(b, l, i).data;
+    }
+  }
+
+  static void pack_panels(T* out, const Matrix& b, int64_t depth, int64_t columns) {
+    int64_t j = 0;
+    if (b.column_stride == 1) {
+      j = columns / kPanel * kPanel;
+      for (int64_t top = 0; top < depth; top += 8) {
+        const int64_t bottom = std::min(top + 8, depth);
+        const int64_t ahead = top + 16 <= depth ? 8 * b.row_stride : 0;
+        for (int64_t i = 0; i < j; i += kPanel) {
+          for (int64_t l = top; l < bottom; ++l) {
+            const T* row = from(b, l, i).data;
+            for (int64_t v = 0; v < kPanel; v += kWidth) {
+              if (v % kLine == 0) __builtin_prefetch(row + ahead + v, 0, 2);
+              store(out + i * depth + l * kPanel + v, load<P>(row + v));
+            }
+          }
+        }
+      }
+    }
+    for (; j < columns; j += kPanel) {
+      pack_panel(out + j * depth, from(b, 0, j), depth, std::min(kPanel, columns - j));
+    }
+  }
+
+  // Copies each tile's rows of a column-major a [rows, depth] into [depth, kRows].
+  static void pack_strips(T* out, const Matrix& a, int64_t rows, int64_t depth) {
+    constexpr int64_t kAhead = 8;
+    const int64_t strip = depth * kRows;
+    const int64_t whole = rows % kRows == 0 ? rows / kRows : std::max<int64_t>(rows - 4, 0) / kRows;
+    for (int64_t l = 0; l < depth; ++l) {
+      const T* column = a.data + l * a.column_stride;
+      const T* later = column + (l + kAhead < depth ? kAhead * a.column_stride : 0);
+      for (int64_t i = 0; i < rows; i += kLine) __builtin_prefetch(later + i);
+      T* to = out + l * kRows;
+      for (int64_t s = 0; s < whole; ++s, to += strip) {
+        std::memcpy(to, column + s * kRows, kRows * sizeof(T));
+      }
+      for (int64_t i = whole * kRows, height = 0; i < rows; i += height, to += strip) {
+        height = Tile::next_height(rows - i, kRows);
+        for (int64_t r = 0; r < kRows; ++r) {
+          if (r < height) to[r] = column[i + r];
+        }
+      }
+    }
+  }
+
+  // `p` is one block of `b` times all of `a`. The first `direct` columns of `b` are read in place,
+  // and the others from `panels`. `strips` is room to pack `a` in, or null to read it in place.
+  static void block(const Product<T>& p, int64_t direct, const T* panels, T* strips) {
+    const auto from_column = [&](const Product<T>& rows, int64_t j, int64_t columns) {
+      Product<T> part = window(rows, 0, rows.m, j, columns);
+      if (j >= direct) part.b = {panels + (j - direct) * p.k, kPanel, 1};
+      return part;
+    };
+    for (int64_t top = 0, height = 0; top < p.m; top += height) {
+      height = p.m - top <= kMostRows ? p.m - top : kBlockRows;
+      const Product<T> band = window(p, top, height, 0, p.n);
+      if (strips == nullptr && p.n <= 2 * kPanel) {
+        for (int64_t j = 0; j < p.n; j += kPanel) {
+          Tile::down(from_column(band, j, std::min(kPanel, p.n - j)));
+        }
+        continue;
+      }
+      if (strips != nullptr) pack_strips(strips, band.a, height, p.k);
+      for (int64_t i = 0, rows = 0, strip = 0; i < height; i += rows, ++strip) {
+        rows = Tile::next_height(height - i, kRows);
+        Product<T> row = window(band, i, rows, 0, p.n);
+        if (strips != nullptr) row.a = {strips + strip * kRows * p.k, 1, kRows};
+        const bool fetches = p.a.column_stride == 1 && p.k >= 128 && p.n >= kRows * kPanel &&
+                             top + i + rows + kRows <= p.m;
+        // The next tiles' rows of `a` are fetched meanwhile, one before each part of these tiles.
+        const int64_t step = fetches ? p.n / kPanel / kRows * kPanel : p.n;
+        for (int64_t j = 0, part = 0, end = 0; j < p.n; j = end, ++part) {
+          end = part < kRows - 1 ? std::min(j + step, p.n) : p.n;
+          if (fetches) {
+            const T* next = from(row.a, rows + part, 0).data;
+            for (int64_t l = 0; l < p.k; l += kLine) __builtin_prefetch(next + l, 0, 2);
+          }
+          const int64_t middle = std::clamp(direct, j, end);
+          if (j < middle) Tile::across(from_column(row, j, middle - j), kPanel);
+          if (middle < end) Tile::across(from_column(row, middle, end - middle), kPanel * p.k);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET
