@@ -140,7 +140,9 @@ class Printer {
     if (type.lanes == 1)
       return call(StrCat("@", name_of(function), single ? "f" : ""), type, operands);
     const int bytes = type.lanes * bytes_of(type.kind);
-    if (bytes >= 16 && bytes <= target_.vector_bytes) {
+    // These two are called only for huge arguments, where the vector library is off by 3 ULP.
+    const bool needs_scalars = function == Library::kSin || function == Library::kCos;
+    if (!needs_scalars && bytes >= 16 && bytes <= target_.vector_bytes) {
       if (const void* address = cpu::find_vector_function(
               name_of(function), static_cast<int>(operands.size()), type.lanes, single)) {
         return call(StrCat("inttoptr (i64 ", reinterpret_cast<intptr_t>(address), " to ptr)"), type,
