@@ -5,7 +5,7 @@
 
 namespace lamina::internal::ir {
 
-// As the function of <math.h>, special values included.
+// As the function of <math.h>, special values included. docs/maths.md has the errors.
 Ref elementary(Library function, Ref x, Ref y = {});
 
 // Both tails keep their relative accuracy.
