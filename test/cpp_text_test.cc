@@ -83,7 +83,7 @@ void show_lane_ops(Program& program, Ref x, Ref scalar) {
   Builder& builder = program.builder;
   const auto [kind, lanes] = x.type();
   program.show(builder.add(Op::kSplat, x.type(), scalar));
-  for (const int which : {0, 1}) {
+  for (const int64_t which : {0, 1}) {
     program.show(builder.add(Op::kHalf, {kind, lanes / 2}, x, {}, {}, which));
     program.show(builder.add(Op::kExtract, {kind}, x, {}, {}, which * (lanes - 1)));
     program.show(builder.add(Op::kInsert, x.type(), x, scalar, {}, which * (lanes - 1)));
