@@ -1,7 +1,7 @@
 // Gathers and scatters.
 #include "lamina/backends/cpu/convert.h"
 #include "lamina/backends/cpu/copy.h"
-#include "lamina/backends/cpu/op_loops.h"
+#include "lamina/backends/cpu/instruction_set.h"
 #include "lamina/backends/cpu/registry.h"
 #include "lamina/backends/cpu/wrapping.h"
 
@@ -45,7 +45,8 @@ class Lookup {
       : op_(call.primitive().name),
         dim_(call.get<DimAttributes>().dim),
         size_(table.size(dim_)),
-        stride_(table.stride(dim_)),
+        table_(table),
+        values_(values),
         index_(call.input(1).data<int64_t>()) {
     for (int64_t back = 0; back < values.dim(); ++back) {
       const int64_t dim = values.dim() - 1 - back;
@@ -55,71 +56,87 @@ class Lookup {
     }
   }
 
-  // These call `element(offset in table, offset in values)`, or where one index serves a contiguous
-  // row of both, `run(offset in table, offset in values, length)`.
-  template <class Element, class Run>
-  void for_reads(Element element, Run run) {
-    walk_.share(2, [&](Walk& part) { visit(part, 0, size_, element, run); });
+  // These call `element(offset in table, offset in values)`. Where one index serves a contiguous
+  // row of both, they use `rows` instead, if there is one.
+  template <class Element>
+  void for_reads(Element element, RowsLoop rows) {
+    walk_.share(2, [&](Walk& part) { visit(part, 0, size_, element, rows); });
   }
 
   // What reaches one element of the table comes from one thread, in row-major order.
-  template <class Element, class Run>
-  void for_writes(Element element, Run run) {
+  template <class Element>
+  void for_writes(Element element, RowsLoop rows) {
     const Axis row = walk_.inner();
     const int64_t owners = is_large(walk_.positions(), 1) ? thread_count() : 1;
     if (row.strides != kRun || row.size < 32 || size_ < 16 * owners || owners == 1) {
       return walk_.share(
-          2, [&](Walk& part) { visit(part, 0, size_, element, run); }, 0);
+          2, [&](Walk& part) { visit(part, 0, size_, element, rows); }, 0);
     }
     parallel_for(owners, 1, [&](int64_t begin, int64_t end) {
       Walk whole = walk_;
-      visit(whole, size_ * begin / owners, size_ * end / owners, element, run);
+      visit(whole, size_ * begin / owners, size_ * end / owners, element, rows);
     });
   }
 
  private:
   static constexpr Offsets kRun = {1, 1, 0};
 
-  // Leaves out the runs whose index is not in [first, end).
-  template <class Element, class Run>
-  void visit(Walk& walk, int64_t first, int64_t end, Element element, Run run) const {
+  // Leaves out the rows whose index is not in [first, end).
+  template <class Element>
+  void visit(Walk& walk, int64_t first, int64_t end, Element element, RowsLoop loop) const {
     const auto find = [this, indices = index_, size = size_](int64_t offset) {
       const int64_t index = indices[offset];
       if (index < 0 || index >= size) fail_index(op_, index, dim_, size);
       return index;
     };
-    const int64_t stride = stride_;
+    const int64_t stride = table_.stride(dim_);
     const Axis row = walk.take_inner();
-    if (row.strides == kRun) {
+    if (row.strides != kRun) {
       return walk.for_each([=](const Offsets& at) {
-        const int64_t index = find(at[2]);
-        if (index >= first && index < end) run(at[0] + index * stride, at[1], row.size);
+        for (int64_t i = 0; i < row.size; ++i) {
+          element(at[0] + i * row.strides[0] + find(at[2] + i * row.strides[2]) * stride,
+                  at[1] + i * row.strides[1]);
+        }
       });
     }
-    walk.for_each([=](const Offsets& at) {
-      for (int64_t i = 0; i < row.size; ++i) {
-        element(at[0] + i * row.strides[0] + find(at[2] + i * row.strides[2]) * stride,
-                at[1] + i * row.strides[1]);
-      }
+    if (loop == nullptr || walk.inner().strides[0] != 0) {
+      return walk.for_each([=](const Offsets& at) {
+        const int64_t index = find(at[2]);
+        if (index < first || index >= end) return;
+        for (int64_t i = 0; i < row.size; ++i) element(at[0] + index * stride + i, at[1] + i);
+      });
+    }
+    const Axis rows = walk.take_inner();
+    const int64_t bytes = element_size(table_.dtype());
+    walk.for_each([&](const Offsets& at) {
+      for (int64_t i = 0; i < rows.size; ++i) find(at[2] + i * rows.strides[2]);
+      loop({table_.bytes() + at[0] * bytes, stride, values_.bytes() + at[1] * bytes,
+            rows.strides[1], index_ + at[2], rows.strides[2], first, end, rows.size, row.size});
     });
   }
 
   const char* op_;
   int64_t dim_;
   int64_t size_;
-  int64_t stride_;
+  const Dense& table_;
+  const Dense& values_;
   const int64_t* index_;
   Walk walk_;
 };
+
+// The float type of that size, whose loops move such words too.
+template <class Word>
+const auto& loops_like() {
+  return loops<std::conditional_t<sizeof(Word) == sizeof(float), float, double>>();
+}
 
 void gather(const KernelCall& call) {
   Lookup lookup(call, call.input(0), call.output());
   visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
     const Word* table = call.input(0).data<Word>();
     Word* out = call.output().data<Word>();
-    lookup.for_reads(
-        [=](int64_t from, int64_t to) { out[to] = table[from]; },
-        [=](int64_t from, int64_t to, int64_t n) { copy_run(out + to, table + from, n); });
+    lookup.for_reads([=](int64_t from, int64_t to) { out[to] = table[from]; },
+                     sizeof(Word) >= sizeof(float) ? loops_like<Word>().gather : nullptr);
   });
 }
 
@@ -130,9 +147,8 @@ void scatter(const KernelCall& call) {
   visit_word(element_size(call.output().dtype()), [&]<class Word>(Word) {
     const Word* updates = call.input(2).data<Word>();
     Word* out = call.output().data<Word>();
-    lookup.for_writes(
-        [=](int64_t to, int64_t from) { out[to] = updates[from]; },
-        [=](int64_t to, int64_t from, int64_t n) { copy_run(out + to, updates + from, n); });
+    lookup.for_writes([=](int64_t to, int64_t from) { out[to] = updates[from]; },
+                      sizeof(Word) >= sizeof(float) ? loops_like<Word>().scatter : nullptr);
   });
 }
 
@@ -149,20 +165,11 @@ void add_to_base(const KernelCall& call, const Dense& given_updates, Add add) {
 
 void scatter_add(const KernelCall& call) {
   add_to_base(call, call.input(2), [&]<class T>(T, const Dense& sums, const Dense& updates) {
-    const MapLoop add = op_loops(sums.dtype()).map[Op::kAdd];
     T* out = sums.data<T>();
     const T* in = updates.data<T>();
-    const auto add_one = [=](int64_t to, int64_t from) {
-      out[to] = wrapping_add(out[to], in[from]);
-    };
-    Lookup(call, sums, updates).for_writes(add_one, [=](int64_t to, int64_t from, int64_t n) {
-      if (n <= 64) {
-        for (int64_t i = 0; i < n; ++i) add_one(to + i, from + i);
-      } else {
-        const Source sources[] = {{out + to, false, 0}, {in + from, false, 0}};
-        add(out + to, sources, 1, n);
-      }
-    });
+    Lookup(call, sums, updates)
+        .for_writes([=](int64_t to, int64_t from) { out[to] = wrapping_add(out[to], in[from]); },
+                    std::is_floating_point_v<T> ? loops_like<T>().scatter_add : nullptr);
   });
 }
 

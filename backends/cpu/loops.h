@@ -70,6 +70,20 @@ struct RowLists {
 
 inline constexpr int64_t kListedPadding = 64;
 
+// For i < count, pairs the `n` elements at i * stride in `values` with those at
+// index[i * index_stride] * table_stride in `table`, if that index is in [first, end).
+struct IndexedRows {
+  void* table;
+  int64_t table_stride;
+  void* values;
+  int64_t stride;
+  const int64_t* index;
+  int64_t index_stride;
+  int64_t first, end;
+  int64_t count, n;
+};
+using RowsLoop = void (*)(const IndexedRows& rows);
+
 template <class Loop>
 struct ByOp {
   constexpr Loop& operator[](Op op) { return loops[static_cast<size_t>(op)]; }
@@ -89,6 +103,8 @@ struct TypedLoops : OpLoops {
   // out[i * out_stride + j] = in[j * in_stride + i], for i < rows and j < columns. It keeps bits.
   void (*transpose)(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows,
                     int64_t columns);
+  // Table to values and values to table, which keep bits, and values added to the table.
+  RowsLoop gather, scatter, scatter_add;
   // Large products use the threads.
   void (*multiply)(const Product<T>& first, const Stack& stack);
   // For factors that fit the cache, and no size zero. The rows of a listed `b` are contiguous, and

@@ -257,14 +257,21 @@ void input_by_reversal(const Geometry& geometry, const T* y, const T* w, T* x) {
   }
   const int64_t taps = geometry.taps();
   const Scratch<T> kernel(geometry.groups * geometry.outputs * geometry.inputs * taps);
-  for (int64_t group = 0; group < geometry.groups; ++group) {
-    for (int64_t o = 0; o < geometry.outputs; ++o) {
-      for (int64_t c = 0; c < geometry.inputs; ++c, w += taps) {
-        const int64_t filter = (group * geometry.inputs + c) * geometry.outputs + o;
-        std::reverse_copy(w, w + taps, kernel.data() + filter * taps);
+  const int64_t inputs = geometry.inputs;
+  const int64_t outputs = geometry.outputs;
+  share(geometry.groups * inputs, 2 * outputs * taps, [&](int64_t begin, int64_t end) {
+    constexpr int64_t kTogether = 16;  // Channels whose filters are neighbours in `w`.
+    for (int64_t first = begin, last = 0; first < end; first = last) {
+      const int64_t group = first / inputs;
+      last = std::min({first + kTogether, (group + 1) * inputs, end});
+      for (int64_t o = 0; o < outputs; ++o) {
+        const T* filter = w + ((group * outputs + o) * inputs + first % inputs) * taps;
+        for (int64_t c = first; c < last; ++c, filter += taps) {
+          std::reverse_copy(filter, filter + taps, kernel.data() + (c * outputs + o) * taps);
+        }
       }
     }
-  }
+  });
   convolve_forward(reversed, y, kernel.data(), x);
 }
 

@@ -26,7 +26,7 @@ class BlockedProduct {
     // Rows that are read in place are streams for the prefetcher, which follows only so many.
     const bool streams = reads_b_in_place(p) && !has_small_b(p) && p.n > 4 * kPanel;
     // Few rows read a block that is read in place, so it should stay in the first-level cache.
-    const int64_t limit = streams ? 16 : (p.m <= 32 && p.n <= 2 * kPanel ? 128 : kBlockDepth);
+    const int64_t limit = streams ? 16 : (p.m <= 32 && p.n <= kNarrow ? 128 : kBlockDepth);
     return p.k <= limit ? p.k : pieces_of(p.k, pieces_of(p.k, limit));
   }
 
@@ -56,7 +56,7 @@ class BlockedProduct {
         }
         block({p.m, columns, depth, from(p.a, 0, l), from(p.b, l, j), p.c + j, p.c_stride,
                p.accumulate || l > 0},
-              direct, panels, strips);
+              {direct, panels}, strips);
       }
     }
   }
@@ -67,16 +67,23 @@ class BlockedProduct {
     const int64_t block_depth = pieces_of(p.k, pieces_of(p.k, kMostDepth));
     alignas(64) T panel[kMostDepth * kPanel];
     for (int64_t l = 0; l < p.k; l += block_depth) {
+      Product<T> slab = p;
+      slab.k = std::min(block_depth, p.k - l);
+      slab.a = from(p.a, 0, l);
+      slab.b = from(p.b, l, 0);
+      slab.accumulate |= l > 0;
+      const RowLists rows = {lists.a, lists.b != nullptr ? lists.b + l : nullptr};
+      if (lists.b != nullptr && p.m <= kRows) {
+        Tile::across(slab, kPanel, rows);
+        continue;
+      }
       for (int64_t j = 0; j < p.n; j += kPanel) {
-        Product<T> part = window(p, 0, p.m, j, std::min(kPanel, p.n - j));
-        part.k = std::min(block_depth, p.k - l);
-        part.a = from(part.a, 0, l);
-        part.accumulate |= l > 0;
+        Product<T> part = window(slab, 0, p.m, j, std::min(kPanel, p.n - j));
         if (lists.b == nullptr) {
-          pack_panel(panel, from(part.b, l, 0), part.k, part.n);
+          pack_panel(panel, part.b, part.k, part.n);
           part.b = {panel, kPanel, 1};
         }
-        Tile::down(part, {lists.a, lists.b != nullptr ? lists.b + l : nullptr});
+        Tile::down(part, rows);
       }
     }
   }
@@ -113,6 +120,8 @@ class BlockedProduct {
   static constexpr int64_t kWidth = Tile::kWidth;
   static constexpr int64_t kPanel = Tile::kPanel;
   static constexpr int64_t kRows = Tile::kRows;
+  // A block of so few columns fits the first-level cache, and the rows of `a` stream past it.
+  static constexpr int64_t kNarrow = std::max(kPanel, 2 * kLine);
   static constexpr int64_t kBlockRows = 8 * kRows;
   // The last block of rows takes in a few more, rather than leave them a poor tile of their own.
   static constexpr int64_t kMostRows = kBlockRows + kRows;
@@ -122,7 +131,7 @@ class BlockedProduct {
   // If it is small, as good as packed, or read by too few tiles to repay a copy.
   static bool reads_b_in_place(const Product<T>& p) {
     return p.b.column_stride == 1 &&
-           (has_small_b(p) || p.m <= 2 * kRows || p.b.row_stride <= 2 * kPanel);
+           (has_small_b(p) || p.m <= 2 * kRows || p.b.row_stride <= kNarrow);
   }
 
   // Copies b [depth, width] into [depth, kPanel], padded to whole packets with zeros.
@@ -191,20 +200,45 @@ class BlockedProduct {
     }
   }
 
-  // `p` is one block of `b` times all of `a`. The first `direct` columns of `b` are read in place,
-  // and the others from `panels`. `strips` is room to pack `a` in, or null to read it in place.
-  static void block(const Product<T>& p, int64_t direct, const T* panels, T* strips) {
-    const auto from_column = [&](const Product<T>& rows, int64_t j, int64_t columns) {
-      Product<T> part = window(rows, 0, rows.m, j, columns);
-      if (j >= direct) part.b = {panels + (j - direct) * p.k, kPanel, 1};
+  // Where the rows of a block of `b` are: its first `direct` columns in place, the rest in panels.
+  struct Panels {
+    int64_t direct;
+    const T* packed;
+
+    // The columns of `p` from `left` to just before `right`, which are all in one of the two.
+    Product<T> columns(const Product<T>& p, int64_t left, int64_t right) const {
+      Product<T> part = window(p, 0, p.m, left, right - left);
+      if (left >= direct) part.b = {packed + (left - direct) * p.k, kPanel, 1};
       return part;
-    };
+    }
+  };
+
+  // `p` is as tall as a tile. With `fetches`, the next tiles' rows of `a` are asked for meanwhile.
+  static void row_of_tiles(const Product<T>& p, const Panels& b, bool fetches) {
+    const int64_t panels = pieces_of(p.n, kPanel);
+    const int64_t step = fetches ? pieces_of(panels, kRows) * kPanel : p.n;
+    const int64_t share = fetches ? pieces_of(kRows, pieces_of(p.n, step)) : 0;
+    for (int64_t left = 0, fetched = 0; left < p.n; left += step) {
+      for (const int64_t end = std::min(fetched + share, kRows); fetched < end; ++fetched) {
+        const T* next = from(p.a, p.m + fetched, 0).data;
+        for (int64_t l = 0; l < p.k; l += kLine) __builtin_prefetch(next + l, 0, 2);
+      }
+      const int64_t right = std::min(left + step, p.n);
+      const int64_t middle = std::clamp(b.direct, left, right);
+      if (left < middle) Tile::across(b.columns(p, left, middle), kPanel);
+      if (middle < right) Tile::across(b.columns(p, middle, right), kPanel * p.k);
+    }
+  }
+
+  // `p` is one block of `b` times all of `a`. `strips` is room to pack `a` in, or null to read it
+  // in place.
+  static void block(const Product<T>& p, const Panels& b, T* strips) {
     for (int64_t top = 0, height = 0; top < p.m; top += height) {
       height = p.m - top <= kMostRows ? p.m - top : kBlockRows;
       const Product<T> band = window(p, top, height, 0, p.n);
-      if (strips == nullptr && p.n <= 2 * kPanel) {
+      if (strips == nullptr && p.n <= kNarrow) {
         for (int64_t j = 0; j < p.n; j += kPanel) {
-          Tile::down(from_column(band, j, std::min(kPanel, p.n - j)));
+          Tile::down(b.columns(band, j, std::min(j + kPanel, p.n)));
         }
         continue;
       }
@@ -213,20 +247,7 @@ class BlockedProduct {
         rows = Tile::next_height(height - i, kRows);
         Product<T> row = window(band, i, rows, 0, p.n);
         if (strips != nullptr) row.a = {strips + strip * kRows * p.k, 1, kRows};
-        const bool fetches = p.a.column_stride == 1 && p.k >= 128 && p.n >= kRows * kPanel &&
-                             top + i + rows + kRows <= p.m;
-        // The next tiles' rows of `a` are fetched meanwhile, one before each part of these tiles.
-        const int64_t step = fetches ? p.n / kPanel / kRows * kPanel : p.n;
-        for (int64_t j = 0, part = 0, end = 0; j < p.n; j = end, ++part) {
-          end = part < kRows - 1 ? std::min(j + step, p.n) : p.n;
-          if (fetches) {
-            const T* next = from(row.a, rows + part, 0).data;
-            for (int64_t l = 0; l < p.k; l += kLine) __builtin_prefetch(next + l, 0, 2);
-          }
-          const int64_t middle = std::clamp(direct, j, end);
-          if (j < middle) Tile::across(from_column(row, j, middle - j), kPanel);
-          if (middle < end) Tile::across(from_column(row, middle, end - middle), kPanel * p.k);
-        }
+        row_of_tiles(row, b, p.a.column_stride == 1 && p.k >= 128 && top + i + rows + kRows <= p.m);
       }
     }
   }

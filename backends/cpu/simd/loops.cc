@@ -3,6 +3,7 @@
 
 #include "lamina/backends/cpu/element_loop.h"
 #include "lamina/backends/cpu/simd/arithmetic.h"
+#include "lamina/backends/cpu/simd/indexed.h"
 #include "lamina/backends/cpu/simd/map.h"
 #include "lamina/backends/cpu/simd/maths.h"
 #include "lamina/backends/cpu/simd/multiply.h"
@@ -20,7 +21,13 @@ namespace {
 template <class T>
 constexpr TypedLoops<T> typed_loops() {
   using P = Packet<T>;
-  TypedLoops<T> loops{{}, transpose<P>, multiply<T>, multiply_listed<T>};
+  TypedLoops<T> loops{{},
+                      transpose<P>,
+                      move_rows<Move::kGather, P>,
+                      move_rows<Move::kScatter, P>,
+                      move_rows<Move::kScatterAdd, P>,
+                      multiply<T>,
+                      multiply_listed<T>};
   const auto unary = [&](Op op, auto function) {
     loops.map[op] = map_exact<P, 1, decltype(function)>;
   };

@@ -35,15 +35,32 @@ template <class P, class Function, class... Readers>
 [[gnu::always_inline]] inline void map_rows(Element<P>* out, int64_t rows, int64_t n,
                                             Function function, Readers... in) {
   const int64_t last = n - kLanes<P>;
-  for (int64_t row = 0; row < rows; ++row, out += n) {
-    (in.start_row(row), ...);
-    const P end = function(in[last]...);
-    for (int64_t i = 0; i < last; i += kLanes<P>) {
-      fetch_ahead(out + i);
-      (in.fetch_after(i), ...);
-      store(out + i, function(in[i]...));
+  if (last <= kLanes<P>) {
+    for (int64_t row = 0; row < rows; ++row, out += n) {
+      (in.start_row(row), ...);
+      const P end = function(in[last]...);
+      if (last > 0) store(out, function(in[0]...));
+      store(out + last, end);
     }
-    store(out + last, end);
+    return;
+  }
+  // Narrower packets only serve rows that a wider one overshoots.
+  if constexpr (std::is_same_v<P, Packet<Element<P>>> || kLanes<P> == 1) {
+    constexpr int64_t kLine = kLanes<P> == 1 ? 1 : 64 / sizeof(Element<P>);
+    for (int64_t row = 0; row < rows; ++row, out += n) {
+      (in.start_row(row), ...);
+      const P end = function(in[last]...);
+      int64_t i = 0;
+      for (; i + kLine <= last; i += kLine) {
+        fetch_ahead(out + i);
+        (in.fetch_after(i), ...);
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < kLine; j += kLanes<P>) store(out + i + j, function(in[i + j]...));
+      }
+#pragma GCC unroll 1
+      for (; i < last; i += kLanes<P>) store(out + i, function(in[i]...));
+      store(out + last, end);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
 
 #include "lamina/backends/cpu/element_loop.h"
 #include "lamina/backends/cpu/libmvec.h"
@@ -117,6 +118,30 @@ class Sigmoid {
   Exponential<T> exp_;
 };
 
+#ifdef __FMA__
+// tanh |x| = e / (e + 2), where e = expm1(2 |x|). It is several times as fast as the library's.
+struct FloatTanh {
+  using P = Packet<float>;
+  using Words [[gnu::vector_size(sizeof(P))]] = uint32_t;
+
+  P operator()(P x) const {
+    const auto fma = [](P a, P b, double c) { return eigen::pmadd(a, b, splat<P>(c)); };
+    const P magnitude = eigen::pabs(x);
+    const P y = magnitude > 10 ? splat<P>(20) : magnitude + magnitude;
+    // y = k log 2 + r. Adding kRounder leaves the whole number k + 127 in the lowest bits.
+    constexpr float kRounder = 0x1.8p23F + 127;
+    const P rounded = fma(y, splat<P>(std::numbers::log2e), kRounder);
+    const P k = rounded - kRounder;
+    const P r = eigen::pmadd(k, splat<P>(-std::numbers::ln2), y);
+    P series = splat<P>(1.0 / 5040);
+    for (const double factorial : {720, 120, 24, 6, 2}) series = fma(series, r, 1 / factorial);
+    const P power = (P)((Words)rounded << 23);
+    const P e = eigen::pmadd(power, eigen::pmadd(series * r, r, r), power - 1);
+    return with_sign(e / (e + 2), x);
+  }
+};
+#endif
+
 template <class Function>
 void map_function(void* out, const Source* in, int64_t rows, int64_t n) {
   static const Function function;
@@ -151,6 +176,9 @@ constexpr void add_maths(OpLoops& loops) {
   (std::make_index_sequence<std::size(kBinaryLibrary<T>)>());
   set(Op::kExp, map_function<Exponential<T>>);
   set(Op::kSigmoid, map_function<Sigmoid<T>>);
+#ifdef __FMA__
+  if constexpr (std::is_same_v<T, float>) set(Op::kTanh, map_function<FloatTanh>);
+#endif
   set(Op::kLgamma, kElementLoop<static_cast<T (*)(T)>(log_gamma)>);
   set(Op::kFmod, kElementLoop<truncated_remainder<T>>);
 }

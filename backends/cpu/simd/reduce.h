@@ -26,7 +26,7 @@ class Reduction {
       short_runs<3>(out, in, count, step, stride);
     } else if (n == 4) {
       short_runs<4>(out, in, count, step, stride);
-    } else if (stride == 1 && n >= kLanes<Packet<T>> * 2) {
+    } else if (stride == 1 && n >= kLanes<Packet<T>>) {
       for (int64_t i = 0; i < count; ++i) {
         out[i] = contiguous(in + i * step, n);
       }

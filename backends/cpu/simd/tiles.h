@@ -92,7 +92,6 @@ class Tiles {
     }
     const int64_t a_stride = p.a.column_stride;
     const int64_t b_stride = p.b.row_stride;
-    const int64_t last_lanes = p.n - (kCount - 1) * kWidth;
     for (int64_t index = 0; index < stack.count; ++index) {
       T* out = p.c + index * stack.c_step;
       // Stores wait for their lines one after another, while these all arrive together.
@@ -108,7 +107,7 @@ class Tiles {
       const T* b = p.b.data + index * stack.b_step;
       const int64_t* listed = lists.b;
       int64_t at = index * stack.a_step;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int64_t left = p.k; left > 0; --left, at += a_stride) {
         const T* line = kListed ? b + *listed++ : std::exchange(b, b + b_stride);
         P row[kCount];
@@ -121,26 +120,37 @@ class Tiles {
           for (int v = 0; v < kCount; ++v) sums[r][v] = eigen::pmadd(factor, row[v], sums[r][v]);
         }
       }
-      const int64_t c_stride = p.c_stride;
-      const FirstLanes<T> last(last_lanes);
       const auto each = [&](auto visit) {
 #pragma GCC unroll 8
         for (int r = 0; r < kHeight; ++r) {
 #pragma GCC unroll 8
-          for (int v = 0; v < kCount; ++v) {
-            visit(out + r * c_stride + v * kWidth, sums[r][v], v + 1 < kCount);
-          }
+          for (int v = 0; v < kCount; ++v) visit(r, v * kWidth, sums[r][v]);
         }
       };
-      if (last_lanes == kWidth) {
-        if (p.accumulate) each([](T* at, P& sum, bool) { sum += load<P>(at); });
-        each([](T* at, P sum, bool) { store(at, sum); });
+      if (p.n == kCount * kWidth) {
+        const int64_t stride = p.c_stride;
+        if (p.accumulate) each([&](int r, int j, P& sum) { sum += load<P>(out + r * stride + j); });
+        each([&](int r, int j, P sum) { store(out + r * stride + j, sum); });
       } else {
-        if (p.accumulate) {
-          each([&](T* at, P& sum, bool whole) { sum += whole ? load<P>(at) : last.load(at); });
-        }
-        each([&](T* at, P sum, bool whole) { whole ? store(at, sum) : last.store(at, sum); });
+        alignas(P) T whole[kHeight * kPanel];
+        each([&](int r, int j, P sum) { store(whole + r * kPanel + j, sum); });
+        store_ragged(p, out, whole);
       }
+    }
+  }
+
+  // For a tile whose last packet is not full.
+  [[gnu::noinline]] static void store_ragged(const Product<T>& tile, T* out, const T* sums) {
+    const Product<T> p = tile;
+    const int64_t whole = p.n / kWidth * kWidth;
+    const FirstLanes<T> last(p.n - whole);
+    for (int64_t r = 0; r < p.m; ++r, out += p.c_stride, sums += kPanel) {
+      for (int64_t j = 0; j < kPanel - kWidth; j += kWidth) {
+        if (j >= whole) break;
+        store(out + j, p.accumulate ? load<P>(sums + j) + load<P>(out + j) : load<P>(sums + j));
+      }
+      const P sum = load<P>(sums + whole);
+      last.store(out + whole, p.accumulate ? sum + last.load(out + whole) : sum);
     }
   }
 };
