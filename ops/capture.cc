@@ -118,6 +118,13 @@ void Capture::find_views(Tensors results, Effects& effects) const {
     }
   }
 
+  // An empty view may lie outside its base. A result that stands alone is spared the guard.
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto group = groups.find(Footprint(results[i]).space);
+    if (group == groups.end() || group->second.size() == 1) continue;
+    if (results[i].numel() == 0) std::erase(group->second, i);
+  }
+
   for (size_t first = 0; first < results.size(); ++first) {
     const auto group = groups.find(Footprint(results[first]).space);
     if (group == groups.end() || group->second[0] != first || group->second.size() == 1) continue;

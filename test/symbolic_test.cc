@@ -228,6 +228,16 @@ TEST(Dynamic, ViewsWritesAndPullbacksFollowTheSizes) {
   EXPECT_EQ(fast.stats().compilations, 2);
 }
 
+TEST(Dynamic, AnEmptyViewPastItsBaseMayBeReturnedBesideOthers) {
+  const auto f = [](X x, SymInt start) {
+    const Tensor column = sin(x).slice(1, 1);
+    return Tensors{column, column, column.slice(0, start)};
+  };
+  const auto fast = compile(f, {.fullgraph = true, .dynamic = Dynamic::kAlways});
+  const Tensor x = wave({2, 2}, 1);
+  for (const SymInt start : {3, 1}) EXPECT_TRUE(close(cat(fast(x, start)), cat(f(x, start))));
+}
+
 TEST(DataSizes, OneGraphServesEveryCount) {
   const auto f = [](X x) { return sum(square(x[x > 0])) + nonzero(x > 0.5).size(0); };
   const auto fast = compile(f, {.fullgraph = true});
