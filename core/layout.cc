@@ -45,7 +45,7 @@ bool is_contiguous(const Shape& shape, const Shape& strides) {
 
 bool same_strides(const Shape& shape, const Shape& a, const Shape& b) {
   for (size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] != 1 && a[d] != b[d]) return false;
+    if (!identical(a[d], b[d]) && shape[d] != 1 && a[d] != b[d]) return false;
   }
   return true;
 }

@@ -44,7 +44,7 @@ Tensor repeated(const char* op, const Tensor& x, const Shape& repeats) {
 
 Tensor rolled(const Tensor& x, SymInt shift, int64_t dim) {
   const SymInt size = x.shape()[dim];
-  const SymInt moved = size == 0 ? size : mod(shift, size);
+  const SymInt moved = mod(shift, sym_max(size, 1));
   return concatenated({sliced(x, dim, size - moved, moved), sliced(x, dim, 0, size - moved)}, dim);
 }
 
@@ -88,8 +88,11 @@ Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : clone(x); }
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   const DType dtype = joined_dtype("cat", tensors);
-  // As in PyTorch, a tensor of shape [0] joins anything.
-  const auto counts = [](const Tensor& x) { return x.shape() != Shape{0}; };
+  // As in PyTorch, a tensor of shape [0] joins anything. Among vectors it needs no such favour.
+  const bool vectors =
+      (dim == 0 || dim == -1) &&
+      std::all_of(tensors.begin(), tensors.end(), [](const Tensor& x) { return x.dim() == 1; });
+  const auto counts = [&](const Tensor& x) { return vectors || x.shape() != Shape{0}; };
   const auto model = std::find_if(tensors.begin(), tensors.end(), counts);
   if (model == tensors.end()) return zeros({0}, {dtype, tensors[0].device()});
   if (model->dim() == 0) fail("cat: cannot join the 0-dim ", model->type(), ". Use stack().");

@@ -39,6 +39,17 @@ void check_within(const char* op, const Tensor& index, const char* role, const T
   check_same_device(op, x, index);
 }
 
+// As in PyTorch, an empty index is excused from all checks. One that would pass them is treated as
+// any other, so that a symbolic graph serves both.
+bool is_excused(const Tensor& index, const Tensor& x, int64_t free_dim) {
+  bool passes =
+      index.dtype() == DType::kInt64 && index.dim() == x.dim() && index.device() == x.device();
+  for (int64_t d = 0; passes && d < x.dim(); ++d) {
+    passes = d == free_dim || index.shape()[d] <= x.shape()[d];
+  }
+  return !passes && index.numel() == 0;
+}
+
 // The corner of `x` that has the sizes of `shape`, except in `free_dim`.
 Tensor corner(const Tensor& x, const Shape& shape, int64_t free_dim) {
   Tensor part = x;
@@ -75,7 +86,8 @@ Scatter of_elements(const char* op, const Primitive& primitive, const Tensor& x,
     check_same_device(op, x, source.tensor());
   }
   const Shape shape = dimmed_shape(x);
-  if (index.numel() == 0) {
+  if (is_excused(index, x, dim) ||
+      (source.is_tensor() && is_excused(index, source.tensor(), kNoDim))) {
     const Tensor none = zeros(with_size(shape, dim, 0), x.options());
     return {primitive, dim, none.to(DType::kInt64), none};
   }
@@ -132,7 +144,7 @@ Tensor take_flat(const char* op, const Tensor& x, const Tensor& index) {
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   dim = normalize_dim("gather", dim, x);
-  if (index.numel() == 0) return zeros(index.shape(), x.options());
+  if (is_excused(index, x, dim)) return zeros(index.shape(), x.options());
   check_within("gather", index, "input", x, dim);
   const Tensor source = at_least_1d(x);
   const Tensor positions =

@@ -43,12 +43,12 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
   const SymInt inner = a.size(-1);
   const SymInt columns = b.size(-1);
   const Shape shape = joined(batch, {rows, columns});
-  if (product(batch_of(b)) == 1) {
+  if (identical(product(batch_of(b)), 1)) {
     return reshaped(
         multiply(reshaped(a, {product(batch) * rows, inner}), reshaped(b, {inner, columns})),
         shape);
   }
-  if (product(batch_of(a)) == 1 && columns == 1) {
+  if (identical(product(batch_of(a)), 1) && identical(columns, 1)) {
     return reshaped(multiply(reshaped(b, {product(batch), inner}), reshaped(a, {rows, inner}).mT()),
                     shape);
   }

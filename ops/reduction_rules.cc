@@ -85,9 +85,9 @@ ScanAttributes opposite(const ScanAttributes& scan) { return {scan.dim, !scan.re
 // Each entry's predecessor in the scan's order, and `first` for the one that has none.
 Tensor previous(const Tensor& x, const ScanAttributes& scan, const Scalar& first) {
   const SymInt size = x.shape()[scan.dim];
-  if (size == 0) return x;
-  const Tensor edge = full(with_size(x.shape(), scan.dim, 1), first, x.options());
-  const Tensor rest = sliced(x, scan.dim, scan.reverse ? 1 : 0, size - 1);
+  const SymInt one = sym_min(size, 1);
+  const Tensor edge = full(with_size(x.shape(), scan.dim, one), first, x.options());
+  const Tensor rest = sliced(x, scan.dim, scan.reverse ? one : SymInt(0), size - one);
   return scan.reverse ? concatenated({rest, edge}, scan.dim) : concatenated({edge, rest}, scan.dim);
 }
 

@@ -96,8 +96,9 @@ struct Shifted {
     check_floating(op, input);
     dtype = input.dtype();
     const Tensor wide = input.to(compute_dtype(dtype));
-    values.reset(x.numel() == 0 ? wide
-                                : wide - reduce(kAmax, dispatch(kDetach, {wide}), dims, true));
+    values.reset(reduced_count(x, dims) == 0
+                     ? wide
+                     : wide - reduce(kAmax, dispatch(kDetach, {wide}), dims, true));
   }
 
   Dims dims;
@@ -171,7 +172,7 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   const Dims named = reduced_dims("logsumexp", x, dims);
   const DType dtype = floating_dtype(x.dtype());
   const Tensor wide = x.to(compute_dtype(dtype));
-  if (x.numel() == 0) return log(reduce(kSum, wide, named, keepdim)).to(dtype);
+  if (reduced_count(x, named) == 0) return log(reduce(kSum, wide, named, keepdim)).to(dtype);
   const Tensor largest = reduce(kAmax, dispatch(kDetach, {wide}), named, true);
   const Tensor shift = where(isinf(largest), 0, largest);
   const Tensor logarithm = log(reduce(kSum, exp(wide - shift), named, keepdim));

@@ -15,7 +15,7 @@ TensorType with_shape(const Tensor& x, Shape shape) {
 void check_slice(const Call& call, SymInt count, SymInt size) {
   const auto& slice = call.get<SliceAttributes>();
   if (count < 0 || size < 0 || slice.step < 1 || slice.start < 0 ||
-      (count > 0 && slice.start + (count - 1) * slice.step >= size)) {
+      (slice.start + (count - 1) * slice.step >= size && count > 0)) {
     fail<IndexError>(call.primitive.name, ": ", count, " entries from ", slice.start,
                      " in steps of ", slice.step, " do not fit in a dim of size ", size);
   }
@@ -27,8 +27,9 @@ TensorType strided_type(const Call& call) {
   const Shape& shape = call.x().shape();
   check_sizes(call.primitive.name, view.shape);
   if (view.batch_dims > rank(shape) ||
-      (product(view.shape) != 0 && view.layout.offset + extent(view.shape, view.layout.strides) >
-                                       product(subshape(shape, view.batch_dims, rank(shape))))) {
+      (view.layout.offset + extent(view.shape, view.layout.strides) >
+           product(subshape(shape, view.batch_dims, rank(shape))) &&
+       product(view.shape) != 0)) {
     fail<IndexError>(call.primitive.name, ": the view reaches outside ", call.x().type());
   }
   return with_shape(call.x(), joined(subshape(shape, 0, view.batch_dims), view.shape));

@@ -114,7 +114,7 @@ Tensor squeeze(const Tensor& x, const Dims& dims) {
   const Dims named = normalize_dims("squeeze", dims, x);
   Shape shape;
   for (int64_t d = 0; d < x.dim(); ++d) {
-    if (x.shape()[d] != 1 || std::count(named.begin(), named.end(), d) == 0)
+    if (std::count(named.begin(), named.end(), d) == 0 || x.shape()[d] != 1)
       shape.push_back(x.shape()[d]);
   }
   return reshape_to(x, std::move(shape));
@@ -191,7 +191,7 @@ Tensor slice(const Tensor& x, int64_t dim, std::optional<SymInt> start, std::opt
   const SymInt span = clipped(end.value_or(size)) - first;
   const SymInt length = sym_max(floordiv(span - 1, step) + 1, 0);
   // A step beyond the dim could overflow the strides.
-  return slice_view(x, dim, first, length, identical(step, 1) || length > 1 ? step : SymInt(1));
+  return slice_view(x, dim, first, length, sym_min(step, sym_max(size, 1)));
 }
 
 Tensor narrow(const Tensor& x, int64_t dim, SymInt start, SymInt length) {
@@ -236,8 +236,10 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
   return strided_view(x, with_last(x.shape(), length), [&](const Layout& layout) {
     const SymInt down = layout.strides[dims[0]];
     const SymInt across = layout.strides[dims[1]];
+    // An empty diagonal may start anywhere, so it stays at the first element.
+    const SymInt moves = sym_min(length, 1);
     return Layout{with_last(layout.strides, down + across),
-                  length == 0 ? layout.offset : layout.offset + row * down + column * across};
+                  layout.offset + moves * row * down + moves * column * across};
   });
 }
 
@@ -253,7 +255,7 @@ Tensor unfold(const Tensor& x, int64_t dim, SymInt size, SymInt step) {
   return strided_view(
       x, joined(with_size(x.shape(), dim, windows), {size}), [&](const Layout& layout) {
         const SymInt stride = layout.strides[dim];
-        const SymInt between = windows == 1 ? stride : stride * step;
+        const SymInt between = stride * sym_min(step, available + 1);
         return Layout{joined(with_size(layout.strides, dim, between), {stride}), layout.offset};
       });
 }

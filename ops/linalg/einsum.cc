@@ -7,11 +7,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "lamina/core/symbols.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {
@@ -20,6 +22,7 @@ namespace {
 using internal::fail;
 using internal::joined;
 using internal::product;
+using internal::reshaped;
 using internal::text;
 
 // ---- Contracting tensors whose dims have labels.
@@ -89,12 +92,12 @@ Term contract(const Term& first, const Term& second, const Labels& needed) {
 
   const Shape batch_sizes = a.sizes_of(batch);
   const SymInt depth = product(a.sizes_of(inner));
-  const Tensor left = reshape(a.arranged(batch + rows + inner),
-                              joined(batch_sizes, {product(a.sizes_of(rows)), depth}));
-  const Tensor right = reshape(b.arranged(batch + inner + columns),
-                               joined(batch_sizes, {depth, product(b.sizes_of(columns))}));
+  const Tensor left = reshaped(a.arranged(batch + rows + inner),
+                               joined(batch_sizes, {product(a.sizes_of(rows)), depth}));
+  const Tensor right = reshaped(b.arranged(batch + inner + columns),
+                                joined(batch_sizes, {depth, product(b.sizes_of(columns))}));
   const Shape sizes = joined(batch_sizes, joined(a.sizes_of(rows), b.sizes_of(columns)));
-  return {reshape(inner.empty() ? left * right : matmul(left, right), sizes),
+  return {reshaped(inner.empty() ? left * right : matmul(left, right), sizes),
           batch + rows + columns};
 }
 
@@ -114,7 +117,11 @@ std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const La
   if (terms.size() == 2) return best;
   const auto count = [](const Term& term, const Labels& labels) {
     double elements = 1;
-    for (const int64_t size : term.sizes_of(labels)) elements *= static_cast<double>(size);
+    for (const SymInt size : term.sizes_of(labels)) {
+      // Any order is right, so the one that suits the traced sizes needs no guard.
+      elements *= static_cast<double>(size.is_symbolic() ? internal::live_symbols()->hint(size)
+                                                         : size.bits());
+    }
     return elements;
   };
   double least = std::numeric_limits<double>::infinity();
@@ -144,15 +151,16 @@ Tensor contract_all(const std::vector<Term>& operands, const Labels& output, DTy
     // A term that broadcasts along a label does not depend on it.
     Labels broadcast;
     for (const int64_t label : term.labels) {
-      const auto is_longer = [&](const Term& other) {
-        return has(other.labels, label) && other.sizes_of(label)[0] != 1;
+      const SymInt size = term.sizes_of(label)[0];
+      const auto differs = [&](const Term& other) {
+        return has(other.labels, label) && other.sizes_of(label)[0] != size;
       };
-      if (!is_longer(term) && std::any_of(operands.begin(), operands.end(), is_longer)) {
+      if (std::any_of(operands.begin(), operands.end(), differs) && size == 1) {
         broadcast.push_back(label);
       }
     }
     const Labels kept = except(term.labels, broadcast);
-    const Tensor value = broadcast.empty() ? term.value : reshape(term.value, term.sizes_of(kept));
+    const Tensor value = broadcast.empty() ? term.value : reshaped(term.value, term.sizes_of(kept));
     terms.push_back({value.to(working), kept});
   }
   // Spent terms are dropped by rebuilding the list, since assigning to a handle of the user's
@@ -167,8 +175,9 @@ Tensor contract_all(const std::vector<Term>& operands, const Labels& output, DTy
     }
     terms.swap(rest);
   }
-  const Tensor result = summed_down_to(terms[0], output).arranged(output).to(dtype);
-  return operands.size() == 1 ? clone(result) : contiguous(result);
+  const Term last = summed_down_to(terms[0], output);
+  const Tensor result = last.arranged(output).to(dtype);
+  return operands.size() == 1 || last.labels != output ? clone(result) : result;
 }
 
 // ---- Reading an equation.

@@ -98,6 +98,13 @@ void check_mask(const Tensor& mask, const Tensor& query, const Shape& scores) {
   }
 }
 
+Tensor scaled(const Tensor& query, std::optional<double> scale) {
+  if (scale) return query * *scale;
+  const SymInt width = query.size(-1);
+  if (!width.is_symbolic()) return query * (1 / std::sqrt(static_cast<double>(width)));
+  return query * rsqrt(full({}, width, {DType::kFloat64, query.device()}));
+}
+
 Tensor causal_mask(const Tensor& scores) {
   return along(arange(scores.size(-2), scores.device()), 0, 2) >=
          arange(scores.size(-1), scores.device());
@@ -155,8 +162,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     fail(kAttention, ": dropout_p must lie in [0, 1], and is ", options.dropout_p);
   }
 
-  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
-  Tensor scores = matmul(widened(query) * scale, widened(keys).mT());
+  Tensor scores = matmul(scaled(widened(query), options.scale), widened(keys).mT());
   Tensor sees_any;
   if (mask.defined()) {
     // The scores of a query that sees no key stay finite, and its output is replaced.

@@ -1,6 +1,7 @@
 #include "lamina/ops/nn/losses.h"
 
 #include "lamina/ops/elementwise.h"
+#include "lamina/ops/factories.h"
 #include "lamina/ops/indexing_support.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/reductions.h"
@@ -123,7 +124,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
   const DType dtype = promote_types(logits.dtype(), target.dtype());
   Tensor shares = target.to(compute_dtype(dtype));
   if (smoothing > 0) {
-    shares = shares * (1 - smoothing) + smoothing / static_cast<double>(classes.count);
+    shares = shares * (1 - smoothing) + full({}, smoothing, shares.options()) / classes.count;
   }
   const Tensor gains = sum(log_probabilities * weighted(shares, classes.weight), classes.dim);
   return reduced(op, options.reduction, -gains, dtype);

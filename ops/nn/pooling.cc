@@ -20,7 +20,7 @@ namespace {
 struct Windows {
   // Where each begins. The padding before the input has negative positions.
   Tensor starts(Device device) const { return arange(count, device) * stride - padding; }
-  bool is_whole() const { return kernel == size && padding == 0 && count == 1; }
+  bool is_whole() const { return identical(size, kernel) && padding == 0 && count == 1; }
 
   SymInt size;
   int64_t kernel;
@@ -49,7 +49,8 @@ std::array<Windows, 2> place_windows(const char* op, const Tensor& x, const Dims
     const SymInt room = size + 2 * padding[axis] - kernel_span(kernel[axis], dilation[axis]);
     SymInt count = floordiv(options.ceil_mode ? room + stride[axis] - 1 : room, stride[axis]) + 1;
     // No window starts in the padding at the end.
-    if (options.ceil_mode && (count - 1) * stride[axis] >= size + padding[axis]) --count;
+    if (options.ceil_mode)
+      count = sym_min(count, floordiv(size + padding[axis] - 1, stride[axis]) + 1);
     if (count < 1) fail(op, ": no window of the size ", kernel_size, " fits in ", x.type());
     result[axis] = {size, kernel[axis], stride[axis], padding[axis], dilation[axis], count};
   }
