@@ -1,7 +1,5 @@
 #include "lamina/test/conformance/derivatives.h"
 
-#include <cmath>
-
 #include "lamina/lamina.h"
 
 namespace lamina::conformance {
@@ -25,13 +23,11 @@ Values waves(const Filter& keep, const Values& values, size_t first_seed) {
   for (size_t position = 0; position < values.size(); ++position) {
     const Tensor& value = values[position];
     if (!keep(value)) continue;
-    std::vector<double> elements;
-    for (int64_t i = 0; i < value.numel(); ++i) {
-      elements.push_back(std::sin(static_cast<double>(first_seed + position) +
-                                  0.37 * static_cast<double>(i) +
-                                  0.001 * static_cast<double>(i * i % 1009)));
-    }
-    results.push_back(tensor(elements, value.options()).reshape(value.shape()));
+    // Written in ops, so that a symbolic graph has the direction for every size.
+    const Tensor i = arange(value.numel(), value.device());
+    const Tensor phase = static_cast<double>(first_seed + position) + 0.37 * i.to(DType::kFloat64) +
+                         0.001 * (i * i % 1009).to(DType::kFloat64);
+    results.push_back(sin(phase).to(value.dtype()).reshape(value.shape()));
   }
   return results;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include "lamina/lamina.h"
 
@@ -45,6 +47,21 @@ Values with_input(Values inputs, size_t position, const Tensor& input) {
   return inputs;
 }
 
+// Each size that is a key becomes its value.
+using SizeChange = std::map<int64_t, int64_t>;
+
+Tensor with_sizes(Tensor x, const SizeChange& change) {
+  for (int64_t d = 0; d < x.dim(); ++d) {
+    const auto found = change.find(x.size(d));
+    if (found == change.end()) continue;
+    const auto [from, to] = *found;
+    Shape shape = x.shape();
+    shape[d] = to;
+    x = from == 0 ? zeros(shape, x.options()) : index_select(x, d, arange(to) % from);
+  }
+  return x;
+}
+
 }  // namespace
 
 Values fresh(const Values& inputs) {
@@ -67,6 +84,29 @@ Values varied(const Program& program, const Values& inputs, int seed) {
     }
   }
   return result;
+}
+
+std::vector<Values> resized(const Values& inputs) {
+  std::set<SizeChange> changes;
+  SizeChange doubled;
+  SizeChange shortened;
+  for (const Tensor& input : inputs) {
+    for (const int64_t size : input.shape()) {
+      if (size >= 2) doubled[size] = 2 * size;
+      if (size >= 3) shortened[size] = size - 1;
+      for (const int64_t other : {int64_t{0}, int64_t{1}, size + 1}) {
+        if (other != size) changes.insert(SizeChange{{size, other}});
+      }
+    }
+  }
+  changes.insert({doubled, shortened});
+  changes.erase(SizeChange());
+  std::vector<Values> all;
+  for (const SizeChange& change : changes) {
+    Values& each = all.emplace_back();
+    for (const Tensor& input : inputs) each.push_back(with_sizes(input, change));
+  }
+  return all;
 }
 
 bool error_depends_on_data(const Program& program, const Values& inputs) {

@@ -38,9 +38,13 @@ struct Way {
 };
 
 constexpr Way kWays[] = {
-    {"eager", check_eager},        {"functionalize", check_functionalize},
-    {"make_fx", check_real_trace}, {"make_fx_fake", check_fake_trace},
-    {"compile", check_compile},    {"fake", check_fake},
+    {"eager", check_eager},
+    {"functionalize", check_functionalize},
+    {"make_fx", check_real_trace},
+    {"make_fx_fake", check_fake_trace},
+    {"make_fx_symbolic", check_symbolic_trace},
+    {"compile", check_compile},
+    {"fake", check_fake},
     {"vmap", check_vmap},
 };
 
@@ -69,6 +73,7 @@ Trial prepare(const Case& test, const Program& program) {
     trial.error = eager_error(program, test.inputs);
   } else {
     trial.data_dependence = program.data_dependence(fresh(test.inputs));
+    trial.resized = resized(test.inputs);
   }
   for (const int seed : {1, 2}) trial.examples.push_back(varied(program, test.inputs, seed));
   return trial;
@@ -101,8 +106,9 @@ std::vector<std::string> mode_names() {
   return all;
 }
 
-Runner::Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter)
-    : out_(out), filter_(std::move(filter)) {
+Runner::Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter,
+               bool shows_guards)
+    : out_(out), filter_(std::move(filter)), shows_guards_(shows_guards) {
   const std::vector<std::string> all = mode_names();
   if (modes.empty()) modes_ = all;
   for (const std::string& word : modes) {
@@ -121,6 +127,8 @@ bool Runner::passes(const Case& test) {
     out_ << "FAIL " << test.id << " [" << mode << "] " << error.what() << std::endl;
     passed = false;
   };
+  bool resizable = false;
+  bool replayed = false;
   try {
     const Program program(test);
     const Trial shared = prepare(test, program);
@@ -128,7 +136,9 @@ bool Runner::passes(const Case& test) {
     for (const Quantity& quantity : kQuantities) {
       const std::optional<Values>& answer = test.*quantity.answer;
       if (!answer && !test.error) continue;
+      Replays replays;
       Trial trial = shared;
+      trial.replays = &replays;
       trial.expected = answer.value_or(Values());
       if (quantity.derive != nullptr) {
         trial.function = quantity.derive(shared.function, variable_dtype(test));
@@ -147,10 +157,21 @@ bool Runner::passes(const Case& test) {
           report(mode, error);
         }
       }
+      resizable = resizable || replays.served > 0 || !replays.refused.empty();
+      replayed = replayed || replays.served > 0;
+      served_calls_ += replays.served;
+      refused_calls_ += static_cast<int>(replays.refused.size());
+      for (size_t i = 0; shows_guards_ && i < replays.refused.size(); ++i) {
+        out_ << "GUARD " << test.id << " ["
+             << (quantity.derive == nullptr ? "value" : quantity.name) << "] " << replays.refused[i]
+             << "\n";
+      }
     }
   } catch (const std::exception& error) {
     report("eager", error);
   }
+  resizable_ += resizable ? 1 : 0;
+  replayed_ += replayed ? 1 : 0;
   return passed;
 }
 
@@ -171,8 +192,14 @@ void Runner::run(std::istream& lines, const std::string& file_name) {
 
 bool Runner::finish() const {
   if (data_dependent_ > 0) {
-    out_ << "note: in " << data_dependent_ << " of the cases a shape depends on data, so tracing, "
+    out_ << "note: in " << data_dependent_
+         << " of the cases a shape depends on data, so real and fake traces, "
          << "fake tensors and vmap may refuse them, with an error that names the way out\n";
+  }
+  if (resizable_ > 0) {
+    out_ << "note: " << replayed_ << " of the " << resizable_
+         << " cases that run at other sizes were replayed at some. Their symbolic graphs served "
+         << served_calls_ << " such calls, and guards refused " << refused_calls_ << "\n";
   }
   out_ << "passed " << passed_ << " of " << total_ << std::endl;
   return total_ > 0 && passed_ == total_;

@@ -16,8 +16,10 @@ std::vector<std::string> mode_names();
 class Runner {
  public:
   // Runs the cases whose id contains `filter`, in the modes that one of `modes` names in whole or
-  // in part, or in all. Throws Failure on a word that names none.
-  Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter);
+  // in part, or in all. Throws Failure on a word that names none. With `shows_guards`, it prints
+  // each guard that keeps a symbolic graph from sizes at which its program runs.
+  Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter,
+         bool shows_guards = false);
 
   // Takes a case a line, and prints each failure. A malformed line is a case that failed.
   void run(std::istream& lines, const std::string& file_name);
@@ -31,9 +33,15 @@ class Runner {
   std::ostream& out_;
   std::vector<std::string> modes_;
   std::string filter_;
+  bool shows_guards_;
   int passed_ = 0;
   int total_ = 0;
   int data_dependent_ = 0;
+  // The cases that run at other sizes, and those that a symbolic graph served there.
+  int resizable_ = 0;
+  int replayed_ = 0;
+  int served_calls_ = 0;
+  int refused_calls_ = 0;
 };
 
 }  // namespace lamina::conformance

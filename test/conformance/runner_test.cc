@@ -142,6 +142,38 @@ TEST(Checks, NeedARefusalToNameTheWayOut) {
   }
 }
 
+TEST(Checks, NeedASymbolicGraphToHoldASizeThatDependsOnData) {
+  Trial trial = trial_of([](const Values& x) { return Values{nonzero(x[0] > 1.5)}; });
+  trial.data_dependence = {.inputs = {0}, .way_out = "to_vector"};
+  check_symbolic_trace(trial);
+  check_compile(trial);
+  trial.function = [](const Values& x) {
+    return Values{nonzero(tensor(x[0].to_vector<float>()) > 1.5)};
+  };
+  EXPECT_THROW(check_symbolic_trace(trial), Error);
+  EXPECT_THROW(check_compile(trial), Error);
+}
+
+TEST(Checks, CountTheSizesThatAGraphServesAndFindOneThatItGetsWrong) {
+  const auto replay = [](const ListFunction& function) {
+    Replays replays;
+    Trial trial = trial_of(function);
+    trial.resized = resized(trial.examples.front());
+    trial.replays = &replays;
+    check_symbolic_trace(trial);
+    return std::pair<int, int>(replays.served, replays.refused.size());
+  };
+  // The other sizes are 0, 1, 3 and 4.
+  EXPECT_EQ(replay([](const Values& x) { return Values{x[0] * x[0].size(0)}; }), std::pair(4, 0));
+  EXPECT_EQ(replay([](const Values& x) { return Values{x[0][1]}; }), std::pair(2, 0));
+  EXPECT_EQ(replay([](const Values& x) { return unbind(x[0]); }), std::pair(0, 4));
+  // Printing a size adds no guard.
+  const auto printed = [](const Values& x) {
+    return Values{x[0] * std::stoi((std::ostringstream() << x[0].size(0)).str())};
+  };
+  EXPECT_THROW(replay(printed), Failure);
+}
+
 TEST(Checks, FindABatchThatDiffersFromTheLoop) {
   int calls = 0;
   EXPECT_THROW(check_vmap(trial_of([&](const Values& x) { return Values{x[0] + ++calls}; })),

@@ -1,6 +1,7 @@
 #include "lamina/test/conformance/trial.h"
 
 #include <set>
+#include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -52,6 +53,30 @@ void check_trace(const Trial& trial, TraceMode mode) {
     return make_fx(trial.function, {.mode = mode})(other_inputs(trial))(own_inputs(trial));
   };
   allow_refusal<TraceError>(trial.data_dependence, [&] { expect_answer(trial, run); });
+}
+
+// A graph may refuse other sizes, by a guard. Otherwise it does what the function does, and throws
+// if that throws.
+void check_resized(const Trial& trial, const ListFunction& graph, const Values& inputs) {
+  std::optional<Values> expected;
+  try {
+    expected = trial.function(fresh(inputs));
+  } catch (const std::runtime_error&) {
+    // Or a Failure: an op such as `chunk` may give fewer results than the steps refer to.
+    expected.reset();
+  }
+  Values actual;
+  try {
+    actual = graph(fresh(inputs));
+  } catch (const Error& error) {
+    if (!expected) return;
+    if (!absl::StrContains(error.what(), "Trace again")) throw;
+    if (trial.replays != nullptr) trial.replays->refused.push_back(first_line(error));
+    return;
+  }
+  if (!expected) throw Failure("did not throw");
+  expect_close(actual, *expected, trial.scale);
+  if (trial.replays != nullptr) ++trial.replays->served;
 }
 
 // Each example's inputs, of which only those in `mapped` differ from the first's.
@@ -139,17 +164,42 @@ void check_real_trace(const Trial& trial) { check_trace(trial, TraceMode::kReal)
 
 void check_fake_trace(const Trial& trial) { check_trace(trial, TraceMode::kFake); }
 
+void check_symbolic_trace(const Trial& trial) {
+  const auto trace = make_fx(trial.function, {.mode = TraceMode::kSymbolic});
+  ListFunction graph;
+  expect_answer(trial, [&] {
+    graph = trace(other_inputs(trial));
+    try {
+      return graph(own_inputs(trial));
+    } catch (const Error& error) {
+      // Other values may give other counts, which a guard can tell apart.
+      if (!trial.data_dependence || !absl::StrContains(error.what(), "Trace again")) throw;
+    }
+    graph = trace(own_inputs(trial));
+    return graph(own_inputs(trial));
+  });
+  for (const Values& inputs : trial.resized) {
+    try {
+      check_resized(trial, graph, inputs);
+    } catch (const std::exception& error) {
+      std::ostringstream message;
+      message << "replayed on";
+      for (const Tensor& input : inputs) message << ' ' << input.type();
+      throw Failure(absl::StrCat(message.str(), ": ", error.what()));
+    }
+  }
+}
+
 void check_compile(const Trial& trial) {
-  // Only a shape that depends on data may fall back to eager.
-  const bool fullgraph = !trial.data_dependence;
-  const auto compiled = compile(trial.function, {.fullgraph = fullgraph});
+  const auto compiled = compile(trial.function, {.fullgraph = true});
   if (trial.error) {
     expect_error(*trial.error, [&] { return compiled(own_inputs(trial)); });
   } else {
     expect_close(compiled(other_inputs(trial)), trial.function(other_inputs(trial)), trial.scale);
   }
   expect_answer(trial, [&] { return compiled(own_inputs(trial)); });
-  if (fullgraph && !trial.error && compiled.stats().compilations != 1) {
+  // Only a guard on a size that depends on data may tell the two calls apart.
+  if (!trial.error && !trial.data_dependence && compiled.stats().compilations != 1) {
     throw Failure(absl::StrCat("two calls compiled ", compiled.stats().compilations, " times"));
   }
 }

@@ -19,10 +19,21 @@ struct ExpectedError {
   bool depends_on_data = false;
 };
 
+// What became of a symbolic graph's calls at other sizes, among those that run eagerly.
+struct Replays {
+  int served = 0;
+  // The first line of each refusal.
+  std::vector<std::string> refused;
+};
+
 struct Trial {
   ListFunction function;
   // The case's own inputs, and then others like them.
   std::vector<Values> examples;
+  // Inputs of other sizes.
+  std::vector<Values> resized;
+  // Where to note the calls on those, if anywhere.
+  Replays* replays = nullptr;
   // For the first example.
   Values expected;
   std::optional<ExpectedError> error;
@@ -38,6 +49,7 @@ void check_eager(const Trial& trial);
 void check_functionalize(const Trial& trial);
 void check_real_trace(const Trial& trial);
 void check_fake_trace(const Trial& trial);
+void check_symbolic_trace(const Trial& trial);
 void check_compile(const Trial& trial);
 void check_fake(const Trial& trial);
 void check_vmap(const Trial& trial);
