@@ -52,13 +52,16 @@ double inner_product(const Numbers& a, const Numbers& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-// Empty if they agree. NaN agrees with nothing.
+// Empty if they agree. NaN agrees with nothing, and an infinity only with itself.
 std::string difference(const char* what, const Numbers& actual, const Numbers& expected,
                        double tolerance) {
   double scale = 1;
-  for (const double value : expected) scale = std::max(scale, std::abs(value));
+  for (const double value : expected) {
+    if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
+  }
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (std::abs(actual[i] - expected[i]) <= tolerance * scale) continue;
+    if (actual[i] == expected[i] || std::abs(actual[i] - expected[i]) <= tolerance * scale)
+      continue;
     return absl::StrFormat("element %d of the %s is %.12g, not %.12g", i, what, actual[i],
                            expected[i]);
   }
@@ -67,11 +70,12 @@ std::string difference(const char* what, const Numbers& actual, const Numbers& e
 
 void expect_equal(const char* what, const Values& actual, const Values& expected) {
   const Numbers reference = numbers_of(expected);
+  const std::string text = difference(what, numbers_of(actual), reference, kRounding);
+  if (text.empty()) return;
   if (!std::ranges::all_of(reference, [](double value) { return std::isfinite(value); })) {
     throw Unsettled(absl::StrCat("the reference for the ", what, " is not finite"));
   }
-  const std::string text = difference(what, numbers_of(actual), reference, kRounding);
-  if (!text.empty()) throw Fault(text);
+  throw Fault(text);
 }
 
 void expect_types(const Values& results, const Shapes& shapes) {

@@ -47,6 +47,12 @@ TEST(Regression, AViewOfAnExpandedArgumentKeepsItsOwnDerivative) {
   }
 }
 
+TEST(Regression, ABatchThatOverflowsAsItsLoopDoesIsRight) {
+  const auto f = [](const Values& x) { return Values{exp(pow(2 + sin(x[0]), x[0] / 0.137))}; };
+  const Stack innermost_first = {{kVmap, "f", 2, 0, 0}, {kVmap, "f", 2, 0, 0}};
+  EXPECT_EQ(fault_of(f, {Shape{2}}, /*writes_inputs=*/false, innermost_first, 466050), "");
+}
+
 TEST(Regression, AResultViewsItsInputWhateverTheStrideOfADimOfSizeOne) {
   const auto first_row = compile([](const Tensor& x) { return x[0]; });
   first_row(zeros({2, 1}).t());
