@@ -1,4 +1,6 @@
 // cond, while_loop, scan and checkpoint, against plain C++ branches and loops.
+#include <array>
+
 #include "test/ways.h"
 
 namespace lamina::test {
@@ -118,6 +120,32 @@ TEST(Scan, IsTracedOnceAndItsGradientsGraphDoesNotGrow) {
   EXPECT_EQ(traced.graph().nodes().size(),
             make_fx(grad(loss))(wave({1}, 1)).graph().nodes().size());
   EXPECT_TRUE(close(traced(xs), pow(0.999, arange(9999, -1, -1, DType::kFloat64))));
+}
+
+TEST(Scan, ItsGradientRunsAndKeepsAsMuchForEachFurtherStep) {
+  const auto loss = [](X w, X xs) {
+    const auto step = [&](X h, X x) { return std::tuple(tanh(matmul(w, h) + x), std::tuple()); };
+    return sum(std::get<0>(scan(step, zeros({3}, xs.options()), xs)));
+  };
+  // The kernels that it runs, and the elements that the pullback holds.
+  const auto cost = [&](int64_t steps) {
+    const Tensor w = wave({3, 3}, 1);
+    const Tensor xs = wave({steps, 3}, 2);
+    std::array<int64_t, 2> counts = {};
+    const Profiler profiler;
+    const auto [value, pullback] = vjp([&](X v) { return loss(v, xs); }, w);
+    pullback(ones_like(value));
+    for (const Profiler::Entry& entry : profiler.entries()) counts[0] += entry.calls;
+    for (const Tensor& saved : tree_leaves(pullback)) counts[1] += saved.numel();
+    return counts;
+  };
+  const auto few = cost(100);
+  const auto more = cost(200);
+  const auto many = cost(10'000);
+  for (const size_t i : {0, 1}) {
+    EXPECT_GT(more[i], few[i]);
+    EXPECT_EQ(many[i] - few[i], 99 * (more[i] - few[i]));
+  }
 }
 
 TEST(Scan, HasASymbolicLengthAndCanBeLinearized) {

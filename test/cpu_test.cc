@@ -509,7 +509,9 @@ TEST(CpuPolygamma, MatchesClosedForms) {
   EXPECT_EQ(at(0, 0), -kInf);
   EXPECT_TRUE(std::isnan(at(0, -3)));
   EXPECT_EQ(at(1, 0), kInf);
+  for (const double pole : {-1.0, -2.0, -1000.0, -1e20}) EXPECT_EQ(at(1, pole), kInf);
   EXPECT_EQ(at(2, -1), -kInf);
+  EXPECT_EQ(at(2, kInf), 0);
 }
 
 // Runs tests of this program in another process, after a prefix to its command.

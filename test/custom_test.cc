@@ -33,6 +33,23 @@ TEST_P(Custom, ACastKeepsItsDtypesUnderEveryTransform) {
   EXPECT_EQ(run(grad([&](X y) { return sum(low(y)); }), x).type(), x.type());
 }
 
+TEST(Cast, GivesItsDtypeThroughVmapMakeFxAndFakeTensors) {
+  const auto cast = [](X x, DType to) { return Cast::apply(x, to); };
+  const Tensor x = wave({16, 16}, 1, DType::kFloat32);
+  const auto expect_low = [&](const std::tuple<Tensor, DType>& result) {
+    EXPECT_EQ(std::get<0>(result).type(), (TensorType{{16, 16}, DType::kBFloat16}));
+    EXPECT_EQ(std::get<1>(result), DType::kBFloat16);
+  };
+  expect_low(vmap(cast)(x, DType::kBFloat16));
+  for (const TraceMode mode : {TraceMode::kReal, TraceMode::kFake, TraceMode::kSymbolic}) {
+    const auto traced = make_fx(cast, {.mode = mode})(x, DType::kBFloat16);
+    expect_low(traced(x, DType::kBFloat16));
+    EXPECT_TRUE(throws([&] { traced(x, DType::kFloat16); }, "host value"));
+  }
+  const FakeMode mode;
+  expect_low(cast(x, DType::kBFloat16));
+}
+
 TEST(Compile, GivesACastsDtypeAndTracesAgainForAnother) {
   const auto fast = compile([](X x, DType to) { return Cast::apply(x, to); }, {.fullgraph = true});
   const Tensor x = wave({16, 16}, 1, DType::kFloat32);

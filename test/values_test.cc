@@ -166,6 +166,18 @@ TEST_P(Values, OneTensorPassedTwiceIsTwoArguments) {
   EXPECT_TRUE(close(run(both, f64({2.0})), f64({4.0, 8.0, 4.0, 8.0})));
 }
 
+// What grad, jacfwd and the like make of their template arguments.
+template <int... kArguments>
+constexpr bool kCompiles = requires {
+  typename internal::Select<kArguments...>;
+};
+
+TEST(Grad, NamingAnArgumentTwiceDoesNotCompile) {
+  EXPECT_TRUE((kCompiles<> && kCompiles<1> && kCompiles<2, 0, 1>));
+  EXPECT_FALSE((kCompiles<0, 0>));
+  EXPECT_FALSE((kCompiles<1, 0, 1>));
+}
+
 TEST_P(Values, AnAuxMayBeAnyHostValue) {
   const auto slope = [](X x) {
     const auto [derivative, aux] = grad([](X y) {

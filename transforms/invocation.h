@@ -145,16 +145,21 @@ class Invocation {
   mutable std::optional<Result> result_;
 };
 
+template <int kOne, int... kAll>
+inline constexpr int kTimesNamed = ((kAll == kOne ? 1 : 0) + ...);
+
+template <int... kSelected>
+concept NoArgumentIsNamedTwice = ((kTimesNamed<kSelected, kSelected...> == 1) && ...);
+
 // The arguments by which a derivative is taken. They are copied; the others go by reference.
 template <int... kSelected>
+requires NoArgumentIsNamedTwice<kSelected...>
 class Selection {
   static constexpr std::array<int, sizeof...(kSelected)> kPositions = {kSelected...};
   static constexpr size_t rank_of(size_t position) {
     return std::find(kPositions.begin(), kPositions.end(), static_cast<int>(position)) -
            kPositions.begin();
   }
-  static_assert(((std::count(kPositions.begin(), kPositions.end(), kSelected) == 1) && ...),
-                "an argument is named twice");
 
   template <size_t kPosition, class Arg>
   using Passed = std::conditional_t<(rank_of(kPosition) < kPositions.size()), Owned<Arg>&, Arg&>;
