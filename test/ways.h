@@ -34,6 +34,7 @@ class EveryWay : public testing::TestWithParam<Way> {
 
 std::string way_name(const testing::TestParamInfo<Way>& info);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define LAMINA_IN_EVERY_WAY(Suite)                                                        \
   class Suite : public EveryWay {};                                                       \
   INSTANTIATE_TEST_SUITE_P(                                                               \
@@ -41,5 +42,6 @@ std::string way_name(const testing::TestParamInfo<Way>& info);
       testing::Values(Way::kEager, Way::kFunctionalize, Way::kRealTrace, Way::kFakeTrace, \
                       Way::kSymbolicTrace, Way::kCompile, Way::kCompileEager),            \
       way_name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace lamina::test
