@@ -46,7 +46,9 @@ class Multiplier {
       return kByDepth[p.k];
     }
     if (p.k <= 2 && p.n >= kWidth && p.b.column_stride == 1) {
-      return p.k == 1 ? Thin::template by_rows<1> : Thin::template by_rows<2>;
+      static constexpr StackLoop kByDepth[] = {Thin::template by_rows<1>,
+                                               Thin::template by_rows<2>};
+      return kByDepth[p.k - 1];
     }
     return p.m > 1 && p.n > 1 && Blocked::is_tiny(p) ? Blocked::run_tiny : nullptr;
   }

@@ -25,6 +25,8 @@ class Tiles {
   static constexpr int64_t kPanel = kPackets * kWidth;
   // Two multipliers with a latency of four need eight sums, so a tile of one packet is taller.
   static constexpr int64_t kNarrowRows = 8;
+  // Likewise a single row has more packets, where they follow one another.
+  static constexpr int64_t kLongRow = 8;
 
   static int64_t tallest(int64_t columns) { return columns <= kWidth ? kNarrowRows : kRows; }
 
@@ -44,6 +46,14 @@ class Tiles {
 
   // `p` is as tall as a tile. Its panels of `b` are `panel_step` apart.
   static void across(Product<T> p, int64_t panel_step, const RowLists& lists = {}) {
+    if (p.m == 1 && panel_step == kPanel && p.n >= kLongRow * kWidth) {
+      constexpr int64_t kLength = kLongRow * kWidth;
+      const int64_t done = p.n / kLength * kLength;
+      (lists.b == nullptr ? tiles<1, kLongRow, false>
+                          : tiles<1, kLongRow, true>)(window(p, 0, 1, 0, kLength),
+                                                      {done / kLength, 0, kLength, kLength}, lists);
+      p = window(p, 0, 1, done, p.n - done);
+    }
     const int64_t panels = p.n / kPanel;
     const int64_t rest = p.n % kPanel;
     const Stack along = {panels, 0, panel_step, kPanel};
@@ -131,7 +141,7 @@ class Tiles {
         const int64_t stride = p.c_stride;
         if (p.accumulate) each([&](int r, int j, P& sum) { sum += load<P>(out + r * stride + j); });
         each([&](int r, int j, P sum) { store(out + r * stride + j, sum); });
-      } else {
+      } else if constexpr (kCount <= kPackets) {
         alignas(P) T whole[kHeight * kPanel];
         each([&](int r, int j, P sum) { store(whole + r * kPanel + j, sum); });
         store_ragged(p, out, whole);
