@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "absl/synchronization/mutex.h"
+#include "lamina/compiler/destinations.h"
 #include "lamina/compiler/entry.h"
 #include "lamina/compiler/log.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/graph/item.h"
 
 namespace lamina::internal {
 namespace {
@@ -26,6 +28,27 @@ void add_changes(const Signature& before, const Signature& now, Dynamism& dynami
        ++i) {
     if (before.integers[i] != now.integers[i]) dynamism.integers[i] = true;
   }
+}
+
+// Throws, before anything has changed, for a destination of the wrong type.
+bool takes_destinations(const Program& program, Tensors destinations, Tensors sources,
+                        SymbolValues& sizes) {
+  const Graph& graph = program.graph;
+  const auto reads_size = [](const Node& node) { return &node.primitive() == &kItem; };
+  if (program.result_count() != destinations.size() ||
+      (graph.symbols() != nullptr &&
+       std::any_of(graph.nodes().begin(), graph.nodes().end(), reads_size))) {
+    return false;
+  }
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    const Value output = graph.outputs()[i];
+    // An input that is only passed on may have any type.
+    const bool passed = output.id < graph.inputs().size();
+    TensorType type = passed ? sources[output.id].type() : graph.type(output);
+    if (graph.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes(size); }, type);
+    check_destination(i, destinations[i], type);
+  }
+  return program.only_computes() && prepare_destinations(destinations, sources);
 }
 
 }  // namespace
@@ -94,7 +117,7 @@ struct CompileCache::State {
       Program& program = *entry->program;
       // A second trace can be compared only with one of the same types.
       for (Signature::Input& input : program.signature.inputs) input.read |= options.verify;
-      entry->plan.emplace(program.graph, options.backend);
+      entry->plan.emplace(program, options.backend);
       for (const Tensor& x : program.captured) {
         entry->captures.emplace_back(x);
         sources.push_back(x);
@@ -120,7 +143,7 @@ struct CompileCache::State {
     if (!entry.program) report += "It runs eagerly: " + entry.obstacle + "\n";
     if (is_logged("recompiles")) log_message(report);
     if (is_logged("guards")) log_message("guards:\n" + entry.guards());
-    if (entry.plan && is_logged("graphs")) log_message(text(entry.plan->graph()));
+    if (entry.plan && is_logged("graphs")) log_message(entry.plan->describe());
     return report + entry.guards();
   }
 
@@ -144,7 +167,8 @@ CompileCache::CompileCache(const CompileOptions& options) : state_(new State{opt
 
 CompileCache::~CompileCache() = default;
 
-CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer) {
+CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer,
+                                    Tensors destinations) {
   // A trace that is under way takes the function's ops into its own graph.
   if (ops_are_withheld() || live_symbols() != nullptr) return {};
   State& state = *state_;
@@ -165,12 +189,16 @@ CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tra
       fresh = true;
     }
     if (!entry->program) return {};
+    const Program& program = *entry->program;
+    const bool direct = !destinations.empty() && !state.options.verify &&
+                        takes_destinations(program, destinations, sources, run.sizes);
+    const auto compute = [&] {
+      TensorList computed = entry->plan->run(sources, run.sizes, direct ? destinations : Tensors());
+      if (state.options.verify && !fresh) entry->verify(tracer(state.request_for(*entry)).first);
+      return computed;
+    };
     try {
-      run.results = entry->program->run(sources, run.sizes, [&] {
-        TensorList computed = entry->plan->run(sources, run.sizes);
-        if (state.options.verify && !fresh) entry->verify(tracer(state.request_for(*entry)).first);
-        return computed;
-      });
+      run.results = direct ? compute() : program.run(sources, run.sizes, compute);
       run.outcome = entry->outcome.get();
       run.owner = std::move(entry);
       return run;
@@ -198,7 +226,7 @@ std::string CompileCache::explain() const {
   for (size_t i = 0; i < state_->reports.size(); ++i) {
     out += "\n" + state_->reports[i];
     for (const EntryPtr& entry : state_->entries) {
-      if (entry->number == i && entry->plan) out += text(entry->plan->graph());
+      if (entry->number == i && entry->plan) out += entry->plan->describe();
     }
   }
   if (!state_->limit_cause.empty()) {

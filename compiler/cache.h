@@ -28,8 +28,8 @@ class CompileCache {
   ~CompileCache();
 
   // Runs the graph that fits the call, tracing it first if there is none. `key` tells the C++ types
-  // of the arguments apart too.
-  Run run(const TreeKey& key, const Slots& inputs, Tracer tracer);
+  // of the arguments apart too. A result may be put in its destination, if there are any.
+  Run run(const TreeKey& key, const Slots& inputs, Tracer tracer, Tensors destinations);
 
   CompileStats stats() const;
   std::string explain() const;

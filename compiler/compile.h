@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lamina/compiler/cache.h"
+#include "lamina/compiler/destinations.h"
 
 namespace lamina {
 namespace internal {
@@ -20,7 +21,16 @@ class Compiled {
 
   template <class... Args>
   requires internal::Accepts<F, internal::PassAs<internal::CopyOf>, Args...>
-  auto operator()(Args&&... args) const { return call(args...); }
+  auto operator()(Args&&... args) const { return call({}, args...); }
+
+  // Writes the result's tensors into those of `out`, a tree with as many, of the same types. They
+  // may be among the arguments.
+  template <class Out, class... Args>
+  requires internal::Accepts<F, internal::PassAs<internal::CopyOf>, Args...>
+  void into(const Out& out, Args&&... args) const {
+    const internal::TensorList destinations = internal::leaves_of(out);
+    internal::deliver_into(destinations, internal::leaves_of(call(destinations, args...)));
+  }
 
   CompileStats stats() const { return shared_->cache.stats(); }
   // The graphs and their guards, and why each was traced or runs eagerly.
@@ -34,7 +44,7 @@ class Compiled {
   };
 
   template <class... Args>
-  auto call(Args&... args) const {
+  auto call(internal::Tensors destinations, Args&... args) const {
     using namespace internal;  // NOLINT(google-build-using-namespace)
     using Outcome = OutcomeOf<F, Args...>;
     F& f = shared_->f;
@@ -45,7 +55,8 @@ class Compiled {
       return std::pair<Program, std::shared_ptr<const void>>(
           std::move(traced.first), std::make_shared<Outcome>(std::move(traced.second)));
     };
-    CompileCache::Run run = shared_->cache.run(key, slots_of(std::tie(args...)), trace);
+    CompileCache::Run run =
+        shared_->cache.run(key, slots_of(std::tie(args...)), trace, destinations);
     if (run.outcome != nullptr) {
       return static_cast<const Outcome*>(run.outcome)->deliver(run.results, run.sizes, args...);
     }

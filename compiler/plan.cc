@@ -2,24 +2,68 @@
 
 #include <algorithm>
 
+#include "lamina/compiler/executable.h"
 #include "lamina/compiler/simplify.h"
+#include "lamina/compiler/transformed.h"
 
 namespace lamina::internal {
 
-Plan::Plan(const Graph& source, const Backend& backend) : source_(source), replay_(source) {
-  if (backend == Backend::kEager) return;
-  simplified_ = simplify(source);
-  if (backend == Backend::kDefault) {
-    direct_.emplace(*simplified_);
-    return;
+namespace {
+
+bool is_on_cpu(const Graph& graph) {
+  for (size_t id = 0; id < graph.value_count(); ++id) {
+    if (graph.type({id}).device != Device()) return false;
   }
-  foreign_ = backend.compiler()(*simplified_);
-  if (foreign_ == nullptr) fail("compile: the backend returned an empty function");
+  return true;
 }
 
-TensorList Plan::run(Tensors sources, SymbolValues& sizes) const {
-  if (!simplified_ || !replay_.is_plain(sources)) return replay_.dispatch(sources, sizes);
-  return direct_ ? direct_->execute(sources, sizes) : run_foreign(sources, sizes);
+}  // namespace
+
+Plan::Plan(const Program& program, const Backend& backend)
+    : program_(program),
+      source_(program.graph),
+      replay_(source_),
+      optimised_(backend == Backend::kDefault && is_on_cpu(source_)) {
+  for (const Signature::Input& input : program.signature.inputs) strides_.push_back(input.strides);
+  for (const Tensor& x : program.captured) {
+    strides_.push_back(x.is_contiguous() ? std::nullopt : std::optional(x.strides()));
+  }
+  if (backend.compiler() != nullptr) {
+    foreign_ = backend.compiler()(simplified_.emplace(simplify(source_)));
+    if (foreign_ == nullptr) fail("compile: the backend returned an empty function");
+  }
+  if (optimised_ && source_.symbols() != nullptr) {
+    const SymbolScope scope(
+        std::const_pointer_cast<Symbols>(source_.symbols()->shared_from_this()));
+    executable();
+  }
+}
+
+Plan::~Plan() = default;
+
+const Executable& Plan::executable() const {
+  if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
+  std::call_once(planned_, [&] {
+    executable_ = std::make_unique<Executable>(source_, fusion::FlowOptions{strides_});
+    ready_.store(executable_.get(), std::memory_order_release);
+  });
+  return *executable_;
+}
+
+std::string Plan::describe() const {
+  if (!optimised_) return text(simplified_ ? *simplified_ : source_);
+  return text(executable().graph(), "kernels:\n", executable().steps());
+}
+
+TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations) const {
+  if (replay_.is_plain(sources)) {
+    if (optimised_) return executable().run(sources, sizes, destinations);
+    if (foreign_ != nullptr) return run_foreign(sources, sizes);
+  } else if (optimised_ && TransformedPlans::serves(sources)) {
+    std::call_once(surveyed_, [&] { transformed_ = TransformedPlans::of(program_); });
+    if (transformed_ != nullptr) return transformed_->run(sources, sizes);
+  }
+  return replay_.dispatch(sources, sizes);
 }
 
 TensorList Plan::run_foreign(Tensors sources, SymbolValues& sizes) const {

@@ -1,35 +1,54 @@
-// Plan: a traced graph made ready to run on one backend.
+// Plan: a traced program made ready to run on one backend.
 #pragma once
 
+#include <mutex>
 #include <optional>
 
 #include "lamina/compiler/options.h"
 #include "lamina/graph/interpret.h"
+#include "lamina/transforms/trace.h"
 
 namespace lamina::internal {
 
-// It is immutable, so many threads may run it at once.
+class Executable;
+class TransformedPlans;
+
+// Many threads may run it at once.
 class Plan {
  public:
-  // The graph must outlive it.
-  Plan(const Graph& source, const Backend& backend);
+  // The program must outlive it, and still hold its captured tensors. This may add to its symbols,
+  // so nothing else may be using them yet.
+  Plan(const Program& program, const Backend& backend);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
+  ~Plan();
 
-  // The graph that plain tensors run.
-  const Graph& graph() const { return simplified_ ? *simplified_ : source_; }
+  // The graph that plain tensors run, and then its kernels.
+  std::string describe() const;
 
-  // Gives what the source graph gives. That is what any live level sees.
-  TensorList run(Tensors sources, SymbolValues& sizes) const;
+  // Gives what the source graph gives. For `destinations`, see Executable::run.
+  TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {}) const;
 
  private:
+  const Executable& executable() const;
   TensorList run_foreign(Tensors sources, SymbolValues& sizes) const;
 
+  const Program& program_;
   const Graph& source_;
-  Interpreter replay_;
+  const Interpreter replay_;
+  // Whether it is the default backend's, on the CPU.
+  const bool optimised_;
+  std::vector<std::optional<Shape>> strides_;
+  // For a user's backend.
   std::optional<Graph> simplified_;
-  std::optional<Interpreter> direct_;
   Backend::Executable foreign_;
+
+  // Each is made when it is first needed.
+  mutable std::once_flag planned_;
+  mutable std::unique_ptr<const Executable> executable_;
+  mutable std::atomic<const Executable*> ready_ = nullptr;
+  mutable std::once_flag surveyed_;
+  mutable std::shared_ptr<const TransformedPlans> transformed_;
 };
 
 }  // namespace lamina::internal

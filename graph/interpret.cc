@@ -41,18 +41,23 @@ TensorList run_call(const Call& call, bool plain) {
   return plain ? execute_all(call, infer_all(call)) : dispatch_all(call);
 }
 
-// The first guard that the element breaks, if any.
-std::optional<size_t> read_symbol(const Node& node, Tensors values, SymbolValues& sizes) {
-  const auto& item = node.raw_attributes().as<ItemAttributes>();
-  const Tensor& x = values[std::get<Value>(node.inputs()[0]).id];
-  sizes.match(item.symbol, read_integer(item.op, x, item.remedy, item.min, item.max));
-  return sizes.symbols()->failed_guard(item.symbol, sizes);
-}
-
 }  // namespace
 
 constinit const Primitive kItem = {.name = "item",
                                    .infer = [](const Call& call, int) { return call.x().type(); }};
+
+void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Draws& draws) {
+  const auto& item = node.raw_attributes().as<ItemAttributes>();
+  sizes.match(item.symbol, read_integer(item.op, x, item.remedy, item.min, item.max));
+  const std::optional<size_t> guard = sizes.symbols()->failed_guard(item.symbol, sizes);
+  if (!guard) return;
+  SizeCheckError error(
+      error_message({item.op, ": the graph was traced for ", sizes.symbols()->guards()[*guard],
+                     ", which a size read from this data breaks.\n",
+                     "  Trace again, or use compile(), which does so when it must."}));
+  error.draws = draws;
+  throw SizeCheckError(std::move(error));
+}
 
 TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain) {
   OperandList operands = operands_in(node, values);
@@ -94,7 +99,7 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
   const Tensor* source = sources.data();
   for (const Value input : graph_.inputs()) values[input.id].reset(*source++);
   for (const Value capture : graph_.captures()) values[capture.id].reset(*source++);
-  std::vector<std::pair<Node, Tensor>> draws;
+  Draws draws;
 
   for (size_t n = 0; n < steps_.size(); ++n) {
     const Node& node = graph_.nodes()[n];
@@ -104,15 +109,9 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
       for (size_t i = 0; i < outputs.size(); ++i) values[outputs[i].id] = std::move(results[i]);
     };
     if (&primitive == &kItem) {
-      if (const std::optional<size_t> guard = read_symbol(node, values, sizes)) {
-        SizeCheckError error(error_message(
-            {node.raw_attributes().as<ItemAttributes>().op, ": the graph was traced for ",
-             sizes.symbols()->guards()[*guard], ", which a size read from this data breaks.\n",
-             "  Trace again, or use compile(), which does so when it must."}));
-        error.draws = std::move(draws);
-        throw SizeCheckError(std::move(error));
-      }
-      values[outputs[0].id].reset(values[std::get<Value>(node.inputs()[0]).id]);
+      const Tensor& x = values[std::get<Value>(node.inputs()[0]).id];
+      read_item(node, x, sizes, draws);
+      values[outputs[0].id].reset(x);
     } else if (steps_[n].symbolic) {
       keep(run_node(
           node, values, [&](SymInt size) { return sizes(size); }, plain));

@@ -7,12 +7,14 @@
 
 namespace lamina::internal {
 
+// The nodes that have drawn in a run, and their outputs.
+using Draws = std::vector<std::pair<Node, Tensor>>;
+
 // A size that was read from data broke a guard. The run has changed nothing but generators.
 class SizeCheckError : public Error {
  public:
   using Error::Error;
-  // The nodes that had drawn, and their outputs.
-  std::vector<std::pair<Node, Tensor>> draws;
+  Draws draws;
 };
 
 // It is immutable, so many threads may run it at once.
@@ -47,6 +49,9 @@ class Interpreter {
   std::vector<Step> steps_;
   bool draws_ = false;
 };
+
+// Runs a node of kItem on its operand. Throws SizeCheckError, with the draws so far.
+void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Draws& draws);
 
 // Runs a node through the dispatcher, or with `plain`, on its kernel.
 TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain);

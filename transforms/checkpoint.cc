@@ -14,6 +14,7 @@ class Checkpoint final : public Opaque {
   std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
     return std::make_shared<Checkpoint>(code_->with_sizes(map));
   }
+  std::optional<Control> control() const override { return Control{{&code_->graph()}}; }
 
   TypeList infer(Tensors /*operands*/) const override { return code_->result_types(); }
   TensorList run(Tensors operands) const override { return (*code_)(operands); }

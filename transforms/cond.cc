@@ -27,6 +27,9 @@ class Cond final : public Opaque {
   std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
     return std::make_shared<Cond>(branches_[1]->with_sizes(map), branches_[0]->with_sizes(map));
   }
+  std::optional<Control> control() const override {
+    return Control{{&branches_[1]->graph(), &branches_[0]->graph()}};
+  }
 
   TypeList infer(Tensors /*operands*/) const override { return branches_[1]->result_types(); }
 

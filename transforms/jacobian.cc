@@ -31,7 +31,10 @@ class Basis {
   TensorList vectors(const Chunk& chunk, const BatchedLevel& level) const {
     TensorList parts(leaves_.size());
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (leaves_[i].is_floating_point()) parts[i] = level.wrap(rows(i, chunk));
+      if (!leaves_[i].is_floating_point()) continue;
+      const Tensor vectors = rows(i, chunk);
+      // The product tells a compiler that these zeros are a derivative's, which it may drop.
+      parts[i] = level.wrap(ops_are_withheld() ? dispatch(kScale, {vectors, 1}) : vectors);
     }
     return parts;
   }

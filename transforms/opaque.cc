@@ -117,6 +117,7 @@ constinit const Primitive kScan = opaque("scan");
 constinit const Primitive kCheckpoint = opaque("checkpoint");
 constinit const Primitive kCustomFunction = opaque("custom_function");
 constinit const Primitive kCustomOp = opaque("custom_op");
+constinit const Primitive kCompiled = opaque("compiled");
 
 TensorList Opaque::operator()(Tensors operands) const {
   const OperandList list(operands.begin(), operands.end());

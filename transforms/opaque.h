@@ -30,6 +30,15 @@ struct BatchedOutputs {
   Flags shared;
 };
 
+// The parts of a cond, scan, while_loop or checkpoint, from which a compiler can make its own.
+struct Control {
+  // For a cond, the branch for true and then the other. Their sources follow the predicate in turn.
+  absl::InlinedVector<const Graph*, 2> bodies;
+  size_t carried = 0;
+  bool reverse = false;
+  std::optional<SymInt> max_steps;
+};
+
 // It never changes. An undefined derivative is zero.
 class Opaque : public std::enable_shared_from_this<Opaque> {
  public:
@@ -62,6 +71,7 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
 
   // A graph that a plan may run in its place, if there is one.
   virtual const Graph* inlined() const { return nullptr; }
+  virtual std::optional<Control> control() const { return std::nullopt; }
 
  protected:
   explicit Opaque(const Primitive& primitive) : primitive_(primitive) {}
@@ -71,7 +81,7 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
 };
 
 // They differ only in their names.
-extern const Primitive kCond, kWhileLoop, kScan, kCheckpoint, kCustomFunction, kCustomOp;
+extern const Primitive kCond, kWhileLoop, kScan, kCheckpoint, kCustomFunction, kCustomOp, kCompiled;
 
 // Null unless the call is of one of those.
 const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes);

@@ -29,6 +29,9 @@ class Scan final : public Loop {
   std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
     return std::make_shared<Scan>(step_->with_sizes(map), carried_, reverse_);
   }
+  std::optional<Control> control() const override {
+    return Control{{&step_->graph()}, carried_, reverse_};
+  }
 
   TypeList infer(Tensors operands) const override {
     TypeList types = step_->result_types();

@@ -2,14 +2,13 @@
 
 #include "lamina/core/dense.h"
 #include "lamina/graph/interpret.h"
+#include "lamina/ops/aliasing.h"
 #include "lamina/transforms/proxy_level.h"
 
 namespace lamina::internal {
-namespace {
 
-// Gives the draws of an abandoned run back, unless another thread has drawn since.
-void rewind(const SizeCheckError& error) {
-  for (auto draw = error.draws.rbegin(); draw != error.draws.rend(); ++draw) {
+void rewind(const Draws& draws) {
+  for (auto draw = draws.rbegin(); draw != draws.rend(); ++draw) {
     const Dense* key = as_dense(draw->second);
     if (key == nullptr) continue;
     const auto used = static_cast<uint64_t>(key->data<int64_t>()[1]);
@@ -18,8 +17,6 @@ void rewind(const SizeCheckError& error) {
         expected, used);
   }
 }
-
-}  // namespace
 
 struct Program::Aliasing {
   const char* transform;
@@ -82,14 +79,27 @@ bool Program::accepts(Tensors sources, const Shape& integers, bool strict, Symbo
   return false;
 }
 
+size_t Program::result_count() const { return aliasing_->result_count; }
+
+bool Program::only_computes() const {
+  return aliasing_->written.empty() && aliasing_->views.empty();
+}
+
 TensorList Program::run(Tensors sources, SymbolValues& sizes,
                         absl::FunctionRef<TensorList()> compute) const {
   TensorList computed;
   try {
     computed = compute();
   } catch (const SizeCheckError& error) {
-    rewind(error);
+    rewind(error.draws);
     throw;
+  }
+  if (only_computes()) {
+    for (Tensor& result : computed) {
+      const Dense* dense = as_dense(result);
+      if (dense == nullptr || !dense->is_sole_owner()) result.reset(independent(result));
+    }
+    return computed;
   }
   const size_t output_count = graph.outputs().size();
   TensorList final_values(computed.begin() + output_count, computed.end());

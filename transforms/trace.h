@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "lamina/core/tree_key.h"
-#include "lamina/graph/graph.h"
+#include "lamina/graph/interpret.h"
 #include "lamina/transforms/invocation.h"
 #include "lamina/transforms/signature.h"
 #include "lamina/transforms/skeleton.h"
@@ -37,6 +37,10 @@ class Program {
   TensorList run(Tensors sources, SymbolValues& sizes,
                  absl::FunctionRef<TensorList()> compute) const;
 
+  size_t result_count() const;
+  // Whether it makes no write, and no result is a view of a source or of another.
+  bool only_computes() const;
+
   Signature signature;
   Graph graph;
   std::vector<Tensor> captured;
@@ -45,6 +49,9 @@ class Program {
   struct Aliasing;
   std::shared_ptr<const Aliasing> aliasing_;
 };
+
+// Gives the draws of an abandoned run back, unless another thread has drawn since.
+void rewind(const Draws& draws);
 
 // The SymInts of a tree, in the order of TreeKey::integers.
 struct IntegerFinder : TreeVisitor {

@@ -22,6 +22,9 @@ class While final : public Loop {
     return std::make_shared<While>(step_->with_sizes(map), carried_,
                                    max_steps_ ? std::optional(map(*max_steps_)) : std::nullopt);
   }
+  std::optional<Control> control() const override {
+    return Control{{&step_->graph()}, carried_, false, max_steps_};
+  }
 
   TypeList infer(Tensors /*operands*/) const override { return step_->result_types(); }
 

@@ -226,7 +226,7 @@ class Lowering {
   void emit_rows(int lanes) {
     for (size_t i = 0; i < nest_.arguments.size(); ++i) {
       const Argument::Role role = nest_.arguments[i].role;
-      const bool is_address = role == Argument::kBuffer || role == Argument::kPartialSums;
+      const bool is_address = role != Argument::kSize && role != Argument::kPieceStride;
       out_.add(Op::kArgument, {is_address ? Kind::kPointer : Kind::kInt64}, {}, {}, {},
                static_cast<int64_t>(i));
     }

@@ -24,6 +24,7 @@ struct Argument {
   enum Role : uint8_t {
     kSize,         // The value of `size`.
     kBuffer,       // The address of the buffer `id`.
+    kConstant,     // That of the constant `id`.
     kPartialSums,  // That of the first piece's sums for the accumulator `id`.
     kPieceStride,  // How many elements lie between two pieces' sums for it.
   };

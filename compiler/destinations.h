@@ -1,0 +1,18 @@
+// The caller's own tensors as the results of a compiled call.
+#pragma once
+
+#include "lamina/core/tensor.h"
+
+namespace lamina::internal {
+
+// Whether kernels may write straight into them: they are plain and packed, and apart from the
+// sources and from each other. If so, they are ready for that.
+bool prepare_destinations(Tensors destinations, Tensors sources);
+
+// Throws unless `destination` can take result `i`, of this type.
+void check_destination(size_t i, const Tensor& destination, const TensorType& type);
+
+// Copies each result that is not there already. If one does not fit, none is copied.
+void deliver_into(Tensors destinations, Tensors results);
+
+}  // namespace lamina::internal

@@ -1,0 +1,266 @@
+#include "lamina/compiler/executable.h"
+
+#include <deque>
+
+#include "absl/container/flat_hash_map.h"
+#include "lamina/compiler/fusion/schedule.h"
+#include "lamina/compiler/launch.h"
+#include "lamina/compiler/loops.h"
+#include "lamina/compiler/scratch.h"
+#include "lamina/compiler/simplify.h"
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/dispatch/profile.h"
+#include "lamina/graph/item.h"
+#include "lamina/ops/primitives.h"
+#include "lamina/transforms/trace.h"
+
+namespace lamina::internal {
+namespace {
+
+using fusion::Buffer;
+using fusion::Region;
+using fusion::Step;
+
+// LLVM would take more than some seconds for a larger graph, which runs on the prebuilt kernels.
+constexpr size_t kMostFusedNodes = 200000;
+
+bool has_symbols(const Graph& graph) {
+  for (size_t id = 0; id < graph.value_count(); ++id) {
+    const Shape& shape = graph.type({id}).shape;
+    if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); }))
+      return true;
+  }
+  return false;
+}
+
+bool can_fail(const Step& step) {
+  if (!step.kernel) return !step.term.is(kMatmul) && !step.term.is(kClone);
+  return (step.kernel->fast.statuses & ir::kFailed) != 0;
+}
+
+}  // namespace
+
+struct Executable::State {
+  State(const Graph& source, const fusion::FlowOptions& options)
+      : graph(simplify(source)),
+        interpreter(graph),
+        target(graph.nodes().size() <= kMostFusedNodes ? ir::jit_target() : std::nullopt),
+        schedule(graph, options, target),
+        symbolic_shapes(has_symbols(graph)),
+        launchers(schedule.steps.size()),
+        loops(schedule.steps.size()) {
+    // Layers that are alike share their code.
+    std::vector<const ir::Function*> functions;
+    std::vector<size_t> function_of(schedule.steps.size());
+    absl::flat_hash_map<size_t, std::vector<size_t>> by_length;
+    for (size_t s = 0; s < schedule.steps.size(); ++s) {
+      const Step& step = schedule.steps[s];
+      if (can_fail(step)) first_safe_step = s + 1;
+      if (!step.kernel) {
+        loops[s] = PlannedControl::of(step.term);
+        continue;
+      }
+      const ir::Function& function = step.kernel->fast.function;
+      std::vector<size_t>& alike = by_length[function.size()];
+      const auto same = std::find_if(alike.begin(), alike.end(),
+                                     [&](size_t i) { return *functions[i] == function; });
+      function_of[s] = same != alike.end() ? *same : alike.emplace_back(functions.size());
+      if (function_of[s] == functions.size()) functions.push_back(&function);
+    }
+    if (functions.empty()) return;
+    code.emplace(functions, target.value());
+    for (size_t s = 0; s < schedule.steps.size(); ++s) {
+      if (const auto& kernel = schedule.steps[s].kernel) {
+        launchers[s] = std::make_unique<Launcher>(*kernel, (*code)[function_of[s]], target.value());
+      }
+    }
+  }
+
+  const Graph graph;
+  // For what the schedule does not serve, and to find out why a check failed.
+  const Interpreter interpreter;
+  const std::optional<ir::Target> target;
+  const fusion::Schedule schedule;
+  const bool symbolic_shapes;
+  // From this step on, none can fail on its values.
+  size_t first_safe_step = 0;
+  std::optional<ir::MachineCode> code;
+  // By step.
+  std::vector<std::unique_ptr<const Launcher>> launchers;
+  std::vector<std::unique_ptr<const PlannedControl>> loops;
+};
+
+class Executable::Run {
+ public:
+  Run(const State& state, Tensors sources, SymbolValues& sizes)
+      : state_(state),
+        schedule_(state.schedule),
+        sources_(sources),
+        sizes_(sizes),
+        arena_(schedule_.arena_bytes),
+        data_(schedule_.buffers.size()),
+        tensors_(schedule_.buffers.size()) {
+    for (size_t b = 0; b < data_.size(); ++b) {
+      const Buffer& buffer = schedule_.buffers[b];
+      if (buffer.home == Buffer::kArena) data_[b] = arena_.data() + buffer.position;
+      if (buffer.home < Buffer::kArena) data_[b] = dense(tensor_of(b)).bytes();
+    }
+  }
+
+  // Returns false if a fused kernel's check failed.
+  bool run_steps(Tensors destinations) {
+    for (size_t s = 0; s < schedule_.steps.size(); ++s) {
+      const Step& step = schedule_.steps[s];
+      if (step.kernel || step.term.primitive->run == nullptr) {
+        for (const Region& output : step.outputs) {
+          allocate(output.buffer, s >= state_.first_safe_step ? destinations : Tensors());
+        }
+      }
+      if (!step.kernel) {
+        run_op(step, state_.loops[s].get());
+      } else if (!(*state_.launchers[s])(data_.data(), sizes_)) {
+        rewind(draws_);
+        return false;
+      }
+      for (const int buffer : step.dying) tensors_[buffer].reset({});
+    }
+    return true;
+  }
+
+  TensorList results() {
+    TensorList results;
+    results.reserve(schedule_.results.size());
+    for (const Region& region : schedule_.results) {
+      results.push_back(region.whole ? tensor_of(region.buffer) : view_of(region));
+    }
+    return results;
+  }
+
+ private:
+  static const Dense& dense(const Tensor& x) { return static_cast<const Dense&>(x.impl()); }
+
+  const Tensor& tensor_of(size_t b) const {
+    const Buffer& buffer = schedule_.buffers[b];
+    if (buffer.home == Buffer::kSource) return sources_[buffer.position];
+    return buffer.home == Buffer::kConstant ? buffer.constant : tensors_[b];
+  }
+
+  template <class T>
+  T sized(T value) const {
+    if (sizes_.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes_(size); }, value);
+    return value;
+  }
+
+  void hold(int buffer, Tensor tensor) {
+    data_[buffer] = dense(tensor).bytes();
+    tensors_[buffer].reset(std::move(tensor));
+  }
+
+  void allocate(int b, Tensors destinations) {
+    const Buffer& buffer = schedule_.buffers[b];
+    if (buffer.home != Buffer::kTensor) return;
+    for (size_t i = 0; i < destinations.size(); ++i) {
+      const Region& result = schedule_.results[i];
+      if (result.buffer == b && result.whole && destinations[i].defined() &&
+          destinations[i].type() == sized(result.type)) {
+        return hold(b, destinations[i]);
+      }
+    }
+    hold(b, state_.symbolic_shapes ? Dense::allocate(sized(buffer.type))
+                                   : Dense::allocate(buffer.type));
+  }
+
+  Tensor view_of(const Region& region) const {
+    const TensorType type = sized(region.type);
+    Layout layout = {sized(region.layout.strides), sized(region.layout.offset)};
+    if (schedule_.buffers[region.buffer].home == Buffer::kArena) {
+      return Dense::borrow(type, layout.strides,
+                           data_[region.buffer] + layout.offset.bits() * element_size(type.dtype));
+    }
+    const Dense& base = dense(tensor_of(region.buffer));
+    layout.offset += base.layout.offset;
+    return base.view(type, std::move(layout));
+  }
+
+  void run_op(const Step& step, const PlannedControl* loop) {
+    const fusion::Term& term = step.term;
+    TensorList inputs;
+    inputs.reserve(step.inputs.size());
+    OperandList operands;
+    for (size_t k = 0; k < step.inputs.size(); ++k) {
+      if (step.inputs[k].buffer == fusion::kNone) {
+        operands.emplace_back(sized(term.inputs[k].number));
+      } else {
+        operands.emplace_back(inputs.emplace_back(view_of(step.inputs[k])));
+      }
+    }
+    if (term.is(kItem)) return read_item(*term.node, inputs[0], sizes_, draws_);
+    if (loop != nullptr) return keep(step, loop->run(inputs, sizes_));
+    OwnedAttributes attributes;
+    if (sizes_.symbols() != nullptr) {
+      attributes = OwnedAttributes(term.attributes, [&](SymInt size) { return sizes_(size); });
+    }
+    const Call call = {*term.primitive, operands,
+                       sizes_.symbols() != nullptr ? attributes.get() : term.attributes};
+    if (call.primitive.run != nullptr) {
+      const RuleScope pure;
+      return keep(step, call.primitive.run(call));
+    }
+    TensorList outputs;
+    for (const Region& output : step.outputs) outputs.push_back(view_of(output));
+    if (std::any_of(outputs.begin(), outputs.end(),
+                    [](const Tensor& x) { return dense(x).numel > 0; })) {
+      const Timed timed(call.primitive.name);
+      find_kernel(call.primitive, Device())(KernelCall(call, outputs));
+    }
+    if (call.primitive.draws) draws_.emplace_back(*term.node, outputs[0]);
+  }
+
+  void keep(const Step& step, TensorList outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor output = current(outputs[i]);
+      const Operand operand(output);
+      hold(step.outputs[i].buffer,
+           dense(output).contiguous ? output : execute({kClone, {&operand, 1}, {}}, output.type()));
+    }
+  }
+
+  const State& state_;
+  const fusion::Schedule& schedule_;
+  const Tensors sources_;
+  SymbolValues& sizes_;
+  const Scratch arena_;
+  // By buffer.
+  ScratchArray<std::byte*> data_;
+  ScratchArray<Tensor> tensors_;
+  Draws draws_;
+};
+
+Executable::Executable(const Graph& source, const fusion::FlowOptions& options)
+    : state_(std::make_unique<State>(source, options)) {}
+
+Executable::~Executable() = default;
+
+const Graph& Executable::graph() const { return state_->graph; }
+
+std::string Executable::steps() const {
+  std::string lines = text(state_->schedule);
+  for (const auto& loop : state_->loops) {
+    if (loop != nullptr) lines += loop->steps();
+  }
+  return lines;
+}
+
+TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destinations) const {
+  // Kernels read what is the same for a whole loop before they know that the loop is empty.
+  const auto is_empty = [](const Tensor& x) { return x.numel() == 0; };
+  if (!state_->symbolic_shapes || std::none_of(sources.begin(), sources.end(), is_empty)) {
+    Run run(*state_, sources, sizes);
+    if (run.run_steps(destinations)) return run.results();
+  }
+  return state_->interpreter.execute(sources, sizes);
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,24 @@
+// The element-wise primitives as IR.
+#pragma once
+
+#include "lamina/compiler/code/builder.h"
+#include "lamina/compiler/fusion/flow.h"
+
+namespace lamina::internal::fusion {
+
+bool is_elementwise(const Primitive& primitive);
+
+// About how many instructions an element of an element-wise term takes, or 0 if it is not
+// generated.
+int64_t arithmetic_cost(const Flow& flow, const Term& term);
+
+// The dtype that its numbers take.
+DType working_dtype(const Flow& flow, const Term& term);
+ir::Kind kind_of(DType dtype);
+
+ir::Ref arithmetic(const Flow& flow, const Term& term, absl::Span<const ir::Ref> x);
+
+// With `tangent`, an operand that is known to be zero is dropped, whatever the other's sign.
+ir::Ref sum_of(ir::Ref a, ir::Ref b, bool tangent);
+
+}  // namespace lamina::internal::fusion

@@ -1,0 +1,358 @@
+#include "lamina/compiler/fusion/flow.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "lamina/compiler/fusion/arithmetic.h"
+#include "lamina/compiler/fusion/geometry.h"
+#include "lamina/compiler/fusion/views.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/graph/item.h"
+#include "lamina/ops/primitives.h"
+
+namespace lamina::internal::fusion {
+namespace {
+
+// In elements. A larger constant costs more to keep and read than to compute.
+constexpr int64_t kLargestFolded = 4096;
+
+bool is_small(const Shape& shape) {
+  return fixed_count(shape).value_or(INT64_MAX) <= kLargestFolded;
+}
+
+class FlowBuilder {
+ public:
+  FlowBuilder(Flow& flow, const FlowOptions& options) : flow_(flow), options_(options) {}
+
+  void add(const Graph& graph) {
+    std::vector<int> datum_of(graph.value_count());
+    for (const std::vector<Value>* values : {&graph.inputs(), &graph.captures()}) {
+      for (const Value value : *values) datum_of[value.id] = add_source(graph.type(value));
+    }
+    for (const Node& node : graph.nodes()) {
+      Term term = {&node.primitive(), node.raw_attributes(), {}, {}, &node};
+      for (const Node::Input& input : node.inputs()) {
+        const Value* value = std::get_if<Value>(&input);
+        term.inputs.push_back(value != nullptr ? Term::Input{datum_of[value->id]}
+                                               : Term::Input{kNone, std::get<Scalar>(input)});
+      }
+      TypeList types;
+      for (const Value output : node.outputs()) types.push_back(canonical(graph.type(output)));
+      const auto outputs = add(std::move(term), types);
+      for (size_t i = 0; i < outputs.size(); ++i) datum_of[node.outputs()[i].id] = outputs[i];
+    }
+    for (const Value value : graph.results()) flow_.results.push_back(result(datum_of[value.id]));
+  }
+
+ private:
+  using Outputs = absl::InlinedVector<int, 1>;
+
+  const Datum& at(int datum) const { return flow_.data[datum]; }
+
+  // The first size seen that is known to be equal.
+  SymInt canonical(SymInt size) {
+    if (!size.is_symbolic()) return size;
+    const auto [known, added] = canonical_.try_emplace(size.bits(), size + 0);
+    if (!added || !known->second.is_symbolic()) return known->second;
+    for (const auto& [other, first] : sizes_) {
+      if (identical(size - other, 0)) {
+        known->second = first;
+        break;
+      }
+    }
+    sizes_.emplace_back(size, known->second);
+    return known->second;
+  }
+
+  TensorType canonical(TensorType type) {
+    for (SymInt& size : type.shape) size = canonical(size);
+    return type;
+  }
+
+  int add_base(const TensorType& type) {
+    const auto position = static_cast<int>(flow_.data.size());
+    flow_.data.push_back({type, position, packed_layout(type.shape)});
+    return position;
+  }
+
+  int add_source(const TensorType& type) {
+    const int datum = add_base(canonical(type));
+    flow_.data[datum].source = datum;
+    if (datum < std::ssize(options_.strides) && options_.strides[datum]) {
+      flow_.data[datum].layout.strides = *options_.strides[datum];
+    }
+    return datum;
+  }
+
+  // `values` is packed, or has one element for all.
+  int add_constant(const TensorType& type, const Tensor& values, bool tangent) {
+    Datum& datum = flow_.data[add_base(type)];
+    datum.constant = values;
+    datum.tangent = tangent;
+    if (values.numel() == 1) datum.layout.strides.assign(type.shape.size(), 0);
+    return datum.base;
+  }
+
+  int add_full(const TensorType& type, const Scalar& value, bool tangent) {
+    const FullAttributes one = {{{}, type.dtype}, value};
+    return add_constant(type, execute({kFull, {}, one}, one.type), tangent);
+  }
+
+  int add_view(int parent, const Primitive& primitive, AttributesRef attributes,
+               const Shape& shape) {
+    if (&primitive == &kReshape && at(parent).view == &kReshape) parent = at(parent).parent;
+    if ((&primitive == &kReshape || &primitive == &kExpand) &&
+        identical(at(parent).type.shape, shape)) {
+      return parent;
+    }
+    Datum view = {{shape, at(parent).type.dtype}};
+    view.view = &primitive;
+    view.attributes = attributes;
+    std::optional<Layout> layout = view_layout(view, at(parent).type.shape, at(parent).layout);
+    for (const bool folds : {true, false}) {
+      if (layout) break;
+      parent = copy(parent, folds);
+      layout = view_layout(view, at(parent).type.shape, at(parent).layout);
+    }
+    view.layout = std::move(layout).value();
+    view.parent = parent;
+    view.base = at(parent).base;
+    view.tangent = at(parent).tangent;
+    flow_.data.push_back(std::move(view));
+    return static_cast<int>(flow_.data.size() - 1);
+  }
+
+  int copy(int datum, bool folds) {
+    Term term = {&kClone, {}, {{datum}}};
+    const TensorType type = at(datum).type;
+    const std::optional<Outputs> constant = folds ? folded(term, {type}) : std::nullopt;
+    return (constant ? *constant : append(std::move(term), {type}))[0];
+  }
+
+  int packed(int datum) {
+    return is_packed(at(datum).type.shape, at(datum).layout) ? datum : copy(datum, false);
+  }
+
+  int result(int datum) {
+    const Datum& base = flow_.base_of(datum);
+    if (base.source != kNone) return options_.packed_results ? packed(datum) : datum;
+    const bool fills = base.producer != kNone && identical(at(datum).layout.offset, 0) &&
+                       identical(product(at(datum).type.shape), product(base.type.shape));
+    return fills ? packed(datum) : copy(datum, false);
+  }
+
+  bool is_tangent(const Term& term) const {
+    return term.is(kScale) ||
+           std::any_of(term.inputs.begin(), term.inputs.end(),
+                       [&](const auto& x) { return x.datum != kNone && at(x.datum).tangent; });
+  }
+
+  Outputs append(Term term, const TypeList& types) {
+    for (const TensorType& type : types) {
+      Datum& output = flow_.data[add_base(type)];
+      output.producer = static_cast<int>(flow_.terms.size());
+      output.tangent = is_floating_point(type.dtype) && is_tangent(term);
+      term.outputs.push_back(output.base);
+    }
+    return flow_.terms.emplace_back(std::move(term)).outputs;
+  }
+
+  Outputs add(Term term, const TypeList& types) {
+    const Primitive& primitive = *term.primitive;
+    if (primitive.run != nullptr) {
+      for (Term::Input& input : term.inputs) input.datum = packed(input.datum);
+      return append(std::move(term), types);
+    }
+    if (term.is(kItem)) {
+      append(term, {});
+      return {term.inputs[0].datum};
+    }
+    const TensorType& type = types[0];
+    if (primitive.view != nullptr)
+      return {add_view(term.inputs[0].datum, primitive, term.attributes, type.shape)};
+    if (term.is(kConstant))
+      return {add_constant(type, term.attributes.as<ConstantAttributes>().values, false)};
+    if (term.is(kFull) && !term.attributes.as<FullAttributes>().value.is_symbolic()) {
+      return {add_full(type, term.attributes.as<FullAttributes>().value, false)};
+    }
+    if (std::optional<Outputs> constants = folded(term, types)) return *std::move(constants);
+    int simpler = without_zeros_and_ones(term, type);
+    if (simpler == kNone && options_.fusing) simpler = fusable_form(term, type);
+    return simpler != kNone ? Outputs{simpler} : append(std::move(term), types);
+  }
+
+  std::optional<Outputs> folded(const Term& term, TypeList types) {
+    bool symbolic = false;
+    const auto look = [&](SymInt size) {
+      symbolic = symbolic || size.is_symbolic();
+      return size;
+    };
+    // Where all the elements are equal, one stands for them.
+    bool repeats = is_elementwise(*term.primitive) && fixed_count(types[0].shape) != 0;
+    for (const Term::Input& input : term.inputs) {
+      if (input.datum == kNone ? input.number.is_symbolic()
+                               : !flow_.base_of(input.datum).constant.defined()) {
+        return std::nullopt;
+      }
+      repeats = repeats && (input.datum == kNone || flow_.repeated_value(input.datum));
+    }
+    const OwnedAttributes attributes(term.attributes, look);
+    TensorList tensors;
+    for (const Term::Input& input : term.inputs) {
+      if (input.datum == kNone) continue;
+      TensorType type = at(input.datum).type;
+      Layout layout = at(input.datum).layout;
+      if (repeats) type.shape = layout.strides = {};
+      map_fields(look, layout.strides, layout.offset);
+      if (symbolic || !is_small(type.shape)) return std::nullopt;
+      tensors.push_back(as_dense(flow_.base_of(input.datum).constant)->view(type, layout));
+    }
+    OperandList operands;
+    const Tensor* tensor = tensors.data();
+    for (const Term::Input& input : term.inputs) {
+      operands.push_back(input.datum == kNone ? Operand(input.number) : Operand(*tensor++));
+    }
+    const TypeList whole = types;
+    if (repeats) types[0].shape = {};
+    const auto is_large = [](const TensorType& type) { return !is_small(type.shape); };
+    if (symbolic || has_effect(*term.primitive) ||
+        std::any_of(types.begin(), types.end(), is_large)) {
+      return std::nullopt;
+    }
+    try {
+      const TensorList values = execute_all({*term.primitive, operands, term.attributes}, types);
+      Outputs outputs;
+      for (size_t i = 0; i < values.size(); ++i) {
+        outputs.push_back(add_constant(whole[i], values[i], is_tangent(term)));
+      }
+      return outputs;
+    } catch (const Error&) {
+      return std::nullopt;  // It fails when the plan runs, as the eager call would.
+    }
+  }
+
+  std::optional<double> value_of(const Term::Input& input) const {
+    if (input.datum != kNone) return flow_.repeated_value(input.datum);
+    return input.number.is_symbolic() ? std::nullopt : std::optional(input.number.to<double>());
+  }
+
+  int without_zeros_and_ones(const Term& term, const TensorType& type) {
+    for (size_t k = 0; k < 2 && term.inputs.size() == 2; ++k) {
+      const std::optional<double> value = value_of(term.inputs[k]);
+      const int datum = term.inputs[k].datum;
+      const int other = term.inputs[1 - k].datum;
+      if (value == 0 && (term.is(kScale) || (term.is(kMatmul) && at(datum).tangent))) {
+        return add_full(type, 0, true);
+      }
+      const bool adds = term.is(kAdd) || (term.is(kSub) && k == 1);
+      const bool multiplies = term.is(kMul) || term.is(kScale) || (term.is(kDiv) && k == 1);
+      if (other != kNone &&
+          ((value == 0 && adds && is_tangent(term)) || (value == 1 && multiplies))) {
+        return add_view(other, kExpand, {}, type.shape);
+      }
+    }
+    return kNone;
+  }
+
+  int fusable_form(const Term& term, const TensorType& type) {
+    if (term.is(kScatterAdd)) return sums_apart(term, type);
+    return term.is(kMatmul) ? unfolded_stack(term, type) : kNone;
+  }
+
+  // A fused scatter-add starts from zeros, so its base is added afterwards. That pays unless the
+  // updates are few beside the base.
+  int sums_apart(Term term, const TensorType& type) {
+    const int base = term.inputs[0].datum;
+    const Shape& updates = at(term.inputs[2].datum).type.shape;
+    if (!is_generated(type.dtype) || flow_.repeated_value(base) == 0 || is_small(updates) ||
+        hinted_count(updates) < hinted_count(type.shape)) {
+      return kNone;
+    }
+    term.inputs[0].datum = add_full(type, 0, false);
+    const int sums = append(std::move(term), {type})[0];
+    return append({&kAdd, {}, {{base}, {sums}}}, {type})[0];
+  }
+
+  // A stack of small matrices times one matrix is traced as one tall product. Fused, it is better
+  // left a stack, whose dims its neighbours share.
+  int unfolded_stack(Term term, const TensorType& type) {
+    const int tall = term.inputs[0].datum;
+    const int matrix = term.inputs[1].datum;
+    if (rank(type.shape) != 2 || at(tall).view != &kReshape) return kNone;
+    const Shape stack = at(at(tall).parent).type.shape;
+    const Shape sizes = at(matrix).type.shape;
+    if (rank(stack) <= 2 || !identical(stack.back(), sizes[0]) ||
+        fixed_count({sizes[0]}).value_or(INT64_MAX) > kLongestFusedProduct ||
+        fixed_count(stack) == 0 || fixed_count(sizes) == 0 || !is_generated(type.dtype)) {
+      return kNone;
+    }
+    term.inputs[0].datum = at(tall).parent;
+    term.inputs[1].datum =
+        add_view(matrix, kReshape, {}, joined(Shape(stack.size() - 2, 1), sizes));
+    const int result =
+        append(std::move(term), {{with_size(stack, rank(stack) - 1, sizes[1]), type.dtype}})[0];
+    return add_view(result, kReshape, {}, type.shape);
+  }
+
+  Flow& flow_;
+  const FlowOptions& options_;
+  absl::flat_hash_map<int64_t, SymInt> canonical_;
+  std::vector<std::pair<SymInt, SymInt>> sizes_;
+};
+
+}  // namespace
+
+Flow::Flow(const Graph& graph, const FlowOptions& options) {
+  FlowBuilder(*this, options).add(graph);
+  remove_dead_terms();
+}
+
+std::optional<double> Flow::repeated_value(int datum) const {
+  const Tensor& constant = base_of(datum).constant;
+  if (!constant.defined() || constant.numel() != 1) return std::nullopt;
+  return visit_dtype(constant.dtype(), [&]<class T>(T) {
+    return convert_element<double>(*as_dense(constant)->data<T>());
+  });
+}
+
+std::vector<int> Flow::remove_dead_terms() {
+  std::vector<bool> live(terms.size());
+  const auto keep = [&](int datum) {
+    if (producer_of({datum}) != kNone) live[producer_of({datum})] = true;
+  };
+  for (const int result : results) keep(result);
+  for (size_t t = terms.size(); t-- > 0;) {
+    if (!live[t] && !has_effect(*terms[t].primitive)) continue;
+    live[t] = true;
+    for (const Term::Input& input : terms[t].inputs) keep(input.datum);
+  }
+  std::vector<int> origins;
+  std::vector<Term> kept;
+  for (size_t t = 0; t < terms.size(); ++t) {
+    for (const int output : terms[t].outputs) {
+      data[output].producer = live[t] ? static_cast<int>(kept.size()) : kNone;
+    }
+    if (!live[t]) continue;
+    kept.push_back(std::move(terms[t]));
+    origins.push_back(static_cast<int>(t));
+  }
+  terms = std::move(kept);
+  return origins;
+}
+
+std::optional<int64_t> fixed_count(const Shape& shape) {
+  if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return identical(size, 0); }))
+    return 0;
+  if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); })) {
+    return std::nullopt;
+  }
+  return product(shape);
+}
+
+double hinted_count(const Shape& shape) {
+  double count = 1;
+  for (const SymInt size : shape) {
+    count *= static_cast<double>(size.is_symbolic() ? live_symbols()->hint(size) : size.bits());
+  }
+  return count;
+}
+
+}  // namespace lamina::internal::fusion

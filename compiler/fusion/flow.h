@@ -1,0 +1,96 @@
+// Flow: a graph in the form that fusion works on.
+//
+// Views are no ops here. Each is a layout over its base, with a copy before any that strides cannot
+// express. Constants are folded, and sizes that the guards prove equal are identical, so that later
+// passes compare them with no guard.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lamina/core/layout.h"
+#include "lamina/dispatch/primitive.h"
+#include "lamina/graph/graph.h"
+
+namespace lamina::internal::fusion {
+
+inline constexpr int kNone = -1;
+
+struct Datum {
+  TensorType type;
+  // Its own position, unless it is a view.
+  int base = kNone;
+  // Over the base, with a computed base taken to be packed.
+  Layout layout;
+  // A derivative's product led to it. Its known zeros may be dropped from sums.
+  bool tangent = false;
+
+  // A base has one of these: its term, its place among the sources, or its memory.
+  int producer = kNone;
+  int source = kNone;
+  Tensor constant;
+
+  // A view has these.
+  int parent = kNone;
+  const Primitive* view = nullptr;
+  AttributesRef attributes;
+};
+
+// One call of a primitive that is not a view.
+struct Term {
+  struct Input {
+    int datum = kNone;
+    Scalar number;
+  };
+
+  const Primitive* primitive = nullptr;
+  AttributesRef attributes;
+  absl::InlinedVector<Input, 3> inputs;
+  absl::InlinedVector<int, 1> outputs;
+  // Null for one that a pass added.
+  const Node* node = nullptr;
+
+  // For a sum or difference that has taken in a product: kMul or kScale, of the first two inputs.
+  const Primitive* product = nullptr;
+  bool product_is_second = false;
+
+  bool is(const Primitive& other) const { return primitive == &other; }
+};
+
+struct FlowOptions {
+  // Of each source. An absent one is packed.
+  std::vector<std::optional<Shape>> strides;
+  // Whether a result that views a source has to be packed too.
+  bool packed_results = false;
+  // Whether to rewrite ops into forms that pay only if they are fused.
+  bool fusing = true;
+};
+
+// Each datum and term comes after those that it depends on.
+struct Flow {
+  // The graph must outlive it, and its symbols be in scope.
+  Flow(const Graph& graph, const FlowOptions& options);
+
+  const Datum& base_of(int datum) const { return data[data[datum].base]; }
+  int producer_of(const Term::Input& input) const {
+    return input.datum == kNone ? kNone : base_of(input.datum).producer;
+  }
+  // The value of all its elements, if it is a constant that repeats one.
+  std::optional<double> repeated_value(int datum) const;
+
+  // Returns where each of the remaining terms was.
+  std::vector<int> remove_dead_terms();
+
+  std::vector<Datum> data;
+  std::vector<Term> terms;
+  // The graph's results. One whose base is not a source fills that base, packed.
+  std::vector<int> results;
+};
+
+// The number of elements, if it is a constant.
+std::optional<int64_t> fixed_count(const Shape& shape);
+// The same in the call that was traced, for choices that only bear on speed.
+double hinted_count(const Shape& shape);
+
+}  // namespace lamina::internal::fusion

@@ -1,0 +1,64 @@
+// Geometry: how a term that can be fused walks its operands.
+//
+// The term does the same at each point of a domain. Each dim of the domain is either unrolled, so
+// that its entries become separate scalars in the code, or one of the kernel's loops, in order.
+#pragma once
+
+#include "lamina/compiler/fusion/flow.h"
+
+namespace lamina::internal::fusion {
+
+// The longest inner dim of a product of large matrices that is better fused than prebuilt.
+inline constexpr int64_t kLongestFusedProduct = 8;
+
+// Whether generated code computes in it.
+bool is_generated(DType dtype);
+
+// For each dim of a tensor: the dim of the domain that it follows, or one of these.
+using Ties = Dims;
+inline constexpr int64_t kUnit = -1;    // Its size is 1.
+inline constexpr int64_t kPicked = -2;  // The term picks entries, at positions that are constants.
+inline constexpr int64_t kLookedUp = -3;  // An index tensor does, so it has to be in memory.
+
+struct Geometry {
+  enum class Ending : uint8_t {
+    kValue,         // It reduces no loop.
+    kRowReduction,  // It reduces the last loops. The rest of the kernel can use the result.
+    kAccumulation,  // It adds into memory, which is complete only after the kernel.
+  };
+
+  bool is_unrolled(int64_t dim) const { return ((unrolled >> dim) & 1) != 0; }
+  // The place of a dim that is not unrolled among the loops.
+  int axis_of(int64_t dim) const;
+  Shape extents() const;
+  // The loops that the output follows.
+  int output_axes() const;
+  // The unrolled points, and about how many instructions they take.
+  int64_t points() const;
+  int64_t cost() const { return points() * weight; }
+
+  Shape domain;
+  absl::InlinedVector<Ties, 3> inputs;
+  Ties output;
+  // A bit for each dim of the domain. Those that must be unrolled are so from the start.
+  uint32_t unrolled = 0;
+  int64_t weight = 1;
+  Ending ending = Ending::kValue;
+};
+
+// The longest dims that may be unrolled.
+struct UnrollLimits {
+  int64_t dim;
+  int64_t reduction;
+  // For a computed table that a computed index picks from, by comparing it with each position.
+  int64_t table;
+};
+
+// Absent if the term has to run on its prebuilt kernel. `in_memory` marks the sources that can be
+// looked up; if it is empty, all can.
+std::optional<Geometry> geometry_of(const Flow& flow, const Term& term, const UnrollLimits& limits,
+                                    const std::vector<bool>& in_memory = {});
+
+using Geometries = std::vector<std::optional<Geometry>>;
+
+}  // namespace lamina::internal::fusion

@@ -1,0 +1,97 @@
+#include "lamina/compiler/fusion/memory_plan.h"
+
+#include <map>
+
+namespace lamina::internal::fusion {
+namespace {
+
+// Past this many gaps, a search takes the best so far.
+constexpr int kLongestSearch = 64;
+
+int64_t bytes_of(const Buffer& buffer) {
+  constexpr auto kLine = static_cast<int64_t>(kAlignment);
+  // The extra line keeps buffers of a round size from meeting in the same sets of the cache.
+  const SymInt bytes = product(buffer.type.shape) * element_size(buffer.type.dtype);
+  return (bytes + kLine - 1) / kLine * kLine + (bytes >= 4096 || bytes == 0 ? kLine : 0);
+}
+
+class Arena {
+ public:
+  // From the smallest gap that is large enough, or else the end.
+  int64_t take(int64_t bytes) {
+    auto best = gaps_.end();
+    int looked = 0;
+    for (auto gap = gaps_.begin(); gap != gaps_.end() && ++looked <= kLongestSearch; ++gap) {
+      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
+    }
+    if (best == gaps_.end()) {
+      const int64_t start = end_;
+      end_ = SymInt(end_) + bytes;
+      size_ = std::max(size_, end_);
+      return start;
+    }
+    const auto [start, length] = *best;
+    gaps_.erase(best);
+    if (length > bytes) gaps_[start + bytes] = length - bytes;
+    return start;
+  }
+
+  void give_back(int64_t start, int64_t bytes) {
+    if (const auto after = gaps_.find(start + bytes); after != gaps_.end()) {
+      bytes += after->second;
+      gaps_.erase(after);
+    }
+    if (auto before = gaps_.lower_bound(start); before != gaps_.begin()) {
+      --before;
+      if (before->first + before->second == start) {
+        start = before->first;
+        bytes += before->second;
+        gaps_.erase(before);
+      }
+    }
+    if (start + bytes == end_) {
+      end_ = start;
+    } else {
+      gaps_[start] = bytes;
+    }
+  }
+
+  int64_t size() const { return size_; }
+
+ private:
+  // Their lengths, by their starts.
+  std::map<int64_t, int64_t> gaps_;
+  int64_t end_ = 0;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+void plan_memory(Schedule& schedule) {
+  std::vector<bool> needed(schedule.buffers.size());
+  for (const Region& result : schedule.results) needed[result.buffer] = true;
+  for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
+    for (const std::vector<Region>* regions : {&step->outputs, &step->inputs}) {
+      for (const Region& region : *regions) {
+        if (region.buffer == kNone || needed[region.buffer]) continue;
+        needed[region.buffer] = true;
+        if (schedule.buffers[region.buffer].home >= Buffer::kArena)
+          step->dying.push_back(region.buffer);
+      }
+    }
+  }
+  Arena arena;
+  for (const Step& step : schedule.steps) {
+    for (const Region& output : step.outputs) {
+      Buffer& buffer = schedule.buffers[output.buffer];
+      if (buffer.home == Buffer::kArena) buffer.position = arena.take(bytes_of(buffer));
+    }
+    for (const int dying : step.dying) {
+      const Buffer& buffer = schedule.buffers[dying];
+      if (buffer.home == Buffer::kArena) arena.give_back(buffer.position, bytes_of(buffer));
+    }
+  }
+  schedule.arena_bytes = arena.size();
+}
+
+}  // namespace lamina::internal::fusion

@@ -1,0 +1,200 @@
+#include "lamina/compiler/fusion/partition.h"
+
+#include "absl/strings/str_join.h"
+#include "lamina/compiler/fusion/control.h"
+#include "lamina/compiler/fusion/emit.h"
+#include "lamina/compiler/fusion/unroll.h"
+#include "lamina/ops/primitives.h"
+
+namespace lamina::internal::fusion {
+namespace {
+
+// In instructions. The time that LLVM takes grows faster than a function does.
+constexpr int64_t kDearestKernel = 8000;
+constexpr size_t kLongestStraightLine = 12000;
+// The same before zeros have been folded, for a program with and without a Jacobian's basis.
+constexpr int64_t kDearestSparseProgram = 200000;
+constexpr int64_t kDearestDenseProgram = 4000;
+// What a call costs, in instructions.
+constexpr double kFusedCall = 40;
+constexpr double kPrebuiltCall = 600;
+constexpr size_t kMostNamedOps = 6;
+
+bool is_fused(const Partition& p, int term) { return p.staged.geometries[term].has_value(); }
+
+void find_stored(Partition& p) {
+  const Flow& flow = p.staged.flow;
+  p.stored.assign(flow.data.size(), false);
+  for (const int result : flow.results) p.stored[flow.data[result].base] = true;
+  for (size_t t = 0; t < flow.terms.size(); ++t) {
+    for (const Term::Input& input : flow.terms[t].inputs) {
+      const int producer = flow.producer_of(input);
+      if (producer != kNone && p.grouping.group_of[producer] != p.grouping.group_of[t]) {
+        p.stored[flow.data[input.datum].base] = true;
+      }
+    }
+    const std::optional<Geometry>& g = p.staged.geometries[t];
+    if (g && g->ending != Geometry::Ending::kAccumulation) continue;
+    for (const int output : flow.terms[t].outputs) p.stored[output] = true;
+  }
+}
+
+// With the unrolled dims outermost, so that each is written and read as whole vectors.
+Layout loops_innermost(const Shape& shape, const Geometry& g) {
+  Layout layout = {Shape(shape.size(), 0), 0};
+  SymInt stride = 1;
+  for (const bool unrolled : {false, true}) {
+    for (size_t d = shape.size(); d-- > 0;) {
+      if ((g.output[d] < 0 || g.is_unrolled(g.output[d])) != unrolled) continue;
+      layout.strides[d] = stride;
+      stride *= shape[d];
+    }
+  }
+  return layout;
+}
+
+void choose_layouts(Partition& p) {
+  const Flow& flow = p.staged.flow;
+  std::vector<bool> packed(flow.data.size());
+  for (const int result : flow.results) packed[flow.data[result].base] = true;
+  for (int t = 0; t < std::ssize(flow.terms); ++t) {
+    for (const Term::Input& input : flow.terms[t].inputs) {
+      if (input.datum == kNone) continue;
+      const bool takes_any = is_fused(p, t) || flow.terms[t].is(kMatmul);
+      if (!takes_any || !p.grouping.in_registers[input.datum])
+        packed[flow.data[input.datum].base] = true;
+    }
+  }
+  for (const Datum& datum : flow.data) p.in_memory.emplace_back(datum.layout);
+  Layouts chosen(flow.data.size());
+  for (size_t t = 0; t < flow.terms.size(); ++t) {
+    const std::optional<Geometry>& g = p.staged.geometries[t];
+    if (!g || g->ending == Geometry::Ending::kAccumulation) continue;
+    const int base = flow.terms[t].outputs[0];
+    if (p.stored[base] && !packed[base])
+      chosen[base] = loops_innermost(flow.data[base].type.shape, *g);
+  }
+  lay_out_views(flow, chosen);
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (!chosen[i] && p.grouping.in_registers[i]) packed[flow.data[i].base] = true;
+  }
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (!packed[flow.data[i].base] && chosen[flow.data[i].base]) p.in_memory[i] = chosen[i];
+  }
+}
+
+std::string name_of(const Flow& flow, const Group& group) {
+  std::vector<std::string> names;
+  for (const int t : group.terms) {
+    const char* name = flow.terms[t].primitive->name;
+    if (std::count(names.begin(), names.end(), name) == 0) names.emplace_back(name);
+  }
+  if (names.size() > kMostNamedOps) {
+    names.resize(kMostNamedOps);
+    names.emplace_back("...");
+  }
+  return "fused(" + absl::StrJoin(names, ", ") + ")";
+}
+
+// The prebuilt kernel transposes by tiles, which is faster than gathering.
+bool is_transposition(const Partition& p, const Group& group) {
+  const Flow& flow = p.staged.flow;
+  const Term& term = flow.terms[group.terms[0]];
+  if (group.terms.size() > 1 || !term.is(kClone) || group.extents.size() < 2) return false;
+  const Shape& shape = flow.data[term.outputs[0]].type.shape;
+  const SymInt stride = p.in_memory[term.inputs[0].datum].value().strides.back();
+  return !identical(stride, 0) && !identical(stride, 1) &&
+         identical(shape.back(), group.extents.back()) &&
+         is_packed(shape, p.in_memory[term.outputs[0]].value());
+}
+
+std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir::Target target) {
+  const Flow& flow = p.staged.flow;
+  const Term& first = flow.terms[group.terms[0]];
+  const bool fused = is_fused(p, group.terms[0]);
+  const auto control = fused ? nullptr : scalar_control(flow, first);
+  if (fused ? is_transposition(p, group) : control == nullptr) return std::nullopt;
+
+  FusedKernel kernel = {name_of(flow, group), {group.extents, group.row_axis}};
+  Body body(kernel, target);
+  Places places(body, flow, p.in_memory, p.grouping.in_registers);
+  if (control != nullptr) emit_control(places, first, *control);
+  for (const int t : group.terms) {
+    const Term& term = flow.terms[t];
+    if (const auto& g = p.staged.geometries[t])
+      emit_term(places, term, *g, p.stored[term.outputs[0]]);
+  }
+  kernel.nest.body = without_dead_code(body.builder.function());
+  kernel.nest.merge_axes();
+  kernel.fast = lower(kernel.nest, target, /*fast=*/true);
+  if ((kernel.fast.statuses & ir::kInexact) != 0)
+    kernel.exact = lower(kernel.nest, target, /*fast=*/false);
+  return kernel;
+}
+
+Partition divide(Flow flow, Geometries geometries, int64_t dearest,
+                 std::optional<ir::Target> target) {
+  Partition p = {Staged(std::move(flow), std::move(geometries))};
+  p.staged.contract_products();
+  p.staged.recompute_cheap_values();
+  p.grouping = group_terms(p.staged, dearest);
+  find_stored(p);
+  choose_layouts(p);
+  for (const Group& group : p.grouping.groups) {
+    p.kernels.push_back(target ? kernel_of(p, group, *target) : std::nullopt);
+  }
+  return p;
+}
+
+// About how many instructions a run takes.
+double run_time(const Partition& p) {
+  double total = 0;
+  for (const std::optional<FusedKernel>& kernel : p.kernels) {
+    if (!kernel) {
+      total += kPrebuiltCall;
+      continue;
+    }
+    const double vectors = std::max(hinted_count(kernel->nest.extents) / kernel->fast.lanes, 1.0);
+    total += kFusedCall + vectors * static_cast<double>(kernel->fast.function.size());
+  }
+  return total;
+}
+
+bool may_be_straight(const Flow& flow, const Geometries& loops, const Geometries& straight) {
+  int64_t cost = 0;
+  bool differs = false;
+  for (size_t t = 0; t < loops.size(); ++t) {
+    const std::optional<Geometry>& g = straight[t];
+    if (!g && loops[t]) return false;
+    if (!g) continue;
+    cost += g->cost();
+    differs = differs || !loops[t] || !loops[t].value().extents().empty();
+  }
+  const bool sparse = std::any_of(flow.data.begin(), flow.data.end(), [](const Datum& datum) {
+    return datum.tangent && datum.constant.defined() && datum.constant.numel() > 1;
+  });
+  return differs && cost <= (sparse ? kDearestSparseProgram : kDearestDenseProgram);
+}
+
+}  // namespace
+
+Partition partition(Flow flow, std::optional<ir::Target> target) {
+  if (!target) {
+    Geometries none(flow.terms.size());
+    return divide(std::move(flow), std::move(none), 0, target);
+  }
+  Geometries loops = unroll_short_dims(flow);
+  Geometries straight = unroll_everything(flow);
+  if (!may_be_straight(flow, loops, straight)) {
+    return divide(std::move(flow), std::move(loops), kDearestKernel, target);
+  }
+  Partition line = divide(flow, std::move(straight), INT64_MAX, target);
+  Partition nests = divide(std::move(flow), std::move(loops), kDearestKernel, target);
+  const bool too_long =
+      std::any_of(line.kernels.begin(), line.kernels.end(), [](const auto& kernel) {
+        return kernel && kernel->fast.function.size() > kLongestStraightLine;
+      });
+  return !too_long && run_time(line) <= run_time(nests) ? std::move(line) : std::move(nests);
+}
+
+}  // namespace lamina::internal::fusion
