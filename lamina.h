@@ -3,6 +3,7 @@
 
 #include "lamina/backends/cpu/threads.h"
 #include "lamina/compiler/compile.h"
+#include "lamina/compiler/export.h"
 #include "lamina/core/tensor.h"
 #include "lamina/core/tree_map.h"
 #include "lamina/dispatch/profiler.h"

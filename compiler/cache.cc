@@ -34,12 +34,7 @@ void add_changes(const Signature& before, const Signature& now, Dynamism& dynami
 bool takes_destinations(const Program& program, Tensors destinations, Tensors sources,
                         SymbolValues& sizes) {
   const Graph& graph = program.graph;
-  const auto reads_size = [](const Node& node) { return &node.primitive() == &kItem; };
-  if (program.result_count() != destinations.size() ||
-      (graph.symbols() != nullptr &&
-       std::any_of(graph.nodes().begin(), graph.nodes().end(), reads_size))) {
-    return false;
-  }
+  if (program.result_count() != destinations.size()) return false;
   for (size_t i = 0; i < destinations.size(); ++i) {
     const Value output = graph.outputs()[i];
     // An input that is only passed on may have any type.
@@ -66,8 +61,11 @@ struct CompileCache::State {
       });
       if (found == entries.end()) continue;
       std::rotate(entries.begin(), found, found + 1);
-      ++(has_graph ? stats.hits : stats.fallbacks);
-      return entries.front();
+      const EntryPtr& entry = entries.front();
+      has_graph ? ++hits : ++stats.fallbacks;
+      const bool lasts = has_graph && entry->captures.empty() && !entry->reads_sizes;
+      latest.store(lasts ? entry.get() : nullptr, std::memory_order_release);
+      return entry;
     }
     return nullptr;
   }
@@ -117,6 +115,9 @@ struct CompileCache::State {
       Program& program = *entry->program;
       // A second trace can be compared only with one of the same types.
       for (Signature::Input& input : program.signature.inputs) input.read |= options.verify;
+      entry->reads_sizes =
+          std::any_of(program.graph.nodes().begin(), program.graph.nodes().end(),
+                      [](const Node& node) { return &node.primitive() == &kItem; });
       entry->plan.emplace(program, options.backend);
       for (const Tensor& x : program.captured) {
         entry->captures.emplace_back(x);
@@ -147,7 +148,28 @@ struct CompileCache::State {
     return report + entry.guards();
   }
 
+  void execute(const Entry& entry, Tensors sources, Tensors destinations, Run& run,
+               const Tracer* verifier) const {
+    const Program& program = entry.program.value();
+    const bool direct = !destinations.empty() && verifier == nullptr && !entry.reads_sizes &&
+                        takes_destinations(program, destinations, sources, run.sizes);
+    const auto compute = [&] {
+      TensorList computed =
+          entry.plan.value().run(sources, run.sizes, direct ? destinations : Tensors());
+      if (verifier != nullptr) entry.verify((*verifier)(request_for(entry)).first);
+      return computed;
+    };
+    run.results = direct ? compute() : program.run(sources, run.sizes, compute);
+    run.outcome = entry.outcome.get();
+  }
+
+  CompileStats counts() const { return {stats.compilations, hits, stats.fallbacks}; }
+
   const CompileOptions options;
+  // The most recently used entry, if it is one that is never dropped. A call that it fits takes no
+  // lock.
+  std::atomic<const Entry*> latest = nullptr;
+  std::atomic<int64_t> hits = 0;
   absl::Mutex mutex;
   // The most recently used comes first.
   std::vector<EntryPtr> entries;
@@ -169,58 +191,56 @@ CompileCache::~CompileCache() = default;
 
 CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer,
                                     Tensors destinations) {
+  Run run;
   // A trace that is under way takes the function's ops into its own graph.
-  if (ops_are_withheld() || live_symbols() != nullptr) return {};
+  if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return run;
   State& state = *state_;
+  const Tracer* const verifier = state.options.verify ? &tracer : nullptr;
+  TensorList sources = read_slots(inputs);
+  if (const Entry* entry = state.latest.load(std::memory_order_acquire);
+      entry != nullptr && entry->fits(key, sources, run.sizes, nullptr)) {
+    state.hits.fetch_add(1, std::memory_order_relaxed);
+    state.execute(*entry, sources, destinations, run, verifier);
+    return run;
+  }
   // The graphs whose guards a size read from data has broken.
   std::vector<EntryPtr> failed;
   std::string cause;
-  for (bool fresh = false; !fresh;) {
-    Run run;
-    TensorList sources = read_slots(inputs);
+  for (bool fresh = false; !fresh; sources.resize(inputs.size())) {
     EntryPtr entry = state.find(key, sources, run.sizes, failed);
     if (entry == nullptr) {
       const Dynamism asked(sources, key.integers().size(),
                            state.options.dynamic == Dynamic::kAlways);
       const std::shared_ptr<Entry> added = state.begin_trace(key, sources, asked, cause);
-      if (added == nullptr) return {};
+      if (added == nullptr) break;
       state.trace(added, sources, run.sizes, tracer);
       entry = added;
       fresh = true;
     }
-    if (!entry->program) return {};
-    const Program& program = *entry->program;
-    const bool direct = !destinations.empty() && !state.options.verify &&
-                        takes_destinations(program, destinations, sources, run.sizes);
-    const auto compute = [&] {
-      TensorList computed = entry->plan->run(sources, run.sizes, direct ? destinations : Tensors());
-      if (state.options.verify && !fresh) entry->verify(tracer(state.request_for(*entry)).first);
-      return computed;
-    };
+    if (!entry->program) break;
     try {
-      run.results = direct ? compute() : program.run(sources, run.sizes, compute);
-      run.outcome = entry->outcome.get();
+      state.execute(*entry, sources, destinations, run, fresh ? nullptr : verifier);
       run.owner = std::move(entry);
-      return run;
+      break;
     } catch (const SizeCheckError& error) {
       cause = std::string(error.what(), std::string_view(error.what()).find(".\n"));
       failed.push_back(entry);
       absl::MutexLock lock(&state.mutex);
       // Only another thread's draws can break a graph that was just traced.
-      fresh ? ++state.stats.fallbacks : --state.stats.hits;
+      fresh ? ++state.stats.fallbacks : --state.hits;
     }
   }
-  return {};
+  return run;
 }
 
 CompileStats CompileCache::stats() const {
   absl::MutexLock lock(&state_->mutex);
-  return state_->stats;
+  return state_->counts();
 }
 
 std::string CompileCache::explain() const {
   absl::MutexLock lock(&state_->mutex);
-  const CompileStats& stats = state_->stats;
+  const CompileStats stats = state_->counts();
   std::string out = text("compilations: ", stats.compilations, ", hits: ", stats.hits,
                          ", fallbacks: ", stats.fallbacks, "\n");
   for (size_t i = 0; i < state_->reports.size(); ++i) {

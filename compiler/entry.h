@@ -33,6 +33,8 @@ struct Entry {
   // It holds no captured tensor: `captures` does, weakly.
   std::optional<Program> program;
   std::vector<Watch> captures;
+  // Whether the graph reads a size from data, so that a run may break a guard.
+  bool reads_sizes = false;
   std::optional<Plan> plan;
   std::shared_ptr<const void> outcome;
   // Why there is no program, if there is none.

@@ -37,7 +37,7 @@ std::string identity(const Node& node, const NodeInputs& inputs, const TypeList&
     add(type.dtype);
   }
   for (const SymInt size : Shape(key.integers())) key.host(size.bits());
-  return key.bytes();
+  return std::string(key.bytes());
 }
 
 class Simplifier {

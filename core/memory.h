@@ -17,6 +17,23 @@ void* allocate_host(size_t bytes);
 // `bytes` is what was asked of allocate_host.
 void free_host(void* memory, size_t bytes) noexcept;
 
+// For the lists that a call makes and drops.
+template <class T>
+struct PoolAllocator {
+  using value_type = T;  // NOLINT(readability-identifier-naming)
+
+  PoolAllocator() = default;
+  template <class Other>
+  PoolAllocator(PoolAllocator<Other> /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(allocate_host(bytes(count))); }
+  void deallocate(T* memory, size_t count) { free_host(memory, bytes(count)); }
+  friend bool operator==(PoolAllocator, PoolAllocator) { return true; }
+
+ private:
+  static size_t bytes(size_t count) { return count == 0 ? 1 : count * sizeof(T[1]); }
+};
+
 // A base for small objects that are made and dropped on every op.
 struct Pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is the matching one.

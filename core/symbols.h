@@ -8,12 +8,14 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "lamina/core/memory.h"
 #include "lamina/core/scope.h"
 #include "lamina/core/sym_int.h"
 
 namespace lamina {
 namespace internal {
 class Symbols;
+using KnownSizes = std::vector<std::optional<SymInt>, PoolAllocator<std::optional<SymInt>>>;
 }  // namespace internal
 
 // The values that a graph's symbols have in one run.
@@ -35,7 +37,7 @@ class SymbolValues {
 
   const internal::Symbols* symbols_ = nullptr;
   // By expression.
-  std::vector<std::optional<SymInt>> known_;
+  internal::KnownSizes known_;
 };
 
 namespace internal {
@@ -76,7 +78,7 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
 
   SymInt name(size_t expression) const;
   static size_t expression_of(SymInt value);
-  static std::vector<std::optional<SymInt>>& known(SymbolValues& values) { return values.known_; }
+  static KnownSizes& known(SymbolValues& values) { return values.known_; }
 
  private:
   friend class lamina::SymbolValues;

@@ -282,7 +282,7 @@ class Operand {
 
 namespace internal {
 
-using TensorList = absl::InlinedVector<Tensor, 4>;
+using TensorList = absl::InlinedVector<Tensor, 4, PoolAllocator<Tensor>>;
 using Tensors = absl::Span<const Tensor>;
 
 // Turns a dim in [-rank, rank) into one in [0, rank). As in PyTorch, a 0-dim tensor takes 0 and -1.

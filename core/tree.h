@@ -153,7 +153,7 @@ void walk(Tree& tree, Visitor& visitor) {
 }
 
 // The handles in a tree. Transforms rebind them with Tensor::reset, in their own copies only.
-using Slots = absl::InlinedVector<Tensor*, 4>;
+using Slots = absl::InlinedVector<Tensor*, 4, PoolAllocator<Tensor*>>;
 
 struct SlotFinder : TreeVisitor {
   void tensor(const Tensor& leaf) { slots.push_back(const_cast<Tensor*>(&leaf)); }

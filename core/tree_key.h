@@ -15,6 +15,9 @@ class TreeKey : public TreeVisitor {
  public:
   static constexpr bool kSeesHostValues = true;
 
+  // Spares a long key most of its growing.
+  void reserve() { bytes_.reserve(127); }
+
   void count(size_t children) { add_bits(children); }
 
   template <class T>
@@ -56,7 +59,7 @@ class TreeKey : public TreeVisitor {
   // The SymInts, in order. A symbolic graph serves for many values of these.
   const Shape& integers() const { return integers_; }
   // The rest of the key, but for the values that are compared with their own ==.
-  const std::string& bytes() const { return bytes_; }
+  std::string_view bytes() const { return bytes_; }
 
   bool equal_but_for_integers(const TreeKey& other) const {
     return bytes_ == other.bytes_ && others_ == other.others_;
@@ -80,7 +83,7 @@ class TreeKey : public TreeVisitor {
     bytes_.append(reinterpret_cast<const char*>(&value), sizeof(value));
   }
 
-  std::string bytes_;
+  std::basic_string<char, std::char_traits<char>, PoolAllocator<char>> bytes_;
   Shape integers_;
   std::vector<Other> others_;
 };
@@ -88,6 +91,7 @@ class TreeKey : public TreeVisitor {
 template <class Tree>
 TreeKey key_of(const Tree& tree) {
   TreeKey key;
+  key.reserve();
   walk(tree, key);
   return key;
 }

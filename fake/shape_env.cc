@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/inlined_vector.h"
 #include "lamina/core/error.h"
 
 namespace lamina::internal {
@@ -230,10 +231,10 @@ bool ShapeEnv::is_symbol(SymInt value) const {
 }
 
 SymInt ShapeEnv::evaluate(SymInt value, SymbolValues& values) const {
-  std::vector<std::optional<SymInt>>& done = known(values);
+  KnownSizes& done = known(values);
   const size_t wanted = expression_of(value);
   if (done[wanted]) return *done[wanted];
-  for (std::vector<size_t> pending = {wanted}; !pending.empty();) {
+  for (absl::InlinedVector<size_t, 16> pending = {wanted}; !pending.empty();) {
     const size_t next = pending.back();
     const Expression& expression = entries_[next].expression;
     bool ready = true;

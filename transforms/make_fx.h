@@ -45,7 +45,8 @@ class Traced {
     return outcome_.deliver(results, sizes, args...);
   }
 
-  // For Lamina's own use.
+  // The rest is for Lamina's own use.
+  const internal::Program& program() const { return program_; }
   Traced(internal::TreeKey key, internal::Program program, Outcome outcome)
       : key_(std::move(key)), program_(std::move(program)), outcome_(std::move(outcome)) {}
 

@@ -1,0 +1,118 @@
+#include "lamina/compiler/export/writer.h"
+
+#include "lamina/compiler/fusion/geometry.h"
+
+namespace lamina::internal::exporting {
+
+using absl::StrCat;
+
+const char kHelpers[] = R"(using std::int32_t;
+using std::int64_t;
+using Bytes = unsigned char*;
+
+inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+inline int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
+inline int64_t mod(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : (a % b + b) % b; }
+inline int64_t floordiv(int64_t a, int64_t b) { return b == 0 ? 0 : (a - mod(a, b)) / b; }
+inline int64_t address(const void* p) { return reinterpret_cast<std::intptr_t>(p); }
+inline Bytes bytes_at(const void* p) { return static_cast<Bytes>(const_cast<void*>(p)); }
+inline void copy(Bytes to, Bytes from, int64_t count) { if (count > 0 && to != from) std::memcpy(to, from, count); }
+inline void clear(Bytes to, int64_t count) { if (count > 0) std::memset(to, 0, count); }
+template <class T> T load(Bytes p, int64_t i) { T x; std::memcpy(&x, p + i * sizeof x, sizeof x); return x; }
+template <class T> void store(Bytes p, int64_t i, T x) { std::memcpy(p + i * sizeof x, &x, sizeof x); }
+template <class T> T from_bits(std::uint64_t bits) { T x; std::memcpy(&x, &bits, sizeof x); return x; }
+
+// Integers wrap.
+template <class T> using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+template <class T> T plus(T a, T b) { return static_cast<T>(Wrapping<T>(a) + Wrapping<T>(b)); }
+template <class T> T times(T a, T b) { return Wrapping<T>(1) * Wrapping<T>(a) * Wrapping<T>(b); }
+template <class T> T scaled(T a, T b) { return a == 0 || b == 0 ? 0 : a * b; }
+// NaN is the extreme in both directions.
+template <class T> bool above(T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
+template <class T> bool below(T a, T b) { return a < b || (std::isnan(a) && !std::isnan(b)); }
+
+// Small blocks are on the stack.
+template <int64_t kStack = 256>
+class Block {
+ public:
+  explicit Block(int64_t bytes) : heap_(bytes > kStack ? new unsigned char[bytes] : nullptr) {}
+  operator Bytes() { return heap_ ? heap_.get() : stack_; }
+
+ private:
+  alignas(64) unsigned char stack_[kStack];
+  std::unique_ptr<unsigned char[]> heap_;
+};
+)";
+
+const char* c_type(DType dtype) {
+  if (!fusion::is_generated(dtype)) {
+    fail("export_cpp: the graph has a ", dtype,
+         " tensor, and exported code has only bool, int32, int64, float32 and float64");
+  }
+  if (is_floating_point(dtype)) return dtype == DType::kFloat32 ? "float" : "double";
+  return dtype == DType::kBool ? "bool" : (dtype == DType::kInt32 ? "int32_t" : "int64_t");
+}
+
+void Writer::add(const std::string& line) {
+  if (line.starts_with('}')) --depth_;
+  absl::StrAppend(&text_, std::string(2 * static_cast<size_t>(depth_), ' '), line, "\n");
+  if (line.ends_with('{')) ++depth_;
+}
+
+std::string Writer::size(SymInt value) const {
+  if (!value.is_symbolic()) return StrCat(value.bits());
+  const std::string expression = symbols_->print(value);
+  if (expression.find("...") != std::string::npos) {
+    fail("export_cpp: the size ", expression, " is nested too deeply. Trace with fixed sizes.");
+  }
+  return StrCat("(", expression, ")");
+}
+
+std::string Writer::bytes(const TensorType& type) const {
+  return size(product(type.shape) * element_size(type.dtype));
+}
+
+std::string Writer::number(const Scalar& value, DType dtype) const {
+  if (value.is_symbolic()) return StrCat(c_type(dtype), size(value.to<SymInt>()));
+  uint64_t bits = 0;
+  visit_dtype(dtype, [&]<class T>(T) {
+    const T element = value.to<T>();
+    std::memcpy(&bits, &element, sizeof(T));
+  });
+  return StrCat("from_bits<", c_type(dtype), ">(", bits, "u)");
+}
+
+std::string Writer::offset(const fusion::Region& region, const Texts& indices) const {
+  const Shape& shape = region.type.shape;
+  std::string sum = size(region.layout.offset);
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (identical(shape[d], 1)) continue;
+    const std::string& index = indices[indices.size() - shape.size() + d];
+    absl::StrAppend(&sum, " + (", shape[d].is_symbolic() ? size(shape[d]) + " == 1 ? 0 : " : "",
+                    index, ") * ", size(region.layout.strides[d]));
+  }
+  return sum;
+}
+
+std::string Writer::load(const fusion::Region& region, const Texts& indices) const {
+  return StrCat("load<", c_type(region.type.dtype), ">(b", region.buffer, ", ",
+                offset(region, indices), ")");
+}
+
+void Writer::store(const fusion::Region& region, const Texts& indices, const std::string& value) {
+  line("store<", c_type(region.type.dtype), ">(b", region.buffer, ", ", offset(region, indices),
+       ", ", value, ");");
+}
+
+void Writer::loops(const Shape& shape, absl::FunctionRef<void(const Texts&)> body) {
+  Texts names;
+  if (shape.empty()) line("{");
+  for (const SymInt extent : shape) {
+    const std::string& i = names.emplace_back(StrCat("i", counters_++));
+    line("for ([[maybe_unused]] int64_t ", i, " = 0; ", i, " < ", size(extent), "; ++", i, ") {");
+  }
+  body(names);
+  for (size_t d = 0; d < std::max<size_t>(shape.size(), 1); ++d) line("}");
+}
+
+}  // namespace lamina::internal::exporting

@@ -1,0 +1,53 @@
+// The text of one exported function.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "lamina/compiler/fusion/schedule.h"
+
+namespace lamina::internal::exporting {
+
+using Texts = std::vector<std::string>;
+
+// Throws for a dtype that exported code lacks.
+const char* c_type(DType dtype);
+
+class Writer {
+ public:
+  explicit Writer(const Symbols* symbols) : symbols_(symbols) {}
+
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    add(absl::StrCat(parts...));
+  }
+
+  // Expressions.
+  std::string size(SymInt value) const;
+  std::string bytes(const TensorType& type) const;
+  std::string number(const Scalar& value, DType dtype) const;
+  // The position of an element in its buffer. The dims line up with the last of `indices`, and one
+  // of size 1 ignores its index.
+  std::string offset(const fusion::Region& region, const Texts& indices) const;
+  std::string load(const fusion::Region& region, const Texts& indices) const;
+
+  void store(const fusion::Region& region, const Texts& indices, const std::string& value);
+  // Calls `body` inside a loop over each dim, with the counters' names.
+  void loops(const Shape& shape, absl::FunctionRef<void(const Texts&)> body);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  // It indents by the braces.
+  void add(const std::string& line);
+
+  const Symbols* symbols_;
+  std::string text_;
+  int depth_ = 0;
+  int counters_ = 0;
+};
+
+// The helpers that such text calls.
+extern const char kHelpers[];
+
+}  // namespace lamina::internal::exporting

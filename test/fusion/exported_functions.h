@@ -1,0 +1,38 @@
+// Functions that export_test runs both eagerly and as exported C++.
+#pragma once
+
+#include "lamina/lamina.h"
+
+namespace lamina::test {
+
+// One line of code.
+inline Tensor pose_jacobian(const Tensor& q) {
+  return jacfwd([](const Tensor& p) { return cross(sin(p), p * p) / (2 + cos(p[0])); })(q);
+}
+
+// Fused rows and columns, a product of a captured matrix, and lookups.
+inline Tensor layer_gradient(const Tensor& x, const Tensor& rows) {
+  static const Tensor weights = sin(arange(40 * 40, DType::kFloat32)).view({40, 40}) / 8;
+  return grad([&](const Tensor& y) {
+    const Tensor h = softmax(matmul(y[rows], weights), -1);
+    return sum(tanh(h - mean(h, 0)) * cumsum(h, 1)) + sum(sqrt(relu(y)));
+  })(x);
+}
+
+// A loop that is one kernel, and one that is not.
+inline Tensor rolled_out(const Tensor& state, const Tensor& controls) {
+  const auto step = [](const Tensor& s, const Tensor& u) {
+    const Tensor next = cond(
+        u > 0, [&] { return s + u * sin(flip(s, 0)); }, [&] { return s * 0.9; });
+    return std::tuple(next, sum(next * next));
+  };
+  const auto costs = [&](const Tensor& s) { return std::get<1>(scan(step, s, controls)); };
+  return costs(state) + costs(state.slice(0, 0, 3));
+}
+
+inline Tensor counted(const Tensor& x, const Tensor& calls) {
+  calls += 1;
+  return x * calls;
+}
+
+}  // namespace lamina::test
