@@ -13,22 +13,24 @@ ABSL_FLAG(std::vector<std::string>, modes, {},
           "Run only these modes: whole names such as compile.vjp, or parts such as vmap or jvp.");
 ABSL_FLAG(std::string, filter, "", "Run only the cases whose id contains this text.");
 ABSL_FLAG(bool, guards, false, "Print each guard that keeps a symbolic graph from other sizes.");
-
-ABSL_FLAG(
-    int, sample, 1,
-    "Generate machine code for only one case in N. A plan calls prebuilt kernels and has none "
-    "to generate, so every N gives the same run.");
+ABSL_FLAG(int, sample, 1,
+          "Generate machine code for only one case in N. The others' plans call prebuilt kernels.");
+ABSL_FLAG(int, exported, 0, "Also run one case in N as exported C++, which g++ or CXX builds.");
 
 int main(int argc, char** argv) try {
   using lamina::conformance::Failure;
   const std::string usage =
-      "Usage: conformance [--modes=a,b] [--filter=TEXT] [--guards] [--sample=N] FILE.jsonl...";
+      "Usage: conformance [--modes=a,b] [--filter=TEXT] [--guards] [--sample=N] "
+      "[--exported=N] FILE.jsonl...";
   absl::SetProgramUsageMessage("Runs conformance cases in every mode. " + usage);
   const std::vector<char*> words = absl::ParseCommandLine(argc, argv);
-  if (words.size() < 2 || absl::GetFlag(FLAGS_sample) < 1) throw Failure(usage);
+  if (words.size() < 2 || absl::GetFlag(FLAGS_sample) < 1 || absl::GetFlag(FLAGS_exported) < 0)
+    throw Failure(usage);
 
   lamina::conformance::Runner runner(std::cout, absl::GetFlag(FLAGS_modes),
                                      absl::GetFlag(FLAGS_filter), absl::GetFlag(FLAGS_guards));
+  runner.sample_generated_code(absl::GetFlag(FLAGS_sample));
+  runner.sample_exported_code(absl::GetFlag(FLAGS_exported));
   for (const std::string& path : std::vector<std::string>(words.begin() + 1, words.end())) {
     std::ifstream file(path);
     if (!file || std::filesystem::is_directory(path)) {

@@ -10,7 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "lamina/compiler/code/jit.h"
 #include "lamina/test/conformance/expected_differences.h"
+#include "lamina/test/conformance/exported.h"
 #include "lamina/test/conformance/inputs.h"
 #include "lamina/test/conformance/trial.h"
 
@@ -157,6 +159,14 @@ bool Runner::passes(const Case& test) {
           report(mode, error);
         }
       }
+      if (exported_every_ > 0 && total_ % exported_every_ == 0 &&
+          (quantity.derive == nullptr || quantity.derive == vjp_of)) {
+        try {
+          ++(check_export(trial) ? exported_ : unexported_);
+        } catch (const std::exception& error) {
+          report(mode_name({"export", nullptr}, quantity), error);
+        }
+      }
       resizable = resizable || replays.served > 0 || !replays.refused.empty();
       replayed = replayed || replays.served > 0;
       served_calls_ += replays.served;
@@ -182,6 +192,7 @@ void Runner::run(std::istream& lines, const std::string& file_name) {
     try {
       const Case test = parse_case(line);
       if (!absl::StrContains(test.id, filter_)) continue;
+      if (generated_every_ > 1) internal::ir::set_jit_enabled(total_ % generated_every_ == 0);
       passed_ += passes(test) ? 1 : 0;
     } catch (const Failure& error) {
       out_ << "FAIL " << file_name << ":" << number << " " << error.what() << std::endl;
@@ -200,6 +211,10 @@ bool Runner::finish() const {
     out_ << "note: " << replayed_ << " of the " << resizable_
          << " cases that run at other sizes were replayed at some. Their symbolic graphs served "
          << served_calls_ << " such calls, and guards refused " << refused_calls_ << "\n";
+  }
+  if (exported_every_ > 0) {
+    out_ << "note: " << exported_ << " functions passed as exported C++. " << unexported_
+         << " others throw, or have an op or a dtype that export_cpp refuses\n";
   }
   out_ << "passed " << passed_ << " of " << total_ << std::endl;
   return total_ > 0 && passed_ == total_;

@@ -21,6 +21,11 @@ class Runner {
   Runner(std::ostream& out, const std::vector<std::string>& modes, std::string filter,
          bool shows_guards = false);
 
+  // Generates machine code for only one case in `every`. The others' plans call prebuilt kernels.
+  void sample_generated_code(int every) { generated_every_ = every; }
+  // Also runs the value and the vjp of one case in `every` as exported C++.
+  void sample_exported_code(int every) { exported_every_ = every; }
+
   // Takes a case a line, and prints each failure. A malformed line is a case that failed.
   void run(std::istream& lines, const std::string& file_name);
 
@@ -34,6 +39,10 @@ class Runner {
   std::vector<std::string> modes_;
   std::string filter_;
   bool shows_guards_;
+  int generated_every_ = 1;
+  int exported_every_ = 0;
+  int exported_ = 0;
+  int unexported_ = 0;
   int passed_ = 0;
   int total_ = 0;
   int data_dependent_ = 0;
