@@ -1,6 +1,7 @@
 // The reference workloads of workloads.py, op for op, each timed eager and compiled.
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "lamina/lamina.h"
@@ -42,7 +44,11 @@ double checksum(const std::vector<Tensor>& tensors) {
 template <class F, class... Arguments>
 void measure(benchmark::State& state, const F& f, const Arguments&... arguments) {
   // This first call is also the one that compiles.
-  state.counters["checksum"] = checksum(f(arguments...));
+  const auto start = std::chrono::steady_clock::now();
+  auto first = f(arguments...);
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  state.counters["first_call_ms"] = time.count();
+  state.counters["checksum"] = checksum(std::exchange(first, {}));
   for (auto _ : state) {
     auto outputs = f(arguments...);
     benchmark::DoNotOptimize(outputs);

@@ -148,19 +148,18 @@ struct CompileCache::State {
     return report + entry.guards();
   }
 
-  void execute(const Entry& entry, Tensors sources, Tensors destinations, Run& run,
-               const Tracer* verifier) const {
+  TensorList execute(const Entry& entry, Tensors sources, Tensors destinations, SymbolValues& sizes,
+                     const Tracer* verifier) const {
     const Program& program = entry.program.value();
     const bool direct = !destinations.empty() && verifier == nullptr && !entry.reads_sizes &&
-                        takes_destinations(program, destinations, sources, run.sizes);
+                        takes_destinations(program, destinations, sources, sizes);
     const auto compute = [&] {
       TensorList computed =
-          entry.plan.value().run(sources, run.sizes, direct ? destinations : Tensors());
+          entry.plan.value().run(sources, sizes, direct ? destinations : Tensors());
       if (verifier != nullptr) entry.verify((*verifier)(request_for(entry)).first);
       return computed;
     };
-    run.results = direct ? compute() : program.run(sources, run.sizes, compute);
-    run.outcome = entry.outcome.get();
+    return direct ? compute() : program.run(sources, sizes, compute);
   }
 
   CompileStats counts() const { return {stats.compilations, hits, stats.fallbacks}; }
@@ -191,37 +190,37 @@ CompileCache::~CompileCache() = default;
 
 CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer,
                                     Tensors destinations) {
-  Run run;
   // A trace that is under way takes the function's ops into its own graph.
-  if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return run;
+  if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return {};
   State& state = *state_;
   const Tracer* const verifier = state.options.verify ? &tracer : nullptr;
   TensorList sources = read_slots(inputs);
+  SymbolValues sizes;
   if (const Entry* entry = state.latest.load(std::memory_order_acquire);
-      entry != nullptr && entry->fits(key, sources, run.sizes, nullptr)) {
+      entry != nullptr && entry->fits(key, sources, sizes, nullptr)) {
     state.hits.fetch_add(1, std::memory_order_relaxed);
-    state.execute(*entry, sources, destinations, run, verifier);
-    return run;
+    return {entry->outcome.get(), state.execute(*entry, sources, destinations, sizes, verifier),
+            std::move(sizes)};
   }
   // The graphs whose guards a size read from data has broken.
   std::vector<EntryPtr> failed;
   std::string cause;
   for (bool fresh = false; !fresh; sources.resize(inputs.size())) {
-    EntryPtr entry = state.find(key, sources, run.sizes, failed);
+    EntryPtr entry = state.find(key, sources, sizes, failed);
     if (entry == nullptr) {
       const Dynamism asked(sources, key.integers().size(),
                            state.options.dynamic == Dynamic::kAlways);
       const std::shared_ptr<Entry> added = state.begin_trace(key, sources, asked, cause);
       if (added == nullptr) break;
-      state.trace(added, sources, run.sizes, tracer);
+      state.trace(added, sources, sizes, tracer);
       entry = added;
       fresh = true;
     }
     if (!entry->program) break;
     try {
-      state.execute(*entry, sources, destinations, run, fresh ? nullptr : verifier);
-      run.owner = std::move(entry);
-      break;
+      return {entry->outcome.get(),
+              state.execute(*entry, sources, destinations, sizes, fresh ? nullptr : verifier),
+              std::move(sizes), entry};
     } catch (const SizeCheckError& error) {
       cause = std::string(error.what(), std::string_view(error.what()).find(".\n"));
       failed.push_back(entry);
@@ -230,7 +229,7 @@ CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tra
       fresh ? ++state.stats.fallbacks : --state.hits;
     }
   }
-  return run;
+  return {};
 }
 
 CompileStats CompileCache::stats() const {

@@ -131,9 +131,13 @@ class Executable::Run {
 
   TensorList results() {
     TensorList results;
-    results.reserve(schedule_.results.size());
-    for (const Region& region : schedule_.results) {
-      results.push_back(region.whole ? tensor_of(region.buffer) : view_of(region));
+    for (size_t i = 0; i < schedule_.results.size(); ++i) {
+      const Region& region = schedule_.results[i];
+      if (i + 1 == schedule_.results.size() && region.whole && tensors_[region.buffer].defined()) {
+        results.push_back(std::move(tensors_[region.buffer]));
+      } else {
+        results.push_back(region.whole ? tensor_of(region.buffer) : view_of(region));
+      }
     }
     return results;
   }

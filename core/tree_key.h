@@ -15,10 +15,11 @@ class TreeKey : public TreeVisitor {
  public:
   static constexpr bool kSeesHostValues = true;
 
-  // Spares a long key most of its growing.
-  void reserve() { bytes_.reserve(127); }
-
-  void count(size_t children) { add_bits(children); }
+  // A short key then needs no memory of its own.
+  void count(size_t children) {
+    bytes_.push_back(static_cast<char>(std::min<size_t>(children, UINT8_MAX)));
+    if (children >= UINT8_MAX) add_bits(children);
+  }
 
   template <class T>
   void host(const T& value) {
@@ -91,7 +92,6 @@ class TreeKey : public TreeVisitor {
 template <class Tree>
 TreeKey key_of(const Tree& tree) {
   TreeKey key;
-  key.reserve();
   walk(tree, key);
   return key;
 }

@@ -40,7 +40,7 @@ class Traced {
           "  Pass the value as a tensor, trace again, or use compile().");
     }
     SymbolValues sizes;
-    const internal::TensorList results =
+    internal::TensorList results =
         internal::replay(program_, internal::leaves_of(inputs), key.integers(), sizes);
     return outcome_.deliver(results, sizes, args...);
   }

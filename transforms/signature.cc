@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lamina/core/dense.h"
 #include "lamina/core/layout.h"
 #include "lamina/fake/shape_env.h"
 
@@ -89,6 +90,11 @@ bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolVa
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [type, strides, read] = inputs[i];
     const Tensor& x = tensors[i];
+    if (const Dense* dense = as_dense(x); dense != nullptr && dense->contiguous && !strides &&
+                                          x.dtype() == type.dtype && x.device() == type.device &&
+                                          identical(x.shape(), type.shape)) {
+      continue;
+    }
     if (x.dtype() == type.dtype && x.device() == type.device &&
         match_each(type.shape, x.shape(), values) &&
         (strides ? (!strict && !has_symbol(type.shape)) || match_each(*strides, x.strides(), values)
@@ -98,7 +104,7 @@ bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolVa
     if (strict && !read) continue;
     return differs("input ", i, " was traced as ", inputs[i], ", and is now ", describe_input(x));
   }
-  if (!match_each(integers, given, values)) {
+  if (!(integers.empty() && given.empty()) && !match_each(integers, given, values)) {
     return differs("the SymInt arguments were traced as ", integers, ", and are now ", given);
   }
   const Symbols* symbols = values.symbols();

@@ -71,7 +71,8 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
 
 bool Program::accepts(Tensors sources, const Shape& integers, bool strict, SymbolValues& sizes,
                       std::string* why) const {
-  sizes = SymbolValues(graph.symbols());
+  if (graph.symbols() != nullptr || sizes.symbols() != nullptr)
+    sizes = SymbolValues(graph.symbols());
   if (!signature.match(sources, integers, strict, sizes, why)) return false;
   if (!aliasing_->overlap || *aliasing_->overlap == overlap_pattern(sources)) return true;
   if (why != nullptr)
@@ -87,20 +88,26 @@ bool Program::only_computes() const {
 
 TensorList Program::run(Tensors sources, SymbolValues& sizes,
                         absl::FunctionRef<TensorList()> compute) const {
-  TensorList computed;
-  try {
-    computed = compute();
-  } catch (const SizeCheckError& error) {
-    rewind(error.draws);
-    throw;
-  }
+  TensorList computed = [&] {
+    try {
+      return compute();
+    } catch (const SizeCheckError& error) {
+      rewind(error.draws);
+      throw;
+    }
+  }();
   if (only_computes()) {
     for (Tensor& result : computed) {
       const Dense* dense = as_dense(result);
       if (dense == nullptr || !dense->is_sole_owner()) result.reset(independent(result));
     }
-    return computed;
+  } else {
+    computed = finish(sources, sizes, std::move(computed));
   }
+  return computed;
+}
+
+TensorList Program::finish(Tensors sources, SymbolValues& sizes, TensorList computed) const {
   const size_t output_count = graph.outputs().size();
   TensorList final_values(computed.begin() + output_count, computed.end());
   computed.resize(output_count);

@@ -47,6 +47,9 @@ class Program {
 
  private:
   struct Aliasing;
+
+  TensorList finish(Tensors sources, SymbolValues& sizes, TensorList computed) const;
+
   std::shared_ptr<const Aliasing> aliasing_;
 };
 
@@ -96,7 +99,11 @@ struct Outcome {
 
   // Ends a call that was made with `args`, whose graph gave `leaves`.
   template <class... Args>
-  auto deliver(Tensors leaves, SymbolValues& sizes, Args&... args) const {
+  auto deliver(TensorList& leaves, SymbolValues& sizes, Args&... args) const {
+    if constexpr (std::same_as<Result, Tensor>) {
+      const auto none = [](const auto&... now) { return !(now.has_value() || ...); };
+      if (leaves.size() == 1 && std::apply(none, changed)) return Tensor(std::move(leaves[0]));
+    }
     Outcome outcome = with_leaves(*this, leaves);
     if (sizes.symbols() != nullptr)
       map_tree_sizes([&](SymInt size) { return sizes(size); }, outcome);

@@ -60,9 +60,9 @@ class Lowering {
   Lowered run() {
     Lowered result;
     for (const Instruction& instruction : body_) {
-      if (instruction.op == Op::kCheck)
-        result.statuses |= static_cast<int32_t>(instruction.immediate);
+      if (instruction.op == Op::kCheck) statuses_ |= static_cast<int32_t>(instruction.immediate);
     }
+    result.statuses = statuses_;
     status_ = out_.variable(out_.constant({Kind::kInt32}, 0));
     if (axes_ == 0) {
       for (size_t i = 0; i < body_.size(); ++i) emit(i);
@@ -250,6 +250,7 @@ class Lowering {
     Ref status = out_.get(status_);
     const Ref flags = out_.get(flags_);
     for (const int bit : {kFailed, kInexact}) {
+      if ((statuses_ & bit) == 0) continue;
       status = status | convert(across_lanes(Combine::kMaximum, flags & bit), Kind::kInt32);
     }
     const bool used =
@@ -442,6 +443,7 @@ class Lowering {
   std::vector<Note> notes_;
   // The instructions that each walk runs at every point.
   std::vector<std::vector<size_t>> walks_;
+  int32_t statuses_ = 0;
   // The integers that are as wide as most of the floats.
   Kind flag_kind_ = Kind::kInt64;
 
