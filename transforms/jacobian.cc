@@ -15,6 +15,14 @@
 namespace lamina::internal {
 namespace {
 
+bool is_being_compiled() {
+  for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->enclosing()) {
+    const auto* level = dynamic_cast<const CapturingLevel*>(scope);
+    if (level != nullptr && std::string_view(level->transform()) == "compile") return true;
+  }
+  return false;
+}
+
 // The unit vectors of all the floating-point elements of some tensors, in order.
 class Basis {
  public:
@@ -33,8 +41,9 @@ class Basis {
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!leaves_[i].is_floating_point()) continue;
       const Tensor vectors = rows(i, chunk);
-      // The product tells a compiler that these zeros are a derivative's, which it may drop.
-      parts[i] = level.wrap(ops_are_withheld() ? dispatch(kScale, {vectors, 1}) : vectors);
+      // The product tells the compiler that these zeros are a derivative's, which it may drop.
+      parts[i] = level.wrap(
+          ops_are_withheld() && is_being_compiled() ? dispatch(kScale, {vectors, 1}) : vectors);
     }
     return parts;
   }

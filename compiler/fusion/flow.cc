@@ -18,6 +18,14 @@ bool is_small(const Shape& shape) {
   return fixed_count(shape).value_or(INT64_MAX) <= kLargestFolded;
 }
 
+bool is_sparse(const Dense& x) {
+  if (x.numel <= 1 || x.numel > kLargestFolded || !is_floating_point(x.dtype())) return false;
+  return visit_dtype(x.dtype(), [&]<class T>(T) {
+    const auto is_zero = [](T value) { return convert_element<double>(value) == 0; };
+    return 2 * std::count_if(x.data<T>(), x.data<T>() + x.numel, is_zero) >= x.numel;
+  });
+}
+
 class FlowBuilder {
  public:
   FlowBuilder(Flow& flow, const FlowOptions& options) : flow_(flow), options_(options) {}
@@ -87,6 +95,7 @@ class FlowBuilder {
     Datum& datum = flow_.data[add_base(type)];
     datum.constant = values;
     datum.tangent = tangent;
+    datum.sparse = is_sparse(*as_dense(values));
     if (values.numel() == 1) datum.layout.strides.assign(type.shape.size(), 0);
     return datum.base;
   }

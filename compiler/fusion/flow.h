@@ -30,6 +30,8 @@ struct Datum {
   int producer = kNone;
   int source = kNone;
   Tensor constant;
+  // It is a floating-point constant of which half or more is zeros, like a Jacobian's basis.
+  bool sparse = false;
 
   // A view has these.
   int parent = kNone;

@@ -170,9 +170,7 @@ bool may_be_straight(const Flow& flow, const Geometries& loops, const Geometries
     cost += g->cost();
     differs = differs || !loops[t] || !loops[t].value().extents().empty();
   }
-  const bool sparse = std::any_of(flow.data.begin(), flow.data.end(), [](const Datum& datum) {
-    return datum.tangent && datum.constant.defined() && datum.constant.numel() > 1;
-  });
+  const bool sparse = std::any_of(flow.data.begin(), flow.data.end(), std::mem_fn(&Datum::sparse));
   return differs && cost <= (sparse ? kDearestSparseProgram : kDearestDenseProgram);
 }
 

@@ -92,7 +92,7 @@ class Classes {
     const Term& term = flow_.terms[t];
     const auto add_ties = [&](int datum, const Ties& ties) {
       const Datum& x = flow_.data[datum];
-      const bool basis = x.tangent && flow_.base_of(datum).constant.defined();
+      const bool basis = flow_.base_of(datum).sparse;
       for (size_t d = 0; d < ties.size(); ++d) {
         if (identical(x.layout.strides[d], 0)) continue;
         if (ties[d] == kPicked) mark(of_data_[datum] + d);
