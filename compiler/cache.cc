@@ -71,8 +71,8 @@ struct CompileCache::State {
   }
 
   // An entry with all but what tracing gives, or null past the limit.
-  std::shared_ptr<Entry> begin_trace(const TreeKey& key, TensorList inputs, Dynamism dynamism,
-                                     std::string cause) {
+  std::shared_ptr<Entry> begin_trace(const TreeKey& key, const TensorList& inputs,
+                                     Dynamism dynamism, std::string cause) {
     absl::MutexLock lock(&mutex);
     SymbolValues sizes;
     TensorList sources = inputs;

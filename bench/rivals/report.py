@@ -31,7 +31,8 @@ def report_rivals(folder: Path) -> bool:
         verdict = "WRONG CHECKSUM" if not right else "MISSED" if ratio < target else ""
         met = met and not verdict
         print(
-            f"{workload:24}{time:12.3f}{their_time:12.3f}  {rival:10}{ratio:8.2f}{target:8.2f}  {verdict}"
+            f"{workload:24}{time:12.3f}{their_time:12.3f}  "
+            f"{rival:10}{ratio:8.2f}{target:8.2f}  {verdict}"
         )
     return met
 

@@ -149,6 +149,18 @@ LAMINA_CODE_FUNCTION auto load(const char* base, u64 offset) {
   }
 }
 
+template <class T, int N, class Mask>
+LAMINA_CODE_FUNCTION auto load_if(const char* base, u64 offset, const Mask& mask) {
+  if constexpr (N == 1) {
+    return mask ? load<T, 1>(base, offset) : T{};
+  } else {
+    if (lane(mask, 0) && lane(mask, N - 1)) return load<T, N>(base, offset);
+    T lanes[N];
+    for (int i = 0; i < N; ++i) lanes[i] = load_if<T, 1>(base, offset + i, lane(mask, i));
+    return load<T, N>(reinterpret_cast<const char*>(lanes), 0);
+  }
+}
+
 template <class T>
 LAMINA_CODE_FUNCTION void store(char* base, u64 offset, const T& a) {
   std::memcpy(base + static_cast<i64>(offset * sizeof(T)), &a, sizeof a);

@@ -169,6 +169,10 @@ class Printer {
 
   std::string load(int id) const {
     const Type type = type_of(id);
+    if (const int mask = function_[id].operands[2]; mask != kNone) {
+      return StrCat("k::load_if<", element(type.kind), ", ", type.lanes, ">(", place(function_[id]),
+                    ", ", value(mask), ")");
+    }
     const bool logical = type.kind == Kind::kBool;
     std::string loaded = StrCat("k::load<", logical ? "k::u8" : element(type.kind), ", ",
                                 type.lanes, ">(", place(function_[id]), ")");

@@ -64,7 +64,8 @@ enum class Op : uint8_t {
   kHalf,     // The first or, with an immediate of 1, the second half of the lanes.
 
   // (pointer, int64 scalar): consecutive elements, from the one at the offset plus the immediate.
-  kLoad,    // Of memory that the function does not write.
+  kLoad,    // Of memory that the function does not write. A third operand, bools that are true
+            // for one run of lanes, leaves the others unread and zero.
   kReload,  // Of memory that it does.
   kStore,   // (pointer, offset, value)
 

@@ -162,20 +162,42 @@ class Printer {
                ", <", type.lanes, " x i32> ", sequence("i32", 0, type.lanes));
   }
 
-  // With its alignment.
-  std::string address(const Instruction& access, Kind kind) {
+  std::string pointer_to(const Instruction& access, Kind kind) {
     const std::string element = in_memory({kind});
     std::string pointer = names_[access.operands[0]];
     for (const std::string& offset : {names_[access.operands[1]], StrCat(access.immediate)}) {
       if (offset != "0")
         pointer = let("getelementptr ", element, ", ptr ", pointer, ", i64 ", offset);
     }
-    return StrCat("ptr ", pointer, ", align ", bytes_of(kind));
+    return pointer;
+  }
+
+  // With its alignment.
+  std::string address(const Instruction& access, Kind kind) {
+    return StrCat("ptr ", pointer_to(access, kind), ", align ", bytes_of(kind));
+  }
+
+  // LLVM has this for vectors only.
+  std::string masked_load(const Instruction& load) {
+    const auto [kind, lanes] = load.type;
+    const std::string data = StrCat("<", lanes, " x ", spelled({kind}), ">");
+    const std::string flags = StrCat("<", lanes, " x i1>");
+    const std::string callee = StrCat(data, " @llvm.masked.load.v", lanes,
+                                      is_float(kind) ? "f" : "i", 8 * bytes_of(kind), ".p0");
+    declarations_.insert(StrCat("declare ", callee, "(ptr, i32, ", flags, ", ", data, ")\n"));
+    const int mask = load.operands[2];
+    const std::string chosen =
+        lanes > 1 ? names_[mask] : let("bitcast ", typed(mask), " to ", flags);
+    const std::string value =
+        let("call ", callee, "(ptr ", pointer_to(load, kind), ", i32 ", bytes_of(kind), ", ", flags,
+            " ", chosen, ", ", data, " zeroinitializer)");
+    return lanes > 1 ? value : let("extractelement ", data, " ", value, ", i32 0");
   }
 
   std::string memory(int id, const Instruction& instruction) {
     const auto& [op, type, operands, immediate] = instruction;
     const auto [a, b, c] = operands;
+    if (op == Op::kLoad && c != kNone) return masked_load(instruction);
     if (op == Op::kLoad || op == Op::kReload) {
       const std::string value =
           let("load ", in_memory(type), ", ", address(instruction, type.kind));

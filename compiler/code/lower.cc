@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "lamina/compiler/code/shortcuts.h"
 
@@ -65,7 +66,7 @@ class Lowering {
     result.statuses = statuses_;
     status_ = out_.variable(out_.constant({Kind::kInt32}, 0));
     if (axes_ == 0) {
-      for (size_t i = 0; i < body_.size(); ++i) emit(i);
+      emit_line();
     } else {
       analyse();
       result.lanes = choose_lanes();
@@ -223,6 +224,43 @@ class Lowering {
     }
   }
 
+  void emit_line() {
+    for (size_t i = 0; i < body_.size(); ++i) {
+      const int lanes = repeated_writes(i);
+      if (lanes == 1) {
+        emit(i);
+        continue;
+      }
+      const Ref value = values_[body_[i].operands[1]];
+      place_of(body_[i]).touch(Op::kStore, {}, 0,
+                               out_.add(Op::kSplat, {value.kind(), lanes}, value));
+      for (int left = lanes; left > 0; ++i) {
+        body_[i].op == Op::kWrite ? static_cast<void>(--left) : emit(i);
+      }
+      --i;
+    }
+  }
+
+  // A sparse result has runs of one value. This is how many writes from here on, up to a vector of
+  // them, can be one.
+  int repeated_writes(size_t first) const {
+    const Instruction& write = body_[first];
+    if (write.op != Op::kWrite || body_[write.operands[0]].op != Op::kConstant) return 1;
+    const int most = out_.target().vector_bytes / std::max(bytes_of(write.type.kind), 4);
+    unsigned count = 0;
+    for (size_t i = first; i < body_.size() && std::cmp_less(count, most); ++i) {
+      const Instruction& next = body_[i];
+      if (next.op == Op::kConstant) continue;
+      if (next.op != Op::kWrite || next.immediate != write.immediate ||
+          next.operands[1] != write.operands[1] || body_[next.operands[0]].op != Op::kConstant ||
+          body_[next.operands[0]].immediate != body_[write.operands[0]].immediate + count) {
+        break;
+      }
+      ++count;
+    }
+    return static_cast<int>(std::bit_floor(count));
+  }
+
   void emit_rows(int lanes) {
     for (size_t i = 0; i < nest_.arguments.size(); ++i) {
       const Argument::Role role = nest_.arguments[i].role;
@@ -372,12 +410,16 @@ class Lowering {
   Ref load(const Instruction& instruction) {
     const Place place = place_of(instruction);
     const Kind kind = instruction.type.kind;
-    if (place.is_run()) return place.touch(Op::kLoad, {kind, lanes_}, 0);
-    Ref value = place.touch(Op::kLoad, {kind}, 0);
-    for (int lane = 1; lane < lanes_ && !place.is_uniform(); ++lane) {
+    const Ref mask =
+        instruction.operands[1] == kNone ? Ref() : vector(values_[instruction.operands[1]]);
+    if (place.is_run()) return place.touch(Op::kLoad, {kind, lanes_}, 0, mask);
+    const auto element = [&](int lane) {
+      return place.touch(Op::kLoad, {kind}, lane, mask ? lane_of(mask, lane) : mask);
+    };
+    Ref value = element(0);
+    for (int lane = 1; lane < lanes_ && (mask || !place.is_uniform()); ++lane) {
       value = vector(value);
-      value = out_.add(Op::kInsert, value.type(), value, place.touch(Op::kLoad, {kind}, lane), {},
-                       lane);
+      value = out_.add(Op::kInsert, value.type(), value, element(lane), {}, lane);
     }
     return value;
   }
@@ -416,9 +458,11 @@ class Lowering {
       out_.set(total, combine(how, out_.get(total), part));
     } else if (op == Op::kPosition) {
       const Shape& strides = access_of(instruction).strides;
-      values_[i] = position(strides);
-      if (lanes_ > 1) {
-        values_[i] = vector(values_[i]) + lane_numbers(Kind::kInt64) * vector(size(strides.back()));
+      const Kind kind = instruction.type.kind;
+      values_[i] = convert(position(strides), kind);
+      if (lanes_ > 1 && !identical(strides.back(), 0)) {
+        values_[i] =
+            vector(values_[i]) + lane_numbers(kind) * vector(convert(size(strides.back()), kind));
       }
     } else if (op == Op::kRead) {
       values_[i] = load(instruction);

@@ -2,10 +2,10 @@
 //
 // Its body is scalar IR with these further ops. An access is named by the immediate.
 //
-//   kPosition                    where an access is at this point, as an int64
+//   kPosition                    where an access is at this point, as an integer
 //   kRead(offset)                the element of an access, `offset` further on
-//   kWrite(offset, value)        sets it
-//   kAccumulate(offset, value)   adds to it
+//   kRead(offset, bool)          that, or zero where the bool is false: outside one range of an
+//   axis kWrite(offset, value)        sets it kAccumulate(offset, value)   adds to it
 //   kReduce(value)               combines the value over a row, by the Combine that is the
 //   immediate kCheck(bool)                 fails the kernel if it holds kScale(a, b) a * b, where
 //   an exact zero wins kScaleAdd(a, b, c)           that plus c kRare                        see

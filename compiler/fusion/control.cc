@@ -99,10 +99,11 @@ std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
     in_memory.push_back(k >= control->carried && is_in_memory(flow, datum, sources));
     if (!in_memory[k] && !fits_registers(flow.data[datum].type)) return nullptr;
   }
+  const auto marks = [&](size_t k) { return in_memory.begin() + static_cast<std::ptrdiff_t>(k); };
   if (term.is(kScan)) {
     // The entries that it goes through, and those that it gives, are found by the step.
     const size_t inputs = control->bodies[0]->inputs().size();
-    if (std::count(in_memory.begin() + control->carried, in_memory.begin() + inputs, false) != 0 ||
+    if (std::count(marks(control->carried), marks(inputs), false) != 0 ||
         (sources != nullptr && term.outputs.size() > control->carried)) {
       return nullptr;
     }
@@ -111,8 +112,7 @@ std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
   size_t first = term.is(kCond) ? 1 : 0;
   for (const Graph* body : control->bodies) {
     const size_t count = body->inputs().size() + body->captures().size();
-    if (!add_body(*result, *body, first,
-                  {in_memory.begin() + first, in_memory.begin() + first + count})) {
+    if (!add_body(*result, *body, first, {marks(first), marks(first + count)})) {
       return nullptr;
     }
     first += count;

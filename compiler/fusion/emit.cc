@@ -148,8 +148,28 @@ class Emitter {
     return x(0, picks);
   }
 
+  // The element of operand `k`, which begins at `start` along `dim`, or `elsewhere` outside it.
+  Ref shifted(size_t k, int64_t dim, SymInt start, Ref elsewhere) {
+    const SymInt length = shape(k)[dim];
+    const SymInt extent = g_.domain[dim];
+    const bool narrow = !g_.is_unrolled(dim) && !extent.is_symbolic() && extent <= INT32_MAX;
+    const Ref at = narrow ? body_.counter(g_.axis_of(dim), Kind::kInt32) : position(dim);
+    const auto bound = [&](SymInt value) { return convert(body_.size(value), at.kind()); };
+    Ref inside = body_.builder.constant({Kind::kBool}, 1);
+    if (!identical(start, 0)) inside = at >= bound(start);
+    if (!identical(start + length, extent)) inside = inside & (at < bound(start + length));
+    if (inside.bits() == 0) return elsewhere;
+    Element element = element_of(term_.inputs[k].datum, g_.inputs[k]);
+    if (identical(length, 1)) return select(inside, places_.read(element), elsewhere);
+    element.dims[dim] = {g_.is_unrolled(dim) ? kNone : g_.axis_of(dim), point_[dim],
+                         body_.size(-start)};
+    return select(inside, places_.read(element, inside.bits() ? Ref() : inside), elsewhere);
+  }
+
   Ref unsliced() {
     const auto& slice = get<SliceAttributes>();
+    if (g_.inputs[0][slice.dim] == kLookedUp)
+      return shifted(0, slice.dim, slice.start, constant(0));
     const int64_t distance = point_[slice.dim] - slice.start;
     const int64_t i = distance / slice.step;
     return distance >= 0 && distance % slice.step == 0 && i < shape(0)[slice.dim] ? x(0, {i})
@@ -158,6 +178,13 @@ class Emitter {
 
   Ref concatenated() {
     const int64_t dim = get<DimAttributes>().dim;
+    if (g_.inputs[0][dim] == kLookedUp) {
+      Ref value = constant(0);
+      SymInt start = 0;
+      for (size_t k = 0; k < term_.inputs.size(); start += shape(k++)[dim])
+        value = shifted(k, dim, start, value);
+      return value;
+    }
     int64_t i = point_[dim];
     size_t k = 0;
     while (i >= shape(k)[dim]) i -= shape(k++)[dim];

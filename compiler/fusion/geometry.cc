@@ -7,6 +7,8 @@ namespace lamina::internal::fusion {
 namespace {
 
 constexpr int64_t kHighestRank = 16;
+constexpr int64_t kLongestOfNumbers = 256;
+constexpr size_t kMostShiftedParts = 4;
 // In multiplications: a product up to this size is fused even with a longer inner dim.
 constexpr int64_t kSmallProduct = 512;
 
@@ -87,10 +89,26 @@ class Surveyor {
 
   // The term rearranges the entries along one dim.
   bool along(int64_t dim) {
-    for (size_t k = 0; k < term_.inputs.size(); ++k) {
-      if (!pick(k, dim)) return false;
-    }
-    return unroll(dim);
+    for (size_t k = 0; k < term_.inputs.size(); ++k) pick(k, dim);
+    g_.unrolled |= 1U << dim;
+    return is_short(dim);
+  }
+
+  // A vector that is put together from single numbers may be longer: their zeros fold away.
+  bool is_short(int64_t dim) const {
+    bool of_numbers =
+        (term_.is(kUnslice) || term_.is(kConcat)) && at_most(g_.domain, kLongestOfNumbers);
+    for (size_t k = 0; k < term_.inputs.size(); ++k)
+      of_numbers = of_numbers && at_most(shape(k), 1);
+    return of_numbers || at_most({g_.domain[dim]}, limits_.dim);
+  }
+
+  // Each operand is read from memory for its own range of a long dim.
+  bool shifted(int64_t dim) {
+    for (size_t k = 0; k < term_.inputs.size(); ++k) pick(k, dim, kLookedUp);
+    g_.weight = 5 * std::ssize(term_.inputs);
+    return term_.inputs.size() <= kMostShiftedParts &&
+           flow_.data[term_.outputs[0]].type.dtype != DType::kBool;
   }
 
   bool is_constant(size_t k) const {
@@ -195,9 +213,14 @@ class Surveyor {
     }
     if (t.is(kUnslice)) {
       const auto& slice = get<SliceAttributes>();
-      return !slice.start.is_symbolic() && !slice.step.is_symbolic() && along(slice.dim);
+      const bool fixed = !slice.start.is_symbolic() && !slice.step.is_symbolic();
+      return fixed && is_short(slice.dim) ? along(slice.dim)
+                                          : identical(slice.step, 1) && shifted(slice.dim);
     }
-    if (t.is(kConcat)) return along(get<DimAttributes>().dim);
+    if (t.is(kConcat)) {
+      const int64_t dim = get<DimAttributes>().dim;
+      return is_short(dim) ? along(dim) : shifted(dim);
+    }
     if (t.is(kMatmul)) return multiply();
     if (t.is(kGather)) return gather();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scatter();

@@ -18,7 +18,7 @@ bool is_generated(DType dtype);
 using Ties = Dims;
 inline constexpr int64_t kUnit = -1;    // Its size is 1.
 inline constexpr int64_t kPicked = -2;  // The term picks entries, at positions that are constants.
-inline constexpr int64_t kLookedUp = -3;  // An index tensor does, so it has to be in memory.
+inline constexpr int64_t kLookedUp = -3;  // Its positions are computed, so it has to be in memory.
 
 struct Geometry {
   enum class Ending : uint8_t {

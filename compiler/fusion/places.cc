@@ -49,9 +49,9 @@ int Body::access(ir::Access access) {
   return found->second;
 }
 
-Ref Body::counter(int axis) {
+Ref Body::counter(int axis, ir::Kind kind) {
   const Shape strides = with_size(Shape(kernel.nest.extents.size(), 0), axis, 1);
-  return builder.add(Op::kPosition, {}, {}, {}, {}, access({kNone, strides}));
+  return builder.add(Op::kPosition, {kind}, {}, {}, {}, access({kNone, strides}));
 }
 
 Ref Body::checked(Ref index, SymInt bound) {
@@ -110,7 +110,7 @@ Place Places::packed(int datum) {
   return place;
 }
 
-Ref Places::read(const Element& element) {
+Ref Places::read(const Element& element, Ref inside) {
   const Datum& datum = flow.data[element.datum];
   const ir::Kind kind = kind_of(datum.type.dtype);
   if (const Tensor& constant = flow.data[datum.base].constant; constant.defined()) {
@@ -122,7 +122,7 @@ Ref Places::read(const Element& element) {
   }
   const Place& place = place_of(datum.base);
   if (place.registers.empty()) {
-    return body.touch(Op::kRead, kind, place, in_memory_[element.datum].value(), element);
+    return body.touch(Op::kRead, kind, place, in_memory_[element.datum].value(), element, inside);
   }
   const Layout& layout = in_registers_[element.datum].value();
   int64_t offset = layout.offset;

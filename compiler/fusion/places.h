@@ -36,7 +36,7 @@ class Body {
   ir::Ref size(SymInt value) { return kernel.nest.size(builder, value); }
   ir::Ref number(const Scalar& value, DType dtype);
   // The counter of a loop.
-  ir::Ref counter(int axis);
+  ir::Ref counter(int axis, ir::Kind kind = ir::Kind::kInt64);
   // Fails the kernel unless the index lies in [0, size), and gives one that does.
   ir::Ref checked(ir::Ref index, SymInt size);
 
@@ -67,7 +67,8 @@ class Places {
   // The same elements, as a packed tensor of its own. A datum in memory must be packed already.
   Place packed(int datum);
 
-  ir::Ref read(const Element& element);
+  // With `inside`, memory is read only where that holds, and the value is of no use elsewhere.
+  ir::Ref read(const Element& element, ir::Ref inside = {});
   // In row-major order.
   std::vector<ir::Ref> read_all(int datum);
   // To the buffer of its base.

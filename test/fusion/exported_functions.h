@@ -23,7 +23,11 @@ inline Tensor layer_gradient(const Tensor& x, const Tensor& rows) {
 inline Tensor rolled_out(const Tensor& state, const Tensor& controls) {
   const auto step = [](const Tensor& s, const Tensor& u) {
     const Tensor next = cond(
-        u > 0, [&] { return s + u * sin(flip(s, 0)); }, [&] { return s * 0.9; });
+        u > 0,
+        [&] {
+          return s + u * sin(flip(s, 0)) * pad(s.slice(0, 1), {0, 1});
+        },
+        [&] { return s * 0.9; });
     return std::tuple(next, sum(next * next));
   };
   const auto costs = [&](const Tensor& s) { return std::get<1>(scan(step, s, controls)); };

@@ -82,7 +82,7 @@ class Trial {
  public:
   explicit Trial(uint64_t seed) : random_(seed) {
     dtype_ = below(3) == 0 ? DType::kFloat32 : DType::kFloat64;
-    for (int64_t count = 1 + below(3); count > 0; --count) {
+    for (size_t count = 1 + below(3); count > 0; --count) {
       std::vector<size_t>& dims = input_dims_.emplace_back();
       const size_t first = below(3);
       for (size_t d = first; d < 3; ++d) dims.push_back(below(8) == 0 ? below(3) : d);
@@ -91,7 +91,7 @@ class Trial {
     }
     resize();
     Tensors values = inputs_;
-    for (int64_t tries = 3 + below(30); tries > 0; --tries) try_step(values);
+    for (size_t tries = 3 + below(30); tries > 0; --tries) try_step(values);
     outputs_ = {values.size() - 1, below(std::ssize(values))};
     transform_ = below(6);
   }
