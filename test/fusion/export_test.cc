@@ -1,6 +1,19 @@
-#include "test/fusion/exported.h"
 #include "test/fusion/exported_functions.h"
 #include "test/support.h"
+
+// The linter runs with no build, and so without this header.
+#if __has_include("test/fusion/exported.h")
+#include "test/fusion/exported.h"
+#else
+bool pose_jacobian(const double*, double*);
+namespace robot {
+namespace nets {
+bool layer_gradient(const float*, const int64_t*, int64_t, int64_t, int64_t, float*);
+}  // namespace nets
+bool rolled_out(const double*, const double*, double*);
+bool counted(const float*, int64_t*, float*);
+}  // namespace robot
+#endif
 
 namespace lamina::test {
 namespace {
