@@ -92,6 +92,7 @@ TEST_F(Threads, TheEarliestExceptionWins) {
 
 TEST_F(Threads, ManyCallersShareThePool) {
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (int i = 0; i < 4; ++i) {
     callers.emplace_back([] {
       for (int repeat = 0; repeat < 300; ++repeat) EXPECT_TRUE(covers_once(500, 7));
