@@ -199,8 +199,8 @@ class Printer {
     const auto [a, b, c] = operands;
     if (op == Op::kLoad && c != kNone) return masked_load(instruction);
     if (op == Op::kLoad || op == Op::kReload) {
-      const std::string value =
-          let("load ", in_memory(type), ", ", address(instruction, type.kind));
+      const std::string value = let("load ", in_memory(type), ", ", address(instruction, type.kind),
+                                    op == Op::kLoad ? ", !invariant.load !{}" : "");
       return type.kind != Kind::kBool
                  ? value
                  : let("icmp ne ", in_memory(type), " ", value, ", zeroinitializer");
@@ -346,8 +346,11 @@ std::string llvm_text(absl::Span<const Function* const> functions, std::string_v
         Printer(*functions[i], target, declarations).body(), "}\n");
   }
   for (const std::string& declaration : declarations) text += declaration;
-  StrAppend(&text, R"(attributes #0 = { nounwind "no-builtins" "min-legal-vector-width"=")",
-            8 * target.vector_bytes, "\"");
+  // Some processors' own tuning adds a scheduler whose time is quadratic in a block's length.
+  StrAppend(
+      &text,
+      R"(attributes #0 = { nounwind "no-builtins" "tune-cpu"="generic" "min-legal-vector-width"=")",
+      8 * target.vector_bytes, "\"");
   if (!processor.empty()) {
     StrAppend(&text, R"( "target-features"="+sse2" "target-cpu"=")", std::string(processor), "\"");
   }

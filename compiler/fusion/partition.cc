@@ -11,13 +11,19 @@ namespace {
 
 // In instructions. The time that LLVM takes grows faster than a function does.
 constexpr int64_t kDearestKernel = 8000;
-constexpr size_t kLongestStraightLine = 12000;
+constexpr double kLongestStraightLine = 8000;
+constexpr double kModestCode = 3000;
+constexpr double kModestCodePerTerm = 30;
+// Compiling an instruction takes as long as running it some 100,000 times. This many of those are
+// charged to each run, as if a plan ran a few thousand times.
+constexpr double kRunsPerCompile = 30;
 // The same before zeros have been folded, for a program with and without a Jacobian's basis.
 constexpr int64_t kDearestSparseProgram = 200000;
 constexpr int64_t kDearestDenseProgram = 4000;
 // What a call costs, in instructions.
 constexpr double kFusedCall = 40;
 constexpr double kPrebuiltCall = 600;
+constexpr double kPrebuiltElement = 2;
 constexpr size_t kMostNamedOps = 6;
 
 bool is_fused(const Partition& p, int term) { return p.staged.geometries[term].has_value(); }
@@ -146,18 +152,49 @@ Partition divide(Flow flow, Geometries geometries, int64_t dearest,
   return p;
 }
 
-// About how many instructions a run takes.
+// About how many instructions an op takes on its prebuilt kernel.
+double prebuilt_time(const Flow& flow, const Term& term) {
+  double elements = 0;
+  for (const Term::Input& input : term.inputs) {
+    if (input.datum != kNone) elements += hinted_count(flow.data[input.datum].type.shape);
+  }
+  for (const int output : term.outputs) elements += hinted_count(flow.data[output].type.shape);
+  return kPrebuiltCall + kPrebuiltElement * elements;
+}
+
+// The same for a whole run.
 double run_time(const Partition& p) {
+  const Flow& flow = p.staged.flow;
   double total = 0;
-  for (const std::optional<FusedKernel>& kernel : p.kernels) {
+  for (size_t i = 0; i < p.kernels.size(); ++i) {
+    const std::optional<FusedKernel>& kernel = p.kernels[i];
     if (!kernel) {
-      total += kPrebuiltCall;
+      total += prebuilt_time(flow, flow.terms[p.grouping.groups[i].terms[0]]);
       continue;
     }
     const double vectors = std::max(hinted_count(kernel->nest.extents) / kernel->fast.lanes, 1.0);
     total += kFusedCall + vectors * static_cast<double>(kernel->fast.function.size());
   }
   return total;
+}
+
+double code_size(const Partition& p) {
+  size_t total = 0;
+  for (const std::optional<FusedKernel>& kernel : p.kernels)
+    total += kernel ? kernel->fast.function.size() : 0;
+  return static_cast<double>(total);
+}
+
+// Where unrolling has made much code, less of it may be worth a slower run.
+Partition with_less_code(const Flow& flow, Partition best, ir::Target target) {
+  const auto cost = [](const Partition& p) { return run_time(p) + kRunsPerCompile * code_size(p); };
+  const double modest = kModestCode + kModestCodePerTerm * static_cast<double>(flow.terms.size());
+  for (const Unrolling unrolling : {Unrolling::kSparing, Unrolling::kLeast}) {
+    if (code_size(best) <= modest) break;
+    Partition other = divide(flow, unroll_short_dims(flow, unrolling), kDearestKernel, target);
+    if (cost(other) < cost(best)) best = std::move(other);
+  }
+  return best;
 }
 
 bool may_be_straight(const Flow& flow, const Geometries& loops, const Geometries& straight) {
@@ -181,17 +218,14 @@ Partition partition(Flow flow, std::optional<ir::Target> target) {
     Geometries none(flow.terms.size());
     return divide(std::move(flow), std::move(none), 0, target);
   }
-  Geometries loops = unroll_short_dims(flow);
+  Geometries loops = unroll_short_dims(flow, Unrolling::kFree);
   Geometries straight = unroll_everything(flow);
-  if (!may_be_straight(flow, loops, straight)) {
-    return divide(std::move(flow), std::move(loops), kDearestKernel, target);
-  }
-  Partition line = divide(flow, std::move(straight), INT64_MAX, target);
-  Partition nests = divide(std::move(flow), std::move(loops), kDearestKernel, target);
-  const bool too_long =
-      std::any_of(line.kernels.begin(), line.kernels.end(), [](const auto& kernel) {
-        return kernel && kernel->fast.function.size() > kLongestStraightLine;
-      });
+  const bool small = may_be_straight(flow, loops, straight);
+  Partition nests =
+      with_less_code(flow, divide(flow, std::move(loops), kDearestKernel, target), *target);
+  if (!small) return nests;
+  Partition line = divide(std::move(flow), std::move(straight), INT64_MAX, target);
+  const bool too_long = code_size(line) > std::max(kLongestStraightLine, code_size(nests));
   return !too_long && run_time(line) <= run_time(nests) ? std::move(line) : std::move(nests);
 }
 

@@ -8,12 +8,21 @@
 namespace lamina::internal::fusion {
 namespace {
 
-constexpr UnrollLimits kShort = {.dim = 16, .reduction = 8, .table = 8};
+struct Allowance {
+  UnrollLimits limits;
+  // A Jacobian's basis is mostly zeros, which fold away.
+  int64_t longest_basis;
+  // In instructions. A term that has to be unrolled may take four times as many.
+  int64_t dearest_term;
+};
+
+// By Unrolling.
+constexpr Allowance kAllowances[] = {
+    {{.dim = 16, .reduction = 8, .table = 8}, 32, 1024},
+    {{.dim = 8, .reduction = 8, .table = 4}, 8, 96},
+    {{.dim = 4, .reduction = 4, .table = 2}, 0, 16},
+};
 constexpr UnrollLimits kAny = {.dim = 2048, .reduction = 2048, .table = 32};
-// A Jacobian's basis is mostly zeros, which fold away.
-constexpr int64_t kLongestBasis = 32;
-// In instructions.
-constexpr int64_t kDearestTerm = 1024;
 constexpr int64_t kDearestStraightTerm = 1 << 16;
 // A reduction of all loops is a row only if it stays in the cache.
 constexpr int64_t kLongestSoleRow = 16384;
@@ -23,7 +32,8 @@ bool at_most(SymInt size, int64_t limit) { return !size.is_symbolic() && size <=
 // Sets of dims that are tied together, each of which is unrolled or not.
 class Classes {
  public:
-  Classes(const Flow& flow, const Geometries& geometries) : flow_(flow) {
+  Classes(const Flow& flow, const Geometries& geometries, const Allowance& allowance)
+      : flow_(flow), allowance_(allowance) {
     for (const Datum& datum : flow.data) of_data_.push_back(add(datum.type.shape));
     for (const auto& geometry : geometries)
       of_terms_.push_back(geometry ? add(geometry->domain) : 0);
@@ -79,7 +89,7 @@ class Classes {
         dims.push_back(of_data_[view.parent] + d);
       }
     }
-    const int64_t limit = changed.size() > 1 ? 4 * kShort.dim : kShort.dim;
+    const int64_t limit = changed.size() > 1 ? 4 * allowance_.limits.dim : allowance_.limits.dim;
     if (fixed_count(changed).value_or(INT64_MAX) > limit) return;
     for (size_t e = 0; e < to.size(); ++e) {
       if (!kept[e] && !identical(strides[e], 0) && at_most(to[e], limit))
@@ -98,7 +108,8 @@ class Classes {
         if (ties[d] == kPicked) mark(of_data_[datum] + d);
         if (ties[d] < 0) continue;
         if (fused_[datum]) tie(of_data_[datum] + d, of_terms_[t] + ties[d]);
-        if (basis && at_most(x.type.shape[d], kLongestBasis)) mark(of_terms_[t] + ties[d]);
+        if (basis && at_most(x.type.shape[d], allowance_.longest_basis))
+          mark(of_terms_[t] + ties[d]);
       }
     };
     bool flat =
@@ -121,6 +132,7 @@ class Classes {
   }
 
   const Flow& flow_;
+  const Allowance& allowance_;
   // Where the dims of each begin.
   std::vector<size_t> of_data_;
   std::vector<size_t> of_terms_;
@@ -147,18 +159,19 @@ bool choose_ending(const Term& term, DType dtype, Geometry& g) {
 
 }  // namespace
 
-Geometries unroll_short_dims(const Flow& flow) {
+Geometries unroll_short_dims(const Flow& flow, Unrolling unrolling) {
+  const Allowance& allowance = kAllowances[static_cast<size_t>(unrolling)];
   Geometries geometries;
   for (const Term& term : flow.terms) {
-    std::optional<Geometry>& g = geometries.emplace_back(geometry_of(flow, term, kShort));
-    if (g && g->cost() > 4 * kDearestTerm) g.reset();
+    std::optional<Geometry>& g = geometries.emplace_back(geometry_of(flow, term, allowance.limits));
+    if (g && g->cost() > 4 * allowance.dearest_term) g.reset();
   }
-  Classes classes(flow, geometries);
+  Classes classes(flow, geometries, allowance);
   for (size_t t = 0; t < geometries.size(); ++t) {
     std::optional<Geometry>& g = geometries[t];
     if (!g) continue;
     for (int64_t d = rank(g->domain); d-- > 0;) {
-      if (classes.is_marked(t, d) && at_most(g->domain[d], kDearestTerm / g->cost()))
+      if (classes.is_marked(t, d) && at_most(g->domain[d], allowance.dearest_term / g->cost()))
         g->unrolled |= 1U << d;
     }
     const Term& term = flow.terms[t];

@@ -9,8 +9,11 @@
 
 namespace lamina::internal::fusion {
 
+// How far to go. Each gives much less code than the one before.
+enum class Unrolling : uint8_t { kFree, kSparing, kLeast };
+
 // One entry for each term.
-Geometries unroll_short_dims(const Flow& flow);
+Geometries unroll_short_dims(const Flow& flow, Unrolling unrolling);
 
 // With no loop at all. A term that is too large for that has no geometry.
 Geometries unroll_everything(const Flow& flow, const std::vector<bool>& in_memory = {});
