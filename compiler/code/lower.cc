@@ -19,6 +19,8 @@ bool uses_access(Op op) {
   return op == Op::kPosition || op == Op::kRead || op == Op::kWrite || op == Op::kAccumulate;
 }
 
+bool is_slow(Op op) { return op == Op::kDiv || op == Op::kSqrt || op == Op::kLibrary; }
+
 Ref identity_of(Builder& builder, Combine how, Type type) {
   if (how == Combine::kSum || how == Combine::kProduct || type.kind == Kind::kBool) {
     return builder.constant(type, how == Combine::kProduct || how == Combine::kMinimum ? 1 : 0);
@@ -134,21 +136,25 @@ class Lowering {
 
   int choose_lanes() {
     int narrow = 0;
-    bool contiguous = true;
+    int64_t whole = 0;
+    int64_t by_lane = 0;
     for (size_t i = 0; i < body_.size(); ++i) {
       const Instruction& instruction = body_[i];
       if (notes_[i].level != kPerPoint) continue;
-      if (is_float(instruction.type.kind))
-        narrow += instruction.type.kind == Kind::kFloat32 ? 2 : -1;
-      if (!uses_access(instruction.op) || instruction.op == Op::kPosition || has_total(i)) continue;
-      contiguous = contiguous && identical(access_of(instruction).strides.back(), 1) &&
-                   notes_[instruction.operands[0]].level != kPerPoint;
+      const Kind kind = instruction.type.kind;
+      if (is_float(kind)) narrow += kind == Kind::kFloat32 ? 2 : -1;
+      const bool scattered = uses_access(instruction.op) && instruction.op != Op::kPosition &&
+                             !has_total(i) &&
+                             (!identical(access_of(instruction).strides.back(), 1) ||
+                              notes_[instruction.operands[0]].level == kPerPoint);
+      (scattered ? by_lane : whole) += is_slow(instruction.op) ? kDearestRepeat : 1;
     }
     flag_kind_ = narrow > 0 ? Kind::kInt32 : Kind::kInt64;
+    // Moving elements in and out of lanes would take longer than vectors save.
+    if (whole < 2 * by_lane) return 1;
     int64_t lanes = out_.target().vector_bytes / bytes_of(flag_kind_);
-    if (contiguous && body_.size() <= kLargestDoubledBody && !nest_.extents.back().is_symbolic()) {
+    if (by_lane == 0 && body_.size() <= kLargestDoubledBody && !nest_.extents.back().is_symbolic())
       lanes *= 2;
-    }
     if (const SymInt extent = nest_.extents.back(); !extent.is_symbolic()) {
       // A vector that is moved back repeats work.
       while (lanes > extent ||
@@ -166,8 +172,7 @@ class Lowering {
     };
     std::vector<int> cost(body_.size(), 1);
     for (size_t i = 0; i < body_.size(); ++i) {
-      const Op op = body_[i].op;
-      if (op == Op::kDiv || op == Op::kSqrt || op == Op::kLibrary) cost[i] += kDearestRepeat;
+      if (is_slow(body_[i].op)) cost[i] += kDearestRepeat;
       for (const int operand : body_[i].operands) {
         if (per_point(operand)) cost[i] = std::min(cost[i] + cost[operand], kDearestRepeat + 1);
       }

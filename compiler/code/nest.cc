@@ -24,6 +24,28 @@ Ref Nest::size(Builder& builder, SymInt value) {
   return builder.add(Op::kArgument, {}, {}, {}, {}, place({Argument::kSize, 0, value}));
 }
 
+bool Nest::order_axes() {
+  if (row_axis != kNone || extents.empty()) return false;
+  const auto scattered = [&](int64_t axis) {
+    return std::count_if(accesses.begin(), accesses.end(), [&](const Access& access) {
+      return access.pointer != kNone && !identical(access.strides[axis], 0) &&
+             !identical(access.strides[axis], 1);
+    });
+  };
+  const int64_t last = rank(extents) - 1;
+  int64_t best = last;
+  for (int64_t axis = 0; axis < last; ++axis) {
+    if ((extents[axis].is_symbolic() || extents[axis] >= 16) && scattered(axis) < scattered(best))
+      best = axis;
+  }
+  const auto move_last = [&](Shape& sizes) {
+    std::rotate(sizes.begin() + best, sizes.begin() + best + 1, sizes.end());
+  };
+  move_last(extents);
+  for (Access& access : accesses) move_last(access.strides);
+  return best != last;
+}
+
 void Nest::merge_axes() {
   for (int axis = static_cast<int>(extents.size()) - 1; axis > 0; --axis) {
     const auto walks_as_one = [&](const Access& access) {

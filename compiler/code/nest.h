@@ -59,6 +59,9 @@ struct Nest {
   // A constant or an argument.
   Ref size(Builder& builder, SymInt value);
 
+  // If no row is reduced, makes the last axis the one along which most accesses are contiguous.
+  // Says whether that moved one.
+  bool order_axes();
   // Makes one of each two neighbouring axes that every access walks as one.
   void merge_axes();
 };

@@ -13,7 +13,7 @@ using ir::Op;
 using ir::Ref;
 
 // Longer sums of float32 are taken in float64. A row's are spread over the lanes of a vector.
-constexpr int64_t kLongestNarrowRow = 4096;
+constexpr int64_t kLongestNarrowRow = 1024;
 constexpr int64_t kLongestNarrowColumn = 64;
 
 class Emitter {

@@ -102,16 +102,20 @@ std::string name_of(const Flow& flow, const Group& group) {
   return "fused(" + absl::StrJoin(names, ", ") + ")";
 }
 
-// The prebuilt kernel transposes by tiles, which is faster than gathering.
-bool is_transposition(const Partition& p, const Group& group) {
+// A lone op on a transposed operand. Its prebuilt kernel works by tiles, or in the memory's order.
+bool is_better_prebuilt(const Partition& p, const Group& group) {
   const Flow& flow = p.staged.flow;
   const Term& term = flow.terms[group.terms[0]];
-  if (group.terms.size() > 1 || !term.is(kClone) || group.extents.size() < 2) return false;
-  const Shape& shape = flow.data[term.outputs[0]].type.shape;
+  const Geometry& g = p.staged.geometries[group.terms[0]].value();
+  const int output = term.outputs[0];
+  const bool reduces = term.is(kSum) || term.is(kAmax) || term.is(kAmin);
+  if (group.terms.size() > 1 || !(term.is(kClone) || reduces) || group.extents.size() < 2 ||
+      g.is_unrolled(rank(g.domain) - 1) ||
+      !is_packed(flow.data[output].type.shape, p.in_memory[output].value())) {
+    return false;
+  }
   const SymInt stride = p.in_memory[term.inputs[0].datum].value().strides.back();
-  return !identical(stride, 0) && !identical(stride, 1) &&
-         identical(shape.back(), group.extents.back()) &&
-         is_packed(shape, p.in_memory[term.outputs[0]].value());
+  return !identical(stride, 0) && !identical(stride, 1);
 }
 
 std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir::Target target) {
@@ -119,7 +123,7 @@ std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir:
   const Term& first = flow.terms[group.terms[0]];
   const bool fused = is_fused(p, group.terms[0]);
   const auto control = fused ? nullptr : scalar_control(flow, first);
-  if (fused ? is_transposition(p, group) : control == nullptr) return std::nullopt;
+  if (fused ? is_better_prebuilt(p, group) : control == nullptr) return std::nullopt;
 
   FusedKernel kernel = {name_of(flow, group), {group.extents, group.row_axis}};
   Body body(kernel, target);
@@ -131,6 +135,9 @@ std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir:
       emit_term(places, term, *g, p.stored[term.outputs[0]]);
   }
   kernel.nest.body = without_dead_code(body.builder.function());
+  if (kernel.nest.order_axes()) {
+    for (Accumulator& accumulator : kernel.accumulators) accumulator.shared = true;
+  }
   kernel.nest.merge_axes();
   kernel.fast = lower(kernel.nest, target, /*fast=*/true);
   if ((kernel.fast.statuses & ir::kInexact) != 0)
@@ -189,7 +196,8 @@ double code_size(const Partition& p) {
 Partition with_less_code(const Flow& flow, Partition best, ir::Target target) {
   const auto cost = [](const Partition& p) { return run_time(p) + kRunsPerCompile * code_size(p); };
   const double modest = kModestCode + kModestCodePerTerm * static_cast<double>(flow.terms.size());
-  for (const Unrolling unrolling : {Unrolling::kSparing, Unrolling::kLeast}) {
+  for (const Unrolling unrolling :
+       {Unrolling::kFreeWhereLarge, Unrolling::kSparing, Unrolling::kLeast}) {
     if (code_size(best) <= modest) break;
     Partition other = divide(flow, unroll_short_dims(flow, unrolling), kDearestKernel, target);
     if (cost(other) < cost(best)) best = std::move(other);

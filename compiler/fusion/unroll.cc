@@ -19,10 +19,13 @@ struct Allowance {
 // By Unrolling.
 constexpr Allowance kAllowances[] = {
     {{.dim = 16, .reduction = 8, .table = 8}, 32, 1024},
+    {{.dim = 16, .reduction = 8, .table = 8}, 32, 1024},
     {{.dim = 8, .reduction = 8, .table = 4}, 8, 96},
     {{.dim = 4, .reduction = 4, .table = 2}, 0, 16},
 };
 constexpr UnrollLimits kAny = {.dim = 2048, .reduction = 2048, .table = 32};
+// In elements: a term with a smaller output has little time to save.
+constexpr double kLarge = 32768;
 constexpr int64_t kDearestStraightTerm = 1 << 16;
 // A reduction of all loops is a row only if it stays in the cache.
 constexpr int64_t kLongestSoleRow = 16384;
@@ -160,18 +163,24 @@ bool choose_ending(const Term& term, DType dtype, Geometry& g) {
 }  // namespace
 
 Geometries unroll_short_dims(const Flow& flow, Unrolling unrolling) {
-  const Allowance& allowance = kAllowances[static_cast<size_t>(unrolling)];
+  const auto allowance_of = [&](const Term& term) {
+    const bool spared = unrolling == Unrolling::kFreeWhereLarge && term.outputs.size() == 1 &&
+                        hinted_count(flow.data[term.outputs[0]].type.shape) < kLarge;
+    return kAllowances[static_cast<size_t>(spared ? Unrolling::kSparing : unrolling)];
+  };
   Geometries geometries;
   for (const Term& term : flow.terms) {
+    const Allowance allowance = allowance_of(term);
     std::optional<Geometry>& g = geometries.emplace_back(geometry_of(flow, term, allowance.limits));
     if (g && g->cost() > 4 * allowance.dearest_term) g.reset();
   }
-  Classes classes(flow, geometries, allowance);
+  Classes classes(flow, geometries, kAllowances[static_cast<size_t>(unrolling)]);
   for (size_t t = 0; t < geometries.size(); ++t) {
     std::optional<Geometry>& g = geometries[t];
     if (!g) continue;
+    const int64_t dearest = allowance_of(flow.terms[t]).dearest_term;
     for (int64_t d = rank(g->domain); d-- > 0;) {
-      if (classes.is_marked(t, d) && at_most(g->domain[d], allowance.dearest_term / g->cost()))
+      if (classes.is_marked(t, d) && at_most(g->domain[d], dearest / g->cost()))
         g->unrolled |= 1U << d;
     }
     const Term& term = flow.terms[t];

@@ -10,7 +10,7 @@
 namespace lamina::internal::fusion {
 
 // How far to go. Each gives much less code than the one before.
-enum class Unrolling : uint8_t { kFree, kSparing, kLeast };
+enum class Unrolling : uint8_t { kFree, kFreeWhereLarge, kSparing, kLeast };
 
 // One entry for each term.
 Geometries unroll_short_dims(const Flow& flow, Unrolling unrolling);
