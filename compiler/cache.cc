@@ -4,6 +4,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "lamina/compiler/destinations.h"
+#include "lamina/compiler/direct_call.h"
 #include "lamina/compiler/entry.h"
 #include "lamina/compiler/log.h"
 #include "lamina/dispatch/level.h"
@@ -190,6 +191,23 @@ CompileCache::~CompileCache() = default;
 
 CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer,
                                     Tensors destinations) {
+  const Entry* entry = state_->latest.load(std::memory_order_acquire);
+  const DirectCall* direct =
+      entry != nullptr ? entry->direct.load(std::memory_order_acquire) : nullptr;
+  const bool alone = innermost_scope == nullptr && level_stack.observer == nullptr;
+  Run run;
+  if (direct != nullptr && alone && destinations.empty() && key == entry->key &&
+      (*direct)(inputs, run.results)) {
+    run.outcome = entry->outcome.get();
+    state_->hits.fetch_add(1, std::memory_order_relaxed);
+  } else {
+    run = find_and_run(key, inputs, tracer, destinations);
+  }
+  return run;
+}
+
+CompileCache::Run CompileCache::find_and_run(const TreeKey& key, const Slots& inputs, Tracer tracer,
+                                             Tensors destinations) {
   // A trace that is under way takes the function's ops into its own graph.
   if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return {};
   State& state = *state_;
@@ -199,6 +217,10 @@ CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tra
   if (const Entry* entry = state.latest.load(std::memory_order_acquire);
       entry != nullptr && entry->fits(key, sources, sizes, nullptr)) {
     state.hits.fetch_add(1, std::memory_order_relaxed);
+    if (verifier == nullptr && entry->direct.load(std::memory_order_relaxed) == nullptr) {
+      if (const DirectCall* direct = entry->plan.value().direct_call())
+        entry->direct.store(direct, std::memory_order_release);
+    }
     return {entry->outcome.get(), state.execute(*entry, sources, destinations, sizes, verifier),
             std::move(sizes)};
   }

@@ -36,6 +36,9 @@ class CompileCache {
 
  private:
   struct State;
+
+  Run find_and_run(const TreeKey& key, const Slots& inputs, Tracer tracer, Tensors destinations);
+
   std::unique_ptr<State> state_;
 };
 

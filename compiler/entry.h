@@ -7,7 +7,7 @@
 
 namespace lamina::internal {
 
-// It never changes once the cache has it.
+// But for `direct`, it never changes once the cache has it.
 struct Entry {
   Entry(TreeKey key, Tensors inputs, Dynamism dynamism, std::string cause);
 
@@ -36,6 +36,8 @@ struct Entry {
   // Whether the graph reads a size from data, so that a run may break a guard.
   bool reads_sizes = false;
   std::optional<Plan> plan;
+  // The plan's, once a call has found that it has one.
+  mutable std::atomic<const DirectCall*> direct = nullptr;
   std::shared_ptr<const void> outcome;
   // Why there is no program, if there is none.
   std::string obstacle;

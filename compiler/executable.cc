@@ -76,6 +76,21 @@ struct Executable::State {
         launchers[s] = std::make_unique<Launcher>(*kernel, (*code)[function_of[s]], target.value());
       }
     }
+    direct = direct_call(options);
+  }
+
+  std::unique_ptr<const DirectCall> direct_call(const fusion::FlowOptions& options) const {
+    const auto is_strided = [](const std::optional<Shape>& strides) { return strides.has_value(); };
+    if (graph.symbols() != nullptr || symbolic_shapes || !graph.captures().empty() ||
+        std::any_of(options.strides.begin(), options.strides.end(), is_strided)) {
+      return nullptr;
+    }
+    std::vector<const Launcher*> all;
+    all.reserve(launchers.size());
+    for (const auto& launcher : launchers) all.push_back(launcher.get());
+    std::vector<TensorType> inputs;
+    for (const Value input : graph.inputs()) inputs.push_back(graph.type(input));
+    return DirectCall::of(schedule, std::move(all), std::move(inputs));
   }
 
   const Graph graph;
@@ -90,6 +105,7 @@ struct Executable::State {
   // By step.
   std::vector<std::unique_ptr<const Launcher>> launchers;
   std::vector<std::unique_ptr<const PlannedControl>> loops;
+  std::unique_ptr<const DirectCall> direct;
 };
 
 class Executable::Run {
@@ -248,6 +264,8 @@ Executable::Executable(const Graph& source, const fusion::FlowOptions& options)
 Executable::~Executable() = default;
 
 const Graph& Executable::graph() const { return state_->graph; }
+
+const DirectCall* Executable::direct_call() const { return state_->direct.get(); }
 
 std::string Executable::steps() const {
   std::string lines = text(state_->schedule);

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "lamina/compiler/direct_call.h"
 #include "lamina/compiler/fusion/flow.h"
 
 namespace lamina::internal {
@@ -19,6 +20,9 @@ class Executable {
   const Graph& graph() const;
   // A line for each step.
   std::string steps() const;
+
+  // Null unless it has one.
+  const DirectCall* direct_call() const;
 
   // As Interpreter::execute, for sources with the strides that the options named.
   //

@@ -50,6 +50,11 @@ const Executable& Plan::executable() const {
   return *executable_;
 }
 
+const DirectCall* Plan::direct_call() const {
+  const Executable* ready = ready_.load(std::memory_order_acquire);
+  return ready != nullptr && program_.only_computes() ? ready->direct_call() : nullptr;
+}
+
 std::string Plan::describe() const {
   if (!optimised_) return text(simplified_ ? *simplified_ : source_);
   return text(executable().graph(), "kernels:\n", executable().steps());

@@ -10,6 +10,7 @@
 
 namespace lamina::internal {
 
+class DirectCall;
 class Executable;
 class TransformedPlans;
 
@@ -25,6 +26,9 @@ class Plan {
 
   // The graph that plain tensors run, and then its kernels.
   std::string describe() const;
+
+  // Null unless plain tensors have been run, and can be in that way.
+  const DirectCall* direct_call() const;
 
   // Gives what the source graph gives. For `destinations`, see Executable::run.
   TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {}) const;

@@ -83,6 +83,7 @@ enum class Op : uint8_t {
   kScale,
   kScaleAdd,
   kRare,
+  kElementary,
   kPosition,
   kRead,
   kReduce,

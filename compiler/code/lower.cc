@@ -442,6 +442,7 @@ class Lowering {
 
   void check(Ref condition, int64_t status) {
     if (condition.bits() == 0) return;
+    if (axes_ == 0) condition = across_lanes(Combine::kMaximum, condition);
     const Ref variable = condition.type().lanes == 1 ? status_ : flags_;
     const Ref before = out_.get(variable);
     out_.set(variable, before | select(condition, before.like_bits(status), before.like(0)));
@@ -476,9 +477,9 @@ class Lowering {
     } else if (op == Op::kCheck) {
       check(x[0], instruction.immediate);
     } else {
-      for (int k = 0; k < 3 && lanes > 1 && x[k]; ++k) x[k] = vector(x[k]);
-      values_[i] =
-          out_.add(op, {instruction.type.kind, lanes}, x[0], x[1], x[2], instruction.immediate);
+      for (int k = 0; k < 3 && lanes > 1 && axes_ > 0 && x[k]; ++k) x[k] = vector(x[k]);
+      const Type type = axes_ > 0 ? Type{instruction.type.kind, lanes} : instruction.type;
+      values_[i] = out_.add(op, type, x[0], x[1], x[2], instruction.immediate);
       // Values that are of no use could keep a loop going for ever.
       if (op == Op::kBreakIf) out_.add(op, {}, convert(out_.get(status_), Kind::kBool));
     }

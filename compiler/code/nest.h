@@ -4,14 +4,17 @@
 //
 //   kPosition                    where an access is at this point, as an integer
 //   kRead(offset)                the element of an access, `offset` further on
-//   kRead(offset, bool)          that, or zero where the bool is false: outside one range of an
-//   axis kWrite(offset, value)        sets it kAccumulate(offset, value)   adds to it
-//   kReduce(value)               combines the value over a row, by the Combine that is the
-//   immediate kCheck(bool)                 fails the kernel if it holds kScale(a, b) a * b, where
-//   an exact zero wins kScaleAdd(a, b, c)           that plus c kRare                        see
-//   `rare`
+//   kRead(offset, bool)          that inside one range of an axis, and zero elsewhere
+//   kWrite(offset, value)        sets it
+//   kAccumulate(offset, value)   adds to it
+//   kReduce(value)               joins a row's values, by the Combine that is the immediate
+//   kCheck(bool)                 fails the kernel if it holds
+//   kScale(a, b)                 a * b, where an exact zero wins
+//   kScaleAdd(a, b, c)           that plus c
+//   kRare                        see `rare`
+//   kElementary(a, b)            a Library function that is yet to be written out
 //
-// A body with no loops around it may have loops and branches of its own.
+// A body with no loops around it may have loops, branches and vectors of its own.
 #pragma once
 
 #include "lamina/compiler/code/builder.h"

@@ -30,7 +30,10 @@ constexpr Rule plain(int64_t cost = 1) {
 template <Op kOp>
 constexpr Rule kComparison = {1, [](Ref a, Ref b) { return ir::compare(kOp, a, b); }};
 template <Library kFunction>
-constexpr Rule kMaths = {kElementary, [](Ref a, Ref b) { return elementary(kFunction, a, b); }};
+constexpr Rule kMaths = {kElementary, [](Ref a, Ref b) {
+                           return a.builder->add(Op::kElementary, a.type(), a, b, {},
+                                                 static_cast<int64_t>(kFunction));
+                         }};
 
 // One with no `emit` is handled by name, or is not generated.
 const absl::flat_hash_map<const Primitive*, Rule>& rules() {

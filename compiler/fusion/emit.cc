@@ -276,7 +276,22 @@ class Emitter {
     return parts[0];
   }
 
+  Ref over_row(Combine how, Ref value) {
+    return body_.builder.add(Op::kReduce, value.type(), value, {}, {}, static_cast<int64_t>(how));
+  }
+
+  Ref first_extreme_of_row(Ref x) {
+    const int64_t dim = get<DimAttributes>().dim;
+    const bool narrow = !g_.domain[dim].is_symbolic() && g_.domain[dim] <= INT32_MAX;
+    const Ref at = body_.counter(g_.axis_of(dim), narrow ? Kind::kInt32 : Kind::kInt64);
+    const Ref best = over_row(term_.is(kArgmax) ? Combine::kMaximum : Combine::kMinimum, x);
+    const Ref never = at.like_bits(narrow ? INT32_MAX : INT64_MAX);
+    return convert(over_row(Combine::kMinimum, select(equal(x, best) | is_nan(x), at, never)),
+                   kind_);
+  }
+
   Ref first_extreme(const std::vector<Ref>& parts) {
+    if (g_.ending == Geometry::Ending::kRowReduction) return first_extreme_of_row(parts[0]);
     Ref best = parts[0];
     Ref where = constant(0);
     for (size_t i = 1; i < parts.size(); ++i) {
@@ -306,9 +321,7 @@ class Emitter {
     if (g_.ending != Geometry::Ending::kRowReduction) return part;
     if (term_.is(kSum) && part.number() == 0) return part;
     if (is_long_sum(kLongestNarrowRow)) part = convert(part, Kind::kFloat64);
-    return convert(body_.builder.add(Op::kReduce, part.type(), part, {}, {},
-                                     static_cast<int64_t>(how_combined())),
-                   kind_);
+    return convert(over_row(how_combined(), part), kind_);
   }
 
   Place add_accumulator(bool wide) {

@@ -201,7 +201,8 @@ class Surveyor {
     }
     if (t.is(kArgmax) || t.is(kArgmin)) {
       g_.weight = 6;
-      return reduce({get<DimAttributes>().dim}, false, false);
+      const int64_t dim = get<DimAttributes>().dim;
+      return reduce({dim}, false, true) && (!at_most({g_.domain[dim]}, limits_.dim) || unroll(dim));
     }
     if (t.is(kCumsum) || t.is(kCumprod) || t.is(kRecurrence)) {
       const int64_t dim = get<ScanAttributes>().dim;

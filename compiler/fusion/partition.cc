@@ -1,6 +1,7 @@
 #include "lamina/compiler/fusion/partition.h"
 
 #include "absl/strings/str_join.h"
+#include "lamina/compiler/code/packing.h"
 #include "lamina/compiler/fusion/control.h"
 #include "lamina/compiler/fusion/emit.h"
 #include "lamina/compiler/fusion/unroll.h"
@@ -134,7 +135,8 @@ std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir:
     if (const auto& g = p.staged.geometries[t])
       emit_term(places, term, *g, p.stored[term.outputs[0]]);
   }
-  kernel.nest.body = without_dead_code(body.builder.function());
+  kernel.nest.body =
+      with_maths(without_dead_code(body.builder.function()), target, group.extents.empty());
   if (kernel.nest.order_axes()) {
     for (Accumulator& accumulator : kernel.accumulators) accumulator.shared = true;
   }

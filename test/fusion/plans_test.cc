@@ -161,6 +161,30 @@ TEST(Fusion, KeepsWhatIeeeSaysOfAUsersZeros) {
   for (size_t i = 0; i < 4; ++i) EXPECT_TRUE(close(compile(f)(x)[i], f(x)[i])) << i;
 }
 
+TEST(Fusion, FindsTheFirstExtremeOrNanOfARow) {
+  const Tensor x = round(wave({3, 77}, 1) * 2);
+  for (const int column : {50, 75}) x[1][column] = f64(NAN);
+  const auto f = [](const Tensor& y) {
+    return stack({argmax(y + 1, 1), argmin(y + 1, 1), argmax(y > 5, 1)});
+  };
+  EXPECT_TRUE(close(compile(f)(x), f(x)));
+  EXPECT_EQ(compile(f)(x)[0][1].item<int64_t>(), 50);
+}
+
+TEST(Fusion, PacksMathsFunctionsWithALargeArgumentAmongThem) {
+  const auto f = [](const Tensor& q) {
+    Tensor total = q[0];
+    for (int i = 0; i < 7; ++i)
+      total = total * cos(q[i]) + sin(q[i]) + pow(2 + sin(q[i]), q[i % 2]);
+    return total;
+  };
+  const Tensor q = wave({7}, 1);
+  const auto compiled = compile(f);
+  EXPECT_TRUE(close(compiled(q), f(q), 1e-14));
+  q[5] = f64(1e22);
+  EXPECT_TRUE(close(compiled(q), f(q), 1e-14));
+}
+
 TEST(Fusion, SumsManyFloatsAccurately) {
   const Tensor x = full({3000, 1000}, 0.1, kFloat32);
   const auto f = [](const Tensor& y) {
@@ -188,6 +212,28 @@ TEST(Fusion, GivesTheSameBitsAtEveryThreadCount) {
     for (size_t i = 0; i < alone.size(); ++i) EXPECT_TRUE(close(shared[i], alone[i], 0));
   }
   set_num_threads(before);
+}
+
+TEST(Plan, NoticesEachChangeAfterManyEqualCalls) {
+  const auto f = [](const Tensor& x, const Tensor& i, double gain) { return sin(x)[i] * gain; };
+  const Tensor x = wave({4, 4}, 1);
+  const Tensor i = tensor({1});
+  const std::tuple<Tensor, double> changes[] = {{x, 3.0},
+                                                {x.t(), 2.0},
+                                                {x.to(kFloat32), 2.0},
+                                                {x.view({2, 8}), 2.0},
+                                                {wave({5, 4}, 2).slice(0, 1), 2.0}};
+  for (const auto& [other, gain] : changes) {
+    const auto compiled = compile(f);
+    for (int call = 0; call < 5; ++call) EXPECT_TRUE(close(compiled(x, i, 2.0), f(x, i, 2.0)));
+    EXPECT_EQ(compiled.stats().hits, 4);
+    EXPECT_TRUE(throws([&] { compiled(x, i + 3, 2.0); }, "index 4 is out of range"));
+    const auto slope = [&](const auto& g) {
+      return grad([&](const Tensor& y) { return sum(g(y, i, 2.0)); })(x);
+    };
+    EXPECT_TRUE(close(slope(compiled), slope(f)));
+    EXPECT_TRUE(close(compiled(other, i, gain), f(other, i, gain)));
+  }
 }
 
 TEST(Plan, FreesItsMachineCode) {

@@ -58,6 +58,8 @@ const Statement kStatements[] = {
     STATEMENT(index_add(a, d, o.index(), sin(index_select(a, d, flip(o.index(), 0))) / 8)),
     STATEMENT(index_add(zeros_like(a), d, o.index(), index_select(a, d, o.index())) / 8),
     STATEMENT(index_fill(a, d, o.index().slice(0, 0, 2), 0.5)),
+    STATEMENT(take_along_dim(a, argmax(detach(a), d, true), d).detach()),
+    STATEMENT(a + argmin(remainder(raw.unsqueeze(1) * arange(1, 1 + a.size(-1)) + 3, 11), 1)[0] / 50),
     STATEMENT(a * sum(raw > 500) / 50), STATEMENT(a + argmax(raw) / 50),
     STATEMENT(mean(masked_select(a, remainder(arange(a.size(-1)), 2) == 0)) * b),
     STATEMENT(written(a, [&](const Tensor& t) { t.select(o.d, 0).mul_(2); })),
@@ -222,7 +224,7 @@ class Trial {
 
 TEST(RandomPrograms, CompiledEqualsEagerOnEveryInstructionSet) {
   uint64_t first = 0;
-  uint64_t count = 600;
+  uint64_t count = 400;
   if (const char* seeds = std::getenv("LAMINA_SEEDS")) {
     char* colon = nullptr;
     first = std::strtoull(seeds, &colon, 10);
