@@ -14,13 +14,27 @@ constexpr size_t kLongestSearch = 256;
 // unrolled elements, unless the row is long.
 constexpr int64_t kMostPointsPerRow = 4;
 constexpr int64_t kLongRow = 256;
+// LLVM's time is quadratic in the buffers that a function writes, and in its loops, of which each
+// reduction of a row may add one.
+constexpr int kMostOutputs = 256;
+constexpr int kMostRowReductions = 64;
 
 class Grouper {
  public:
   Grouper(const Staged& staged, int64_t dearest)
-      : staged_(staged), flow_(staged.flow), dearest_(dearest), in_registers_(flow_.data.size()) {
+      : staged_(staged),
+        flow_(staged.flow),
+        dearest_(dearest),
+        in_registers_(flow_.data.size()),
+        leaves_(flow_.data.size()) {
+    for (const int result : flow_.results) leaves_[flow_.data[result].base] = true;
     for (size_t t = 0; t < flow_.terms.size(); ++t) {
       const std::optional<Geometry>& g = staged.geometries[t];
+      for (const Term::Input& input : flow_.terms[t].inputs) {
+        const int producer = flow_.producer_of(input);
+        if (producer != kNone && (!g || staged.stages[producer] != staged.stages[t]))
+          leaves_[flow_.data[input.datum].base] = true;
+      }
       if (g && g->ending != Geometry::Ending::kAccumulation) {
         in_registers_[flow_.terms[t].outputs[0]] = register_layout(*g);
       }
@@ -47,6 +61,8 @@ class Grouper {
     Shape extents;
     int row_axis = kNone;
     int64_t cost = 0;
+    int outputs = 0;
+    int row_reductions = 0;
     // Terms that read its values from memory, or must follow it.
     std::vector<int> users;
   };
@@ -102,16 +118,20 @@ class Grouper {
     return false;
   }
 
+  bool has_room(const Set& a, const Set& b) const {
+    return a.cost + b.cost <= dearest_ && a.outputs + b.outputs <= kMostOutputs &&
+           a.row_reductions + b.row_reductions <= kMostRowReductions;
+  }
+
   bool can_merge(const Set& a, const Set& b) const {
-    return identical(a.extents, b.extents) && a.cost + b.cost <= dearest_ &&
+    return identical(a.extents, b.extents) && has_room(a, b) &&
            (a.row_axis == b.row_axis || a.row_axis == kNone || b.row_axis == kNone);
   }
 
   // Whether a term that is still alone can be computed once for each row of the set.
   bool fits_per_row(int t, const Set& set) const {
     const Set& own = sets_[t];
-    if (set.row_axis == kNone || own.row_axis != kNone || own.cost + set.cost > dearest_)
-      return false;
+    if (set.row_axis == kNone || own.row_axis != kNone || !has_room(own, set)) return false;
     const Shape row = subshape(set.extents, set.row_axis, rank(set.extents));
     return identical(own.extents, subshape(set.extents, 0, set.row_axis)) &&
            (staged_.geometries[t].value().points() <= kMostPointsPerRow ||
@@ -123,6 +143,8 @@ class Grouper {
     Set& b = sets_[other];
     b.parent = into;
     a.cost += b.cost;
+    a.outputs += b.outputs;
+    a.row_reductions += b.row_reductions;
     a.row_axis = std::max(a.row_axis, b.row_axis);
     if (a.users.size() < b.users.size()) std::swap(a.users, b.users);
     a.users.insert(a.users.end(), b.users.begin(), b.users.end());
@@ -148,6 +170,8 @@ class Grouper {
     if (g) {
       const bool reduces = g->ending == Geometry::Ending::kRowReduction;
       sets_[t] = {t, g->extents(), reduces ? g->output_axes() : kNone, g->cost()};
+      sets_[t].outputs = leaves_[term.outputs[0]] ? 1 : 0;
+      sets_[t].row_reductions = reduces ? 1 : 0;
       // One that leads to another would have to run both before and after it.
       for (const int set : operands) {
         if (operands.size() > 1 && !barred.contains(set) && reaches(set, operands))
@@ -228,6 +252,8 @@ class Grouper {
   const Flow& flow_;
   const int64_t dearest_;
   Layouts in_registers_;
+  // By base: whether it leaves its kernel however the terms are grouped.
+  std::vector<bool> leaves_;
   std::vector<Set> sets_;
 };
 

@@ -1,0 +1,42 @@
+// Programs at the limits, which random ones do not reach.
+#include <sstream>
+
+#include "test/support.h"
+
+namespace lamina::test {
+namespace {
+
+// Checks the compiled call against the eager one, and gives how many fused kernels it runs.
+int fused_kernels_of(const ListFunction& f, const Tensors& inputs) {
+  const auto compiled = compile(f, {.fullgraph = true});
+  const Tensors actual = compiled(inputs);
+  const Tensors expected = f(inputs);
+  for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i])) << i;
+  std::istringstream lines(compiled.explain());
+  int count = 0;
+  for (std::string line; std::getline(lines, line);) count += line.starts_with("  fused(") ? 1 : 0;
+  return count;
+}
+
+TEST(EdgeCases, SpreadsVeryManyOutputsOverKernels) {
+  const ListFunction shifts = [](const Tensors& x) {
+    Tensors results(600);
+    for (int i = 0; i < 600; ++i) results[i] = x[0] + i;
+    return results;
+  };
+  EXPECT_EQ(fused_kernels_of(shifts, {wave({100}, 1)}), 3);
+  const ListFunction stacked = [&](const Tensors& x) { return Tensors{stack(shifts(x))}; };
+  EXPECT_EQ(fused_kernels_of(stacked, {wave({100}, 1)}), 3);
+}
+
+TEST(EdgeCases, SpreadsALongChainOfRowReductionsOverKernels) {
+  const ListFunction f = [](const Tensors& x) {
+    Tensor y = x[0];
+    for (int i = 0; i < 150; ++i) y = y - 0.001 * sum(y, 1, true);
+    return Tensors{y};
+  };
+  EXPECT_EQ(fused_kernels_of(f, {wave({20, 40}, 1)}), 3);
+}
+
+}  // namespace
+}  // namespace lamina::test
