@@ -195,7 +195,8 @@ class Emitter {
     const auto vanishes = [&](size_t k, Ref factor) {
       return factor.number() == 0 && flow_.data[term_.inputs[k].datum].tangent;
     };
-    Ref total;
+    // The eager sum starts from +0, so it is never -0.
+    Ref total = output_.tangent ? Ref() : constant(0);
     for (int64_t i = 0; i < shape(0).back(); ++i) {
       const Ref a = x(0, {i});
       const Ref b = x(1, {i});

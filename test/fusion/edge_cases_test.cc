@@ -38,5 +38,13 @@ TEST(EdgeCases, SpreadsALongChainOfRowReductionsOverKernels) {
   EXPECT_EQ(fused_kernels_of(f, {wave({20, 40}, 1)}), 3);
 }
 
+TEST(EdgeCases, GivesAMatrixProductThePositiveZeroOfTheEagerCall) {
+  const ListFunction f = [](const Tensors& x) { return Tensors{1 / matmul(x[0], x[1])}; };
+  for (const int rows : {1, 100}) {
+    const Tensors inputs = {-ones({rows, 3}, DType::kFloat64), zeros({3, 2}, DType::kFloat64)};
+    EXPECT_EQ(fused_kernels_of(f, inputs), 1);
+  }
+}
+
 }  // namespace
 }  // namespace lamina::test
