@@ -98,8 +98,11 @@ class Surveyor {
   bool is_short(int64_t dim) const {
     bool of_numbers =
         (term_.is(kUnslice) || term_.is(kConcat)) && at_most(g_.domain, kLongestOfNumbers);
-    for (size_t k = 0; k < term_.inputs.size(); ++k)
+    for (size_t k = 0; k < term_.inputs.size(); ++k) {
+      // Picking from a part whose length changes would add a guard on that length.
+      if (shape(k)[dim].is_symbolic()) return false;
       of_numbers = of_numbers && at_most(shape(k), 1);
+    }
     return of_numbers || at_most({g_.domain[dim]}, limits_.dim);
   }
 

@@ -46,5 +46,26 @@ TEST(EdgeCases, GivesAMatrixProductThePositiveZeroOfTheEagerCall) {
   }
 }
 
+TEST(EdgeCases, JoinsPartsOfChangingLengthsIntoAShortDim) {
+  const auto parts = [](const Tensor& x, SymInt n) {
+    const auto head = [&](const Tensor& y) { return sum(square(y.narrow(0, 0, n))); };
+    return Tensors{cat({x.narrow(0, n, 6 - n), x.narrow(0, 0, n) * 2}), grad(head)(x)};
+  };
+  const auto from_data = [&](const Tensor& x, const Tensor& n) {
+    return parts(x, n.item<SymInt>());
+  };
+  const auto by_argument = compile(parts, {.dynamic = Dynamic::kAlways});
+  const auto by_data = compile(from_data);
+  const Tensor x = wave({6}, 1);
+  for (const int n : {3, 2, 4, 5}) {
+    for (size_t i = 0; i < 2; ++i) {
+      EXPECT_TRUE(close(by_argument(x, SymInt(n))[i], parts(x, n)[i])) << n;
+      EXPECT_TRUE(close(by_data(x, tensor(n))[i], parts(x, n)[i])) << n;
+    }
+  }
+  EXPECT_EQ(by_argument.stats().compilations, 1);
+  EXPECT_EQ(by_data.stats().compilations, 1);
+}
+
 }  // namespace
 }  // namespace lamina::test
