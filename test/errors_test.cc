@@ -65,7 +65,7 @@ TEST(Errors, NameShapesThatDoNotFit) {
 TEST(Errors, NameDtypesThatDoNotFit) {
   expect_error([](X x) { return matmul(x, x.t().to(DType::kFloat64)); }, "the dtypes differ");
   expect_error([](X x) { return where(x, x, x); }, "must be a bool tensor");
-  expect_error([](X x) { return x & x; }, "bitwise_and: ");
+  expect_error([](X x) { return x & -x; }, "bitwise_and: ");
   expect_error([](X x) { return -(x > 0); }, "neg: ");
   expect_error([](X x) { return mean(x.to(DType::kInt64)); }, "mean: ");
   expect_error([](X x) { return x.to(DType::kInt64) += 0.5; }, "add_: the result is float32");

@@ -45,7 +45,7 @@ TEST_P(Writes, AWriteThroughAnyViewReachesTheArgument) {
       view(x) *= 2;
       return x;
     };
-    const Tensor x = f64({1.0, 2.0, 3.0, 4.0, 5.0});
+    Tensor x = f64({1.0, 2.0, 3.0, 4.0, 5.0});
     const Tensor batch = stack({x, x}, 1);
     const Tensor factors = f(ones_like(x));
     EXPECT_TRUE(has_jacobian(f, x, diag(factors)));
@@ -114,7 +114,7 @@ TEST(Grad, BorrowedMemoryKeepsItsAddress) {
   std::vector<double> memory(1000, 3.0);
   const Tensor c = from_blob(memory.data(), {1000});
   const auto f = [&](X x) {
-    const Tensor z = sum(x * c);
+    Tensor z = sum(x * c);
     c.fill_(7);
     return z;
   };
@@ -194,7 +194,7 @@ TEST_P(Writes, InterleavedArgumentsThatShareNoElementMayBeWritten) {
 
 TEST(Functionalize, LeavesOnlyTheFinalCopyInAGraph) {
   const auto f = functionalize([](X x, X y) {
-    const Tensor scratch = y.clone();
+    Tensor scratch = y.clone();
     scratch[0] += 1;
     x[1] = scratch[0];
     x *= 2;

@@ -49,7 +49,7 @@ class JsonInput final : public Input {
     std::vector<double> values;
     gather(at(path), path, sizes, 0, values);
     for (int64_t& size : sizes) size = std::max<int64_t>(size, 0);
-    const Tensor result = lamina::empty(lamina::Shape(sizes), lamina::DType::kFloat64);
+    Tensor result = lamina::empty(lamina::Shape(sizes), lamina::DType::kFloat64);
     std::copy(values.begin(), values.end(), result.data_ptr<double>());
     return result;
   }
