@@ -29,7 +29,7 @@ _pkg_config = repository_rule(
     local = True,
 )
 
-# Target name: (Debian packages, pkg-config modules). The library needs only the first two.
+# Target name: (Debian packages, pkg-config modules). The library needs the first two, and //io the last two.
 _DEPENDENCIES = {
     "absl": ("libabsl-dev", [
         "absl_flags",
@@ -43,6 +43,7 @@ _DEPENDENCIES = {
     "gtest": ("libgtest-dev libgmock-dev", ["gtest_main", "gmock"]),
     "benchmark": ("libbenchmark-dev", ["benchmark"]),
     "json": ("nlohmann-json3-dev", ["nlohmann_json"]),
+    "zlib": ("zlib1g-dev", ["zlib"]),
 }
 
 def lamina_deps():
