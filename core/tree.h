@@ -27,6 +27,11 @@
   auto lamina_tree_members([[maybe_unused]] LaminaSelf& lamina_self) {          \
     return std::tie(__VA_OPT__(LAMINA_RESCAN_64(LAMINA_MEMBERS(__VA_ARGS__)))); \
   }                                                                             \
+  template <class LaminaSelf>                                                   \
+  requires std::same_as<LaminaSelf, Type>                                       \
+  constexpr const char* lamina_tree_names(const LaminaSelf* /*lamina_self*/) {  \
+    return #__VA_ARGS__;                                                        \
+  }                                                                             \
   static_assert(true)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
