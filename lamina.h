@@ -29,6 +29,7 @@
 #include "lamina/ops/sorting.h"
 #include "lamina/ops/subscript.h"
 #include "lamina/ops/views.h"
+#include "lamina/transforms/autograd.h"
 #include "lamina/transforms/control_flow.h"
 #include "lamina/transforms/custom_function.h"
 #include "lamina/transforms/custom_op.h"

@@ -11,9 +11,9 @@ bool prepare_destinations(Tensors destinations, Tensors sources) {
   for (size_t i = 0; i < destinations.size(); ++i) {
     const Dense* dense = as_dense(destinations[i]);
     const auto meets = [&](const Tensor& x) {
-      return as_dense(x) == nullptr || share_memory(*dense, *as_dense(x));
+      return as_plain(x) == nullptr || share_memory(*dense, *as_dense(x));
     };
-    if (dense == nullptr || !dense->contiguous ||
+    if (dense == nullptr || dense->lineage() != nullptr || !dense->contiguous ||
         std::any_of(sources.begin(), sources.end(), meets) ||
         std::any_of(destinations.begin(), destinations.begin() + i, meets)) {
       return false;

@@ -37,7 +37,7 @@ std::unique_ptr<const DirectCall> DirectCall::of(const fusion::Schedule& schedul
 
 bool DirectCall::operator()(const Slots& inputs, TensorList& results) const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Dense* dense = as_dense(*inputs[i]);
+    const Dense* dense = as_plain(*inputs[i]);
     const TensorType& type = inputs_[i];
     if (dense == nullptr || !dense->contiguous || dense->dtype() != type.dtype ||
         dense->type.device != type.device || !identical(dense->type.shape, type.shape)) {

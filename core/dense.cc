@@ -71,16 +71,20 @@ Tensor Dense::allocate(const TensorType& type) {
   return block.header(::new (block.start()) Dense(type, block.storage(), numel));
 }
 
-Tensor Dense::borrow(const TensorType& type, const Shape& strides, void* data) {
+Tensor Dense::borrow(const TensorType& type, const Shape& strides, void* data,
+                     std::shared_ptr<void> owner) {
   Block block(static_cast<std::byte*>(data),
               extent(type.shape, strides) * element_size(type.dtype));
   block.storage()->borrowed = true;
+  block.storage()->owner = std::move(owner);
   return block.header(::new (block.start()) Dense(type, block.storage(), {strides, 0}, true));
 }
 
 Tensor Dense::view(const TensorType& type, Layout layout) const {
-  Tensor result = Tensor::adopt(new Dense(type, storage, std::move(layout), false));
+  auto* dense = new Dense(type, storage, std::move(layout), false);
   storage->references.increment();
+  Tensor result = Tensor::adopt(dense);
+  if (history != nullptr) dense->history = std::make_unique<History>(history->lineage);
   return result;
 }
 

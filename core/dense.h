@@ -11,17 +11,24 @@ class Dense final : public TensorImpl {
  public:
   // A contiguous tensor whose elements are not initialised.
   static Tensor allocate(const TensorType& type);
-  // A tensor over memory that the caller keeps alive.
-  static Tensor borrow(const TensorType& type, const Shape& strides, void* data);
+  // A tensor over memory that the caller, or `owner`, keeps alive.
+  static Tensor borrow(const TensorType& type, const Shape& strides, void* data,
+                       std::shared_ptr<void> owner = {});
 
-  // Another view of the same storage.
+  // Another view of the same storage, with the same lineage.
   Tensor view(const TensorType& type, Layout layout) const;
   // A tensor with these values that no later write changes. Few bytes are copied now, and many
-  // only if a write comes.
+  // only if a write comes. It has no history.
   Tensor snapshot() const;
 
   // Whether no other handle or view reaches the memory, and the tensor fills it in order.
   bool is_sole_owner() const;
+
+  const std::shared_ptr<Lineage>& lineage() const {
+    return history != nullptr ? history->lineage : storage->lineage;
+  }
+  // Whether it requires grad, so that calls on it are recorded.
+  bool is_tracked() const { return lineage() != nullptr && lineage()->source; }
 
   DType dtype() const { return type.dtype; }
   int64_t dim() const { return rank(type.shape); }
@@ -42,6 +49,7 @@ class Dense final : public TensorImpl {
   Storage* const storage;
   const Layout layout;
   const int64_t numel;
+  mutable std::unique_ptr<History> history;
   const bool contiguous;
 
  private:
@@ -58,6 +66,17 @@ inline const Dense* as_dense(const Tensor& x) {
   if (impl.kind != TensorImpl::Kind::kDense) return nullptr;
   const auto* dense = static_cast<const Dense*>(&impl);
   return dense->storage->cell == nullptr ? dense : nullptr;
+}
+
+inline bool is_tracked(const Tensor& x) {
+  const Dense* dense = as_dense(x);
+  return dense != nullptr && dense->is_tracked();
+}
+
+// Null unless `x` is dense and neither a level nor eager autograd needs to see a call on it.
+inline const Dense* as_plain(const Tensor& x) {
+  const Dense* dense = as_dense(x);
+  return dense != nullptr && !dense->is_tracked() ? dense : nullptr;
 }
 
 }  // namespace lamina::internal

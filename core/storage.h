@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "lamina/core/history.h"
 #include "lamina/core/scope.h"
 #include "lamina/core/tensor_impl.h"
 
@@ -50,6 +51,10 @@ class Storage {
   const LevelId birth = newest_level();
   // Set once a value that belongs to a level has been written here. It then overrides `data`.
   std::shared_ptr<Cell> cell;
+  // Set once a value that requires grad has been written here.
+  std::shared_ptr<Lineage> lineage;
+  // What keeps borrowed memory alive, if anything does.
+  std::shared_ptr<void> owner;
 
  private:
   void destroy();

@@ -33,6 +33,14 @@ class Index;
 class Indexed;
 class Operand;
 
+// The options of `Tensor::backward`.
+struct BackwardOptions {
+  // Keeps what the ops saved, for another backward pass. By default, as `create_graph`.
+  std::optional<bool> retain_graph;
+  // Records the pass itself, so that the gradients can be differentiated.
+  bool create_graph = false;
+};
+
 class Tensor {
  public:
   // An undefined tensor: it stands for "absent", and any use but `defined` throws.
@@ -93,6 +101,23 @@ class Tensor {
   Tensor contiguous() const;
   Tensor clone() const;
   Tensor detach() const;
+
+  // Eager autograd: see transforms/autograd.h.
+  // Makes it a leaf, or a constant again, for every handle to it, and returns it.
+  Tensor requires_grad_(bool required = true) const;
+  // Whether it is a leaf, or was computed from one.
+  bool requires_grad() const;
+  // False only if it was computed from a tensor that requires grad.
+  bool is_leaf() const;
+  // Adds its gradient by each leaf to that leaf's `grad()`. One of several elements needs
+  // `gradient`, which weighs them.
+  void backward(const BackwardOptions& options = {}) const;
+  void backward(const Tensor& gradient, const BackwardOptions& options = {}) const;
+  // What `backward` has added up. It is undefined until then, and after `set_grad({})`.
+  Tensor grad() const;
+  void set_grad(const Tensor& value) const;
+  // Has `backward` fill `grad()`, though this is not a leaf.
+  void retain_grad() const;
 
   // Views.
   Tensor operator[](SymInt index) const;

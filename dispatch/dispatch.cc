@@ -28,6 +28,7 @@ TensorList dispatch_through_levels(const Call& original) {
   Level* level = level_stack.top;
   if (level != nullptr && !original.primitive.draws) level = level->ambient();
 
+  bool tracked = false;
   TensorList scratch(original.operands.size());
   OperandList operands(original.operands.begin(), original.operands.end());
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -36,12 +37,15 @@ TensorList dispatch_through_levels(const Call& original) {
     if (const Wrapper* wrapper = as_wrapper(operands[i].tensor())) {
       Level& owner = owner_of(*wrapper);
       if (level == nullptr || owner.id() > level->id()) level = &owner;
+    } else {
+      tracked = tracked || is_tracked(operands[i].tensor());
     }
   }
 
   const Call call{original.primitive, operands, original.attributes};
   if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
   if (level == nullptr) {
+    if (tracked) return recorder.load(std::memory_order_acquire)->process(call);
     return call.primitive.run != nullptr ? call.primitive.run(call)
                                          : execute_all(call, infer_all(call));
   }
@@ -62,7 +66,7 @@ bool is_plain(const Call& call) {
     return false;
   }
   for (const Operand& operand : call.operands) {
-    if (operand.is_tensor() && as_dense(operand.tensor()) == nullptr) return false;
+    if (operand.is_tensor() && as_plain(operand.tensor()) == nullptr) return false;
   }
   return true;
 }
@@ -121,7 +125,9 @@ Tensor snapshot(const Tensor& x) {
     return wrapper->copy();
   }
   const Dense& dense = *as_dense(value);
-  return dense.storage->frozen ? value : dense.snapshot();
+  if (dense.storage->frozen) return Tensor(value);
+  return dense.is_tracked() ? recorder.load(std::memory_order_acquire)->snapshot(dense)
+                            : dense.snapshot();
 }
 
 Tensor readable(const char* op, const Tensor& x, const char* remedy) {

@@ -4,6 +4,7 @@
 // While a level handles a call it is suspended, with all above it, and its rule sees those below.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -13,6 +14,7 @@
 
 namespace lamina::internal {
 
+class Dense;
 class Level;
 class CapturingLevel;
 
@@ -22,6 +24,20 @@ class Observer {
   virtual ~Observer() = default;
   virtual void observe(const Level* level, const Call& call) = 0;
 };
+
+// Eager autograd. It lies below every level, and its tensors are dense (ops/history.h).
+class Recorder {
+ public:
+  // Runs a call whose operands are dense, one at least being tracked.
+  virtual TensorList process(const Call& call) const = 0;
+  // Dense::snapshot, with the history that `x` has now.
+  virtual Tensor snapshot(const Dense& x) const = 0;
+
+ protected:
+  ~Recorder() = default;
+};
+
+inline constinit std::atomic<const Recorder*> recorder = nullptr;
 
 struct LevelStack {
   Level* top = nullptr;  // The innermost level that is not suspended.

@@ -90,7 +90,7 @@ bool Interpreter::is_plain(Tensors sources) const {
   if (level_stack.observer != nullptr) return false;
   if (top != nullptr && (draws_ || top->ambient() != nullptr)) return false;
   return std::all_of(sources.begin(), sources.end(),
-                     [](const Tensor& x) { return as_dense(x) != nullptr; });
+                     [](const Tensor& x) { return as_plain(x) != nullptr; });
 }
 
 TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) const {

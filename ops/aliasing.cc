@@ -5,6 +5,7 @@
 #include "lamina/dispatch/profile.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/value_cell.h"
+#include "lamina/ops/history.h"
 
 namespace lamina::internal {
 namespace {
@@ -25,7 +26,7 @@ std::shared_ptr<ValueCell> cell_over(const Dense& x) {
   const Shape shape = x.contiguous && x.numel == count ? x.type.shape : Shape{count};
   const Layout layout = {contiguous_strides(shape), 0};
   auto cell = std::make_shared<ValueCell>(x.storage->birth);
-  cell->add_origin(layout, as_dense(x.view({shape, x.dtype(), x.type.device}, layout))->snapshot());
+  cell->add_origin(layout, snapshot(x.view({shape, x.dtype(), x.type.device}, layout)));
   return cell;
 }
 
@@ -40,14 +41,17 @@ std::shared_ptr<Cell> cell_of(const Tensor& x) {
   return cell;
 }
 
-bool is_detached(const Tensor& x) {
-  if (x.impl().kind == Kind::kAlias && static_cast<const Alias&>(x.impl()).detached) return true;
-  const LevelId birth = birth_of(x);
+bool is_in_no_grad_since(LevelId birth) {
   for (const Level* level = level_stack.top; level != nullptr && level->id() > birth;
        level = level->outer()) {
     if (level->detaches()) return true;
   }
   return false;
+}
+
+bool is_detached(const Tensor& x) {
+  if (x.impl().kind == Kind::kAlias && static_cast<const Alias&>(x.impl()).detached) return true;
+  return is_in_no_grad_since(birth_of(x));
 }
 
 // A view of `base`. `value` is its pure value, or undefined if that is to be found when needed.
@@ -64,19 +68,26 @@ Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef att
                Layout layout) {
   Tensor value = dispatch(primitive, {base}, attributes);
   const Dense* dense = as_dense(base);
-  if (dense != nullptr && as_dense(value) != nullptr)
-    return dense->view(value.type(), std::move(layout));
-  return make_alias(base, value.type(), std::move(layout), value, &primitive == &kDetach);
+  if (dense == nullptr || as_dense(value) == nullptr)
+    return make_alias(base, value.type(), std::move(layout), value, &primitive == &kDetach);
+  Tensor view = dense->view(value.type(), std::move(layout));
+  if (is_tracked(value)) {
+    set_view_source(*as_dense(view), source_of(*as_dense(value)));
+  } else if (dense->is_tracked()) {
+    cut_history(*as_dense(view));
+  }
+  return view;
 }
 
 void store(const Dense& destination, const Tensor& value) {
-  const Dense& source = *as_dense(value);
-  if (share_memory(destination, source)) {
-    return store(destination, execute({kClone, {value}, {}}, value.type()));
-  }
+  const Dense& origin = *as_dense(value);
+  const Tensor apart =
+      share_memory(destination, origin) ? execute({kClone, {value}, {}}, value.type()) : Tensor();
+  const Dense& source = apart.defined() ? *as_dense(apart) : origin;
   const StoreKernel kernel = find_store_kernel(destination.type.device);
   const Timed timed("copy_");
   prepare_write(destination);
+  record_write(destination, origin);
   kernel(destination, source);
 }
 
@@ -109,7 +120,15 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
   const Tensor& base = in_scope(x);
   const TensorType type = {shape, x.dtype(), x.device()};
   Layout moved = {layout.strides, layout.offset + layout_of(base).offset - layout_of(x).offset};
-  if (const Dense* dense = as_dense(base)) return dense->view(type, std::move(moved));
+  if (const Dense* dense = as_dense(base)) {
+    Tensor view = dense->view(type, std::move(moved));
+    if (dense->is_tracked() && is_in_no_grad_since(0)) {
+      cut_history(*as_dense(view));
+    } else if (dense->is_tracked()) {
+      derive_view_source(*as_dense(view), *dense);
+    }
+    return view;
+  }
   // The value comes from `base` alone. The shared cell would mix in any tensor that overlaps it.
   ValueCell alone(birth_of(base));
   alone.add_origin(layout_of(base), current(base));
@@ -139,6 +158,12 @@ void check_write(const char* op, const Tensor& destination, const Tensor& value)
            "  Return the value, or make the tensor inside the function or an argument that ",
            wrapper.transform, " transforms. To keep a value without its derivative, detach() it.");
     }
+  }
+  if (const Dense* dense = as_dense(target);
+      dense != nullptr && views_leaf(*dense) && as_plain(pure) == nullptr) {
+    fail(op, ": cannot write a value that has a derivative into a ", target.type(),
+         " leaf that requires grad, or a view of one.\n"
+         "  To update the leaf, write inside a NoGrad scope. Otherwise write into a clone() of it.");
   }
   if (const Cell* cell = find_cell(target); cell != nullptr && target.numel() != 0) {
     static_cast<const ValueCell*>(cell)->check_write(op, target.shape(), layout);

@@ -29,7 +29,7 @@ void print_dense(std::ostream& out, const Tensor& dense, const std::string& open
   out << ", " << dense.dtype();
   if (dense.numel() == 0 || dense.numel() > kLargestShownWhole) out << dense.shape();
   if (dense.device() != Device::cpu()) out << " on " << dense.device();
-  out << ')';
+  out << (is_tracked(dense) ? ", requires_grad)" : ")");
 }
 
 }  // namespace

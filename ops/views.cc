@@ -8,6 +8,7 @@
 #include "lamina/ops/factories.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/rules.h"
+#include "lamina/ops/history.h"
 
 namespace lamina {
 using namespace internal;
@@ -305,6 +306,11 @@ std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim) {
   return split(x, (total - 1) / chunks + 1, dim);
 }
 
-Tensor detach(const Tensor& x) { return apply_view(kDetach, x); }
+Tensor detach(const Tensor& x) {
+  Tensor view = apply_view(kDetach, x);
+  // It stays a constant if a tensor that requires grad is later written into `x`.
+  if (const Dense* dense = as_dense(view); dense != nullptr && !is_tracked(x)) cut_history(*dense);
+  return view;
+}
 
 }  // namespace lamina

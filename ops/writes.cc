@@ -38,7 +38,7 @@ bool update_directly(const Primitive& primitive, const Tensor& x, const Operand&
   const Call call{primitive, operands, {}};
   if (!x.is_floating_point() || level_stack.top != nullptr || !is_plain(call)) return false;
   const Dense& target = *as_dense(x);
-  if (!target.contiguous || target.numel == 0) return false;
+  if (!target.contiguous || target.numel == 0 || target.lineage() != nullptr) return false;
   if (other.is_tensor()) {
     const Dense& source = *as_dense(other.tensor());
     if (source.dtype() != target.dtype() || source.type.device != target.type.device ||

@@ -14,14 +14,6 @@ struct Dual {
   Tensor tangent;
 };
 
-// A tangent that is only a placeholder is not known.
-void check_known(const Dual& dual) {
-  if (!is_placeholder(dual.tangent)) return;
-  fail("cannot differentiate a ", dual.primal.type(),
-       " tensor that a custom function saved, and that is neither an input nor an output of it.\n"
-       "  Save the inputs, and recompute the tensor in the rule.");
-}
-
 class DualLevel final : public Level {
  public:
   DualLevel(const char* transform, Mode mode, const Arguments& arguments)
@@ -37,7 +29,7 @@ class DualLevel final : public Level {
   Dual unwrap(const Tensor& x) const {
     const Tensor value = current(x);
     const Dual* dual = payload<Dual>(value);
-    if (dual != nullptr) check_known(*dual);
+    if (dual != nullptr) check_known(dual->tangent);
     return dual != nullptr ? *dual : Dual{snapshot(value), {}};
   }
 
@@ -51,7 +43,7 @@ class DualLevel final : public Level {
       if (dual == nullptr) continue;
       operands[i] = dual->primal;
       if (constant) continue;
-      check_known(*dual);
+      check_known(dual->tangent);
       tangents[i] = dual->tangent;
     }
     const Call below{call.primitive, operands, call.attributes};
@@ -91,6 +83,13 @@ class DualLevel final : public Level {
 };
 
 }  // namespace
+
+void check_known(const Tensor& tangent) {
+  if (!is_placeholder(tangent)) return;
+  fail("cannot differentiate a ", tangent.type(),
+       " tensor that a custom function saved, and that is neither an input nor an output of it.\n"
+       "  Save the inputs, and recompute the tensor in the rule.");
+}
 
 DualOutputs push_tangents(const char* transform, Mode mode, Arguments& arguments, Tensors primals,
                           Tensors tangents, Body body) {

@@ -19,11 +19,16 @@ class NoGradLevel final : public Level {
     for (size_t i = 0; i < operands.size() && &call.primitive != &kDetach; ++i) {
       if (!operands[i].is_tensor()) continue;
       const Tensor& x = operands[i].tensor();
-      if (as_dense(x) != nullptr || !x.is_floating_point()) continue;
+      if (as_plain(x) != nullptr || !x.is_floating_point()) continue;
       detached[i] = dispatch(kDetach, {x});
       operands[i] = detached[i];
     }
-    return dispatch_all(Call{call.primitive, operands, call.attributes});
+    TensorList outputs = dispatch_all(Call{call.primitive, operands, call.attributes});
+    // A custom function may have captured a tensor that requires grad.
+    for (Tensor& output : outputs) {
+      if (is_tracked(output)) output = dispatch(kDetach, {output});
+    }
+    return outputs;
   }
 
   Tensor read(const Tensor& x, const char* /*op*/, const char* /*remedy*/) override { return x; }

@@ -4,6 +4,7 @@
 #include "lamina/graph/interpret.h"
 #include "lamina/ops/rules.h"
 #include "lamina/transforms/dual_level.h"
+#include "lamina/transforms/lists.h"
 
 namespace lamina::internal {
 namespace {
@@ -65,12 +66,11 @@ class TapeLevel final : public Level {
   bool snapshots_;
 };
 
-// total += term, in the memory of either if nothing else can see it.
+}  // namespace
+
 void accumulate(Tensor& total, Tensor term) {
   total.reset(total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term));
 }
-
-}  // namespace
 
 Recorded record(const char* transform, Tensors primals, const Slots& others, Body body) {
   Recorded recorded;
@@ -117,7 +117,9 @@ Recorded record_linear(absl::Span<const TensorType> inputs,
   return recorded;
 }
 
-TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents) {
+namespace {
+
+TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cotangents) {
   const RuleScope pure("the backward pass");
   const Graph& graph = tape.graph;
   // For a saved value, the tensor. For a tangent, its cotangent so far.
@@ -130,7 +132,7 @@ TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotang
   for (size_t i = 0, next = 0; i < cotangents.size(); ++i) {
     if (!tape.reached[i]) continue;
     const Value output = graph.outputs()[next++];
-    if (cotangents[i].defined()) accumulate(values[output.id], snapshot(cotangents[i]));
+    if (cotangents[i].defined()) accumulate(values[output.id], std::move(cotangents[i]));
   }
 
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
@@ -167,6 +169,40 @@ TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotang
   TensorList results;
   for (const Value input : graph.inputs()) results.push_back(std::move(values[input.id]));
   return results;
+}
+
+}  // namespace
+
+TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents) {
+  TensorList values(cotangents.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (tape.reached[i] && cotangents[i].defined()) values[i] = snapshot(cotangents[i]);
+  }
+  return transpose(tape, std::move(saved), std::move(values));
+}
+
+TensorList pull_back_call(const Call& call, Tensors outputs, absl::Span<const bool> moving,
+                          TensorList cotangents) {
+  Tape tape;
+  std::vector<Tensor> saved;
+  {
+    GraphBuilder builder;
+    TapeLevel level("backward", builder, saved);
+    const RuleScope pure("the backward pass");
+    TensorList tangents(moving.size());
+    for (size_t i = 0; i < tangents.size(); ++i) {
+      if (moving[i]) tangents[i] = level.add_input(call.x(i).type());
+    }
+    const TensorList changes = call.primitive.jvp({call, outputs, tangents, /*recorded=*/true});
+    for (size_t i = 0; i < changes.size(); ++i) {
+      tape.reached.push_back(changes[i].defined() && cotangents[i].defined());
+      if (!tape.reached[i]) continue;
+      check_known(changes[i]);
+      builder.add_output(level.value_of(changes[i]));
+    }
+    tape.graph = builder.finish();
+  }
+  return spread_out(transpose(tape, std::move(saved), std::move(cotangents)), moving);
 }
 
 TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents) {

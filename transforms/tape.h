@@ -44,6 +44,13 @@ Recorded record_linear(absl::Span<const TensorType> inputs,
 // Each saved tensor is let go as soon as it has been used.
 TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents);
 
+// The same for one call that gave `outputs`: the cotangent of each operand that `moving` marks.
+TensorList pull_back_call(const Call& call, Tensors outputs, absl::Span<const bool> moving,
+                          TensorList cotangents);
+
+// total += term, in the memory of either if nothing else can see it. An undefined total is zero.
+void accumulate(Tensor& total, Tensor term);
+
 // The tangent of each output, or undefined for zero.
 TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents);
 

@@ -56,6 +56,35 @@ Values pull_back(const ListFunction& f, const Values& variables, const Values& c
   return std::get<1>(vjp(f, variables))(cotangents);
 }
 
+Values leaves_like(const Values& variables) {
+  Values leaves;
+  for (const Tensor& x : variables) leaves.push_back(x.detach().requires_grad_());
+  return leaves;
+}
+
+// The same as `pull_back`, for outputs that have been computed from `leaves`.
+Values pull_back_eagerly(const Values& outputs, const Values& leaves, const Values& cotangents,
+                         bool create_graph) {
+  Values tracked;
+  autograd::GradOptions options = {.create_graph = create_graph, .allow_unused = true};
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].requires_grad()) continue;
+    tracked.push_back(outputs[i]);
+    options.grad_outputs.push_back(cotangents[i]);
+  }
+  Values gradients = autograd::grad(tracked, leaves, options);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!gradients[i].defined()) gradients[i] = zeros_like(leaves[i]);
+  }
+  return gradients;
+}
+
+// A program may write to its inputs, and not to a leaf.
+Values on_clones(const ListFunction& f, Values leaves) {
+  for (Tensor& x : leaves) x = x.clone();
+  return f(leaves);
+}
+
 using Derivative = Values (*)(const ListFunction& f, const Values& variables,
                               const Values& tangents, const Values& cotangents);
 
@@ -88,6 +117,23 @@ ListFunction forward_over_reverse(const ListFunction& f, DType by) {
   return of_all_inputs(
       f, by, [](const ListFunction& g, const Values& x, const Values& v, const Values& c) {
         return push_forward([&](const Values& y) { return pull_back(g, y, c); }, x, v);
+      });
+}
+
+ListFunction backward_of(const ListFunction& f, DType by) {
+  return of_all_inputs(f, by,
+                       [](const ListFunction& g, const Values& x, const Values&, const Values& c) {
+                         const Values leaves = leaves_like(x);
+                         return pull_back_eagerly(on_clones(g, leaves), leaves, c, false);
+                       });
+}
+
+ListFunction backward_twice(const ListFunction& f, DType by) {
+  return of_all_inputs(
+      f, by, [](const ListFunction& g, const Values& x, const Values& v, const Values& c) {
+        const Values leaves = leaves_like(x);
+        const Values gradients = pull_back_eagerly(on_clones(g, leaves), leaves, c, true);
+        return pull_back_eagerly(gradients, leaves, v, false);
       });
 }
 

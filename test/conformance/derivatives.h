@@ -19,4 +19,8 @@ ListFunction vjp_of(const ListFunction& f, DType by);
 ListFunction forward_over_reverse(const ListFunction& f, DType by);
 ListFunction reverse_over_forward(const ListFunction& f, DType by);
 
+// The vjp and the hvp by eager autograd.
+ListFunction backward_of(const ListFunction& f, DType by);
+ListFunction backward_twice(const ListFunction& f, DType by);
+
 }  // namespace lamina::conformance

@@ -24,6 +24,8 @@ struct Quantity {
   // Null for the program's own value.
   ListFunction (*derive)(const ListFunction&, DType);
   std::optional<Values> Case::*answer;
+  // Eager autograd works outside the transforms only.
+  bool eager_only = false;
 };
 
 constexpr Quantity kQuantities[] = {
@@ -32,6 +34,8 @@ constexpr Quantity kQuantities[] = {
     {"vjp", vjp_of, &Case::vjp},
     {"hvp", forward_over_reverse, &Case::hvp},
     {"hvp_reverse", reverse_over_forward, &Case::hvp},
+    {"backward", backward_of, &Case::vjp, true},
+    {"backward_twice", backward_twice, &Case::hvp, true},
 };
 
 struct Way {
@@ -103,7 +107,9 @@ bool is_one_real_function(const Case& test) {
 std::vector<std::string> mode_names() {
   std::vector<std::string> all;
   for (const Quantity& quantity : kQuantities) {
-    for (const Way& way : kWays) all.push_back(mode_name(way, quantity));
+    for (const Way& way : kWays) {
+      if (!quantity.eager_only || way.check == check_eager) all.push_back(mode_name(way, quantity));
+    }
   }
   return all;
 }

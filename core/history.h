@@ -1,0 +1,43 @@
+// What eager autograd keeps beside a dense tensor's memory. The memory always holds the value, so
+// views and writes stay real; this says how the value came to be. ops/history.h has the logic.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "lamina/core/memory.h"
+
+namespace lamina::internal {
+
+struct Gradient;
+struct Step;
+
+// One output of a recorded call. With no step, a constant.
+struct Source {
+  explicit operator bool() const { return step != nullptr; }
+
+  std::shared_ptr<Step> step;
+  size_t output = 0;
+};
+
+// Where the elements of some memory came from. Tensors that view one another share one.
+struct Lineage {
+  Source source;
+  // The number of writes that have changed `source`.
+  uint64_t version = 0;
+};
+
+// One tensor's part. A tensor with none has the lineage of its storage.
+struct History : Pooled {
+  static constexpr uint64_t kStale = UINT64_MAX;
+
+  explicit History(std::shared_ptr<Lineage> lineage) : lineage(std::move(lineage)) {}
+
+  std::shared_ptr<Lineage> lineage;
+  // The tensor's own source, while the lineage has this version.
+  Source source;
+  uint64_t version = kStale;
+  std::shared_ptr<Gradient> gradient;
+};
+
+}  // namespace lamina::internal

@@ -1,0 +1,48 @@
+// The backward half of eager autograd: each step's derivative goes on a tape and is transposed, as
+// under `grad`.
+#pragma once
+
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "lamina/ops/history.h"
+
+namespace lamina::internal {
+
+class BackwardPass {
+ public:
+  // Finds the steps behind `roots`. `op` is what the user called.
+  BackwardPass(const char* op, std::vector<Source> roots);
+
+  // Whether a root was computed from it.
+  bool reaches(const Source& source) const { return places_.contains(source.step.get()); }
+
+  // The outputs among those steps whose gradients are kept, and where.
+  std::vector<std::pair<Source, std::shared_ptr<Gradient>>> sinks() const;
+
+  // The cotangent of each of `targets`, given those of the roots. Only the steps between run.
+  std::vector<Tensor> run(Tensors cotangents, const std::vector<Source>& targets, bool retain_graph,
+                          bool create_graph);
+
+ private:
+  struct Visit {
+    std::shared_ptr<Step> step;
+    bool is_target = false;
+    // Whether a target is behind it.
+    bool runs = false;
+    TensorList cotangents;
+  };
+
+  Visit& visit_of(const Source& source) { return visits_[places_.at(source.step.get())]; }
+  bool wants(const Source& source);
+  void add(const Source& source, Tensor cotangent);
+  void pull(Visit& visit, bool create_graph);
+
+  const char* op_;
+  std::vector<Source> roots_;
+  // Each comes after those that it uses.
+  std::vector<Visit> visits_;
+  absl::flat_hash_map<const Step*, size_t> places_;
+};
+
+}  // namespace lamina::internal
