@@ -1,7 +1,8 @@
 #include "lamina/core/dense.h"
 
-#include <cstring>
 #include <new>
+
+#include "lamina/core/device_memory.h"
 
 namespace lamina::internal {
 namespace {
@@ -11,7 +12,7 @@ constexpr size_t kHeaderBytes =
     (sizeof(Dense) + sizeof(Storage) + kAlignment - 1) / kAlignment * kAlignment;
 constexpr size_t kInlineBytes = kLargestPooledBlock - kHeaderBytes;
 
-// Up to here a copy is cheaper than the lock that sharing takes.
+// Up to here a copy on the CPU is cheaper than the lock that sharing takes.
 constexpr size_t kCopiedSnapshotBytes = 1024;
 
 struct ReleaseStorage {
@@ -22,17 +23,21 @@ struct ReleaseStorage {
 class Block {
  public:
   // Over memory that is elsewhere.
-  Block(std::byte* data, size_t bytes) {
+  Block(Device device, std::byte* data, size_t bytes) {
     start_ = static_cast<std::byte*>(allocate_host(kHeaderBytes));
     storage_.reset(::new (start_ + sizeof(Dense)) Storage(start_, kHeaderBytes, data, bytes));
+    storage_->device = device;
   }
   // With memory of its own.
-  explicit Block(size_t bytes) {
-    const size_t size = kHeaderBytes + (bytes <= kInlineBytes ? bytes : 0);
+  Block(Device device, size_t bytes) {
+    const bool is_inline = bytes <= kInlineBytes && device == Device::cpu();
+    const size_t size = kHeaderBytes + (is_inline ? bytes : 0);
     start_ = static_cast<std::byte*>(allocate_host(size));
     storage_.reset(::new (start_ + sizeof(Dense))
                        Storage(start_, size, start_ + kHeaderBytes, bytes));
-    if (bytes > kInlineBytes) storage_->allocate_data();
+    if (is_inline) return;
+    storage_->device = device;
+    storage_->allocate_data();
   }
 
   void* start() const { return start_; }
@@ -67,13 +72,13 @@ Dense::Dense(const TensorType& type, Storage* storage, Layout layout, bool share
 
 Tensor Dense::allocate(const TensorType& type) {
   const SymInt numel = product(type.shape);
-  Block block(numel * element_size(type.dtype));
+  Block block(type.device, numel * element_size(type.dtype));
   return block.header(::new (block.start()) Dense(type, block.storage(), numel));
 }
 
 Tensor Dense::borrow(const TensorType& type, const Shape& strides, void* data,
                      std::shared_ptr<void> owner) {
-  Block block(static_cast<std::byte*>(data),
+  Block block(type.device, static_cast<std::byte*>(data),
               extent(type.shape, strides) * element_size(type.dtype));
   block.storage()->borrowed = true;
   block.storage()->owner = std::move(owner);
@@ -91,13 +96,14 @@ Tensor Dense::view(const TensorType& type, Layout layout) const {
 Tensor Dense::snapshot() const {
   const size_t size = extent_bytes();
   // Memory borrowed inside a transform may be a local array, which is gone by the backward pass.
-  const bool copy_now = size <= kCopiedSnapshotBytes || (storage->borrowed && storage->birth != 0);
-  Block block = copy_now ? Block(size) : Block(bytes(), size);
+  const bool copy_now = (size <= kCopiedSnapshotBytes && type.device == Device::cpu()) ||
+                        (storage->borrowed && storage->birth != 0);
+  Block block = copy_now ? Block(type.device, size) : Block(type.device, bytes(), size);
   block.storage()->frozen = true;
   if (!copy_now) {
     block.storage()->share(*storage);
-  } else if (size > 0) {
-    std::memcpy(block.storage()->data, bytes(), size);
+  } else {
+    copy_on(type.device, block.storage()->data, bytes(), size);
   }
   return block.header(::new (block.start())
                           Dense(type, block.storage(), {layout.strides, 0}, true));

@@ -1,10 +1,10 @@
 #include "lamina/core/storage.h"
 
-#include <cstring>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
+#include "lamina/core/device_memory.h"
 
 namespace lamina::internal {
 namespace {
@@ -14,7 +14,7 @@ ABSL_CONST_INIT absl::Mutex sharing_mutex(absl::kConstInit);
 }  // namespace
 
 void Storage::allocate_data() {
-  data = static_cast<std::byte*>(allocate_host(bytes));
+  data = static_cast<std::byte*>(allocate_on(device, bytes));
   owns_data_ = true;
 }
 
@@ -43,7 +43,7 @@ Storage* Storage::unlink() {
 Storage* Storage::take_copy() {
   const std::byte* shared = data;
   allocate_data();
-  std::memcpy(data, shared, bytes);
+  copy_on(device, data, shared, bytes);
   return unlink();
 }
 
@@ -67,8 +67,9 @@ void Storage::unshare(const std::byte* first, size_t count) {
     if (copy == nullptr) {
       void* block = allocate_host(sizeof(Storage));
       copy.reset(new (block) Storage(block, sizeof(Storage), nullptr, snapshot->bytes), release);
+      copy->device = device;
       copy->allocate_data();
-      std::memcpy(copy->data, snapshot->data, copy->bytes);
+      copy_on(device, copy->data, snapshot->data, copy->bytes);
     }
     snapshot->unlink()->release();  // Never the last reference: the writer holds one.
     snapshot->data = copy->data;
@@ -83,7 +84,7 @@ void Storage::destroy() {
     lock.Release();
     if (source != nullptr) source->release();
   }
-  if (owns_data_) free_host(data, bytes);
+  if (owns_data_) free_on(device, data, bytes);
   void* block = block_;
   const size_t block_bytes = block_bytes_;
   this->~Storage();

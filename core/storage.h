@@ -46,6 +46,8 @@ class Storage {
   bool borrowed = false;
   // Only levels hold it, so nothing writes to it.
   bool frozen = false;
+  // Where `data` is. The block is always on the host.
+  Device device;
   std::byte* data;
   const size_t bytes;
   const LevelId birth = newest_level();

@@ -90,7 +90,7 @@ class Tensor {
     return std::vector<T>(first, first + static_cast<int64_t>(numel()));
   }
   // The address of the first element of a tensor that no transform holds. T must match the dtype;
-  // ask for `const T` unless you write.
+  // ask for `const T` unless you write. The address is in the memory of the tensor's device.
   template <class T>
   T* data_ptr() const {
     return static_cast<T*>(address(dtype_of<std::remove_const_t<T>>(), !std::is_const_v<T>));

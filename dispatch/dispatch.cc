@@ -1,5 +1,6 @@
 #include "lamina/dispatch/dispatch.h"
 
+#include "lamina/core/device_memory.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/dispatch/profile.h"
@@ -144,7 +145,7 @@ SymInt read_integer(const char* op, const Tensor& x, const char* remedy, int64_t
   const Wrapper* wrapper = as_wrapper(value);
   if (wrapper == nullptr) {
     return visit_dtype(x.dtype(), [&]<class T>(T) {
-      return convert_element<int64_t>(*as_dense(value)->data<T>());
+      return convert_element<int64_t>(read_from(x.device(), as_dense(value)->data<T>()));
     });
   }
   Level& owner = owner_of(*wrapper);

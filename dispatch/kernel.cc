@@ -15,7 +15,8 @@ std::vector<const Primitive*>& registry() {
 }
 
 [[noreturn]] void fail_no_kernel(const char* op, Device device) {
-  fail(op, ": no kernel for the device ", device, " is linked into this program");
+  fail(op, ": no kernel for the device ", device, " is linked into this program",
+       device.type() == DeviceType::kCuda ? ".\n  Add @lamina//backends/cuda to its deps." : "");
 }
 
 Tensor execute_view(const Call& call, const TensorType& type) {

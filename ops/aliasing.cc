@@ -3,9 +3,9 @@
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/dispatch/profile.h"
+#include "lamina/ops/history.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/value_cell.h"
-#include "lamina/ops/history.h"
 
 namespace lamina::internal {
 namespace {
@@ -161,9 +161,10 @@ void check_write(const char* op, const Tensor& destination, const Tensor& value)
   }
   if (const Dense* dense = as_dense(target);
       dense != nullptr && views_leaf(*dense) && as_plain(pure) == nullptr) {
-    fail(op, ": cannot write a value that has a derivative into a ", target.type(),
-         " leaf that requires grad, or a view of one.\n"
-         "  To update the leaf, write inside a NoGrad scope. Otherwise write into a clone() of it.");
+    fail(
+        op, ": cannot write a value that has a derivative into a ", target.type(),
+        " leaf that requires grad, or a view of one.\n"
+        "  To update the leaf, write inside a NoGrad scope. Otherwise write into a clone() of it.");
   }
   if (const Cell* cell = find_cell(target); cell != nullptr && target.numel() != 0) {
     static_cast<const ValueCell*>(cell)->check_write(op, target.shape(), layout);

@@ -23,7 +23,8 @@ struct Gradient {
 struct Step : Pooled {
   struct Input {
     Source source;
-    // Untracked. It is a placeholder if the derivative does not read it, and undefined for a number.
+    // Untracked. It is a placeholder if the derivative does not read it, and undefined for a
+    // number.
     Tensor value;
     Scalar number;
   };

@@ -62,7 +62,8 @@ bool Scatter::try_in_place(const Tensor& base, const Tensor& destination) const 
   const Call call{primitive, operands, attributes};
   if (!is_plain(call) || as_dense(destination) == nullptr || updates.numel() == 0) return false;
   const Dense& target = *as_dense(base);
-  if (!target.contiguous || target.lineage() != nullptr || target.storage != as_dense(destination)->storage ||
+  if (!target.contiguous || target.lineage() != nullptr ||
+      target.storage != as_dense(destination)->storage ||
       share_memory(target, *as_dense(positions)) || share_memory(target, *as_dense(updates))) {
     return false;
   }

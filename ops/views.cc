@@ -6,9 +6,9 @@
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/history.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/rules.h"
-#include "lamina/ops/history.h"
 
 namespace lamina {
 using namespace internal;

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <sstream>
 #include <thread>
 
@@ -150,8 +151,8 @@ TEST(Autograd, GradientsByIntermediateValues) {
   const Tensor y = 3 * x;
   y.retain_grad();
   const Tensor loss = sum(y * y);
-  const auto found = autograd::grad({loss}, {y, x, unused, y},
-                                    {.retain_graph = true, .allow_unused = true});
+  const auto found =
+      autograd::grad({loss}, {y, x, unused, y}, {.retain_graph = true, .allow_unused = true});
   EXPECT_TRUE(close(found[0], f64({6, 12})));
   EXPECT_TRUE(close(found[1], f64({18, 36})));
   EXPECT_FALSE(found[2].defined() || y.grad().defined());

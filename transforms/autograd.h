@@ -27,7 +27,8 @@ struct GradOptions {
   bool allow_unused = false;
 };
 
-// The gradient of the outputs by each of the inputs, which need not be leaves. No `.grad()` changes.
+// The gradient of the outputs by each of the inputs, which need not be leaves. No `.grad()`
+// changes.
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {});
 

@@ -93,9 +93,10 @@ std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<Sour
   for (Visit& visit : visits_) {
     for (const Step::Input& input : visit.step->inputs) visit.runs |= wants(input.source);
     if (!visit.runs || !visit.step->spent) continue;
-    fail(op_, ": an earlier backward pass has freed what ", visit.step->primitive->name,
-         " saved for its derivative.\n"
-         "  Pass {.retain_graph = true} to that pass, or detach() what one step hands to the next.");
+    fail(
+        op_, ": an earlier backward pass has freed what ", visit.step->primitive->name,
+        " saved for its derivative.\n"
+        "  Pass {.retain_graph = true} to that pass, or detach() what one step hands to the next.");
   }
   // A cotangent may require grad, and so may what a custom rule captured.
   const auto settled = [&](Tensor x) {

@@ -9,8 +9,8 @@ class Level;
 }  // namespace internal
 
 // While one lives, ops on this thread give constants, for every derivative that was being taken
-// when it began, forward or reverse, and for eager autograd. A transform that begins inside it works
-// as usual.
+// when it began, forward or reverse, and for eager autograd. A transform that begins inside it
+// works as usual.
 //
 //   Tensor scale;
 //   {

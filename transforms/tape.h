@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "lamina/dispatch/primitive.h"
 #include "lamina/graph/graph.h"
 #include "lamina/transforms/invocation.h"
 

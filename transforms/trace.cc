@@ -1,6 +1,7 @@
 #include "lamina/transforms/trace.h"
 
 #include "lamina/core/dense.h"
+#include "lamina/core/device_memory.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/transforms/proxy_level.h"
@@ -11,7 +12,7 @@ void rewind(const Draws& draws) {
   for (auto draw = draws.rbegin(); draw != draws.rend(); ++draw) {
     const Dense* key = as_dense(draw->second);
     if (key == nullptr) continue;
-    const auto used = static_cast<uint64_t>(key->data<int64_t>()[1]);
+    const uint64_t used = read_from(key->type.device, key->data<uint64_t>() + 1);
     uint64_t expected = used + 1;
     draw->first.raw_attributes().as<KeyAttributes>().generator->counter.compare_exchange_strong(
         expected, used);

@@ -76,6 +76,13 @@ void polygamma_kernel(const KernelCall& call) {
   });
 }
 
+void convert_kernel(const KernelCall& call) {
+  // Only the backend of another device can read its memory.
+  const Device source = call.input().type.device;
+  if (source != Device::cpu()) return find_kernel(kConvert, source)(call);
+  convert_into(call.output(), call.input());
+}
+
 LAMINA_REGISTERS_KERNELS void register_elementwise() {
   add_kernels({
       {kExp, kernel<Op::kExp>},
@@ -129,7 +136,7 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
       {kWhere, kernel<Op::kWhere>},
       {kPow, power},
       {kPolygamma, polygamma_kernel},
-      {kConvert, [](const KernelCall& call) { convert_into(call.output(), call.input()); }},
+      {kConvert, convert_kernel},
   });
 }
 

@@ -55,7 +55,8 @@ TEST(Backward, AgreesWithGradOnRandomPrograms) {
     };
     const Values inputs = strided_samples(subject.inputs, seed, {});
     const Values first = grad(loss)(inputs);
-    const Values second = grad([&](const Values& x) { return weighted_sum(grad(loss)(x)); })(inputs);
+    const Values second =
+        grad([&](const Values& x) { return weighted_sum(grad(loss)(x)); })(inputs);
     // Where a derivative is not finite, the order of the sums decides what it is.
     if (!isfinite(weighted_sum(first) + weighted_sum(second)).item<bool>()) continue;
     ++compared;
