@@ -21,7 +21,6 @@ namespace {
 
 using fusion::Buffer;
 using fusion::Region;
-using fusion::Step;
 
 // LLVM would take more than some seconds for a larger graph, which runs on the prebuilt kernels.
 constexpr size_t kMostFusedNodes = 200000;
@@ -35,7 +34,7 @@ bool has_symbols(const Graph& graph) {
   return false;
 }
 
-bool can_fail(const Step& step) {
+bool can_fail(const fusion::Step& step) {
   if (!step.kernel) return !step.term.is(kMatmul) && !step.term.is(kClone);
   return (step.kernel->fast.statuses & ir::kFailed) != 0;
 }
@@ -56,7 +55,7 @@ struct Executable::State {
     std::vector<size_t> function_of(schedule.steps.size());
     absl::flat_hash_map<size_t, std::vector<size_t>> by_length;
     for (size_t s = 0; s < schedule.steps.size(); ++s) {
-      const Step& step = schedule.steps[s];
+      const fusion::Step& step = schedule.steps[s];
       if (can_fail(step)) first_safe_step = s + 1;
       if (!step.kernel) {
         loops[s] = PlannedControl::of(step.term);
@@ -128,7 +127,7 @@ class Executable::Run {
   // Returns false if a fused kernel's check failed.
   bool run_steps(Tensors destinations) {
     for (size_t s = 0; s < schedule_.steps.size(); ++s) {
-      const Step& step = schedule_.steps[s];
+      const fusion::Step& step = schedule_.steps[s];
       if (step.kernel || step.term.primitive->run == nullptr) {
         for (const Region& output : step.outputs) {
           allocate(output.buffer, s >= state_.first_safe_step ? destinations : Tensors());
@@ -204,7 +203,7 @@ class Executable::Run {
     return base.view(type, std::move(layout));
   }
 
-  void run_op(const Step& step, const PlannedControl* loop) {
+  void run_op(const fusion::Step& step, const PlannedControl* loop) {
     const fusion::Term& term = step.term;
     TensorList inputs;
     inputs.reserve(step.inputs.size());
@@ -238,7 +237,7 @@ class Executable::Run {
     if (call.primitive.draws) draws_.emplace_back(*term.node, outputs[0]);
   }
 
-  void keep(const Step& step, TensorList outputs) {
+  void keep(const fusion::Step& step, TensorList outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Tensor output = current(outputs[i]);
       const Operand operand(output);
