@@ -17,15 +17,18 @@ TARGETS = [
 FIRST_CALL_TARGET = 2
 
 
+def best_round(folder: Path, program: str, workload: str, mode: str) -> tuple[float, float]:
+    return min(read_ours(str(path))[workload, mode] for path in folder.glob(f"{program}.*.json"))
+
+
 def report_rivals(folder: Path) -> bool:
-    ours = read_ours(str(folder / "lamina.json"))
     met = True
     print(
         f"{'workload':24}{'lamina us':>12}{'rival us':>12}  {'rival':10}{'ratio':>8}{'target':>8}"
     )
     for workload, mode, rival, target in TARGETS:
-        time, checksum = ours[workload, mode]
-        their_time, their_checksum = read_ours(str(folder / f"{rival}.json"))[workload, rival]
+        time, checksum = best_round(folder, "lamina", workload, mode)
+        their_time, their_checksum = best_round(folder, rival, workload, rival)
         ratio = their_time / time
         right = math.isclose(checksum, their_checksum, rel_tol=CHECKSUM_TOLERANCE)
         verdict = "WRONG CHECKSUM" if not right else "MISSED" if ratio < target else ""
