@@ -1,0 +1,133 @@
+// Sharing CPU memory with other libraries through DLPack, with no copy. Bazel: @lamina//io:dlpack.
+//
+// Both sides see each other's writes, and the memory lives until both are done with it. The
+// versioned struct is there if <dlpack/dlpack.h> is of release 1.0 or later.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "lamina/io/blob.h"
+
+namespace lamina {
+namespace internal::dlpack {
+
+// Older headers have no names for the codes of bool and float8.
+inline constexpr std::pair<DType, uint8_t> kCodes[] = {
+    {DType::kBool, 6},           {DType::kUInt8, kDLUInt},      {DType::kInt8, kDLInt},
+    {DType::kInt16, kDLInt},     {DType::kInt32, kDLInt},       {DType::kInt64, kDLInt},
+    {DType::kFloat8E4M3FN, 10},  {DType::kFloat8E5M2, 12},      {DType::kFloat16, kDLFloat},
+    {DType::kFloat32, kDLFloat}, {DType::kBFloat16, kDLBfloat}, {DType::kFloat64, kDLFloat}};
+
+inline DType dtype_from(DLDataType type) {
+  for (const auto& [dtype, code] : kCodes) {
+    if (code == type.code && 8 * element_size(dtype) == type.bits && type.lanes == 1) return dtype;
+  }
+  fail("from_dlpack: Lamina has no dtype for DLPack's code ", int{type.code}, " with ",
+       int{type.bits}, " bits and ", type.lanes, " lanes");
+}
+
+template <class Managed>
+Managed* lend(const Tensor& x) {
+  if (x.device() != Device::cpu()) fail("to_dlpack: needs a CPU tensor, and got ", x.type());
+  struct Loan {
+    Tensor tensor;
+    std::vector<int64_t> shape;
+    std::vector<int64_t> strides;
+    Managed managed = {};
+  };
+  auto loan = std::make_unique<Loan>();
+  DLTensor& to = loan->managed.dl_tensor;
+  to.data = visit_dtype(x.dtype(), [&]<class T>(T) -> void* { return x.data_ptr<T>(); });
+  const Shape strides = x.strides();
+  loan->tensor = x;
+  loan->shape.assign(x.shape().begin(), x.shape().end());
+  loan->strides.assign(strides.begin(), strides.end());
+  to.device = {kDLCPU, 0};
+  to.ndim = static_cast<int>(x.dim());
+  for (const auto& [dtype, code] : kCodes) {
+    if (dtype == x.dtype()) to.dtype = {code, static_cast<uint8_t>(8 * element_size(dtype)), 1};
+  }
+  to.shape = loan->shape.data();
+  to.strides = loan->strides.data();
+  loan->managed.manager_ctx = loan.get();
+  loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
+  return &loan.release()->managed;
+}
+
+template <class Managed>
+std::shared_ptr<void> take(Managed* managed) {
+  if (managed == nullptr) fail("from_dlpack: the pointer is null");
+  return std::shared_ptr<Managed>(managed, [](Managed* self) {
+    if (self->deleter != nullptr) self->deleter(self);
+  });
+}
+
+inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
+  if (from.device.device_type != kDLCPU && from.device.device_type != kDLCUDAHost) {
+    fail("from_dlpack: needs CPU memory, and got DLPack's device type ",
+         static_cast<int>(from.device.device_type));
+  }
+  const DType dtype = dtype_from(from.dtype);
+  if (from.ndim < 0 || (from.ndim > 0 && from.shape == nullptr)) {
+    fail("from_dlpack: the tensor has ", from.ndim, " dims and no shape");
+  }
+  const Shape shape(from.shape, from.shape + from.ndim);
+  std::optional<Shape> strides;
+  if (from.strides != nullptr && product(shape) != 0) {
+    strides.emplace();
+    for (int d = 0; d < from.ndim; ++d) {
+      if (from.strides[d] < 0 && shape[d] > 1) {
+        fail("from_dlpack: dim ", d, " has a negative stride. Have its owner make a copy.");
+      }
+      strides->push_back(std::max<int64_t>(from.strides[d], 0));
+    }
+  }
+  char* const first =
+      from.data == nullptr ? nullptr : static_cast<char*>(from.data) + from.byte_offset;
+  return adopt_memory(first, dtype, shape, strides, std::move(owner));
+}
+
+}  // namespace internal::dlpack
+
+namespace io {
+
+// Lends the memory of `x`, which no transform may hold. Whoever gets the result calls its deleter.
+[[nodiscard]] inline DLManagedTensor* to_dlpack(const Tensor& x) {
+  return internal::dlpack::lend<DLManagedTensor>(x);
+}
+
+// A tensor over the memory of `managed`. It calls the deleter when the tensor and its views are
+// gone, or at once if it throws.
+inline Tensor from_dlpack(DLManagedTensor* managed) {
+  std::shared_ptr<void> owner = internal::dlpack::take(managed);
+  return internal::dlpack::tensor_over(managed->dl_tensor, std::move(owner));
+}
+
+#ifdef DLPACK_MAJOR_VERSION
+
+// As to_dlpack, in the struct that has a version.
+[[nodiscard]] inline DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& x) {
+  auto* const managed = internal::dlpack::lend<DLManagedTensorVersioned>(x);
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  return managed;
+}
+
+// As above. No tensor is read-only, so it is up to the caller not to write to one that is marked
+// so.
+inline Tensor from_dlpack(DLManagedTensorVersioned* managed) {
+  std::shared_ptr<void> owner = internal::dlpack::take(managed);
+  if (managed->version.major != DLPACK_MAJOR_VERSION) {
+    internal::fail("from_dlpack: the tensor is of DLPack ", managed->version.major,
+                   ", and this program knows ", DLPACK_MAJOR_VERSION);
+  }
+  return internal::dlpack::tensor_over(managed->dl_tensor, std::move(owner));
+}
+
+#endif
+
+}  // namespace io
+}  // namespace lamina

@@ -1,0 +1,109 @@
+// Tensors as Eigen's matrices and the reverse, with no copy. Bazel: @lamina//io:eigen.
+//
+//   Eigen::MatrixXd positions = ...;
+//   Tensor forces = -grad(energy)(io::from_eigen(positions));
+//   positions += step * io::eigen_matrix<const double>(forces);
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include <Eigen/Core>
+
+#include "lamina/io/blob.h"
+
+namespace lamina {
+namespace internal {
+
+template <class T, int kColumns>
+using EigenMapOf = Eigen::Map<
+    std::conditional_t<std::is_const_v<T>,
+                       const Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, kColumns>,
+                       Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, kColumns>>,
+    Eigen::Unaligned, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
+
+template <class Matrix>
+Tensor over_eigen(Matrix& matrix, std::shared_ptr<void> owner) {
+  using Element = typename Matrix::Scalar;
+  void* const data = const_cast<Element*>(matrix.data());
+  if constexpr (Matrix::IsVectorAtCompileTime) {
+    return adopt_memory(data, dtype_of<Element>(), {matrix.size()}, Shape{matrix.innerStride()},
+                        std::move(owner));
+  } else {
+    return adopt_memory(data, dtype_of<Element>(), {matrix.rows(), matrix.cols()},
+                        Shape{matrix.rowStride(), matrix.colStride()}, std::move(owner));
+  }
+}
+
+}  // namespace internal
+
+namespace io {
+
+// An Eigen::Map of a tensor's elements that keeps them alive. As with any map, assigning writes.
+template <class T, int kColumns>
+class EigenMap : public internal::EigenMapOf<T, kColumns> {
+  using Map = internal::EigenMapOf<T, kColumns>;
+
+ public:
+  EigenMap(const EigenMap&) = default;
+  using Map::operator=;
+  EigenMap& operator=(const EigenMap& other) {
+    Map::operator=(other);
+    return *this;
+  }
+
+  // For Lamina's own use.
+  EigenMap(const char* op, const Tensor& x) : Map(map_of(op, x)), tensor_(x) {}
+
+ private:
+  static Map map_of(const char* op, const Tensor& x) {
+    constexpr int64_t kDims = kColumns == 1 ? 1 : 2;
+    if (x.dim() != kDims || x.dtype() != dtype_of<std::remove_const_t<T>>() ||
+        x.device() != Device::cpu()) {
+      internal::fail(op, ": needs a ", kDims, "-dim ", dtype_of<std::remove_const_t<T>>(),
+                     " tensor on the CPU, and got ", x.type());
+    }
+    T* const data = x.data_ptr<T>();
+    const Shape strides = x.strides();
+    const int64_t rows = x.size(0);
+    const int64_t columns = kDims == 1 ? SymInt(1) : x.size(1);
+    const int64_t down = strides[0];
+    const int64_t across = kDims == 1 ? strides[0] * rows : strides[1];
+    return Map(data, rows, columns, {across, down});
+  }
+
+  Tensor tensor_;
+};
+
+// A 2-dim tensor of any strides as a matrix. T must match the dtype; ask for `const T` unless you
+// write. No transform may hold the tensor.
+template <class T>
+EigenMap<T, Eigen::Dynamic> eigen_matrix(const Tensor& x) {
+  return {"eigen_matrix", x};
+}
+
+// The same for a 1-dim tensor, as a column.
+template <class T>
+EigenMap<T, 1> eigen_vector(const Tensor& x) {
+  return {"eigen_vector", x};
+}
+
+// A tensor over a matrix, array, map, block or other expression whose elements lie in memory. It is
+// 1-dim for a vector type, and otherwise 2-dim. It takes over a matrix or array that is a temporary
+// or is moved. Any other memory must outlive the tensor, and not be resized.
+template <class Expression, class Matrix = std::remove_cvref_t<Expression>>
+requires std::derived_from<Matrix, Eigen::DenseBase<Matrix>> Tensor
+from_eigen(Expression&& matrix) {
+  static_assert((Matrix::Flags & Eigen::DirectAccessBit) != 0,
+                "this expression has no memory of its own: call eval() on it");
+  if constexpr (!std::is_reference_v<Expression> &&
+                std::derived_from<Matrix, Eigen::PlainObjectBase<Matrix>>) {
+    const auto kept = std::make_shared<Matrix>(std::forward<Expression>(matrix));
+    return internal::over_eigen(*kept, kept);
+  } else {
+    return internal::over_eigen(matrix, nullptr);
+  }
+}
+
+}  // namespace io
+}  // namespace lamina
