@@ -1,0 +1,81 @@
+// Gradients of modules. One has the type of its module, and an undefined tensor in it means that
+// there is none: clipping and the optimisers skip that place, as they skip buffers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lamina/nn/contents.h"
+#include "lamina/transforms/grad.h"
+
+namespace lamina {
+namespace internal {
+
+// The positions among the items of the parameters that are not frozen.
+std::vector<size_t> trainable_positions(const ModuleContents& contents,
+                                        const std::vector<std::string>& frozen);
+void set_requires_grad(const ModuleContents& contents, bool requires_grad);
+// Rebinds each parameter to its grad(), and each other tensor to nothing.
+void replace_by_grads(const ModuleContents& contents);
+
+}  // namespace internal
+
+namespace nn {
+
+// value_and_grad of `f(module, args...)` by the parameters of the module. Its buffers, and the
+// parameters that `frozen` names, are constants, and have no gradient:
+//
+//   auto [value, gradient] = nn::loss_and_grads(loss, {"encoder", "*.bias"})(net, x, y);
+//
+// A name is that of a parameter or of a submodule, and `*` in it stands for any text. One that
+// matches no parameter is an error.
+template <class F>
+auto loss_and_grads(F f, std::vector<std::string> frozen = {}) {
+  return [f = std::move(f), frozen = std::move(frozen)]<class Module>(const Module& module,
+                                                                      auto&&... args) {
+    Module gradient = module;
+    const internal::ModuleContents places = internal::contents_of(gradient, !frozen.empty());
+    const std::vector<size_t> positions = internal::trainable_positions(places, frozen);
+    const auto fill = [&](const internal::ModuleContents& into, const std::vector<Tensor>& values) {
+      for (size_t i = 0; i < values.size(); ++i) into.items[positions[i]].slot->reset(values[i]);
+    };
+    std::vector<Tensor> trainable;
+    trainable.reserve(positions.size());
+    for (const size_t position : positions) trainable.push_back(*places.items[position].slot);
+
+    auto both = lamina::value_and_grad([&](const std::vector<Tensor>& tracked) {
+      Module copy = module;
+      fill(internal::contents_of(copy, /*named=*/false), tracked);
+      return f(copy, args...);
+    })(trainable);
+    for (const auto& item : places.items) item.slot->reset({});
+    fill(places, std::get<1>(both));
+    return std::make_tuple(std::move(std::get<0>(both)), std::move(gradient));
+  };
+}
+
+// For the eager style: has backward() find the gradient of each parameter, which by default it does
+// not. With `false` it freezes them. Returns the module.
+template <class Module>
+Module requires_grad_(Module&& module, bool requires_grad = true) {
+  internal::set_requires_grad(internal::contents_of(module, /*named=*/false), requires_grad);
+  return std::forward<Module>(module);
+}
+
+// Clears the grad() of each parameter.
+template <class Module>
+void zero_grad(const Module& module) {
+  internal::clear_grads(internal::contents_of(module, /*named=*/false));
+}
+
+// The grad() of each parameter, in the parameter's place. One that is held in two places has it in
+// the first.
+template <class Module>
+Module grads(const Module& module) {
+  Module gradient = module;
+  internal::replace_by_grads(internal::contents_of(gradient, /*named=*/false));
+  return gradient;
+}
+
+}  // namespace nn
+}  // namespace lamina

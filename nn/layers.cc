@@ -1,0 +1,267 @@
+#include "lamina/nn/layers.h"
+
+#include "lamina/nn/checks.h"
+#include "lamina/nn/initial.h"
+#include "lamina/nn/normalization.h"
+#include "lamina/nn/stateless.h"
+#include "lamina/ops/assemble.h"
+#include "lamina/ops/factories.h"
+#include "lamina/ops/nn/normalization.h"
+
+namespace lamina::nn {
+namespace {
+
+using internal::fail;
+using internal::require_at_least;
+using internal::uniform_for_fan;
+
+// An option with an entry for each spatial dim.
+Dims per_dim(const char* op, const char* name, const Dims& given, size_t count, int least) {
+  if (given.size() != 1 && given.size() != count) {
+    fail(op, ": ", name, " needs one entry", count > 1 ? ", or two" : "", ", and is ", given);
+  }
+  for (const int64_t entry : given) require_at_least(op, name, entry, least);
+  return given.size() == count ? given : Dims(count, given[0]);
+}
+
+void check_groups(const char* op, int64_t in_channels, int64_t out_channels, int64_t groups) {
+  require_at_least(op, "in_channels", in_channels);
+  require_at_least(op, "out_channels", out_channels);
+  require_at_least(op, "groups", groups, 1);
+  if (in_channels % groups != 0 || out_channels % groups != 0) {
+    fail(op, ": ", groups, " groups must divide both the ", in_channels, " input and the ",
+         out_channels, " output channels");
+  }
+}
+
+// Weights of this shape, and if asked a bias of `outputs` entries.
+std::pair<Tensor, Tensor> initial_pair(const Shape& shape, bool has_bias, int64_t outputs) {
+  double fan = 1;
+  for (size_t d = 1; d < shape.size(); ++d) fan *= static_cast<double>(shape[d]);
+  Tensor weight = uniform_for_fan(shape, fan);
+  return {std::move(weight), has_bias ? uniform_for_fan({outputs}, fan) : Tensor()};
+}
+
+Shape filter_shape(int64_t first, int64_t second, const Dims& kernel) {
+  Shape shape = {first, second};
+  shape.insert(shape.end(), kernel.begin(), kernel.end());
+  return shape;
+}
+
+void check_normalized(const char* op, const Dims& shape) {
+  if (shape.empty()) fail(op, ": normalized_shape is empty");
+  for (const int64_t size : shape) require_at_least(op, "each size", size);
+}
+
+// The means of `count` windows along `dim`, which may overlap.
+Tensor adaptive_means(const Tensor& x, int64_t dim, int64_t count) {
+  const SymInt size = x.size(dim);
+  if (count == 1) return x.mean(dim, true);
+  if (size % count == 0) return x.unflatten(dim, {count, size / count}).mean(dim);
+  std::vector<Tensor> means;
+  for (int64_t i = 0; i < count; ++i) {
+    means.push_back(x.slice(dim, i * size / count, ((i + 1) * size + count - 1) / count).mean(dim));
+  }
+  return stack(means, dim);
+}
+
+}  // namespace
+
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
+  require_at_least("Linear", "in_features", in_features);
+  require_at_least("Linear", "out_features", out_features);
+  std::tie(weight, bias) = initial_pair({out_features, in_features}, options.bias, out_features);
+}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+
+Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options)
+    : padding_idx(options.padding_idx),
+      max_norm(options.max_norm),
+      norm_type(options.norm_type),
+      scale_grad_by_freq(options.scale_grad_by_freq) {
+  require_at_least("Embedding", "num_embeddings", num_embeddings);
+  require_at_least("Embedding", "embedding_dim", embedding_dim);
+  if (padding_idx && (*padding_idx < -num_embeddings || *padding_idx >= num_embeddings)) {
+    fail<IndexError>("Embedding: padding_idx ", *padding_idx, " is not one of the ", num_embeddings,
+                     " rows");
+  }
+  weight = randn({num_embeddings, embedding_dim});
+  if (padding_idx) weight[*padding_idx].zero_();
+}
+
+Tensor Embedding::operator()(const Tensor& indices) const {
+  return embedding(indices, weight, {padding_idx, max_norm, norm_type, scale_grad_by_freq});
+}
+
+// ---- Convolutions.
+
+template <int kSpatial>
+Conv<kSpatial>::Conv(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
+                     const ConvLayerOptions& options)
+    : groups(options.groups), padding_mode(options.padding_mode) {
+  const char* op = kSpatial == 1 ? "Conv1d" : "Conv2d";
+  check_groups(op, in_channels, out_channels, groups);
+  const Dims kernel = per_dim(op, "kernel_size", kernel_size, kSpatial, 1);
+  stride = per_dim(op, "stride", options.stride, kSpatial, 1);
+  dilation = per_dim(op, "dilation", options.dilation, kSpatial, 1);
+  padding = per_dim(op, "padding", options.padding.amounts(), kSpatial, 0);
+  if (options.padding.is_same()) {
+    if (stride != Dims(kSpatial, 1)) fail(op, R"(: the padding "same" needs a stride of 1)");
+    padding.clear();
+  }
+  if (padding_mode != "zeros" && padding_mode != "reflect" && padding_mode != "replicate" &&
+      padding_mode != "circular") {
+    fail(op, R"(: padding_mode must be "zeros", "reflect", "replicate" or "circular", and is ")",
+         padding_mode, "\"");
+  }
+  std::tie(weight, bias) = initial_pair(filter_shape(out_channels, in_channels / groups, kernel),
+                                        options.bias, out_channels);
+}
+
+template <int kSpatial>
+Tensor Conv<kSpatial>::operator()(const Tensor& x) const {
+  const auto convolve = kSpatial == 1 ? conv1d : conv2d;
+  if (padding_mode == "zeros") {
+    const ConvPadding zeros = padding.empty() ? ConvPadding("same") : ConvPadding(padding);
+    return convolve(x, weight, bias, {stride, zeros, dilation, groups});
+  }
+  Shape amounts;
+  for (int d = kSpatial - 1; d >= 0; --d) {
+    const auto entry = [&](const Dims& list) { return list.at(list.size() == 1 ? 0 : d); };
+    const SymInt total =
+        padding.empty() ? (weight.size(2 + d) - 1) * entry(dilation) : SymInt(2 * entry(padding));
+    amounts.insert(amounts.end(), {total / 2, total - total / 2});
+  }
+  return convolve(pad(x, amounts, padding_mode), weight, bias, {stride, 0, dilation, groups});
+}
+
+template <int kSpatial>
+ConvTranspose<kSpatial>::ConvTranspose(int64_t in_channels, int64_t out_channels,
+                                       const Dims& kernel_size,
+                                       const ConvTransposeLayerOptions& options)
+    : groups(options.groups) {
+  const char* op = kSpatial == 1 ? "ConvTranspose1d" : "ConvTranspose2d";
+  check_groups(op, in_channels, out_channels, groups);
+  const Dims kernel = per_dim(op, "kernel_size", kernel_size, kSpatial, 1);
+  stride = per_dim(op, "stride", options.stride, kSpatial, 1);
+  padding = per_dim(op, "padding", options.padding, kSpatial, 0);
+  output_padding = per_dim(op, "output_padding", options.output_padding, kSpatial, 0);
+  dilation = per_dim(op, "dilation", options.dilation, kSpatial, 1);
+  std::tie(weight, bias) = initial_pair(filter_shape(in_channels, out_channels / groups, kernel),
+                                        options.bias, out_channels);
+}
+
+template <int kSpatial>
+Tensor ConvTranspose<kSpatial>::operator()(const Tensor& x) const {
+  const auto convolve = kSpatial == 1 ? conv_transpose1d : conv_transpose2d;
+  return convolve(x, weight, bias, {stride, padding, output_padding, groups, dilation});
+}
+
+template struct Conv<1>;
+template struct Conv<2>;
+template struct ConvTranspose<1>;
+template struct ConvTranspose<2>;
+
+// ---- Normalisation.
+
+LayerNorm::LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options)
+    : normalized_shape(normalized_shape), eps(options.eps) {
+  check_normalized("LayerNorm", normalized_shape);
+  require_at_least("LayerNorm", "eps", eps);
+  if (options.elementwise_affine) weight = ones(normalized_shape);
+  if (options.elementwise_affine && options.bias) bias = zeros(normalized_shape);
+}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return layer_norm(x, normalized_shape, weight, bias, eps);
+}
+
+RMSNorm::RMSNorm(const Dims& normalized_shape, const RMSNormOptions& options)
+    : normalized_shape(normalized_shape), eps(options.eps) {
+  check_normalized("RMSNorm", normalized_shape);
+  require_at_least("RMSNorm", "eps", eps.value_or(0));
+  if (options.elementwise_affine) weight = ones(normalized_shape);
+}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+  return rms_norm(x, normalized_shape, weight, eps);
+}
+
+GroupNorm::GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options)
+    : num_groups(num_groups), eps(options.eps) {
+  require_at_least("GroupNorm", "num_groups", num_groups, 1);
+  require_at_least("GroupNorm", "num_channels", num_channels);
+  require_at_least("GroupNorm", "eps", eps);
+  if (num_channels % num_groups != 0) {
+    fail("GroupNorm: ", num_channels, " channels do not form ", num_groups, " equal groups");
+  }
+  if (!options.affine) return;
+  weight = ones({num_channels});
+  bias = zeros({num_channels});
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  return group_norm(x, num_groups, weight, bias, eps);
+}
+
+template <int kSpatial>
+BatchNorm<kSpatial>::BatchNorm(int64_t num_features, const BatchNormLayerOptions& options)
+    : eps(options.eps), momentum(options.momentum) {
+  const char* op = kSpatial == 1 ? "BatchNorm1d" : "BatchNorm2d";
+  require_at_least(op, "num_features", num_features);
+  require_at_least(op, "eps", eps);
+  internal::require_share(op, "momentum", momentum.value_or(0));
+  if (options.affine) {
+    weight = ones({num_features});
+    bias = zeros({num_features});
+  }
+  if (options.track_running_stats) {
+    running_mean = zeros({num_features});
+    running_var = ones({num_features});
+    num_batches_tracked = zeros({}, DType::kInt64);
+  }
+}
+
+template <int kSpatial>
+Tensor BatchNorm<kSpatial>::operator()(const Tensor& x) const {
+  if (x.dim() != kSpatial + 2 && !(kSpatial == 1 && x.dim() == 2)) {
+    fail(kSpatial == 1 ? "BatchNorm1d: the input must be [N, C] or [N, C, L]"
+                       : "BatchNorm2d: the input must be [N, C, H, W]",
+         ", and is ", x.type());
+  }
+  if (!running_mean.defined()) return batch_norm(x, {}, {}, weight, bias, {true, 0, eps});
+  const Tensor mean = running_mean.detach();
+  const Tensor variance = running_var.detach();
+  if (!training) return batch_norm(x, mean, variance, weight, bias, {false, 0, eps});
+
+  Tensor y;
+  if (momentum) {
+    y = batch_norm(x, mean, variance, weight, bias, {true, *momentum, eps});
+  } else {
+    // The share is a tensor, so that one graph serves every batch.
+    const Tensor batch_mean = mean.clone();
+    const Tensor batch_variance = variance.clone();
+    y = batch_norm(x, batch_mean, batch_variance, weight, bias, {true, 1, eps});
+    const Tensor share = 1 / (num_batches_tracked + 1).to(DType::kFloat64);
+    mean.copy_(lerp(mean, batch_mean, share));
+    variance.copy_(lerp(variance, batch_variance, share));
+  }
+  num_batches_tracked += 1;
+  return y;
+}
+
+template struct BatchNorm<1>;
+template struct BatchNorm<2>;
+
+Tensor AdaptiveAvgPool2d::operator()(const Tensor& x) const {
+  const char* op = "AdaptiveAvgPool2d";
+  const Dims size = per_dim(op, "output_size", output_size, 2, 1);
+  if ((x.dim() != 3 && x.dim() != 4) || x.size(-2) == 0 || x.size(-1) == 0) {
+    fail(op, ": the input must be [N, C, H, W] or [C, H, W] with pixels in it, and is ", x.type());
+  }
+  if (size == Dims{1, 1}) return x.mean({-2, -1}, true);
+  return adaptive_means(adaptive_means(x, -1, size[1]), -2, size[0]);
+}
+
+}  // namespace lamina::nn
