@@ -36,7 +36,9 @@ def extended_loops(name, copts):
       name: the instruction set. The object is `<name>.o`.
       copts: the flags that enable it.
     """
-    _compile(name + "_archive", name, copts + ["-fPIC", "-fno-lto"], tags = ["manual"])
+
+    # One build serves programs and shared libraries, so Bazel need not make a second for those.
+    _compile(name + "_archive", name, copts + ["-fPIC", "-fno-lto"], features = ["-supports_pic"], tags = ["manual"])
     native.genrule(
         name = name,
         srcs = [name + "_archive"],
