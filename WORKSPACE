@@ -7,7 +7,3 @@ offline_rules()
 load("//bazel:deps.bzl", "lamina_deps")
 
 lamina_deps()
-
-load("//bazel:cuda.bzl", "cuda_toolkit")
-
-cuda_toolkit()

@@ -1,10 +1,13 @@
-"""Lamina's dependencies, taken from the system through pkg-config."""
+"""Lamina's dependencies: the system's, through pkg-config, or targets of the project that uses it."""
+
+load(":cuda.bzl", "cuda_toolkit")
 
 _BUILD = """cc_library(
     name = %r,
     hdrs = glob(["include*/**"], allow_empty = True),
     includes = %r,
     linkopts = %r,
+    deps = %r,
     visibility = ["//visibility:public"],
 )
 """
@@ -20,7 +23,7 @@ def _pkg_config_impl(ctx):
     for flag in _query(ctx, "--cflags-only-I"):
         includes.append("include%d" % len(includes))
         ctx.symlink(flag[len("-I"):], includes[-1])
-    ctx.file("BUILD", _BUILD % (ctx.attr.target, includes, _query(ctx, "--libs")))
+    ctx.file("BUILD", _BUILD % (ctx.attr.target, includes, _query(ctx, "--libs"), []))
 
 _pkg_config = repository_rule(
     _pkg_config_impl,
@@ -28,6 +31,11 @@ _pkg_config = repository_rule(
     environ = ["PKG_CONFIG_PATH"],
     local = True,
 )
+
+def _forward_impl(ctx):
+    ctx.file("BUILD", _BUILD % (ctx.attr.target, [], [], ctx.attr.labels))
+
+_forward = repository_rule(_forward_impl, attrs = {"labels": attr.string_list(), "target": attr.string()})
 
 # Target name: (Debian packages, pkg-config modules). The library needs the first two, and //io the last two.
 _DEPENDENCIES = {
@@ -46,8 +54,45 @@ _DEPENDENCIES = {
     "zlib": ("zlib1g-dev", ["zlib"]),
 }
 
-def lamina_deps():
-    """Declares `@lamina_absl//:absl` and the others, except those that are declared already."""
+# What the library's targets take from an Abseil that Bazel builds. test/consumer checks the list.
+_ABSEIL_TARGETS = [
+    "//absl/base:config",
+    "//absl/container:flat_hash_map",
+    "//absl/container:flat_hash_set",
+    "//absl/container:inlined_vector",
+    "//absl/functional:function_ref",
+    "//absl/numeric:int128",
+    "//absl/strings:str_format",
+    "//absl/strings:strings",
+    "//absl/synchronization:synchronization",
+    "//absl/types:span",
+]
+
+def _labels(name, label):
+    if label.startswith("//"):
+        label = "@" + label
+    if not label.startswith("@"):
+        fail("lamina_deps: %s must be a label that starts with @ or //, not %r" % (name, label))
+    if name == "absl":
+        return [label.split("//")[0] + target for target in _ABSEIL_TARGETS]
+    return [label]
+
+def lamina_deps(absl = None, eigen = None, json = None, zlib = None):
+    """Declares `@lamina_absl//:absl` and the others, except those that are declared already.
+
+    What is not given comes from the system.
+
+    Args:
+      absl: Abseil's repository, such as "@com_google_absl".
+      eigen: The target that provides <Eigen/Core>, such as "@eigen".
+      json: The target that provides <nlohmann/json.hpp>.
+      zlib: The target that provides <zlib.h>.
+    """
+    own = {"absl": absl, "eigen": eigen, "json": json, "zlib": zlib}
     for name, (packages, modules) in _DEPENDENCIES.items():
-        if not native.existing_rule("lamina_" + name):
-            _pkg_config(name = "lamina_" + name, target = name, modules = modules, packages = packages)
+        repository = "lamina_" + name
+        if own.get(name):
+            _forward(name = repository, target = name, labels = _labels(name, str(own[name])))
+        elif not native.existing_rule(repository):
+            _pkg_config(name = repository, target = name, modules = modules, packages = packages)
+    cuda_toolkit()
