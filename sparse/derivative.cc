@@ -1,0 +1,98 @@
+#include "lamina/sparse/derivative.h"
+
+#include <algorithm>
+
+#include "lamina/dispatch/level.h"
+#include "lamina/sparse/problem.h"
+
+namespace lamina::internal::sparse {
+namespace {
+
+// With its mirror image, a pattern must still fit the indices of an Eigen::SparseMatrix.
+constexpr int64_t kMostNonzeros = 1'000'000'000;
+
+}  // namespace
+
+struct Derivative::State {
+  std::shared_ptr<const Problem> problem;
+  std::shared_ptr<const Passes> passes;
+  std::vector<Assumption> assumptions;
+  bool holds_in_reverse;
+};
+
+Derivative::Derivative(Settings settings) : settings_(std::move(settings)) {
+  const char* op = settings_.op();
+  if (settings_.max_nonzeros < 0 || settings_.max_nonzeros > kMostNonzeros) {
+    fail(op, ": max_nonzeros must lie in [0, ", kMostNonzeros, "], and is ",
+         settings_.max_nonzeros);
+  }
+  if (settings_.pattern && settings_.pattern->size() > settings_.max_nonzeros) {
+    fail(op, ": the given pattern has more than max_nonzeros = ", settings_.max_nonzeros,
+         " entries");
+  }
+  if (settings_.chunk_size && *settings_.chunk_size < 1) {
+    fail(op, ": chunk_size must be positive, and is ", *settings_.chunk_size);
+  }
+}
+
+std::shared_ptr<const Derivative::State> Derivative::latest(bool must_exist) const {
+  const std::lock_guard lock(mutex_);
+  if (must_exist && state_ == nullptr) {
+    fail(settings_.op(), ": there is no pattern before the first call, which gives the shapes");
+  }
+  return state_;
+}
+
+std::shared_ptr<const Pattern> Derivative::columns() const {
+  return latest(true)->passes->columns();
+}
+
+int64_t Derivative::passes() const { return latest(true)->passes->count(); }
+
+// No lock is held while the user's code runs, so two threads may do the same work.
+Derivative::Matrix Derivative::evaluate(const TreeKey& key, Tensors inputs,
+                                        const Counts& per_argument, Body body) {
+  const char* op = settings_.op();
+  for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
+    if (level->detaches()) continue;
+    fail<TraceError>(op, ": a sparse matrix holds plain numbers, so it cannot be made inside ",
+                     level->transform(), ".\n  Put the transform inside the function.");
+  }
+  const Suspend outside(nullptr);
+  std::shared_ptr<const State> state = latest(false);
+  std::optional<TensorList> found = state ? state->problem->sources_for(key, inputs) : std::nullopt;
+  std::shared_ptr<const Problem> problem = found ? state->problem : nullptr;
+  if (!found) {
+    state = nullptr;
+    problem = std::make_shared<const Problem>(settings_, key, inputs, per_argument, body,
+                                              found.emplace());
+  }
+  const TensorList& sources = *found;
+
+  const auto holds = [&](const Assumption& assumption) { return assumption.holds(sources); };
+  const bool fresh =
+      !state || !std::all_of(state->assumptions.begin(), state->assumptions.end(), holds);
+  if (fresh) {
+    Finding finding = problem->find_pattern(sources);
+    // A pattern that still serves is kept, so that a solver's own analysis of it does too.
+    const bool serves = state && state->holds_in_reverse == finding.holds_in_reverse &&
+                        covers(*state->passes->columns(), finding.columns);
+    state = std::make_shared<const State>(
+        State{problem,
+              serves ? state->passes
+                     : std::make_shared<const Passes>(problem->plan(
+                           std::move(finding.columns), finding.holds_in_reverse, sources, body)),
+              std::move(finding.assumptions), finding.holds_in_reverse});
+  }
+  Matrix matrix = {state->passes->columns(),
+                   state->passes->run(op, [&](bool reverse, const Tensor& seeds) {
+                     return problem->sweep(sources, body, reverse, seeds);
+                   })};
+  if (fresh) {
+    const std::lock_guard lock(mutex_);
+    state_.swap(state);
+  }
+  return matrix;
+}
+
+}  // namespace lamina::internal::sparse

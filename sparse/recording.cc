@@ -1,0 +1,135 @@
+#include "lamina/sparse/recording.h"
+
+#include <algorithm>
+
+#include "lamina/graph/builder.h"
+#include "lamina/graph/item.h"
+#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/trace.h"
+
+namespace lamina::internal::sparse {
+namespace {
+
+// A copy of a graph's nodes, with each symbol replaced by the value that it had in the trace.
+struct FixedCopy {
+  explicit FixedCopy(const Graph& graph) : renamed(graph.value_count()) {
+    const auto fix = [&](SymInt size) -> SymInt {
+      return size.is_symbolic() ? SymInt(graph.symbols()->hint(size)) : size;
+    };
+    const auto type_of = [&](Value value) {
+      TensorType type = graph.type(value);
+      map_sizes(fix, type);
+      return type;
+    };
+    for (const Value x : graph.inputs()) renamed[x.id] = builder.add_input(type_of(x));
+    for (const Value x : graph.captures()) renamed[x.id] = builder.add_capture(type_of(x));
+    for (const Node& node : graph.nodes()) {
+      NodeInputs inputs(node.inputs().begin(), node.inputs().end());
+      for (Node::Input& input : inputs) {
+        if (Value* value = std::get_if<Value>(&input)) *value = renamed[value->id];
+        if (Scalar* number = std::get_if<Scalar>(&input)) map_sizes(fix, *number);
+      }
+      if (&node.primitive() == &kItem) {
+        read.push_back(renamed[node.outputs()[0].id] = std::get<Value>(inputs[0]));
+        sizes.push_back(fix(node.raw_attributes().as<ItemAttributes>().symbol));
+        continue;
+      }
+      TypeList types;
+      for (const Value output : node.outputs()) types.push_back(type_of(output));
+      const OwnedAttributes attributes(node.raw_attributes(), fix);
+      const Node& added = builder.add_node(node.primitive(), inputs, attributes.get(), types);
+      for (size_t i = 0; i < types.size(); ++i) renamed[node.outputs()[i].id] = added.outputs()[i];
+    }
+  }
+
+  SubgraphPtr giving(const std::vector<Value>& outputs) const {
+    GraphBuilder copy = builder;
+    for (const Value output : outputs) copy.add_output(output);
+    Graph graph = copy.finish();
+    graph.remove_dead_nodes();
+    return std::make_shared<const Subgraph>(std::move(graph));
+  }
+
+  GraphBuilder builder;
+  std::vector<Value> renamed;
+  // The tensors that were read as sizes, and what they held.
+  std::vector<Value> read;
+  std::vector<int64_t> sizes;
+};
+
+}  // namespace
+
+TensorList floating_results(const Outputs& outputs) {
+  TensorList results;
+  for (size_t i = 0; i < outputs.primary; ++i) {
+    if (outputs.slots[i]->is_floating_point()) results.push_back(*outputs.slots[i]);
+  }
+  return results;
+}
+
+Recording::Recording(const char* op, Tensors inputs, Body body, TensorList& sources) {
+  TensorList results;
+  const auto of_floats = [&](Tensors leaves) {
+    results = floating_results(body(leaves));
+    Outputs outputs = {{}, results.size()};
+    for (Tensor& result : results) outputs.slots.push_back(&result);
+    return outputs;
+  };
+  const Dynamism none(inputs, 0, /*all=*/false);
+  const Program program({.transform = op, .dynamism = &none}, inputs, {}, of_floats);
+  const Graph& graph = program.graph;
+  if (!graph.writes().empty()) {
+    fail(op, ": the function wrote to a ", graph.type(graph.writes()[0].target),
+         " tensor that it did not make.\n  Write to a clone() of it.");
+  }
+  if (std::any_of(graph.nodes().begin(), graph.nodes().end(),
+                  [](const Node& node) { return node.primitive().draws; })) {
+    fail(op, ": the function draws random numbers, which its passes would have to share.\n",
+         "  Draw outside, and pass the numbers as an argument.");
+  }
+  for (const Tensor& x : program.captured) captures_.emplace_back(x);
+  sources = list_of(inputs, program.captured);
+
+  const FixedCopy copy(graph);
+  std::vector<Value> outputs(results.size());
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = copy.renamed[graph.outputs()[i].id];
+  code = copy.giving(outputs);
+  sizes_ = copy.sizes;
+  if (!sizes_.empty()) size_code_ = copy.giving(copy.read);
+  survey(code->graph());
+}
+
+void Recording::survey(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    for (const Value output : node.outputs()) {
+      most_elements = std::max<int64_t>(most_elements, product(graph.type(output).shape));
+    }
+    const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
+    if (opaque == nullptr) continue;
+    has_opaque = true;
+    const std::optional<Control> control = opaque->control();
+    has_custom = has_custom || !control;
+    for (const Graph* inner : control.value_or(Control()).bodies) survey(*inner);
+  }
+}
+
+bool Recording::add_captures(TensorList& sources) const {
+  for (const Watch& watch : captures_) {
+    if (!sources.emplace_back(watch.get()).defined()) return false;
+  }
+  return true;
+}
+
+bool Recording::has_its_sizes(Tensors sources) const {
+  if (sizes_.empty()) return true;
+  try {
+    const TensorList now = (*size_code_)(sources);
+    return std::equal(now.begin(), now.end(), sizes_.begin(),
+                      [](const Tensor& x, int64_t size) { return x.item<int64_t>() == size; });
+  } catch (const Error&) {
+    // One size that has changed may break what the next is read from. A new trace tells.
+    return false;
+  }
+}
+
+}  // namespace lamina::internal::sparse
