@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 
 namespace lamina::internal {
@@ -32,7 +33,7 @@ bool may_be_absent(const Item& item) {
 std::string mismatch(const Item& item, const Tensor& given, bool assign) {
   const Tensor& own = *item.slot;
   if (!given.defined()) return item.name + " is undefined";
-  if (given.shape() != own.shape() || given.is_floating_point() != own.is_floating_point()) {
+  if (given.shape() != own.shape() || (item.is_parameter() && !given.is_floating_point())) {
     return text(item.name, " is ", given.type(), ", and the module's is ", own.type());
   }
   for (int64_t d = 0; d < own.dim() && !assign && !own.is_contiguous(); ++d) {
@@ -113,7 +114,10 @@ nn::IncompatibleKeys load_contents(const ModuleContents& contents, const nn::Sta
     } else if (std::string why = mismatch(item, entry->second, options.assign); !why.empty()) {
       mismatches.push_back(std::move(why));
     } else {
-      given[i] = entry->second.detach();
+      // A checkpoint that was converted as a whole has floating-point counters.
+      const Tensor value = entry->second.detach();
+      const bool alike = value.is_floating_point() == item.slot->is_floating_point();
+      given[i] = alike ? value : value.to(item.slot->dtype());
     }
   }
   for (const auto& entry : state) {
@@ -131,8 +135,15 @@ nn::IncompatibleKeys load_contents(const ModuleContents& contents, const nn::Sta
     replace_items(contents, /*watched=*/true, [&](size_t i, const Tensor&) { return given[i]; });
     return keys;
   }
+  // What is in the module's own memory, as after a change of keys, is set apart before any write.
+  std::set<const void*> written;
   for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i].defined()) given[i] = given[i].to(contents.items[i].slot->options());
+    if (given[i].defined()) written.insert(Footprint(*contents.items[i].slot).space);
+  }
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i].defined()) continue;
+    given[i] = given[i].to(contents.items[i].slot->options());
+    if (written.contains(Footprint(given[i]).space)) given[i] = given[i].clone();
   }
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i].defined()) contents.items[i].slot->copy_(given[i]);

@@ -3,9 +3,11 @@
 #include <cmath>
 #include <limits>
 
+#include "lamina/dispatch/level.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/history.h"
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/indexing_support.h"
 #include "lamina/ops/matmul.h"
@@ -38,7 +40,10 @@ void limit_norms(const Tensor& weight, const Tensor& positions, double max_norm,
       order == kInfinity ? amax(sizes, 1, true) : pow(sum(pow(sizes, order), 1, true), 1 / order);
   const Tensor shortened = detach(rows) * (max_norm / (norms + 1e-7)) + derivative_of(rows);
   const Tensor limited = where(norms > max_norm, shortened, rows).to(weight.dtype());
-  write("embedding", weight, dispatch(kScatter, {weight, positions, limited}, DimAttributes{0}));
+  const Tensor value = dispatch(kScatter, {weight, positions, limited}, DimAttributes{0});
+  // A leaf of eager autograd keeps its derivative by itself.
+  const Dense* dense = as_dense(in_scope(weight));
+  write("embedding", weight, dense != nullptr && views_leaf(*dense) ? detach(value) : value);
 }
 
 Tensor frequencies(const Tensor& positions, SymInt rows) {

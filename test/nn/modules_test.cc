@@ -77,6 +77,19 @@ TEST(Module, LoadsAllOfAStateOrNothing) {
   EXPECT_TRUE(close(net.heads[0].weight, other.heads[0].weight.to(kDouble), 0));
 }
 
+TEST(Module, LoadsItsOwnTensorsUnderOtherNamesAndConvertsCounters) {
+  nn::BatchNorm1d norm(1);
+  nn::StateDict state = nn::state_dict(norm);
+  std::swap(state["weight"], state["bias"]);
+  state["num_batches_tracked"] = tensor(7, DType::kFloat16);
+  nn::load_state_dict(norm, state);
+  EXPECT_TRUE(close(cat({norm.weight, norm.bias}), tensor({0.0, 1.0})));
+  nn::load_state_dict(norm, state, {.assign = true});
+  EXPECT_TRUE(close(norm.num_batches_tracked, tensor(7)));
+  state["weight"] = ones({1}, DType::kInt8);
+  EXPECT_TRUE(throws([&] { nn::load_state_dict(norm, state); }, "weight is int8[1]"));
+}
+
 TEST(Module, TakesTheTensorsOfAStateAfterAFakeStart) {
   const Net real = make_net();
   Net net = [] {
@@ -184,6 +197,14 @@ TEST(Layers, StartFromTheUsualDistributions) {
   const nn::Embedding table(50, 50, {.padding_idx = -1});
   EXPECT_NEAR(stddev(table.weight).item<double>(), 1, 0.06);
   EXPECT_TRUE(close(table(tensor(49)), zeros({50})));
+}
+
+TEST(Layers, AnEmbeddingLimitsItsRowsAndStaysALeaf) {
+  const auto table = nn::requires_grad_(nn::Embedding(2, 2, {.max_norm = 1}));
+  table.weight.copy_(tensor({3.0, 4.0}));
+  sum(table(tensor({0, 0}))).backward();
+  EXPECT_TRUE(close(table.weight, tensor({{0.6, 0.8}, {3.0, 4.0}})));
+  EXPECT_TRUE(close(table.weight.grad(), tensor({{2.0, 2.0}, {0.0, 0.0}})));
 }
 
 TEST(Layers, PadAndPoolAsTheirOptionsSay) {
