@@ -1,5 +1,7 @@
 #include "lamina/nn/optimizer.h"
 
+#include <set>
+
 #include "lamina/nn/checks.h"
 #include "lamina/nn/clipping.h"
 #include "lamina/ops/assemble.h"
@@ -158,7 +160,10 @@ Tensor clip_by_norm(const char* op, const std::vector<Tensor>& tensors, double m
   if (norms.empty()) return zeros({});
   Tensor total = vector_norm(stack(norms), norm_type);
   const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
-  for (const Tensor& x : tensors) x *= factor;
+  std::set<const void*> scaled;
+  for (const Tensor& x : tensors) {
+    if (scaled.insert(&x.impl()).second) x *= factor;
+  }
   return total;
 }
 

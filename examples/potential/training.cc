@@ -1,8 +1,8 @@
 #include "lamina/examples/potential/training.h"
 
+#include <bit>
 #include <filesystem>
 #include <ostream>
-#include <span>
 #include <sstream>
 #include <stdexcept>
 
@@ -25,21 +25,23 @@ constexpr char kVersion[] = "1";
 // Of the energy per atom, beside the forces, in 1 / angstrom².
 constexpr double kEnergyWeight = 10;
 
-// FNV-1a, over all that training reads.
+// FNV-1a, over all that training reads. It is to six decimals, since generated data differs in its
+// last bits from one kind of processor to another.
 uint64_t fingerprint(const std::vector<Sample>& samples) {
   uint64_t hash = 0xcbf29ce484222325;
   const auto add = [&](const auto& values) {
-    for (const std::byte byte : std::as_bytes(std::span(values))) {
-      hash = (hash ^ static_cast<uint64_t>(byte)) * 0x100000001b3;
+    for (const auto value : values) {
+      const auto bits = std::bit_cast<uint64_t>(std::round(static_cast<double>(value) * 1e6) + 0.0);
+      for (int k = 0; k < 64; k += 8) hash = (hash ^ (bits >> k & 0xFF)) * 0x100000001b3;
     }
   };
   for (const auto& [structure, pairs] : samples) {
     add(structure.elements);
-    add(structure.positions);
-    add(structure.cell);
     add(structure.periodic);
-    add(structure.forces);
     add(std::array{structure.energy});
+    for (const Vector& row : structure.cell) add(row);
+    for (const Vector& row : structure.positions) add(row);
+    for (const Vector& row : structure.forces) add(row);
   }
   return hash;
 }

@@ -81,6 +81,23 @@ TEST(Optimizer, GivesATiedParameterOneStepWithTheWholeGradient) {
   EXPECT_EQ(optimizer.step_count.item<int64_t>(), 3);
 }
 
+// Saved checkpoints have these keys.
+TEST(Optimizer, KeepsTheNamesOfItsState) {
+  const auto keys = [](const nn::StateDict& state) {
+    std::string all;
+    for (const auto& entry : state) all += entry.first + " ";
+    return all;
+  };
+  const nn::Linear layer(1, 1, {.bias = false});
+  EXPECT_EQ(keys(nn::state_dict(optim::Adam(layer, {.amsgrad = true}))),
+            "lr state.weight.exp_avg state.weight.exp_avg_sq state.weight.max_exp_avg_sq "
+            "state.weight.step step_count ");
+  EXPECT_EQ(keys(nn::state_dict(optim::SGD(layer, {.momentum = 0.9}))),
+            "lr state.weight.momentum_buffer step_count ");
+  EXPECT_EQ(keys(nn::state_dict(optim::LBFGS(layer))),
+            "changes func_evals last_gradient last_move moves n_iter pair_count ");
+}
+
 TEST(Optimizer, RefusesBeforeItChangesAnything) {
   const Tensors x = {ones({2}), ones({3})};
   const optim::Adam optimizer(x);
@@ -116,6 +133,9 @@ TEST(Clipping, LimitsTheJointNormOrEachElement) {
   EXPECT_TRUE(close(flat(tree_leaves(gradient)), f64({1.5, 100, -2}), 1e-6));
   optim::clip_value_(gradient, 1.75);
   EXPECT_TRUE(close(flat(tree_leaves(gradient)), f64({1.5, 100, -1.75}), 1e-6));
+  const Tensors twice(2, f64(3.0));
+  optim::clip_norm_(twice, 2, 1);
+  EXPECT_TRUE(close(twice[0], f64(1.0), 1e-6));
   EXPECT_TRUE(throws([&] { optim::clip_grad_norm_(gradient, 1); }, "use clip_norm_"));
 }
 
