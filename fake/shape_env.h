@@ -37,6 +37,18 @@ class ShapeEnv final : public Symbols {
                                      SymbolValues& values) const override;
   std::shared_ptr<Symbols> copy() const override { return std::make_shared<ShapeEnv>(*this); }
 
+  // For storing it. An expression is known by its position among the entries.
+  using Symbols::expression_of;
+  using Symbols::name;
+  const Expression& expression(size_t entry) const { return entries_[entry].expression; }
+  // The expression lies in the interval, or if not `inside`, outside it.
+  struct Guard {
+    size_t entry;
+    Interval interval;
+    bool inside;
+  };
+  const std::vector<Guard>& guard_list() const { return guards_; }
+
  private:
   struct Entry {
     Expression expression;
@@ -47,12 +59,6 @@ class ShapeEnv final : public Symbols {
     Interval fact;
     std::set<Wide> excluded;
     Interval range;
-  };
-  // The expression lies in the interval, or if not `inside`, outside it.
-  struct Guard {
-    size_t entry;
-    Interval interval;
-    bool inside;
   };
 
   size_t intern(Expression expression);

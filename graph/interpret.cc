@@ -48,7 +48,12 @@ constinit const Primitive kItem = {.name = "item",
 
 void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Draws& draws) {
   const auto& item = node.raw_attributes().as<ItemAttributes>();
-  sizes.match(item.symbol, read_integer(item.op, x, item.remedy, item.min, item.max));
+  const SymInt value = read_integer(item.op, x, item.remedy, item.min, item.max);
+  // The graph's shapes rely on the range, which a stored graph can misstate.
+  if (value < item.min || value > item.max) {
+    fail(item.op, ": read ", value, ", which is not in [", item.min, ", ", item.max, "]");
+  }
+  sizes.match(item.symbol, value);
   const std::optional<size_t> guard = sizes.symbols()->failed_guard(item.symbol, sizes);
   if (!guard) return;
   SizeCheckError error(

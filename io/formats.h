@@ -20,6 +20,7 @@ struct Safetensors {
 Safetensors parse_safetensors(const Bytes& bytes);
 Tensor parse_npy(std::string_view bytes);
 NamedTensors parse_npz(std::string_view bytes, const io::LoadNpzOptions& options = {});
+io::LoadedGraph parse_graph(const Bytes& bytes);
 
 void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata& metadata);
 

@@ -1,4 +1,4 @@
-// Files of tensors: safetensors, and NumPy's .npy and .npz. Bazel: @lamina//io.
+// Files: safetensors, NumPy's .npy and .npz, and graphs. Bazel: @lamina//io.
 //
 // A save is atomic: the file at `path` is the old one until the whole new one is on the disk. A
 // file that is cut short, inconsistent or past a limit throws an Error that names the cause, before
@@ -14,6 +14,7 @@
 
 #include "lamina/core/tensor.h"
 #include "lamina/io/blob.h"
+#include "lamina/io/graphs.h"
 
 namespace lamina::io {
 

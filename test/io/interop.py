@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -111,6 +112,12 @@ def savez_with_a_comment(path: str, **arrays: Any) -> None:
         archive.comment = b"a comment"
 
 
+def savez_as_if_huge(path: str, **arrays: Any) -> None:
+    """Sizes and positions above the limit go in zip64 fields, and the others do not."""
+    with mock.patch("zipfile.ZIP64_LIMIT", 1000):
+        np.savez_compressed(path, **arrays)
+
+
 def check_npz(lamina: Lamina, arrays: Arrays, save: Callable[..., None], compress: bool) -> None:
     save("in.npz", **arrays)
     expected = lamina.expect(arrays, "npz", compress)
@@ -165,6 +172,7 @@ def cases() -> Iterator[tuple[str, Callable[[Lamina], None]]]:
         np.savez_compressed,
         savez_to_a_pipe,
         savez_with_a_comment,
+        savez_as_if_huge,
     ]
     for save in saves:
         for arrays in (everything, {}):
