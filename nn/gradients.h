@@ -44,7 +44,7 @@ auto loss_and_grads(F f, std::vector<std::string> frozen = {}) {
     for (const size_t position : positions) trainable.push_back(*places.items[position].slot);
 
     auto both = lamina::value_and_grad([&](const std::vector<Tensor>& tracked) {
-      Module copy = module;
+      Module copy = module;  // NOLINT(performance-unnecessary-copy-initialization): it is filled.
       fill(internal::contents_of(copy, /*named=*/false), tracked);
       return f(copy, args...);
     })(trainable);

@@ -41,7 +41,7 @@ class Flat {
 
   // From one tensor for each item, or none.
   Tensor gather(const std::vector<Tensor>& values) const {
-    const Tensor flat = zeros(type_.shape, {type_.dtype, type_.device});
+    Tensor flat = zeros(type_.shape, {type_.dtype, type_.device});
     std::vector<Tensor> parts(first_.size());
     for_each_part(flat, [&](size_t i, const Tensor& part) { parts[i] = part; });
     for (size_t i = 0; i < values.size(); ++i) {
@@ -96,7 +96,7 @@ class Curvature {
   }
 
   Tensor descent(const Tensor& gradient) const {
-    const Tensor direction = -gradient;
+    Tensor direction = -gradient;
     if (empty()) return direction;
     const int64_t oldest = std::max<int64_t>(count_ - size_, 0);
     std::vector<double> shares(size_);

@@ -116,7 +116,7 @@ TEST(Optimizer, RefusesBeforeItChangesAnything) {
 TEST(Optimizer, LetsADerivativeThroughItsStepsIfAsked) {
   // Two steps down x² / 2 from 1 end at (1 - rate)².
   const auto end = [](const Tensor& rate) {
-    const Tensor x = f64(1.0);
+    Tensor x = f64(1.0);
     const optim::SGD optimizer(x, {.differentiable = true});
     optimizer.lr.fill_(rate);
     for (int i = 0; i < 2; ++i) optimizer.step(x, x.clone());
