@@ -235,7 +235,8 @@ TEST_F(Files, BadNpzIsRefusedByCause) {
     return contents(file_);
   };
   // `offset` counts from the last place of `mark`.
-  const auto patched = [](std::string bytes, const char* mark, size_t offset, std::string value) {
+  const auto patched = [](std::string bytes, const char* mark, size_t offset,
+                          const std::string& value) {
     return bytes.replace(bytes.rfind(mark) + offset, value.size(), value);
   };
   const std::string plain = archive({"a.npy"}, false);
@@ -320,7 +321,7 @@ TEST_F(Files, AFailedSaveLeavesTheOldFileAndNothingElse) {
   }
   EXPECT_TRUE(throws([&] { io::save_safetensors(file_, {{"__metadata__", x}}); }, "reserves"));
   EXPECT_TRUE(
-      throws([&] { vmap([&](Tensor y) { return io::save_npy(file_, y), y; })(x); }, "vmap"));
+      throws([&] { vmap([&](const Tensor& y) { return io::save_npy(file_, y), y; })(x); }, "vmap"));
   EXPECT_EQ(contents(file_), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), fs::directory_iterator()), 1);
 }
