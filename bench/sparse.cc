@@ -88,6 +88,7 @@ void function(benchmark::State& state, Make make, int64_t size) {
 int main(int argc, char** argv) {
   using namespace lamina;  // NOLINT(google-build-using-namespace)
   benchmark::Initialize(&argc, argv);
+  set_num_threads(1);
   const std::tuple<std::string, Make, int64_t> cases[] = {{"band", band, 100'000},
                                                           {"band", band, 1'000'000},
                                                           {"grid", grid, 316},
@@ -98,9 +99,7 @@ int main(int argc, char** argv) {
     for (const auto& [part, run] :
          {std::pair("first", &first), {"later", &later}, {"function", &function}}) {
       const std::string label = name + "/" + std::to_string(size) + "/" + part;
-      benchmark::RegisterBenchmark(label.c_str(), run, make, size)
-          ->Unit(benchmark::kMillisecond)
-          ->UseRealTime();
+      benchmark::RegisterBenchmark(label.c_str(), run, make, size)->Unit(benchmark::kMillisecond);
     }
   }
   benchmark::RunSpecifiedBenchmarks();
