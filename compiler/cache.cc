@@ -154,9 +154,11 @@ struct CompileCache::State {
     const Program& program = entry.program.value();
     const bool direct = !destinations.empty() && verifier == nullptr && !entry.reads_sizes &&
                         takes_destinations(program, destinations, sources, sizes);
+    // The verifier or a level could still refuse the call after its plan has run.
+    const bool may_write = verifier == nullptr && level_stack.top == nullptr;
     const auto compute = [&] {
       TensorList computed =
-          entry.plan.value().run(sources, sizes, direct ? destinations : Tensors());
+          entry.plan.value().run(sources, sizes, direct ? destinations : Tensors(), may_write);
       if (verifier != nullptr) entry.verify((*verifier)(request_for(entry)).first);
       return computed;
     };

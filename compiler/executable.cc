@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/fusion/schedule.h"
+#include "lamina/compiler/in_place.h"
 #include "lamina/compiler/launch.h"
 #include "lamina/compiler/loops.h"
 #include "lamina/compiler/scratch.h"
@@ -100,6 +101,7 @@ struct Executable::State {
   const bool symbolic_shapes;
   // From this step on, none can fail on its values.
   size_t first_safe_step = 0;
+  const std::vector<int> scatter_targets = internal::scatter_targets(graph, schedule);
   std::optional<ir::MachineCode> code;
   // By step.
   std::vector<std::unique_ptr<const Launcher>> launchers;
@@ -125,16 +127,19 @@ class Executable::Run {
   }
 
   // Returns false if a fused kernel's check failed.
-  bool run_steps(Tensors destinations) {
+  bool run_steps(Tensors destinations, WritesInPlace& writes) {
     for (size_t s = 0; s < schedule_.steps.size(); ++s) {
       const fusion::Step& step = schedule_.steps[s];
-      if (step.kernel || step.term.primitive->run == nullptr) {
+      const Tensor* target = writes.target_of(s);
+      if (target != nullptr) {
+        hold(step.outputs[0].buffer, *target);
+      } else if (step.kernel || step.term.primitive->run == nullptr) {
         for (const Region& output : step.outputs) {
           allocate(output.buffer, s >= state_.first_safe_step ? destinations : Tensors());
         }
       }
       if (!step.kernel) {
-        run_op(step, state_.loops[s].get());
+        run_op(step, state_.loops[s].get(), target != nullptr ? &writes : nullptr);
       } else if (!(*state_.launchers[s])(data_.data(), sizes_)) {
         rewind(draws_);
         return false;
@@ -203,7 +208,7 @@ class Executable::Run {
     return base.view(type, std::move(layout));
   }
 
-  void run_op(const fusion::Step& step, const PlannedControl* loop) {
+  void run_op(const fusion::Step& step, const PlannedControl* loop, WritesInPlace* in_place) {
     const fusion::Term& term = step.term;
     TensorList inputs;
     inputs.reserve(step.inputs.size());
@@ -223,6 +228,7 @@ class Executable::Run {
     }
     const Call call = {*term.primitive, operands,
                        sizes_.symbols() != nullptr ? attributes.get() : term.attributes};
+    if (in_place != nullptr) return in_place->scatter(call);
     if (call.primitive.run != nullptr) {
       const RuleScope pure;
       return keep(step, call.primitive.run(call));
@@ -274,12 +280,20 @@ std::string Executable::steps() const {
   return lines;
 }
 
-TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destinations) const {
+TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                           bool may_write) const {
   // Kernels read what is the same for a whole loop before they know that the loop is empty.
   const auto is_empty = [](const Tensor& x) { return x.numel() == 0; };
   if (!state_->symbolic_shapes || std::none_of(sources.begin(), sources.end(), is_empty)) {
-    Run run(*state_, sources, sizes);
-    if (run.run_steps(destinations)) return run.results();
+    WritesInPlace writes(may_write ? state_->scatter_targets : absl::Span<const int>(), sources);
+    try {
+      Run run(*state_, sources, sizes);
+      if (run.run_steps(destinations, writes)) return run.results();
+    } catch (...) {
+      writes.undo();
+      throw;
+    }
+    writes.undo();
   }
   return state_->interpreter.execute(sources, sizes);
 }

@@ -29,7 +29,11 @@ class Executable {
   // `destinations` may offer a tensor for each result, of its type, packed, and apart from the
   // sources and the others. It is used, and is that result, where a failure could not leave it half
   // written.
-  TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {}) const;
+  //
+  // With `may_write`, it may make a write itself if it succeeds. The write's value is then its
+  // target.
+  TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {},
+                 bool may_write = false) const;
 
  private:
   struct State;

@@ -60,9 +60,10 @@ std::string Plan::describe() const {
   return text(executable().graph(), "kernels:\n", executable().steps());
 }
 
-TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations) const {
+TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                     bool may_write) const {
   if (replay_.is_plain(sources)) {
-    if (optimised_) return executable().run(sources, sizes, destinations);
+    if (optimised_) return executable().run(sources, sizes, destinations, may_write);
     if (foreign_ != nullptr) return run_foreign(sources, sizes);
   } else if (optimised_ && TransformedPlans::serves(sources)) {
     std::call_once(surveyed_, [&] { transformed_ = TransformedPlans::of(program_); });

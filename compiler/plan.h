@@ -30,8 +30,9 @@ class Plan {
   // Null unless plain tensors have been run, and can be in that way.
   const DirectCall* direct_call() const;
 
-  // Gives what the source graph gives. For `destinations`, see Executable::run.
-  TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {}) const;
+  // Gives what the source graph gives. For the last two, see Executable::run.
+  TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {},
+                 bool may_write = false) const;
 
  private:
   const Executable& executable() const;

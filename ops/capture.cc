@@ -221,9 +221,15 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   }
   for (size_t i = 0; i < written.size(); ++i) {
     check_write(op, sources[written[i]], final_values[i]);
-    if (written.size() > 1) final_values[i].reset(snapshot(final_values[i]));
+    if (final_values[i].is(sources[written[i]]) && as_dense(final_values[i]) != nullptr) {
+      final_values[i].reset({});  // A plan has made this write in place.
+    } else if (written.size() > 1) {
+      final_values[i].reset(snapshot(final_values[i]));
+    }
   }
-  for (size_t i = 0; i < written.size(); ++i) write(op, sources[written[i]], final_values[i]);
+  for (size_t i = 0; i < written.size(); ++i) {
+    if (final_values[i].defined()) write(op, sources[written[i]], final_values[i]);
+  }
   for (const ResultView& view : views) {
     if (!holds(view)) continue;
     results[view.result].reset(

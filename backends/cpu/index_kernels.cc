@@ -200,7 +200,7 @@ void strided_scatter(const KernelCall& call) {
   }
   const Dense& out = call.output();
   const Dense& update = call.input(1);
-  copy_into(out, call.input(0));
+  if (&out != &call.input(0)) copy_into(out, call.input(0));
   if (update.numel == 0) return;
   const int64_t bytes = element_size(out.dtype());
   Walk walk = strided_walk(view, out, update);

@@ -290,6 +290,72 @@ TEST(Plan, DifferentiatesTheDrawsThatItMade) {
   EXPECT_FALSE(close(f(x), y));
 }
 
+// Checks compile(f) against `f` on views of a matrix, and returns how many final copies a call
+// makes.
+template <class F>
+int64_t copies_to_write(const F& f, const std::function<Tensors(const Tensor&)>& arguments) {
+  const auto fast = compile(f, {.fullgraph = true});
+  const Tensor memory = wave({40, 50}, 1), eager_memory = memory.clone();
+  for (SymInt step = 2; step < 5; step += 1) {
+    EXPECT_TRUE(close(fast(arguments(memory), step), f(arguments(eager_memory), step)));
+    EXPECT_TRUE(close(memory, eager_memory));
+  }
+  const Profiler profiler;
+  fast(arguments(memory), SymInt(5));
+  for (const Profiler::Entry& entry : profiler.entries()) {
+    if (entry.name == "copy_") return entry.calls;
+  }
+  return 0;
+}
+
+using Writer = Tensor (*)(const Tensors&, SymInt);
+
+Tensors alone(const Tensor& x) { return {x}; }
+
+TEST(PartialWrite, IsMadeInPlace) {
+  const Writer f = [](const Tensors& x, SymInt step) {
+    x[0].slice(1, step, step + 1) = x[0].sum(1, true);
+    x[0].index_copy_(0, arange(20) + step, x[0].slice(0, 0, 20) * 0.5);
+    x[0][step] += 1;
+    return x[0].slice(1, 0, step + 1).sum(0);
+  };
+  EXPECT_EQ(copies_to_write(f, alone), 0);
+}
+
+TEST(PartialWrite, LeavesTheOldValueToWhatStillNeedsIt) {
+  const Writer reads_later = [](const Tensors& x, SymInt step) {
+    const Tensor old = x[0] * 1;
+    x[0][step] = 7;
+    return matmul(x[0], old.mT());
+  };
+  EXPECT_EQ(copies_to_write(reads_later, alone), 1);
+  const Writer overlaps = [](const Tensors& x, SymInt step) {
+    const Tensor old = x[1].sum();
+    x[0][step] = 7;
+    return old + x[1];
+  };
+  copies_to_write(overlaps, [](const Tensor& x) { return Tensors{x, x[3]}; });
+
+  const Tensor x = wave({100, 100}, 1), before = x.clone();
+  const auto [y, product] = vjp([&](const Tensor& w) { return w * x; }, before);
+  compile([](const Tensor& x) { x[5] = 0; })(x);
+  EXPECT_TRUE(close(product(ones_like(x)), before));
+}
+
+TEST(PartialWrite, IsTakenBackIfALaterOpFails) {
+  // The look-up is a fused kernel for the first, and a prebuilt one for the second.
+  for (const DType dtype : {kFloat32, DType::kFloat16}) {
+    const auto fast = compile([](const Tensor& x, const Tensor& rows) {
+      x[13] += 100;
+      x.index_copy_(0, rows, x.slice(0, 0, 20) + 1);
+      return index_select(x, 0, rows + x[30][0].to(DType::kInt64));
+    });
+    const Tensor x = wave({40, 50}, 1, dtype), before = x.clone();
+    EXPECT_TRUE(throws([&] { fast(x, arange(20) % 10 + 27); }, "out of range"));
+    EXPECT_TRUE(close(x, before, 0));
+  }
+}
+
 TEST(Into, WritesTheCallersTensors) {
   const auto f = [](const Tensor& x) { return std::tuple(sin(x), x[0], matmul(x, x)); };
   const auto compiled = compile(f);
