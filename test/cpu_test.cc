@@ -371,6 +371,16 @@ TEST_P(Cpu, MultipliesMatricesOfSeveralBlocks) {
   }
 }
 
+TEST_P(Cpu, MultipliesAFewRowsByALargeTranspose) {
+  for (const DType dtype : kReals) {
+    for (const auto& [m, k, n] : {std::tuple(5, 300, 197), {43, 1100, 173}}) {
+      const Tensor b = digits({n, k + 3}, dtype).slice(1, 0, k).mT();
+      const Tensor a = layouts(m, k, dtype)[m == 5 ? 1 : 3];
+      ASSERT_EQ(elements(matmul(a, b)), plain_product(a, b)) << a.type();
+    }
+  }
+}
+
 TEST_P(Cpu, MultipliesStacksThatBroadcast) {
   for (const DType dtype : kNumbers) {
     for (const auto& [m, k, n] :
@@ -408,11 +418,21 @@ TEST_P(Cpu, ConvolutionsAndTheirGradientsMatchPlainLoops) {
     int examples, groups, inputs, outputs, height, width, rows, columns, stride, padding, dilation;
   };
   const Case cases[] = {
-      {2, 1, 3, 7, 9, 11, 3, 3, 1, 1, 1},   {1, 2, 2, 9, 14, 9, 5, 2, 2, 3, 1},
-      {2, 1, 2, 5, 17, 6, 4, 3, 2, 2, 2},   {1, 1, 1, 6, 25, 8, 5, 1, 3, 0, 2},
-      {2, 3, 1, 1, 8, 8, 3, 3, 1, 1, 1},    {1, 1, 40, 5, 3, 3, 3, 3, 1, 0, 1},
-      {2, 1, 5, 6, 7, 5, 1, 1, 1, 0, 1},    {1, 1, 2, 5, 4, 4, 3, 3, 1, 9, 9},
-      {2, 1, 37, 5, 21, 30, 3, 3, 1, 1, 1}, {1, 1, 1, 200, 6, 6, 2, 2, 1, 4, 1},
+      {2, 1, 3, 7, 9, 11, 3, 3, 1, 1, 1},
+      {1, 2, 2, 9, 14, 9, 5, 2, 2, 3, 1},
+      {2, 1, 2, 5, 17, 6, 4, 3, 2, 2, 2},
+      {1, 1, 1, 6, 25, 8, 5, 1, 3, 0, 2},
+      {2, 3, 1, 1, 8, 8, 3, 3, 1, 1, 1},
+      {1, 1, 40, 5, 3, 3, 3, 3, 1, 0, 1},
+      {2, 1, 5, 6, 7, 5, 1, 1, 1, 0, 1},
+      {1, 1, 2, 5, 4, 4, 3, 3, 1, 9, 9},
+      {2, 1, 37, 5, 21, 30, 3, 3, 1, 1, 1},
+      {1, 1, 1, 200, 6, 6, 2, 2, 1, 4, 1},
+      // Those that take Winograd's form in float32.
+      {3, 2, 17, 19, 5, 4, 3, 3, 1, 1, 1},
+      {1, 1, 130, 16, 7, 7, 3, 3, 1, 0, 1},
+      {1, 1, 16, 16, 5, 63, 3, 3, 1, 3, 1},
+      {9, 1, 16, 17, 7, 7, 3, 3, 1, 1, 1},
   };
   for (const Case& c : cases) {
     for (const DType dtype : kReals) {
@@ -448,6 +468,20 @@ TEST_P(Cpu, ConvolutionsAndTheirGradientsMatchPlainLoops) {
       ASSERT_EQ(elements(y), ys) << x.type() << " " << w.type();
       ASSERT_EQ(elements(dx), dxs) << x.type() << " " << w.type();
       ASSERT_EQ(elements(dw), dws) << x.type() << " " << w.type();
+    }
+  }
+}
+
+TEST_P(Cpu, AConvolutionKeepsAnInfinityOrNanToTheWindowsThatHoldIt) {
+  for (const double special : {kInf, kNan, 3e38}) {
+    const Tensor x = zeros({1, 16, 8, 8});
+    x[0][5][3].slice(0, 4, 6) = special;
+    const Tensor w = full({16, 16, 3, 3}, 0.25);
+    const Values actual = elements(conv2d(x, w));
+    const Values expected =
+        elements(conv2d(x.to(DType::kFloat64), w.to(DType::kFloat64)).to(DType::kFloat32));
+    for (size_t i = 0; i < actual.size(); ++i) {
+      ASSERT_TRUE(is_within<float>(actual[i], expected[i], 1)) << special << " at " << i;
     }
   }
 }

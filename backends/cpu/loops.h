@@ -70,6 +70,18 @@ struct RowLists {
 
 inline constexpr int64_t kListedPadding = 64;
 
+// One group of a convolution by 3 x 3 kernels, with strides and dilations of 1 and no size zero.
+// Each example's planes are contiguous, and so is w [outputs, inputs, 3, 3].
+struct Convolution3x3 {
+  int64_t examples, inputs, outputs;
+  const float* x;
+  int64_t x_step, x_height, x_width;
+  int64_t top, left;  // The padding, which may be negative.
+  const float* w;
+  float* y;
+  int64_t y_step, y_height, y_width;
+};
+
 // For i < count, pairs the `n` elements at i * stride in `values` with those at
 // index[i * index_stride] * table_stride in `table`, if that index is in [first, end).
 struct IndexedRows {
@@ -117,6 +129,9 @@ struct Loops {
   TypedLoops<double> float64;
   MapLoop from_float16, from_bfloat16;  // To float.
   MapLoop to_float16, to_bfloat16;      // From float.
+  // In Winograd's form, which turns an infinity into NaN. So it returns false, and the result is of
+  // no use, unless all of that is finite.
+  bool (*convolve_3x3)(const Convolution3x3& convolution);
 };
 
 }  // namespace lamina::internal::cpu

@@ -1,5 +1,8 @@
 // Convolutions as products with the patch matrix of each image and group. Where the kernel's rows
-// overlap, that matrix is never whole: the product reads its rows from a list of places.
+// overlap, that matrix is never whole: the product reads its rows from a list of places. Most 3 x 3
+// kernels in float32 take Winograd's form instead: see simd/winograd.h.
+#include <atomic>
+
 #include "lamina/backends/cpu/convert.h"
 #include "lamina/backends/cpu/copy.h"
 #include "lamina/backends/cpu/gemm.h"
@@ -234,8 +237,42 @@ class Convolver {
   const Scratch<int64_t> places_;  // Of the rows of a listed matrix.
 };
 
+// Winograd's form has to repay its transforms: of the images over the channels, and of the kernels
+// over the squares of four outputs.
+bool winograd_pays(const Geometry& g) {
+  const auto fits = [](const Sweep& s) {
+    return s.taps == 3 && s.stride == 1 && s.dilation == 1 && s.outputs >= 2;
+  };
+  const int64_t squares = g.examples * ((g.rows.outputs + 1) / 2) * ((g.columns.outputs + 1) / 2);
+  return fits(g.rows) && fits(g.columns) && g.inputs >= 16 && g.outputs >= 16 && squares >= 8;
+}
+
+// Returns false if the plain sum has to be taken after all.
+bool convolve_by_winograd(const Geometry& g, const float* x, const float* w, float* y) {
+  const int64_t x_size = g.inputs * g.input_plane();
+  const int64_t y_size = g.outputs * g.output_plane();
+  std::atomic<bool> finite = true;
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) {
+      if (!all_loops().convolve_3x3(
+              {g.examples, g.inputs, g.outputs, x + group * x_size, g.groups * x_size,
+               g.rows.inputs, g.columns.inputs, g.rows.padding, g.columns.padding,
+               w + group * g.outputs * g.inputs * g.taps(), y + group * y_size, g.groups * y_size,
+               g.rows.outputs, g.columns.outputs})) {
+        finite = false;
+      }
+    }
+  };
+  const int64_t cost = product_cost(g.outputs, g.examples * g.output_plane(), 4 * g.inputs);
+  shares_whole(g.groups, cost) ? share(g.groups, cost, run) : run(0, g.groups);
+  return finite;
+}
+
 template <class T>
 void convolve_forward(const Geometry& g, const T* x, const T* w, T* y) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (winograd_pays(g) && convolve_by_winograd(g, x, w, y)) return;
+  }
   Convolver<T>(g, g.output_plane() >= 8).output(x, w, y);
 }
 

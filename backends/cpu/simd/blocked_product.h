@@ -114,26 +114,6 @@ class BlockedProduct {
     }
   }
 
- private:
-  static constexpr int64_t kBytes = sizeof(T);
-  static constexpr int64_t kLine = 64 / kBytes;
-  static constexpr int64_t kWidth = Tile::kWidth;
-  static constexpr int64_t kPanel = Tile::kPanel;
-  static constexpr int64_t kRows = Tile::kRows;
-  // A block of so few columns fits the first-level cache, and the rows of `a` stream past it.
-  static constexpr int64_t kNarrow = std::max(kPanel, 2 * kLine);
-  static constexpr int64_t kBlockRows = 8 * kRows;
-  // The last block of rows takes in a few more, rather than leave them a poor tile of their own.
-  static constexpr int64_t kMostRows = kBlockRows + kRows;
-
-  static bool has_small_b(const Product<T>& p) { return p.k * p.b.row_stride * kBytes <= 16384; }
-
-  // If it is small, as good as packed, or read by too few tiles to repay a copy.
-  static bool reads_b_in_place(const Product<T>& p) {
-    return p.b.column_stride == 1 &&
-           (has_small_b(p) || p.m <= 2 * kRows || p.b.row_stride <= kNarrow);
-  }
-
   // Copies b [depth, width] into [depth, kPanel], padded to whole packets with zeros.
   static void pack_panel(T* out, const Matrix& b, int64_t depth, int64_t width) {
     const int64_t whole = width / kWidth * kWidth;
@@ -153,6 +133,26 @@ class BlockedProduct {
     for (int64_t i = 0; i < width; ++i) {
       for (int64_t l = 0; l < depth; ++l) out[l * kPanel + i] = *from(b, l, i).data;
     }
+  }
+
+ private:
+  static constexpr int64_t kBytes = sizeof(T);
+  static constexpr int64_t kLine = 64 / kBytes;
+  static constexpr int64_t kWidth = Tile::kWidth;
+  static constexpr int64_t kPanel = Tile::kPanel;
+  static constexpr int64_t kRows = Tile::kRows;
+  // A block of so few columns fits the first-level cache, and the rows of `a` stream past it.
+  static constexpr int64_t kNarrow = std::max(kPanel, 2 * kLine);
+  static constexpr int64_t kBlockRows = 8 * kRows;
+  // The last block of rows takes in a few more, rather than leave them a poor tile of their own.
+  static constexpr int64_t kMostRows = kBlockRows + kRows;
+
+  static bool has_small_b(const Product<T>& p) { return p.k * p.b.row_stride * kBytes <= 16384; }
+
+  // If it is small, as good as packed, or read by too few tiles to repay a copy.
+  static bool reads_b_in_place(const Product<T>& p) {
+    return p.b.column_stride == 1 &&
+           (has_small_b(p) || p.m <= 2 * kRows || p.b.row_stride <= kNarrow);
   }
 
   static void pack_panels(T* out, const Matrix& b, int64_t depth, int64_t columns) {

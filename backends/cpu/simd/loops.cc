@@ -85,6 +85,7 @@ extern "C" constinit const Loops LAMINA_LOOPS_SYMBOL = {
     .from_bfloat16 = kElementLoop<widen<BFloat16>>,
     .to_float16 = kElementLoop<narrow<Float16>>,
     .to_bfloat16 = kElementLoop<narrow<BFloat16>>,
+    .convolve_3x3 = convolve_3x3,
 };
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET

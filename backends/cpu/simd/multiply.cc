@@ -8,7 +8,9 @@
 
 #include "lamina/backends/cpu/grain.h"
 #include "lamina/backends/cpu/simd/blocked_product.h"
+#include "lamina/backends/cpu/simd/streamed_product.h"
 #include "lamina/backends/cpu/simd/thin_product.h"
+#include "lamina/backends/cpu/simd/winograd.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 namespace {
@@ -80,12 +82,11 @@ class Multiplier {
       return by_dots({p.n, p.m, p.k, transposed(p.b), transposed(p.a), p.c, 0, p.accumulate}, 1,
                      p.c_stride);
     }
-    // The transposed result may fill the lanes better, or need the smaller factor rearranged.
+    if (StreamedProduct<T>::pays(p)) return StreamedProduct<T>::run(p);
+    // The transposed result may fill the lanes better.
     const bool fills_lanes =
         p.a.row_stride == 1 && 4 * round_up(p.m, kWidth) * p.n < 3 * round_up(p.n, kWidth) * p.m;
-    const bool spares_copy = p.b.row_stride == 1 && p.b.column_stride != 1 && p.m <= 32 &&
-                             p.m % kWidth == 0 && p.n >= 8 * p.m;
-    if (p.k >= 64 && (fills_lanes || spares_copy)) return by_transpose(p);
+    if (p.k >= 64 && fills_lanes) return by_transpose(p);
     by_tiles(p);
   }
 
@@ -198,6 +199,8 @@ void multiply_listed(const Product<T>& p, const RowLists& lists) {
     }
   });
 }
+
+bool convolve_3x3(const Convolution3x3& convolution) { return Winograd(convolution).run(); }
 
 template void multiply(const Product<float>&, const Stack&);
 template void multiply(const Product<double>&, const Stack&);

@@ -1,6 +1,8 @@
 // Parts of a matrix product.
 #pragma once
 
+#include <algorithm>
+
 #include "lamina/backends/cpu/loops.h"
 #include "lamina/backends/cpu/simd/packet.h"
 
@@ -39,5 +41,51 @@ Product<T> window(const Product<T>& p, int64_t top, int64_t rows, int64_t left, 
           p.c_stride,
           p.accumulate};
 }
+
+// Asks for the line that lies `bytes` after `position`, which may be beyond the array.
+inline void fetch_at(const void* position, int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(position) + bytes), 0, 2);
+}
+
+// Asks for a matrix's rows a few cache lines at a time, so that they arrive during other work.
+class Fetcher {
+ public:
+  Fetcher() = default;
+  template <class T>
+  Fetcher(const T* first, int64_t rows, int64_t length, int64_t row_stride)
+      : row_(reinterpret_cast<uintptr_t>(first)),
+        rows_(rows),
+        // One more, unless each row starts a line.
+        lines_(pieces_of(length * sizeof(T), kLine) +
+               ((row_ | row_stride * sizeof(T)) % kLine != 0)),
+        step_(row_stride * sizeof(T)) {}
+
+  int64_t lines() const { return rows_ * lines_ - line_; }
+
+  void fetch(int64_t count) {
+    while (count > 0 && rows_ > 0) {
+      const int64_t end = std::min(line_ + count, lines_);
+      count -= end - line_;
+      for (; line_ < end; ++line_) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch(reinterpret_cast<void*>(row_ + line_ * kLine), 0, 2);
+      }
+      if (line_ < lines_) break;
+      line_ = 0;
+      row_ += step_;
+      --rows_;
+    }
+  }
+
+ private:
+  static constexpr int64_t kLine = 64;
+
+  uintptr_t row_ = 0;
+  int64_t rows_ = 0;
+  int64_t lines_ = 0;
+  int64_t step_ = 0;
+  int64_t line_ = 0;
+};
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET
