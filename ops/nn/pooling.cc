@@ -97,17 +97,18 @@ std::tuple<Tensor, Tensor> pool_maxima(const char* op, const Tensor& x, const Di
   const SymInt planes = product(leading);
   const SymInt count = rows.count * columns.count;
   const SymInt area = SymInt(rows.kernel) * columns.kernel;
-  const Tensor table =
+  const Tensor table = reshaped(
       reshaped(window_positions(op, rows, x) * columns.size, {rows.count, 1, rows.kernel, 1}) +
-      reshaped(window_positions(op, columns, x), {columns.count, 1, columns.kernel});
+          reshaped(window_positions(op, columns, x), {columns.count, 1, columns.kernel}),
+      {1, count, area});
 
+  // The candidates have the dims of the search from the start, so that compile never stores them.
   const Tensor flat = reshaped(x, {planes, rows.size * columns.size});
-  const Tensor candidates = gather_along(dispatch(kDetach, {flat}), 1, along(table, 1, 2));
-  const Tensor winners =
-      dispatch(kArgmax, {reshaped(candidates, {planes, count, area})}, DimAttributes{2});
-  const Tensor positions = reshaped(
-      gather_along(reshaped(table, {1, count, area}), 2, reshaped(winners, {planes, count, 1})),
-      {planes, count});
+  const Tensor candidates =
+      gather_along(reshaped(dispatch(kDetach, {flat}), joined(flat.shape(), {1})), 1, table);
+  const Tensor winners = dispatch(kArgmax, {candidates}, DimAttributes{2});
+  const Tensor positions =
+      reshaped(gather_along(table, 2, reshaped(winners, {planes, count, 1})), {planes, count});
   const Shape shape = joined(leading, {rows.count, columns.count});
   return {reshaped(gather_along(flat, 1, positions), shape), reshaped(positions, shape)};
 }
