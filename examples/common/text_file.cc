@@ -18,14 +18,21 @@
 namespace examples {
 namespace {
 
-// UTF-16 as UTF-8. No character that needs a surrogate pair can be part of a number.
+// UTF-16 as UTF-8.
 std::string from_utf16(const std::string& bytes, bool big_endian) {
   std::string text;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
+  const auto unit = [&](size_t i) {
     const unsigned high = static_cast<unsigned char>(bytes[big_endian ? i : i + 1]);
-    const unsigned code = high << 8 | static_cast<unsigned char>(bytes[big_endian ? i + 1 : i]);
-    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : 2;
-    constexpr unsigned kLead[] = {0, 0xC0, 0xE0};
+    return high << 8 | static_cast<unsigned char>(bytes[big_endian ? i + 1 : i]);
+  };
+  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
+    unsigned code = unit(i);
+    if (code >> 10 == 0x36 && i + 3 < bytes.size() && unit(i + 2) >> 10 == 0x37) {
+      i += 2;  // A surrogate pair.
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(i) & 0x3FF));
+    }
+    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    constexpr unsigned kLead[] = {0, 0xC0, 0xE0, 0xF0};
     text += static_cast<char>(kLead[trailing] | code >> (6 * trailing));
     for (int k = trailing; k-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * k) & 0x3F));
   }
@@ -39,20 +46,31 @@ std::string as_utf8(const std::string& bytes) {
   return bytes;
 }
 
+std::string as_text(const std::string& bytes) {
+  return absl::StrReplaceAll(as_utf8(bytes), {{"\r\r\n", "\n"},
+                                              {"\r\n", "\n"},
+                                              {"\r", "\n"},
+                                              {"\x1A", ""},  // DOS's end of file
+                                              {"\uFEFF", ""}});
+}
+
 std::string in_quotes(const std::string& word) {
   return absl::StrCat("\"", absl::Utf8SafeCHexEscape(word.substr(0, 40)), "\"");
 }
 
 }  // namespace
 
+std::string read_file(const std::string& path) {
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) throw std::runtime_error("cannot read " + path + ": " + std::strerror(errno));
+  if (std::filesystem::is_directory(path)) throw std::runtime_error(path + " is a folder");
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+std::string read_text(const std::string& path) { return as_text(read_file(path)); }
+
 TextFile::TextFile(std::string name, const std::string& bytes) : name_(std::move(name)) {
-  const std::string text = absl::StrReplaceAll(as_utf8(bytes), {{"\r\r\n", "\n"},
-                                                                {"\r\n", "\n"},
-                                                                {"\r", "\n"},
-                                                                {"\x1A", ""},  // DOS's end of file
-                                                                {"\uFEFF", ""},
-                                                                {"\u00A0", " "},
-                                                                {"\u2212", "-"}});
+  const std::string text = absl::StrReplaceAll(as_text(bytes), {{"\u00A0", " "}, {"\u2212", "-"}});
   int64_t number = 0;
   for (const auto line : absl::StrSplit(text, '\n')) {
     lines_.push_back({++number, absl::StrSplit(line, absl::ByAnyChar(" \t\f"), absl::SkipEmpty())});
@@ -61,12 +79,7 @@ TextFile::TextFile(std::string name, const std::string& bytes) : name_(std::move
   if (lines_.empty()) fail({1, {}}, "the file is empty");
 }
 
-TextFile TextFile::open(const std::string& path) {
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream) throw std::runtime_error("cannot read " + path + ": " + std::strerror(errno));
-  if (std::filesystem::is_directory(path)) throw std::runtime_error(path + " is a folder");
-  return {path, std::string(std::istreambuf_iterator<char>(stream), {})};
-}
+TextFile TextFile::open(const std::string& path) { return {path, read_file(path)}; }
 
 double TextFile::number(const Line& line, size_t i, const std::string& what) const {
   const std::string& written = word(line, i, what);

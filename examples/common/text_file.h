@@ -10,6 +10,10 @@
 
 namespace examples {
 
+// The bytes of a file, and its text as UTF-8 with no byte order mark and lines that end in "\n".
+std::string read_file(const std::string& path);
+std::string read_text(const std::string& path);
+
 struct Line {
   int64_t number;  // From 1.
   std::vector<std::string> words;
