@@ -430,7 +430,7 @@ TEST_P(Cpu, ConvolutionsAndTheirGradientsMatchPlainLoops) {
       {1, 1, 1, 200, 6, 6, 2, 2, 1, 4, 1},
       // Those that take Winograd's form in float32.
       {3, 2, 17, 19, 5, 4, 3, 3, 1, 1, 1},
-      {1, 1, 130, 16, 7, 7, 3, 3, 1, 0, 1},
+      {1, 1, 130, 16, 9, 7, 3, 3, 1, 0, 1},
       {1, 1, 16, 16, 5, 63, 3, 3, 1, 3, 1},
       {9, 1, 16, 17, 7, 7, 3, 3, 1, 1, 1},
   };
@@ -474,7 +474,7 @@ TEST_P(Cpu, ConvolutionsAndTheirGradientsMatchPlainLoops) {
 
 TEST_P(Cpu, AConvolutionKeepsAnInfinityOrNanToTheWindowsThatHoldIt) {
   for (const double special : {kInf, kNan, 3e38}) {
-    const Tensor x = zeros({1, 16, 8, 8});
+    const Tensor x = zeros({1, 16, 10, 10});
     x[0][5][3].slice(0, 4, 6) = special;
     const Tensor w = full({16, 16, 3, 3}, 0.25);
     const Values actual = elements(conv2d(x, w));

@@ -129,6 +129,18 @@ TEST(MaxPool, NeverPicksThePadding) {
                     tensor({{{2, 3, 3}}})));
 }
 
+TEST(MaxPool, GivesTheSameValuesWithAndWithoutTheirPositions) {
+  const Tensor x = wave({2, 3, 11, 14}, 1);
+  x[1][2][4][4] = std::nan("");
+  for (const MaxPoolOptions& options :
+       {MaxPoolOptions{}, {.stride = {2, 1}, .padding = 1, .dilation = 2, .ceil_mode = true}}) {
+    for (const Tensor& input : {x, x[1].mT(), x.slice(0, 0, 0), (x[0] * 9).to(DType::kInt8)}) {
+      EXPECT_TRUE(close(max_pool2d(input, {3, 2}, options),
+                        std::get<0>(max_pool2d_with_indices(input, {3, 2}, options)), 0));
+    }
+  }
+}
+
 TEST(Activations, FollowTheirFormulasAndCanWriteInPlace) {
   const Tensor x = wave({7}, 1) * 3;
   const double slope = std::sqrt(2 / std::numbers::pi);

@@ -113,6 +113,17 @@ std::tuple<Tensor, Tensor> pool_maxima(const char* op, const Tensor& x, const Di
   return {reshaped(gather_along(flat, 1, positions), shape), reshaped(positions, shape)};
 }
 
+// Of the windows along one dim. Where no level needs the winners, two of these are several times
+// faster than finding them.
+Tensor maxima_along(const Tensor& x, int64_t dim, const Tensor& positions) {
+  const auto tap = [&](int64_t i) {
+    return gather_along(x, dim, along(positions.select(1, i), dim, x.dim()));
+  };
+  Tensor best = tap(0);
+  for (int64_t i = 1; i < positions.size(1); ++i) best = maximum(best, tap(i));
+  return best;
+}
+
 }  // namespace
 
 Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
@@ -139,7 +150,13 @@ Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions
 }
 
 Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options) {
-  return std::get<0>(pool_maxima("max_pool2d", x, kernel_size, options));
+  const char* op = "max_pool2d";
+  if (!is_plain({kClone, {x}, {}}) || compute_dtype(x.dtype()) != x.dtype()) {
+    return std::get<0>(pool_maxima(op, x, kernel_size, options));
+  }
+  const auto [rows, columns] = place_windows(op, x, kernel_size, options);
+  const Tensor shorter = maxima_along(x, x.dim() - 2, window_positions(op, rows, x));
+  return maxima_along(shorter, x.dim() - 1, window_positions(op, columns, x));
 }
 
 std::tuple<Tensor, Tensor> max_pool2d_with_indices(const Tensor& x, const Dims& kernel_size,

@@ -244,7 +244,7 @@ bool winograd_pays(const Geometry& g) {
     return s.taps == 3 && s.stride == 1 && s.dilation == 1 && s.outputs >= 2;
   };
   const int64_t squares = g.examples * ((g.rows.outputs + 1) / 2) * ((g.columns.outputs + 1) / 2);
-  return fits(g.rows) && fits(g.columns) && g.inputs >= 16 && g.outputs >= 16 && squares >= 8;
+  return fits(g.rows) && fits(g.columns) && g.inputs >= 16 && g.outputs >= 16 && squares >= 12;
 }
 
 // Returns false if the plain sum has to be taken after all.
