@@ -1,7 +1,7 @@
 // A few rows times the transpose of a large matrix, as in a linear layer on a small batch.
 //
-// Rearranging the large factor would cost about as much as the product. So it is read once, where it
-// lies and in its own order, while its next rows are asked for. Vectors run along the few rows.
+// Rearranging the large factor would cost about as much as the product. So it is read once, where
+// it lies and in its own order, while its next rows are asked for. Vectors run along the few rows.
 #pragma once
 
 #include <array>
@@ -28,10 +28,12 @@ class StreamedProduct {
       BlockedProduct<T>::pack_panel(panels.data() + i * p.k, transposed(from(p.a, i, 0)), p.k,
                                     std::min(kPanel, p.m - i));
     }
-    share(pieces_of(p.n, kBand), product_cost(p.m, kBand, p.k), [&](int64_t begin, int64_t end) {
-      const Scratch<T> sums(kBand * round_up(p.m, kWidth));
-      for (int64_t j = begin * kBand; j < end * kBand; j += kBand) {
-        band(window(p, 0, p.m, j, std::min(kBand, p.n - j)), panels.data(), sums.data());
+    // An element's bits do not depend on its band.
+    const int64_t width = std::min(kBand, round_up(pieces_of(p.n, thread_count()), 4 * kRows));
+    share(pieces_of(p.n, width), product_cost(p.m, width, p.k), [&](int64_t begin, int64_t end) {
+      const Scratch<T> sums(width * round_up(p.m, kWidth));
+      for (int64_t j = begin * width; j < end * width; j += width) {
+        band(window(p, 0, p.m, j, std::min(width, p.n - j)), panels.data(), sums.data());
       }
     });
   }
@@ -41,7 +43,7 @@ class StreamedProduct {
   static constexpr int64_t kPanel = Tiles<T>::kPanel;
   static constexpr int64_t kRows = Tiles<T>::kRows;
   static constexpr int64_t kLine = 64 / sizeof(T);
-  // Columns of the result that are summed together, as their transpose.
+  // The most columns of the result that are summed together, as their transpose.
   static constexpr int64_t kBand = 16 * kRows;
   // Elements of the panels that stay in the second-level cache while a band passes.
   static constexpr int64_t kBlock = int64_t{192} * 1024 / sizeof(T);
@@ -61,7 +63,8 @@ class StreamedProduct {
     const int64_t lanes = round_up(p.m, kWidth);
     std::fill_n(sums, round_up(p.n, kRows) * lanes, T(0));
     if (p.accumulate) transpose<P>(sums, lanes, p.c, p.c_stride, p.n, p.m);
-    const int64_t most = round_up(pieces_of(p.k, pieces_of(p.k, kBlock / round_up(p.m, kPanel))), kLine);
+    const int64_t most =
+        round_up(pieces_of(p.k, pieces_of(p.k, kBlock / round_up(p.m, kPanel))), kLine);
     const int64_t stride = p.b.column_stride;
     for (int64_t l = 0; l < p.k; l += most) {
       for (int64_t j = 0; j < p.n; j += kRows) {
@@ -69,8 +72,10 @@ class StreamedProduct {
         const int64_t ahead = j + kRows < p.n  ? kRows * stride
                               : l + most < p.k ? most - j * stride
                                                : kRows * stride - l;
-        Tile tile = {{}, ahead * int64_t{sizeof(T)}, nullptr, std::min(most, p.k - l), nullptr, lanes};
-        for (int64_t r = 0; r < kRows; ++r) tile.rows[r] = from(p.b, l, std::min(j + r, p.n - 1)).data;
+        Tile tile = {{},   ahead * int64_t{sizeof(T)}, nullptr, std::min(most, p.k - l), nullptr,
+                     lanes};
+        for (int64_t r = 0; r < kRows; ++r)
+          tile.rows[r] = from(p.b, l, std::min(j + r, p.n - 1)).data;
         for (int64_t i = 0; i < lanes; i += kPanel) {
           tile.panel = panels + i * p.k + l * kPanel;
           tile.sums = sums + j * lanes + i;

@@ -33,7 +33,8 @@ class Winograd {
     const int64_t width = pieces_of(columns, across);
     int64_t down = pieces_of(rows, kMostSquares / width);
     int64_t deep = pieces_of(c_.examples, std::max<int64_t>(kMostSquares / (rows * width), 1));
-    if (const int64_t threads = thread_count(); across * down * deep % threads != 0) {
+    const int64_t threads = thread_count();
+    if (across * down * deep % threads != 0) {
       if (down >= 2 * threads) down = std::min(round_up(down, threads), rows);
       if (deep >= 2 * threads) deep = std::min(round_up(deep, threads), c_.examples);
     }
@@ -46,7 +47,11 @@ class Winograd {
     };
     const int64_t cost =
         product_cost(kPoints * c_.examples * rows * columns / count, c_.outputs, c_.inputs);
-    shares_whole(count, cost) ? share(count, cost, blocks) : blocks(0, count);
+    // The threads take whole blocks, unless each block's panels keep more of them busy.
+    const int64_t panels = pieces_of(c_.outputs, kPanel);
+    const bool whole = shares_whole(count, cost) ||
+                       pieces_of(count, threads) * panels <= count * pieces_of(panels, threads);
+    whole ? share(count, cost, blocks) : blocks(0, count);
     return finite_.load(std::memory_order_relaxed);
   }
 
