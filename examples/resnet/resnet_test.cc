@@ -49,7 +49,7 @@ class Reference {
     return (state[name] = value).to(DType::kFloat64);
   }
 
-  Tensor unit(const std::string& conv, const std::string& norm, const Tensor& x, int outputs,
+  Tensor unit(const std::string& conv, const std::string& norm, const Tensor& x, int64_t outputs,
               int side, int stride) {
     const Tensor w =
         randn({outputs, x.size(1), side, side}) / (side * std::sqrt(int64_t{x.size(1)}));
