@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "absl/container/flat_hash_map.h"
+#include "lamina/compiler/accelerator.h"
 #include "lamina/compiler/fusion/schedule.h"
 #include "lamina/compiler/in_place.h"
 #include "lamina/compiler/launch.h"
@@ -40,17 +41,29 @@ bool can_fail(const fusion::Step& step) {
   return (step.kernel->fast.statuses & ir::kFailed) != 0;
 }
 
+std::optional<ir::Target> target_for(const Graph& graph, Device device) {
+  if (graph.nodes().size() > kMostFusedNodes) return std::nullopt;
+  if (device == Device::cpu()) return ir::jit_target();
+  if (!ir::is_jit_enabled()) return std::nullopt;
+  return ir::Target{.has_fma = true, .is_gpu = true};
+}
+
 }  // namespace
 
 struct Executable::State {
   State(const Graph& source, const fusion::FlowOptions& options)
       : graph(simplify(source)),
         interpreter(graph),
-        target(graph.nodes().size() <= kMostFusedNodes ? ir::jit_target() : std::nullopt),
+        device(options.device),
+        target(target_for(graph, device)),
         schedule(graph, options, target),
         symbolic_shapes(has_symbols(graph)),
         launchers(schedule.steps.size()),
         loops(schedule.steps.size()) {
+    if (const Accelerator* accelerator = find_accelerator(device)) {
+      prepare_device(*accelerator);
+      return;
+    }
     // Layers that are alike share their code.
     std::vector<const ir::Function*> functions;
     std::vector<size_t> function_of(schedule.steps.size());
@@ -59,7 +72,7 @@ struct Executable::State {
       const fusion::Step& step = schedule.steps[s];
       if (can_fail(step)) first_safe_step = s + 1;
       if (!step.kernel) {
-        loops[s] = PlannedControl::of(step.term);
+        loops[s] = PlannedControl::of(step.term, device);
         continue;
       }
       const ir::Function& function = step.kernel->fast.function;
@@ -79,6 +92,24 @@ struct Executable::State {
     direct = direct_call(options);
   }
 
+  void prepare_device(const Accelerator& accelerator) {
+    // Checks may be read only at the end, when a destination would have been written.
+    first_safe_step = schedule.steps.size();
+    is_repeatable = graph.symbols() == nullptr && !symbolic_shapes && schedule.steps.size() > 1;
+    std::vector<const fusion::FusedKernel*> fused;
+    for (size_t s = 0; s < schedule.steps.size(); ++s) {
+      const fusion::Step& step = schedule.steps[s];
+      kernel_of_step.push_back(fused.size());
+      if (step.kernel) {
+        fused.push_back(&*step.kernel);
+      } else {
+        loops[s] = PlannedControl::of(step.term, device);
+        is_repeatable = is_repeatable && accelerator.is_repeatable(*step.term.primitive);
+      }
+    }
+    device_kernels = accelerator.compile(device, fused);
+  }
+
   std::unique_ptr<const DirectCall> direct_call(const fusion::FlowOptions& options) const {
     const auto is_strided = [](const std::optional<Shape>& strides) { return strides.has_value(); };
     if (graph.symbols() != nullptr || symbolic_shapes || !graph.captures().empty() ||
@@ -96,6 +127,7 @@ struct Executable::State {
   const Graph graph;
   // For what the schedule does not serve, and to find out why a check failed.
   const Interpreter interpreter;
+  const Device device;
   const std::optional<ir::Target> target;
   const fusion::Schedule schedule;
   const bool symbolic_shapes;
@@ -107,6 +139,12 @@ struct Executable::State {
   std::vector<std::unique_ptr<const Launcher>> launchers;
   std::vector<std::unique_ptr<const PlannedControl>> loops;
   std::unique_ptr<const DirectCall> direct;
+
+  // On another device than the CPU, these take the place of the launchers.
+  std::unique_ptr<const DeviceKernels> device_kernels;
+  std::vector<size_t> kernel_of_step;
+  // Whether what the steps ask of the device depends only on the buffers' addresses.
+  bool is_repeatable = false;
 };
 
 class Executable::Run {
@@ -116,14 +154,28 @@ class Executable::Run {
         schedule_(state.schedule),
         sources_(sources),
         sizes_(sizes),
-        arena_(schedule_.arena_bytes),
+        arena_(state.device_kernels == nullptr ? schedule_.arena_bytes : 0),
         data_(schedule_.buffers.size()),
         tensors_(schedule_.buffers.size()) {
+    std::byte* arena = arena_.data();
+    if (state.device_kernels != nullptr && schedule_.arena_bytes > 0) {
+      device_arena_ = Dense::allocate({{schedule_.arena_bytes}, DType::kUInt8, state.device});
+      arena = dense(device_arena_).bytes();
+    }
     for (size_t b = 0; b < data_.size(); ++b) {
       const Buffer& buffer = schedule_.buffers[b];
-      if (buffer.home == Buffer::kArena) data_[b] = arena_.data() + buffer.position;
+      if (buffer.home == Buffer::kArena) data_[b] = arena + buffer.position;
       if (buffer.home < Buffer::kArena) data_[b] = dense(tensor_of(b)).bytes();
     }
+  }
+
+  // The same as run_steps, for steps that are repeatable.
+  bool run_together(WritesInPlace& writes) {
+    for (const fusion::Step& step : schedule_.steps) {
+      for (const Region& output : step.outputs) allocate(output.buffer, {});
+    }
+    return state_.device_kernels->run_together({data_.data(), data_.size()},
+                                               [&] { run_steps({}, writes); });
   }
 
   // Returns false if a fused kernel's check failed.
@@ -140,7 +192,7 @@ class Executable::Run {
       }
       if (!step.kernel) {
         run_op(step, state_.loops[s].get(), target != nullptr ? &writes : nullptr);
-      } else if (!(*state_.launchers[s])(data_.data(), sizes_)) {
+      } else if (!run_fused(s)) {
         rewind(draws_);
         return false;
       }
@@ -165,6 +217,12 @@ class Executable::Run {
  private:
   static const Dense& dense(const Tensor& x) { return static_cast<const Dense&>(x.impl()); }
 
+  bool run_fused(size_t step) const {
+    if (state_.device_kernels == nullptr) return (*state_.launchers[step])(data_.data(), sizes_);
+    return state_.device_kernels->run(state_.kernel_of_step[step], {data_.data(), data_.size()},
+                                      sizes_);
+  }
+
   const Tensor& tensor_of(size_t b) const {
     const Buffer& buffer = schedule_.buffers[b];
     if (buffer.home == Buffer::kSource) return sources_[buffer.position];
@@ -184,7 +242,7 @@ class Executable::Run {
 
   void allocate(int b, Tensors destinations) {
     const Buffer& buffer = schedule_.buffers[b];
-    if (buffer.home != Buffer::kTensor) return;
+    if (buffer.home != Buffer::kTensor || tensors_[b].defined()) return;
     for (size_t i = 0; i < destinations.size(); ++i) {
       const Region& result = schedule_.results[i];
       if (result.buffer == b && result.whole && destinations[i].defined() &&
@@ -238,7 +296,7 @@ class Executable::Run {
     if (std::any_of(outputs.begin(), outputs.end(),
                     [](const Tensor& x) { return dense(x).numel > 0; })) {
       const Timed timed(call.primitive.name);
-      find_kernel(call.primitive, Device())(KernelCall(call, outputs));
+      find_kernel(call.primitive, state_.device)(KernelCall(call, outputs));
     }
     if (call.primitive.draws) draws_.emplace_back(*term.node, outputs[0]);
   }
@@ -257,6 +315,7 @@ class Executable::Run {
   const Tensors sources_;
   SymbolValues& sizes_;
   const Scratch arena_;
+  Tensor device_arena_;
   // By buffer.
   ScratchArray<std::byte*> data_;
   ScratchArray<Tensor> tensors_;
@@ -288,7 +347,9 @@ TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destina
     WritesInPlace writes(may_write ? state_->scatter_targets : absl::Span<const int>(), sources);
     try {
       Run run(*state_, sources, sizes);
-      if (run.run_steps(destinations, writes)) return run.results();
+      if (state_->is_repeatable ? run.run_together(writes) : run.run_steps(destinations, writes)) {
+        return run.results();
+      }
     } catch (...) {
       writes.undo();
       throw;

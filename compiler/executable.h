@@ -1,5 +1,5 @@
-// Executable: a graph as fused and prebuilt kernels on planned memory, for plain tensors on the
-// CPU.
+// Executable: a graph as fused and prebuilt kernels on planned memory, for plain tensors on one
+// device.
 #pragma once
 
 #include <memory>

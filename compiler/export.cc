@@ -47,6 +47,11 @@ void check_exportable(const Program& program, const ExportOptions& options) {
   }
   const Graph& graph = program.graph;
   if (graph.edited()) graph.verify();
+  for (size_t id = 0; id < graph.value_count(); ++id) {
+    if (const TensorType& type = graph.type({id}); type.device != Device::cpu()) {
+      fail("export_cpp: exported code runs on the CPU, and the function has a ", type, " tensor");
+    }
+  }
   for (const Node& node : graph.nodes()) {
     if (node.primitive().draws)
       fail("export_cpp: the function draws random numbers. Pass them in.");

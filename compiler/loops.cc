@@ -1,6 +1,7 @@
 #include "lamina/compiler/loops.h"
 
 #include "absl/strings/str_replace.h"
+#include "lamina/core/device_memory.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/primitives.h"
 
@@ -10,26 +11,30 @@ namespace {
 // Of a packed tensor, along its first dim.
 Tensor entry_of(const Tensor& x, int64_t index) {
   const Dense& whole = *as_dense(x);
-  const TensorType type = {without_dim(x.shape(), 0), x.dtype()};
+  const TensorType type = {without_dim(x.shape(), 0), x.dtype(), x.device()};
   return whole.view(
       type, {contiguous_strides(type.shape), whole.layout.offset + index * product(type.shape)});
 }
 
+bool holds(const Tensor& condition) {
+  return read_from(condition.device(), as_dense(condition)->data<bool>());
+}
+
 }  // namespace
 
-std::unique_ptr<const PlannedControl> PlannedControl::of(const fusion::Term& term) {
+std::unique_ptr<const PlannedControl> PlannedControl::of(const fusion::Term& term, Device device) {
   const Opaque* opaque = as_opaque(*term.primitive, term.attributes);
   std::optional<Control> control = opaque != nullptr ? opaque->control() : std::nullopt;
   if (!control) return nullptr;
   return std::unique_ptr<const PlannedControl>(
-      new PlannedControl(*term.primitive, *std::move(control)));
+      new PlannedControl(*term.primitive, *std::move(control), device));
 }
 
-PlannedControl::PlannedControl(const Primitive& primitive, Control control)
+PlannedControl::PlannedControl(const Primitive& primitive, Control control, Device device)
     : primitive_(primitive), control_(std::move(control)) {
   for (const Graph* body : control_.bodies) {
-    bodies_.push_back(
-        std::make_unique<Executable>(*body, fusion::FlowOptions{.packed_results = true}));
+    bodies_.push_back(std::make_unique<Executable>(
+        *body, fusion::FlowOptions{.packed_results = true, .device = device}));
   }
 }
 
@@ -51,8 +56,8 @@ TensorList PlannedControl::run(Tensors operands, SymbolValues& sizes) const {
   if (&primitive_ != &kCond) return run_body(0, operands, sizes);
   const Graph& if_true = *control_.bodies[0];
   const size_t count = if_true.inputs().size() + if_true.captures().size();
-  return *as_dense(operands[0])->data<bool>() ? run_body(0, operands.subspan(1, count), sizes)
-                                              : run_body(1, operands.subspan(1 + count), sizes);
+  return holds(operands[0]) ? run_body(0, operands.subspan(1, count), sizes)
+                            : run_body(1, operands.subspan(1 + count), sizes);
 }
 
 TensorList PlannedControl::run_scan(Tensors operands, SymbolValues& sizes) const {
@@ -64,7 +69,7 @@ TensorList PlannedControl::run_scan(Tensors operands, SymbolValues& sizes) const
   for (size_t i = carried; i < results.size(); ++i) {
     TensorType type = step.type(results[i]);
     map_sizes([&](SymInt size) { return sizes(size); }, type);
-    outputs.push_back(Dense::allocate({with_dim(type.shape, 0, length), type.dtype}));
+    outputs.push_back(Dense::allocate({with_dim(type.shape, 0, length), type.dtype, type.device}));
   }
   TensorList sources = list_of(operands);
   TensorList entries(outputs.size());
@@ -76,7 +81,7 @@ TensorList PlannedControl::run_scan(Tensors operands, SymbolValues& sizes) const
     TensorList next = run_body(0, sources, sizes, entries);
     for (size_t i = carried; i < outputs.size(); ++i) {
       if (next[i].is(entries[i]) || next[i].numel() == 0) continue;
-      find_store_kernel(Device())(*as_dense(entries[i]), *as_dense(next[i]));
+      find_store_kernel(entries[i].device())(*as_dense(entries[i]), *as_dense(next[i]));
     }
     for (size_t i = 0; i < carried; ++i) sources[i].reset(std::move(next[i]));
   }
@@ -87,7 +92,7 @@ TensorList PlannedControl::run_scan(Tensors operands, SymbolValues& sizes) const
 TensorList PlannedControl::run_while(Tensors operands, SymbolValues& sizes) const {
   TensorList sources = list_of(operands);
   int64_t left = sizes(control_.max_steps.value_or(INT64_MAX));
-  for (; left > 0 && *as_dense(sources[0])->data<bool>(); --left) {
+  for (; left > 0 && holds(sources[0]); --left) {
     TensorList next = run_body(0, sources, sizes);
     for (size_t i = 0; i < control_.carried; ++i) sources[i].reset(std::move(next[i]));
   }

@@ -2,19 +2,36 @@
 
 #include <algorithm>
 
+#include "lamina/compiler/accelerator.h"
 #include "lamina/compiler/executable.h"
 #include "lamina/compiler/simplify.h"
 #include "lamina/compiler/transformed.h"
+#include "lamina/transforms/opaque.h"
 
 namespace lamina::internal {
 
 namespace {
 
-bool is_on_cpu(const Graph& graph) {
+// With the graphs inside it that a plan would take apart.
+bool is_on(Device device, const Graph& graph) {
   for (size_t id = 0; id < graph.value_count(); ++id) {
-    if (graph.type({id}).device != Device()) return false;
+    if (graph.type({id}).device != device) return false;
+  }
+  for (const Node& node : graph.nodes()) {
+    const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
+    if (opaque == nullptr) continue;
+    if (opaque->inlined() != nullptr && !is_on(device, *opaque->inlined())) return false;
+    const Control control = opaque->control().value_or(Control());
+    for (const Graph* body : control.bodies) {
+      if (!is_on(device, *body)) return false;
+    }
   }
   return true;
+}
+
+std::optional<Device> sole_device(const Graph& graph) {
+  const Device device = graph.value_count() > 0 ? graph.type({size_t{0}}).device : Device::cpu();
+  return is_on(device, graph) ? std::optional(device) : std::nullopt;
 }
 
 }  // namespace
@@ -23,7 +40,9 @@ Plan::Plan(const Program& program, const Backend& backend)
     : program_(program),
       source_(program.graph),
       replay_(source_),
-      optimised_(backend == Backend::kDefault && is_on_cpu(source_)) {
+      device_(sole_device(source_)),
+      optimised_(backend == Backend::kDefault && device_.has_value() &&
+                 (*device_ == Device::cpu() || find_accelerator(*device_) != nullptr)) {
   for (const Signature::Input& input : program.signature.inputs) strides_.push_back(input.strides);
   for (const Tensor& x : program.captured) {
     strides_.push_back(x.is_contiguous() ? std::nullopt : std::optional(x.strides()));
@@ -44,7 +63,8 @@ Plan::~Plan() = default;
 const Executable& Plan::executable() const {
   if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
   std::call_once(planned_, [&] {
-    executable_ = std::make_unique<Executable>(source_, fusion::FlowOptions{strides_});
+    executable_ = std::make_unique<Executable>(
+        source_, fusion::FlowOptions{.strides = strides_, .device = device_.value()});
     ready_.store(executable_.get(), std::memory_order_release);
   });
   return *executable_;

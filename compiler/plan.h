@@ -41,7 +41,9 @@ class Plan {
   const Program& program_;
   const Graph& source_;
   const Interpreter replay_;
-  // Whether it is the default backend's, on the CPU.
+  // That of all its tensors, if they have one.
+  const std::optional<Device> device_;
+  // Whether it is the default backend's, on one device that plans can run on.
   const bool optimised_;
   std::vector<std::optional<Shape>> strides_;
   // For a user's backend.

@@ -47,4 +47,12 @@ void read_from(Device device, void* host, const void* from, size_t bytes) {
   std::memcpy(host, from, bytes);
 }
 
+void claim_on(Device device, const void* memory, bool writing) {
+  if (device != Device::cpu()) memory_of(device).claim(device, memory, writing);
+}
+
+void wait_for(Device device) {
+  if (device != Device::cpu()) memory_of(device).wait(device);
+}
+
 }  // namespace lamina::internal

@@ -13,6 +13,8 @@ struct DeviceMemory {
   void (*free)(Device device, void* memory) noexcept;
   void (*copy)(Device device, void* to, const void* from, size_t bytes);
   void (*read)(Device device, void* host, const void* from, size_t bytes);
+  void (*claim)(Device device, const void* memory, bool writing);
+  void (*wait)(Device device);
 };
 
 // `memory` must live for ever.
@@ -29,6 +31,13 @@ void copy_on(Device device, void* to, const void* from, size_t bytes);
 
 // Copies to the host, once all that was asked of the device before is done.
 void read_from(Device device, void* host, const void* from, size_t bytes);
+
+// For code outside Lamina that is about to use the memory around an address: puts this thread's
+// next work on the device after all the earlier uses that it could disturb or depend on.
+void claim_on(Device device, const void* memory, bool writing);
+
+// Returns once the device has done all that this thread asked of it.
+void wait_for(Device device);
 
 template <class T>
 T read_from(Device device, const T* from) {

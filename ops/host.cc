@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "lamina/core/device_memory.h"
 #include "lamina/core/format.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
@@ -64,6 +65,7 @@ void* Tensor::address(DType wanted, bool writable) const {
         "  Read it with item() or to_vector(), or return it and take its address outside.");
   }
   if (writable) prepare_write(*dense);
+  claim_on(device(), dense->bytes(), writable);
   return dense->bytes();
 }
 

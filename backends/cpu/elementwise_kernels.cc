@@ -5,8 +5,8 @@
 #include "lamina/backends/cpu/copy.h"
 #include "lamina/backends/cpu/map.h"
 #include "lamina/backends/cpu/op_loops.h"
-#include "lamina/backends/cpu/polygamma.h"
 #include "lamina/backends/cpu/registry.h"
+#include "lamina/backends/portable/polygamma.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -70,7 +70,7 @@ void polygamma_kernel(const KernelCall& call) {
   compute_in(DType::kFloat64, call.output(), [&](const Dense& out) {
     share(out.numel, 256, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        out.data<double>()[i] = polygamma(order, x->data<double>()[i]);
+        out.data<double>()[i] = portable::polygamma(order, x->data<double>()[i]);
       }
     });
   });

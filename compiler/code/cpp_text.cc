@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -109,21 +110,36 @@ class Printer {
 
   std::string body() {
     for (int id = 0; id < std::ssize(function_); ++id) {
-      const Op op = function_[id].op;
-      if (op > Op::kReturn) fail("cpp_text: instruction ", id, " has not been lowered");
-      held_.push_back(held_kind(function_[id]));
-      if (op >= Op::kStore && op != Op::kGet) {
-        statement(id);
-      } else if (op != Op::kConstant) {
-        const bool is_address = held_[id] == Kind::kPointer;
-        line(is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
-             expression(id), ";");
+      if (function_[id].op > Op::kReturn) {
+        fail("cpp_text: instruction ", id, " has not been lowered");
       }
+      print(id);
     }
     return text_;
   }
 
+  std::vector<CppPiece> pieces() {
+    std::vector<CppPiece> all;
+    for (int id = 0; id < std::ssize(function_); ++id) {
+      text_.clear();
+      print(id);
+      all.push_back({std::string(absl::StripAsciiWhitespace(text_)), value(id), held_type(id)});
+    }
+    return all;
+  }
+
  private:
+  // Each instruction in turn.
+  void print(int id) {
+    const Op op = function_[id].op;
+    held_.push_back(held_kind(function_[id]));
+    if (op == Op::kConstant || op > Op::kReturn) return;
+    if (op >= Op::kStore && op != Op::kGet) return statement(id);
+    const bool is_address = held_[id] == Kind::kPointer;
+    line(is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
+         expression(id), ";");
+  }
+
   template <class... Parts>
   void line(const Parts&... parts) {
     StrAppend(&text_, std::string(2 * depth_, ' '), parts..., "\n");
@@ -329,5 +345,7 @@ std::string cpp_text(const Function& function, std::string_view name) {
 )",
                 Printer(without_dead_code(function)).body(), "}\n");
 }
+
+std::vector<CppPiece> cpp_pieces(const Function& function) { return Printer(function).pieces(); }
 
 }  // namespace lamina::internal::ir

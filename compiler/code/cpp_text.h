@@ -7,6 +7,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lamina/compiler/code/ir.h"
 
@@ -21,5 +22,16 @@ std::string cpp_prelude();
 
 // A static function with the signature of Code. `function` is lowered: it has no op of a Nest.
 std::string cpp_text(const Function& function, std::string_view name);
+
+// A function in pieces, for a caller that puts loops around them and prints the ops of a Nest
+// itself. They need `k` to name the prelude's namespace, or one with its scalar parts.
+struct CppPiece {
+  // A line with no indentation. It is empty for a constant and for an op of a Nest.
+  std::string statement;
+  // How other instructions refer to this one, and the type of that.
+  std::string value;
+  std::string type;
+};
+std::vector<CppPiece> cpp_pieces(const Function& function);
 
 }  // namespace lamina::internal::ir

@@ -139,6 +139,9 @@ Function without_dead_code(const Function& function);
 struct Target {
   int vector_bytes = 16;
   bool has_fma = false;
+  // Threads take the place of lanes. A body stays scalar, calls the device's own maths functions,
+  // and never adds into memory, since the order of that would vary.
+  bool is_gpu = false;
 };
 
 }  // namespace lamina::internal::ir

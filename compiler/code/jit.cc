@@ -86,6 +86,8 @@ std::optional<Target> jit_target() {
   return target_of(cpu::instruction_set());
 }
 
+bool is_jit_enabled() { return is_enabled(); }
+
 void set_jit_enabled(bool enabled) { is_enabled() = enabled; }
 
 struct MachineCode::Module {

@@ -14,6 +14,9 @@ namespace lamina::internal::ir {
 // if none can be, which the first call reports.
 std::optional<Target> jit_target();
 
+// Whether code is to be generated at all, for any device.
+bool is_jit_enabled();
+
 // Overrides LAMINA_JIT for the plans that are made from now on.
 void set_jit_enabled(bool enabled);
 

@@ -82,8 +82,9 @@ class Packer {
     const auto& [op, type, operands, immediate] = body_[group[0]];
     const Ref a = operand(group, 0);
     const Ref b = operand(group, 1);
+    const auto maths = out_.target().is_gpu ? library : elementary;
     const Ref result = op == Op::kElementary
-                           ? elementary(static_cast<Library>(immediate), a, b)
+                           ? maths(static_cast<Library>(immediate), a, b)
                            : out_.add(op, type, a, b, operand(group, 2), immediate);
     for (int lane = 0; lane < std::ssize(group); ++lane) {
       values_[group[lane]] =
@@ -103,7 +104,7 @@ class Packer {
 }  // namespace
 
 Function with_maths(const Function& body, Target target, bool pack) {
-  return Packer(body, target).run(pack);
+  return Packer(body, target).run(pack && !target.is_gpu);
 }
 
 }  // namespace lamina::internal::ir

@@ -72,6 +72,7 @@ class FlowBuilder {
 
   TensorType canonical(TensorType type) {
     for (SymInt& size : type.shape) size = canonical(size);
+    type.device = Device::cpu();
     return type;
   }
 

@@ -67,6 +67,8 @@ struct FlowOptions {
   bool packed_results = false;
   // Whether to rewrite ops into forms that pay only if they are fused.
   bool fusing = true;
+  // Where all the tensors are. A flow's own types and constants are those of the CPU regardless.
+  Device device;
 };
 
 // Each datum and term comes after those that it depends on.

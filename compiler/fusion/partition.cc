@@ -26,6 +26,9 @@ constexpr double kFusedCall = 40;
 constexpr double kPrebuiltCall = 600;
 constexpr double kPrebuiltElement = 2;
 constexpr size_t kMostNamedOps = 6;
+// On a GPU a row has one block of threads. Few rows may be only so long.
+constexpr double kFewestGpuRows = 64;
+constexpr double kLongestOfFewGpuRows = 16384;
 
 bool is_fused(const Partition& p, int term) { return p.staged.geometries[term].has_value(); }
 
@@ -147,8 +150,18 @@ std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir:
   return kernel;
 }
 
+bool suits_gpu(const Geometry& g) {
+  if (g.ending != Geometry::Ending::kRowReduction) return g.ending == Geometry::Ending::kValue;
+  const Shape extents = g.extents();
+  return hinted_count(subshape(extents, 0, g.output_axes())) >= kFewestGpuRows ||
+         hinted_count(subshape(extents, g.output_axes(), rank(extents))) <= kLongestOfFewGpuRows;
+}
+
 Partition divide(Flow flow, Geometries geometries, int64_t dearest,
                  std::optional<ir::Target> target) {
+  for (std::optional<Geometry>& g : geometries) {
+    if (g && target.value().is_gpu && !suits_gpu(*g)) g.reset();
+  }
   Partition p = {Staged(std::move(flow), std::move(geometries))};
   p.staged.contract_products();
   p.staged.recompute_cheap_values();

@@ -2,6 +2,8 @@
 
 #include "lamina/compiler/fusion/memory_plan.h"
 #include "lamina/compiler/fusion/partition.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {
 namespace {
@@ -99,12 +101,31 @@ class Scheduler {
   std::vector<int> buffer_of_;
 };
 
+void move_to(Device device, Schedule& schedule) {
+  for (Buffer& buffer : schedule.buffers) {
+    buffer.type.device = device;
+    if (buffer.home != Buffer::kConstant) continue;
+    const Tensor values = buffer.constant;
+    const TensorType type = {values.shape(), values.dtype(), device};
+    buffer.constant = execute({kConvert, {values}, ConvertAttributes{type.dtype, device}}, type);
+  }
+  const auto move = [&](std::vector<Region>& regions) {
+    for (Region& region : regions) region.type.device = device;
+  };
+  for (Step& step : schedule.steps) {
+    move(step.inputs);
+    move(step.outputs);
+  }
+  move(schedule.results);
+}
+
 }  // namespace
 
 Schedule::Schedule(const Graph& graph, FlowOptions options, std::optional<ir::Target> target) {
   options.fusing = target.has_value();
   Scheduler(*this, partition(Flow(graph, options), target)).run();
   plan_memory(*this);
+  if (options.device != Device::cpu()) move_to(options.device, *this);
 }
 
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {

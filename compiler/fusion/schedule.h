@@ -43,7 +43,7 @@ struct Step {
 };
 
 struct Schedule {
-  // `graph` is simplified, its tensors are on the CPU, and its symbols are in scope. It must
+  // `graph` is simplified, its tensors are on one device, and its symbols are in scope. It must
   // outlive the schedule. With no target, nothing is fused.
   Schedule(const Graph& graph, FlowOptions options, std::optional<ir::Target> target);
 
