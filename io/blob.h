@@ -11,7 +11,8 @@ namespace lamina {
 namespace internal {
 // As `borrow`. The storage keeps `owner` until it dies.
 Tensor adopt_memory(void* data, DType dtype, const Shape& shape,
-                    const std::optional<Shape>& strides, std::shared_ptr<void> owner);
+                    const std::optional<Shape>& strides, std::shared_ptr<void> owner,
+                    Device device = Device::cpu());
 }  // namespace internal
 
 // A CPU tensor over `data` that calls `deleter(data)` once, when it and all its views are gone, or

@@ -1,7 +1,10 @@
-// Sharing CPU memory with other libraries through DLPack, with no copy. Bazel: @lamina//io:dlpack.
+// Sharing memory with other libraries through DLPack, with no copy. Bazel: @lamina//io:dlpack.
 //
 // Both sides see each other's writes, and the memory lives until both are done with it. The
 // versioned struct is there if <dlpack/dlpack.h> is of release 1.0 or later.
+//
+// On a GPU, Lamina's work on the memory is done before it is lent or given back. The other side's
+// must be done too by the time that it hands over, or else be on CUDA's legacy default stream.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -10,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "lamina/core/device_memory.h"
 #include "lamina/io/blob.h"
 
 namespace lamina {
@@ -32,7 +36,6 @@ inline DType dtype_from(DLDataType type) {
 
 template <class Managed>
 Managed* lend(const Tensor& x) {
-  if (x.device() != Device::cpu()) fail("to_dlpack: needs a CPU tensor, and got ", x.type());
   struct Loan {
     Tensor tensor;
     std::vector<int64_t> shape;
@@ -46,7 +49,8 @@ Managed* lend(const Tensor& x) {
   loan->tensor = x;
   loan->shape.assign(x.shape().begin(), x.shape().end());
   loan->strides.assign(strides.begin(), strides.end());
-  to.device = {kDLCPU, 0};
+  to.device = {x.device() == Device::cpu() ? kDLCPU : kDLCUDA, x.device().index()};
+  wait_for(x.device());
   to.ndim = static_cast<int>(x.dim());
   for (const auto& [dtype, code] : kCodes) {
     if (dtype == x.dtype()) to.dtype = {code, static_cast<uint8_t>(8 * element_size(dtype)), 1};
@@ -66,11 +70,32 @@ std::shared_ptr<void> take(Managed* managed) {
   });
 }
 
-inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
-  if (from.device.device_type != kDLCPU && from.device.device_type != kDLCUDAHost) {
-    fail("from_dlpack: needs CPU memory, and got DLPack's device type ",
-         static_cast<int>(from.device.device_type));
+inline Device device_from(DLDevice device) {
+  if (device.device_type == kDLCUDA) return Device::cuda(device.device_id);
+  if (device.device_type != kDLCPU && device.device_type != kDLCUDAHost) {
+    fail("from_dlpack: needs CPU or CUDA memory, and got DLPack's device type ",
+         static_cast<int>(device.device_type));
   }
+  return Device::cpu();
+}
+
+// Keeps `owner` until the work that is queued on the memory has run.
+inline std::shared_ptr<void> outlasting_work(Device device, void* memory,
+                                             std::shared_ptr<void> owner) {
+  claim_on(device, memory, /*writing=*/false);  // It throws if the device cannot be used.
+  return {memory, [device, owner = std::move(owner)](void* used) mutable {
+            const std::shared_ptr<void> released = std::move(owner);
+            try {
+              claim_on(device, used, /*writing=*/true);
+              wait_for(device);
+            } catch (const Error&) {
+              // A device that has failed runs nothing more, and says so at its next use.
+            }
+          }};
+}
+
+inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
+  const Device device = device_from(from.device);
   const DType dtype = dtype_from(from.dtype);
   if (from.ndim < 0 || (from.ndim > 0 && from.shape == nullptr)) {
     fail("from_dlpack: the tensor has ", from.ndim, " dims and no shape");
@@ -88,7 +113,8 @@ inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
   }
   char* const first =
       from.data == nullptr ? nullptr : static_cast<char*>(from.data) + from.byte_offset;
-  return adopt_memory(first, dtype, shape, strides, std::move(owner));
+  if (device != Device::cpu()) owner = outlasting_work(device, first, std::move(owner));
+  return adopt_memory(first, dtype, shape, strides, std::move(owner), device);
 }
 
 }  // namespace internal::dlpack

@@ -11,9 +11,10 @@
 namespace lamina::internal {
 
 Tensor adopt_memory(void* data, DType dtype, const Shape& shape,
-                    const std::optional<Shape>& strides, std::shared_ptr<void> owner) {
+                    const std::optional<Shape>& strides, std::shared_ptr<void> owner,
+                    Device device) {
   const Tensor checked = borrow(data, dtype, shape, strides);
-  return Dense::borrow(checked.type(), checked.strides(), data, std::move(owner));
+  return Dense::borrow({shape, dtype, device}, checked.strides(), data, std::move(owner));
 }
 
 namespace stored {

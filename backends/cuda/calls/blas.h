@@ -1,0 +1,17 @@
+// Matrix products by cuBLAS and cuBLASLt.
+#pragma once
+
+#include "lamina/backends/cuda/kernels/array.h"
+
+struct cublasContext;  // NOLINT(readability-identifier-naming)
+
+namespace lamina::internal::gpu {
+
+// On the active stream.
+cublasContext* blas_handle();
+
+// `out` is packed and not empty, and the others' leading dims broadcast to its. All have one dtype,
+// a float of 16 bits or more.
+void multiply(const Array& out, const Array& left, const Array& right);
+
+}  // namespace lamina::internal::gpu

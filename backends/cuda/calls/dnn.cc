@@ -1,0 +1,87 @@
+#include "lamina/backends/cuda/calls/dnn.h"
+
+#include "lamina/backends/cuda/calls/libraries.h"
+#include "lamina/backends/cuda/runtime/stream.h"
+
+namespace lamina::internal::gpu {
+namespace {
+
+cudnnHandle_t dnn_handle(const Dnn& dnn) {
+  Stream& stream = active_stream();
+  if (stream.dnn == nullptr) dnn.cudnnCreate(&stream.dnn);
+  dnn.cudnnSetStream(stream.dnn, stream.queue());
+  return stream.dnn;
+}
+
+// Throws on any other failure.
+template <class Function, class... Arguments>
+bool is_supported(const Function& function, const Arguments&... arguments) {
+  const cudnnStatus_t status = function.unchecked(arguments...);
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+  function.check(status);
+  return true;
+}
+
+Array workspace_of(size_t bytes) {
+  return Array::make({static_cast<int64_t>(bytes)}, DType::kUInt8);
+}
+
+}  // namespace
+
+// The algorithms are those that give the same bits on every run, and sum the terms themselves: by
+// FFT or Winograd's method, one NaN would spread over its tile.
+bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x, const Array& w,
+                     const Array& y) {
+  const Dnn& dnn = loaded<Dnn>();
+  cudnnContext* const handle = dnn_handle(dnn);
+  const bool is_single = x.dtype == DType::kFloat32;
+  const cudnnDataType_t type = is_single ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+
+  Owned xs(dnn.cudnnDestroyTensorDescriptor);
+  Owned ys(dnn.cudnnDestroyTensorDescriptor);
+  Owned ws(dnn.cudnnDestroyFilterDescriptor);
+  Owned how(dnn.cudnnDestroyConvolutionDescriptor);
+  dnn.cudnnCreateTensorDescriptor(xs.place());
+  dnn.cudnnCreateTensorDescriptor(ys.place());
+  dnn.cudnnCreateFilterDescriptor(ws.place());
+  dnn.cudnnCreateConvolutionDescriptor(how.place());
+  dnn.cudnnSetTensor4dDescriptor(xs, CUDNN_TENSOR_NCHW, type, c.x[0], c.x[1], c.x[2], c.x[3]);
+  dnn.cudnnSetTensor4dDescriptor(ys, CUDNN_TENSOR_NCHW, type, c.y[0], c.y[1], c.y[2], c.y[3]);
+  dnn.cudnnSetFilter4dDescriptor(ws, type, CUDNN_TENSOR_NCHW, c.w[0], c.w[1], c.w[2], c.w[3]);
+  dnn.cudnnSetConvolution2dDescriptor(how, c.padding[0], c.padding[1], c.stride[0], c.stride[1],
+                                      c.dilation[0], c.dilation[1], CUDNN_CROSS_CORRELATION, type);
+  dnn.cudnnSetConvolutionGroupCount(how, c.groups);
+  // The default allows TF32.
+  dnn.cudnnSetConvolutionMathType(
+      how, is_single && !is_tf32_allowed() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH);
+
+  static constexpr float kSingles[] = {0, 1};
+  static constexpr double kDoubles[] = {0, 1};
+  const void* const zero = is_single ? static_cast<const void*>(&kSingles[0]) : &kDoubles[0];
+  const void* const one = is_single ? static_cast<const void*>(&kSingles[1]) : &kDoubles[1];
+  size_t bytes = 0;
+  if (output == ConvOutput::kX) {
+    constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+    return is_supported(dnn.cudnnGetConvolutionBackwardDataWorkspaceSize, handle, ws, ys, how, xs,
+                        kAlgorithm, &bytes) &&
+           is_supported(dnn.cudnnConvolutionBackwardData, handle, one, ws, w.data, ys, y.data, how,
+                        kAlgorithm, workspace_of(bytes).data, bytes, zero, xs, x.data);
+  }
+  if (output == ConvOutput::kW) {
+    constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+    return is_supported(dnn.cudnnGetConvolutionBackwardFilterWorkspaceSize, handle, xs, ys, how, ws,
+                        kAlgorithm, &bytes) &&
+           is_supported(dnn.cudnnConvolutionBackwardFilter, handle, one, xs, x.data, ys, y.data,
+                        how, kAlgorithm, workspace_of(bytes).data, bytes, zero, ws, w.data);
+  }
+  const auto forward = [&](cudnnConvolutionFwdAlgo_t algorithm) {
+    return is_supported(dnn.cudnnGetConvolutionForwardWorkspaceSize, handle, xs, ws, how, ys,
+                        algorithm, &bytes) &&
+           is_supported(dnn.cudnnConvolutionForward, handle, one, xs, x.data, ws, w.data, how,
+                        algorithm, workspace_of(bytes).data, bytes, zero, ys, y.data);
+  };
+  return forward(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) ||
+         forward(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
+}
+
+}  // namespace lamina::internal::gpu

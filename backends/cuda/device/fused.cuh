@@ -1,0 +1,48 @@
+// What the kernel IR needs when it is printed as scalar C++ (compiler/code/cpp_text.h).
+#pragma once
+
+#include "grid.cuh"
+
+namespace lamina::internal::gpu::device {
+
+// The nest's arguments, and then the fault word and the number of lanes that share a row.
+template <int kCount>
+struct FusedArguments {
+  Int operator[](int i) const { return values[i]; }
+  void* address(int i) const { return reinterpret_cast<void*>(values[i]); }
+  Int values[kCount];
+};
+
+namespace k {
+
+using device::i32;
+using device::i64;
+using device::u32;
+using device::u64;
+
+template <class To, class From>
+To bits(From a) {
+  return bits_as<To>(a);
+}
+
+template <class To, class From>
+To convert(From a) {
+  return static_cast<To>(a);
+}
+
+}  // namespace k
+
+// It hides any other of that name.
+namespace std {
+
+template <class T>
+T abs(T x) {
+  return ::fabs(x);
+}
+
+using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::ceil, ::cos, ::cosh, ::erf;
+using ::erfc, ::exp, ::expm1, ::floor, ::fma, ::fmod, ::hypot, ::log, ::log10, ::log1p, ::log2;
+using ::pow, ::rint, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
+
+}  // namespace std
+}  // namespace lamina::internal::gpu::device

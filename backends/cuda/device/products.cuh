@@ -1,0 +1,118 @@
+// The matrix products and convolutions that NVIDIA's libraries do not have. A thread makes one
+// element of the output.
+#pragma once
+
+#include "grid.cuh"
+
+namespace lamina::internal::gpu::device {
+
+template <class T>
+void multiply(const ProductArguments& p) {
+  for_each_index(p.walk.count, [&](Int i) {
+    const Offsets<3> at = locate(p.walk, i);
+    T total = 0;
+    for (Int k = 0; k < p.inner; ++k) {
+      total = add(total,
+                  mul(read<T>(p.a, at[1] + k * p.a_stride), read<T>(p.b, at[2] + k * p.b_stride)));
+    }
+    write(p.out, at[0], total);
+  });
+}
+
+// One term of the sum in ops/nn/primitives.h.
+struct ConvTerm {
+  struct Along {
+    Int x, w, y;
+  };
+
+  Int x_offset(const ConvArguments& c) const {
+    return (((image * c.groups + group) * c.inputs + input) * c.rows.x + row.x) * c.columns.x +
+           column.x;
+  }
+  Int w_offset(const ConvArguments& c) const {
+    return (((group * c.outputs + output) * c.inputs + input) * c.rows.w + row.w) * c.columns.w +
+           column.w;
+  }
+  Int y_offset(const ConvArguments& c) const {
+    return (((image * c.groups + group) * c.outputs + output) * c.rows.y + row.y) * c.columns.y +
+           column.y;
+  }
+
+  Int image, group, input, output;
+  Along row, column;
+};
+
+// Each finds one coordinate from the other two, and says whether there is such a one.
+inline bool find_x(const ConvArguments::Axis& axis, ConvTerm::Along& at) {
+  at.x = at.y * axis.stride + at.w * axis.dilation - axis.padding;
+  return at.x >= 0 && at.x < axis.x;
+}
+inline bool find_y(const ConvArguments::Axis& axis, ConvTerm::Along& at) {
+  at.y = at.x + axis.padding - at.w * axis.dilation;
+  return at.y >= 0 && take_coordinate(at.y, axis.stride) == 0 && at.y < axis.y;
+}
+
+template <class T, class Total>
+void conv(const ConvArguments& c) {
+  for_each_index(c.images * c.groups * c.outputs * c.rows.y * c.columns.y, [&](Int i) {
+    ConvTerm t = {i};
+    t.column.y = take_coordinate(t.image, c.columns.y);
+    t.row.y = take_coordinate(t.image, c.rows.y);
+    t.output = take_coordinate(t.image, c.outputs);
+    t.group = take_coordinate(t.image, c.groups);
+    Total total = 0;
+    for (t.row.w = 0; t.row.w < c.rows.w; ++t.row.w) {
+      for (t.column.w = 0; t.column.w < c.columns.w; ++t.column.w) {
+        if (!find_x(c.rows, t.row) || !find_x(c.columns, t.column)) continue;
+        for (t.input = 0; t.input < c.inputs; ++t.input) {
+          total = add(total, mul<Total>(read<T>(c.x, t.x_offset(c)), read<T>(c.w, t.w_offset(c))));
+        }
+      }
+    }
+    store<T>(c.y, i, total);
+  });
+}
+
+template <class T, class Total>
+void conv_input(const ConvArguments& c) {
+  for_each_index(c.images * c.groups * c.inputs * c.rows.x * c.columns.x, [&](Int i) {
+    ConvTerm t = {i};
+    t.column.x = take_coordinate(t.image, c.columns.x);
+    t.row.x = take_coordinate(t.image, c.rows.x);
+    t.input = take_coordinate(t.image, c.inputs);
+    t.group = take_coordinate(t.image, c.groups);
+    Total total = 0;
+    for (t.row.w = 0; t.row.w < c.rows.w; ++t.row.w) {
+      for (t.column.w = 0; t.column.w < c.columns.w; ++t.column.w) {
+        if (!find_y(c.rows, t.row) || !find_y(c.columns, t.column)) continue;
+        for (t.output = 0; t.output < c.outputs; ++t.output) {
+          total = add(total, mul<Total>(read<T>(c.y, t.y_offset(c)), read<T>(c.w, t.w_offset(c))));
+        }
+      }
+    }
+    store<T>(c.x, i, total);
+  });
+}
+
+template <class T, class Total>
+void conv_weight(const ConvArguments& c) {
+  for_each_index(c.groups * c.outputs * c.inputs * c.rows.w * c.columns.w, [&](Int i) {
+    ConvTerm t = {0, i};
+    t.column.w = take_coordinate(t.group, c.columns.w);
+    t.row.w = take_coordinate(t.group, c.rows.w);
+    t.input = take_coordinate(t.group, c.inputs);
+    t.output = take_coordinate(t.group, c.outputs);
+    Total total = 0;
+    for (t.row.y = 0; t.row.y < c.rows.y; ++t.row.y) {
+      for (t.column.y = 0; t.column.y < c.columns.y; ++t.column.y) {
+        if (!find_x(c.rows, t.row) || !find_x(c.columns, t.column)) continue;
+        for (t.image = 0; t.image < c.images; ++t.image) {
+          total = add(total, mul<Total>(read<T>(c.x, t.x_offset(c)), read<T>(c.y, t.y_offset(c))));
+        }
+      }
+    }
+    store<T>(c.w, i, total);
+  });
+}
+
+}  // namespace lamina::internal::gpu::device

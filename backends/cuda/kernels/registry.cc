@@ -1,0 +1,50 @@
+#include "lamina/backends/cuda/kernels/registry.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "lamina/backends/cuda/runtime/memory.h"
+
+namespace lamina::internal::gpu {
+namespace {
+
+struct Registered {
+  Kernel kernel;
+  Repeatable repeatable;
+};
+
+absl::flat_hash_map<const Primitive*, Registered>& registered() {
+  static auto* const kernels = new absl::flat_hash_map<const Primitive*, Registered>;
+  return *kernels;
+}
+
+void run_in_turn(const KernelCall& call) {
+  const Device device = call.output().type.device;
+  const Turn turn(device);
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    if (call.is_number(i)) continue;
+    if (const Device other = call.input(i).type.device; other != device) {
+      fail(call.primitive().name, ": the operands are on two devices, ", device, " and ", other,
+           ". Move one with to().");
+    }
+    will_read(call.input(i).bytes());
+  }
+  for (int i = 0; i < call.primitive().output_count; ++i) will_write(call.output(i).bytes());
+  registered().at(&call.primitive()).kernel(call);
+}
+
+}  // namespace
+
+void add_kernels(std::initializer_list<Entry> entries, Repeatable repeatable) {
+  for (const auto& [primitive, kernel] : entries) {
+    registered()[&primitive] = {kernel, repeatable};
+    register_kernel(DeviceType::kCuda, primitive, run_in_turn);
+  }
+}
+
+bool is_repeatable(const Primitive& primitive) {
+  const auto found = registered().find(&primitive);
+  // A plan is on one device, so its conversions are too.
+  return &primitive == &kConvert ||
+         (found != registered().end() && found->second.repeatable == Repeatable::kYes);
+}
+
+}  // namespace lamina::internal::gpu

@@ -1,0 +1,28 @@
+// The memory of GPUs: where it comes from, the order of its uses, and copies to and from it.
+//
+// All of these work on the active stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lamina/backends/cuda/runtime/stream.h"
+
+namespace lamina::internal::gpu {
+
+// To be called before work is queued that uses the allocation around an address, on any device. If
+// another stream has used that in a way that conflicts, the active one is made to wait for it.
+void will_read(const void* address);
+void will_write(const void* address);
+
+// It returns once `host` may change, which is usually before the device has the bytes.
+void upload(void* to, const void* host, size_t bytes);
+// It returns once `host` has them.
+void download(void* host, const void* from, size_t bytes);
+// To the active device, from it or another.
+void copy_bytes(void* to, const void* from, const Gpu& source, size_t bytes);
+
+int64_t allocated_bytes();
+void release_cached_memory();
+
+}  // namespace lamina::internal::gpu

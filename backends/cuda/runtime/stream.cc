@@ -1,0 +1,228 @@
+#include "lamina/backends/cuda/runtime/stream.h"
+
+#include <atomic>
+#include <deque>
+#include <utility>
+
+#include "lamina/backends/cuda/runtime/driver.h"
+#include "lamina/core/error.h"
+
+namespace lamina::internal::gpu {
+namespace {
+
+constexpr int kMostDevices = 256;
+constexpr int kOldestDriver = 13000;
+constexpr int kOldestArchitecture = 80;
+
+constinit std::atomic<const Gpu*> gpus[kMostDevices] = {};
+constinit std::atomic<int> stream_count = 0;
+constinit std::atomic<bool> tf32_allowed = false;
+
+// Trivially destructible, since static destructors may still run ops.
+constinit thread_local Stream* thread_streams[kMostDevices] = {};
+constinit thread_local Stream* active = nullptr;
+
+struct Census {
+  int count = 0;
+  std::string why_none;
+};
+
+Census take_census() {
+  try {
+    driver();
+  } catch (const Error& error) {
+    return {0, text("no NVIDIA driver was found.\n  ", error.what())};
+  }
+  try {
+    int version = 0;
+    driver().cuDriverGetVersion(&version);
+    if (version < kOldestDriver) {
+      return {0, text("the driver is for CUDA ", version / 1000, ", and Lamina needs one for 13")};
+    }
+    driver().cuInit(0);
+    Census census = {0, "the driver knows no device"};
+    driver().cuDeviceGetCount(&census.count);
+    return census;
+  } catch (const Error& error) {
+    return {0, error.what()};
+  }
+}
+
+const Census& census() {
+  static const auto* const taken = new Census(take_census());
+  return *taken;
+}
+
+Gpu open_gpu(Device device) {
+  if (census().count == 0) fail(device, " cannot be used: ", census().why_none);
+  if (device.index() >= census().count) {
+    fail(device, " cannot be used: the last device is ", Device::cuda(census().count - 1));
+  }
+  CUdevice handle = 0;
+  driver().cuDeviceGet(&handle, device.index());
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    driver().cuDeviceGetAttribute(&value, which, handle);
+    return value;
+  };
+  Gpu gpu = {.device = device,
+             .architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+             .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+  if (gpu.architecture < kOldestArchitecture) {
+    fail(device, " cannot be used: it is an sm_", gpu.architecture, ", and Lamina needs sm_",
+         kOldestArchitecture, " or later");
+  }
+  if (attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) == 0) {
+    fail(device, " cannot be used: its driver has no stream-ordered allocator");
+  }
+  driver().cuDevicePrimaryCtxRetain(&gpu.context, handle);
+  const ContextScope scope(gpu);
+  CUmemPoolProps properties = {};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device.index();
+  driver().cuMemPoolCreate(&gpu.pool, &properties);
+  // Otherwise every wait for the device would hand the free memory back.
+  cuuint64_t kept = UINT64_MAX;
+  driver().cuMemPoolSetAttribute(gpu.pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
+  return gpu;
+}
+
+std::deque<Stream>& streams() {
+  static auto* const all = new std::deque<Stream>;
+  return *all;
+}
+
+// The caller holds the mutex.
+Stream& take_stream(const Gpu& gpu, std::optional<CUstream> lent) {
+  for (Stream& stream : streams()) {
+    if (stream.is_taken || &stream.gpu != &gpu || stream.lent != lent) continue;
+    stream.is_taken = true;
+    return stream;
+  }
+  const ContextScope scope(gpu);
+  Stream stream = {.gpu = gpu, .lent = lent, .is_taken = true};
+  // It keeps in order with the legacy default stream, which most other code uses.
+  driver().cuStreamCreate(&stream.own, CU_STREAM_DEFAULT);
+  stream.handle = stream.own;
+  driver().cuEventCreate(&stream.event, CU_EVENT_DISABLE_TIMING);
+  ++stream_count;
+  return streams().emplace_back(stream);
+}
+
+// Frees a thread's streams for other threads when it ends.
+struct StreamReturner {
+  ~StreamReturner() {
+    const std::lock_guard lock(order_mutex());
+    for (Stream*& stream : thread_streams) {
+      if (stream != nullptr) std::exchange(stream, nullptr)->is_taken = false;
+    }
+  }
+};
+
+Stream& thread_stream(Device device) {
+  const Gpu& gpu = gpu_of(device);
+  Stream*& stream = thread_streams[device.index()];
+  if (stream == nullptr) {
+    thread_local const StreamReturner returner;
+    const std::lock_guard lock(order_mutex());
+    stream = &take_stream(gpu, std::nullopt);
+  }
+  return *stream;
+}
+
+// The caller holds the mutex.
+void move_to(Stream& stream, CUstream handle) {
+  const ContextScope scope(stream.gpu);
+  driver().cuEventRecord(stream.event, std::exchange(stream.handle, handle));
+  driver().cuStreamWaitEvent(handle, stream.event, 0);
+}
+
+}  // namespace
+
+int gpu_count() { return census().count; }
+
+const Gpu& gpu_of(Device device) {
+  if (device.type() != DeviceType::kCuda) fail(device, " is not a CUDA device");
+  std::atomic<const Gpu*>& slot = gpus[device.index()];
+  if (const Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
+  const std::lock_guard lock(order_mutex());
+  if (slot == nullptr) slot = new Gpu(open_gpu(device));
+  return *slot;
+}
+
+ContextScope::ContextScope(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context); }
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  deferring_failure([&] { driver().cuCtxPopCurrent(&popped); });
+}
+
+Turn::Turn(Device device) : outer_(active) {
+  if (active != nullptr && active->gpu.device == device) return;
+  throw_deferred_failure();
+  Stream& stream = thread_stream(device);
+  context_.emplace(stream.gpu);
+  active = &stream;
+}
+
+Turn::~Turn() { active = outer_; }
+
+Stream& active_stream() { return *active; }
+
+std::mutex& order_mutex() {
+  static auto* const mutex = new std::mutex;
+  return *mutex;
+}
+
+bool has_several_streams() { return stream_count.load(std::memory_order_relaxed) > 1; }
+
+void order_after(const Stream& later, const Stream& earlier) {
+  if (&later == &earlier) return;
+  {
+    const ContextScope scope(earlier.gpu);
+    driver().cuEventRecord(earlier.event, earlier.handle);
+  }
+  const ContextScope scope(later.gpu);
+  driver().cuStreamWaitEvent(later.handle, earlier.event, 0);
+}
+
+// Waiting for the context instead would break a graph that another thread is recording.
+void finish_all_streams() {
+  {
+    const std::lock_guard lock(order_mutex());
+    for (const Stream& stream : streams()) {
+      if (&stream.gpu == &active->gpu) order_after(*active, stream);
+    }
+  }
+  driver().cuStreamSynchronize(active->handle);
+}
+
+Stream& enter_stream(Device device, CUstream handle, Stream*& outer) {
+  const Gpu& gpu = gpu_of(device);
+  const ContextScope scope(gpu);
+  CUcontext context = nullptr;
+  driver().cuStreamGetCtx(handle, &context);
+  if (context != gpu.context) fail("StreamScope: the stream does not belong to ", device);
+  if (handle == CU_STREAM_PER_THREAD) {
+    fail("StreamScope: cudaStreamPerThread means another stream to each thread. Create a stream.");
+  }
+  const std::lock_guard lock(order_mutex());
+  Stream& stream = take_stream(gpu, handle);
+  move_to(stream, handle);
+  outer = std::exchange(thread_streams[device.index()], &stream);
+  return stream;
+}
+
+void leave_stream(Stream& stream, Stream* outer) noexcept {
+  thread_streams[stream.gpu.device.index()] = outer;
+  const std::lock_guard lock(order_mutex());
+  stream.is_taken = false;
+  deferring_failure([&] { move_to(stream, stream.own); });
+}
+
+bool is_tf32_allowed() { return tf32_allowed; }
+void set_tf32_allowed(bool allowed) { tf32_allowed = allowed; }
+
+}  // namespace lamina::internal::gpu

@@ -1,0 +1,128 @@
+// Devices and streams.
+//
+// All work on a GPU happens inside a Turn, which names the stream that it goes to. A Stream belongs
+// to one thread at a time and is never destroyed, so memory can remember which streams have used
+// it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "lamina/core/device.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct CUctx_st;
+struct CUevent_st;
+struct CUmemPoolHandle_st;
+struct CUstream_st;
+struct cublasContext;
+struct cublasLtContext;
+struct cudnnContext;
+struct cusolverDnContext;
+// NOLINTEND(readability-identifier-naming)
+
+namespace lamina::internal::gpu {
+
+struct Gpu {
+  Device device;
+  // The primary context, which the CUDA runtime uses too.
+  CUctx_st* context = nullptr;
+  CUmemPoolHandle_st* pool = nullptr;
+  // 90 for sm_90.
+  int architecture = 0;
+  int multiprocessors = 0;
+};
+
+// Zero if there is no driver.
+int gpu_count();
+
+// Throws if the device cannot be used, and says why.
+const Gpu& gpu_of(Device device);
+
+// Makes a GPU's context this thread's, and then puts back the one that it had.
+class ContextScope {
+ public:
+  explicit ContextScope(const Gpu& gpu);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+};
+
+struct Stream {
+  // Where its thread queues work.
+  CUstream_st* queue() const { return is_recording ? recorder : handle; }
+
+  const Gpu& gpu;
+  // The user's stream that it stands for, if any.
+  const std::optional<CUstream_st*> lent;
+
+  // Other threads use these, under the order mutex. `handle` is the user's stream while that is in
+  // scope, and otherwise `own`.
+  CUstream_st* handle = nullptr;
+  CUstream_st* own = nullptr;
+  CUevent_st* event = nullptr;
+  bool is_taken = false;
+
+  // For CUDA graphs. Work that goes to `recorder` does not run.
+  CUstream_st* recorder = nullptr;
+  bool is_recording = false;
+
+  // See fault.h.
+  void* fault_word = nullptr;
+  bool defers_checks = false;
+  bool has_deferred_checks = false;
+
+  // Pinned memory that uploads pass through, as a ring.
+  struct Stage {
+    std::byte* memory = nullptr;
+    CUevent_st* copied = nullptr;
+  };
+  std::array<Stage, 4> stages;
+  size_t stage = 0;
+  size_t staged_bytes = 0;
+
+  // Each is made when it is first needed.
+  cublasContext* blas = nullptr;
+  cublasLtContext* blas_lt = nullptr;
+  cudnnContext* dnn = nullptr;
+  cusolverDnContext* solver = nullptr;
+};
+
+// While it lives, `active_stream` is this thread's stream on the device.
+class Turn {
+ public:
+  explicit Turn(Device device);
+  ~Turn();
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  Stream* const outer_;
+  std::optional<ContextScope> context_;
+};
+
+Stream& active_stream();
+
+// It guards the fields that other threads use, and the records of memory.
+std::mutex& order_mutex();
+
+// Whether any memory could have been used by two streams.
+bool has_several_streams();
+
+// Puts the next work of `later` after all that `earlier` has so far. The caller holds the mutex.
+void order_after(const Stream& later, const Stream& earlier);
+
+// Waits for the work of every stream on the active stream's device.
+void finish_all_streams();
+
+// Makes the user's stream this thread's on the device. `outer` is set to the one that it replaces.
+Stream& enter_stream(Device device, CUstream_st* handle, Stream*& outer);
+void leave_stream(Stream& stream, Stream* outer) noexcept;
+
+bool is_tf32_allowed();
+void set_tf32_allowed(bool allowed);
+
+}  // namespace lamina::internal::gpu
