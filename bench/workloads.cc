@@ -1,10 +1,12 @@
-// The reference workloads of workloads.py, op for op, each timed eager and compiled.
+// The reference workloads of workloads.py, op for op, each timed eager and compiled. Beside Google
+// Benchmark's flags it takes --device=cuda, where each call is timed until the GPU has finished it.
 #include <benchmark/benchmark.h>
 
 #include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
+#include <iostream>
 #include <numbers>
 #include <optional>
 #include <string>
@@ -12,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "lamina/backends/cuda/cuda.h"
 #include "lamina/lamina.h"
 
 namespace lamina {
@@ -21,6 +24,14 @@ using Weights = std::vector<Tensor>;
 
 constexpr DType kFloat64 = DType::kFloat64;
 
+// From --device.
+Device device;
+
+// A GPU returns before its work is done.
+void finish() {
+  if (device != Device::cpu()) cuda::synchronize(device);
+}
+
 // Element i, row-major, is scale * sin(seed + 0.37 i + 0.001 (i*i mod 1009)), in float64.
 Tensor wave(const Shape& shape, int seed, double scale = 1, DType dtype = DType::kFloat32) {
   const Tensor result = empty(shape, kFloat64);
@@ -29,7 +40,7 @@ Tensor wave(const Shape& shape, int seed, double scale = 1, DType dtype = DType:
     elements[i] = scale * std::sin(seed + 0.37 * static_cast<double>(i) +
                                    0.001 * static_cast<double>(i * i % 1009));
   }
-  return result.to(dtype);
+  return result.to({dtype, device});
 }
 
 // The sum of the absolute values.
@@ -46,12 +57,14 @@ void measure(benchmark::State& state, const F& f, const Arguments&... arguments)
   // This first call is also the one that compiles.
   const auto start = std::chrono::steady_clock::now();
   auto first = f(arguments...);
+  finish();
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   state.counters["first_call_ms"] = time.count();
   state.counters["checksum"] = checksum(std::exchange(first, {}));
   for (auto _ : state) {
     auto outputs = f(arguments...);
     benchmark::DoNotOptimize(outputs);
+    finish();
   }
 }
 
@@ -155,7 +168,7 @@ Tensor energy(const Weights& weights, const Tensor& positions, const Tensor& sou
 
 // The arguments of `energy`: 8 x 8 x 8 atoms, with 26 neighbours and no wrap-around.
 auto lattice() {
-  const Tensor atoms = arange(512);
+  const Tensor atoms = arange(512, device);
   const Tensor cells = stack(
       {floor_divide(atoms, 64), remainder(floor_divide(atoms, 8), 8), remainder(atoms, 8)}, 1);
   const Tensor pairs = nonzero((cells.unsqueeze(1) - cells).abs().amax(-1) == 1);
@@ -259,10 +272,24 @@ void add_workloads() {
 }  // namespace
 }  // namespace lamina
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return EXIT_FAILURE;
+  std::vector<char*> others;
+  for (char* const word : std::vector<char*>(argv, argv + argc)) {
+    if (const std::string flag = word; flag == "--device=cuda" || flag == "--device=cpu") {
+      lamina::device = flag == "--device=cuda" ? lamina::Device::cuda() : lamina::Device::cpu();
+    } else {
+      others.push_back(word);
+    }
+  }
+  if (benchmark::ReportUnrecognizedArguments(static_cast<int>(others.size()), others.data())) {
+    return EXIT_FAILURE;
+  }
+  lamina::finish();
   lamina::add_workloads();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
+} catch (const lamina::Error& error) {
+  std::cerr << error.what() << "\n";
+  return EXIT_FAILURE;
 }

@@ -80,10 +80,13 @@ void expect_same_types(const Values& actual, const Values& expected) {
 void expect_close(const Values& actual, const Values& expected, Scale scale, double answer_error) {
   expect_same_types(actual, expected);
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (expected[i].is_floating_point()) {
-      expect_close_reals(i, actual[i], expected[i], scale, answer_error);
+    // The CPU widens them, so that a fault in another device's conversions cannot hide one.
+    const Tensor got = actual[i].to(Device::cpu());
+    const Tensor want = expected[i].to(Device::cpu());
+    if (want.is_floating_point()) {
+      expect_close_reals(i, got, want, scale, answer_error);
     } else {
-      expect_equal_integers(i, actual[i], expected[i]);
+      expect_equal_integers(i, got, want);
     }
   }
 }

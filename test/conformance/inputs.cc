@@ -57,7 +57,7 @@ Tensor with_sizes(Tensor x, const SizeChange& change) {
     const auto [from, to] = *found;
     Shape shape = x.shape();
     shape[d] = to;
-    x = from == 0 ? zeros(shape, x.options()) : index_select(x, d, arange(to) % from);
+    x = from == 0 ? zeros(shape, x.options()) : index_select(x, d, arange(to, x.device()) % from);
   }
   return x;
 }

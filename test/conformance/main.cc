@@ -7,6 +7,7 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
+#include "lamina/backends/cuda/cuda.h"
 #include "lamina/test/conformance/runner.h"
 
 ABSL_FLAG(std::vector<std::string>, modes, {},
@@ -16,12 +17,13 @@ ABSL_FLAG(bool, guards, false, "Print each guard that keeps a symbolic graph fro
 ABSL_FLAG(int, sample, 1,
           "Generate machine code for only one case in N. The others' plans call prebuilt kernels.");
 ABSL_FLAG(int, exported, 0, "Also run one case in N as exported C++, which g++ or CXX builds.");
+ABSL_FLAG(std::string, device, "cpu", "Where the tensors are: cpu or cuda.");
 
 int main(int argc, char** argv) try {
   using lamina::conformance::Failure;
   const std::string usage =
       "Usage: conformance [--modes=a,b] [--filter=TEXT] [--guards] [--sample=N] "
-      "[--exported=N] FILE.jsonl...";
+      "[--exported=N] [--device=cpu|cuda] FILE.jsonl...";
   absl::SetProgramUsageMessage("Runs conformance cases in every mode. " + usage);
   const std::vector<char*> words = absl::ParseCommandLine(argc, argv);
   if (words.size() < 2 || absl::GetFlag(FLAGS_sample) < 1 || absl::GetFlag(FLAGS_exported) < 0)
@@ -31,6 +33,13 @@ int main(int argc, char** argv) try {
                                      absl::GetFlag(FLAGS_filter), absl::GetFlag(FLAGS_guards));
   runner.sample_generated_code(absl::GetFlag(FLAGS_sample));
   runner.sample_exported_code(absl::GetFlag(FLAGS_exported));
+  if (const std::string device = absl::GetFlag(FLAGS_device); device == "cuda") {
+    if (absl::GetFlag(FLAGS_exported) > 0) throw Failure("exported code runs only on the CPU");
+    lamina::cuda::synchronize();  // It says why, if there is no device.
+    runner.run_on(lamina::Device::cuda());
+  } else if (device != "cpu") {
+    throw Failure("unknown device " + device + "; there are cpu and cuda");
+  }
   for (const std::string& path : std::vector<std::string>(words.begin() + 1, words.end())) {
     std::ifstream file(path);
     if (!file || std::filesystem::is_directory(path)) {

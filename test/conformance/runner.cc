@@ -102,6 +102,18 @@ bool is_one_real_function(const Case& test) {
          absl::c_any_of(kElementwise, [&](const Op& op) { return op.name() == test.steps[0].op; });
 }
 
+void move_to(Device device, Case& test) {
+  // An op on numbers alone gives a CPU tensor.
+  if (test.inputs.empty()) return;
+  const auto move = [&](Values& tensors) {
+    for (Tensor& x : tensors) x = x.to(device);
+  };
+  move(test.inputs);
+  for (std::optional<Values>* answer : {&test.value, &test.jvp, &test.vjp, &test.hvp}) {
+    if (*answer) move(**answer);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> mode_names() {
@@ -196,8 +208,9 @@ void Runner::run(std::istream& lines, const std::string& file_name) {
   for (int number = 1; std::getline(lines, line); ++number) {
     if (absl::StripAsciiWhitespace(line).empty()) continue;
     try {
-      const Case test = parse_case(line);
+      Case test = parse_case(line);
       if (!absl::StrContains(test.id, filter_)) continue;
+      move_to(device_, test);
       if (generated_every_ > 1) internal::ir::set_jit_enabled(total_ % generated_every_ == 0);
       passed_ += passes(test) ? 1 : 0;
     } catch (const Failure& error) {
@@ -205,6 +218,7 @@ void Runner::run(std::istream& lines, const std::string& file_name) {
     }
     ++total_;
   }
+  if (generated_every_ > 1) internal::ir::set_jit_enabled(true);
 }
 
 bool Runner::finish() const {

@@ -26,6 +26,9 @@ class Runner {
   // Also runs the value and the vjp of one case in `every` as exported C++.
   void sample_exported_code(int every) { exported_every_ = every; }
 
+  // Puts the inputs there, and expects the results there.
+  void run_on(Device device) { device_ = device; }
+
   // Takes a case a line, and prints each failure. A malformed line is a case that failed.
   void run(std::istream& lines, const std::string& file_name);
 
@@ -39,6 +42,7 @@ class Runner {
   std::vector<std::string> modes_;
   std::string filter_;
   bool shows_guards_;
+  Device device_;
   int generated_every_ = 1;
   int exported_every_ = 0;
   int exported_ = 0;

@@ -1,0 +1,209 @@
+// The backend on the stand-in, which also runs the cases of on_device.h. None of this is a GPU
+// test.
+#include "lamina/test/cuda/stand_in/stand_in.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "lamina/backends/cuda/calls/libraries.h"
+#include "lamina/backends/cuda/runtime/driver.h"
+#include "lamina/backends/cuda/runtime/stream.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/test/conformance/runner.h"
+#include "lamina/test/cuda/on_device.h"
+
+namespace lamina::test {
+namespace {
+
+namespace gpu = internal::gpu;
+using stand_in::calls_of;
+
+// After all the tests, their kernels are compiled for real GPUs.
+class UnderStandIn : public testing::Environment {
+  void SetUp() override { stand_in::install(); }
+  void TearDown() override {
+    std::cout << "NVRTC compiled " << stand_in::compile_all_for_gpus()
+              << " kernels for sm_80 and sm_90\n";
+  }
+};
+const testing::Environment* const kEnvironment =
+    testing::AddGlobalTestEnvironment(new UnderStandIn);
+
+using StandIn = OnDevice;
+
+TEST_F(StandIn, EveryPrimitiveHasACudaKernel) {
+  EXPECT_GT(internal::registered_primitives().size(), 90);
+  for (const internal::Primitive* primitive : internal::registered_primitives()) {
+    EXPECT_NO_THROW(internal::find_kernel(*primitive, Device::cuda())) << primitive->name;
+  }
+}
+
+TEST_F(StandIn, TheRealLibrariesHaveEveryFunctionThatIsCalled) {
+  gpu::FindFunction* const find = gpu::substitute_libraries(nullptr);
+  // The toolkit's stub has the driver's names.
+  EXPECT_NO_THROW(gpu::Driver{gpu::Library("stubs/libcuda.so")});
+  EXPECT_NO_THROW(gpu::Blas{});
+  EXPECT_NO_THROW(gpu::BlasLt{});
+  EXPECT_NO_THROW(gpu::Dnn{});
+  EXPECT_NO_THROW(gpu::Solver{});
+  EXPECT_TRUE(throws([] { gpu::Library("libnothing.so.1"); }, "cannot load libnothing.so.1"));
+  gpu::substitute_libraries(find);
+}
+
+TEST_F(StandIn, ConformanceCasesPass) {
+  std::vector<std::string> files = {"test/conformance/cases.jsonl"};
+  if (const char* shared = std::getenv("LAMINA_SHARED"); shared != nullptr && *shared != 0) {
+    for (const auto& file :
+         std::filesystem::directory_iterator(shared + std::string("/conformance"))) {
+      if (file.path().extension() == ".jsonl") files.push_back(file.path());
+    }
+  }
+  std::sort(files.begin(), files.end());
+  std::ostringstream out;
+  conformance::Runner runner(out, {"eager", "compile"}, "");
+  runner.run_on(Device::cuda());
+  // Each plan with fused kernels is a run of g++.
+  runner.sample_generated_code(100);
+  for (const std::string& name : files) {
+    std::ifstream file(name);
+    runner.run(file, name);
+  }
+  EXPECT_TRUE(runner.finish()) << out.str();
+}
+
+TEST_F(StandIn, CatchesAHostReadAndAnAccessOutOfOrder) {
+  const Tensor x = ones({4}, Device::cuda());
+  const volatile float* const address = x.data_ptr<const float>();
+  EXPECT_DEATH(static_cast<void>(*address + 1), "");
+  const auto clear_on = [&](CUstream stream) {
+    CUcontext context = nullptr;
+    gpu::driver().cuStreamGetCtx(stream, &context);
+    gpu::driver().cuCtxPushCurrent(context);
+    gpu::driver().cuMemsetD8Async(gpu::device_pointer(x.data_ptr<float>()), 0, 17, stream);
+  };
+  EXPECT_DEATH(clear_on(cuda::current_stream()), "outside any allocation");
+  const auto read_on = [&](CUstream stream) {
+    const gpu::Turn turn(Device::cuda());
+    float value = 0;
+    gpu::driver().cuMemcpyDtoHAsync(&value, gpu::device_pointer(x.data_ptr<float>()), 4, stream);
+  };
+  EXPECT_DEATH(read_on(stand_in::create_stream(0)), "another stream may still be using");
+}
+
+TEST_F(StandIn, OpsGoToTheLibrariesAndNeverWaitForTheDevice) {
+  const Tensor x = there(wave({2, 2, 6, 6}, 1, DType::kFloat32));
+  const int64_t waits = calls_of("cuStreamSynchronize");
+  const auto uses = [&](const char* function, const std::function<void()>& op) {
+    const int64_t before = calls_of(function);
+    op();
+    EXPECT_GT(calls_of(function), before) << function;
+  };
+  uses("cublasGemmStridedBatchedEx_64", [&] { matmul(x, x.mT()); });
+  uses("cublasLtMatmul", [&] { matmul(x.to(DType::kBFloat16), x.to(DType::kBFloat16)); });
+  uses("cudnnConvolutionForward", [&] { avg_pool2d(x, 2); });
+  const auto loss = [](const Tensors& t) { return conv2d(t[0], t[1]).sum(); };
+  uses("cudnnConvolutionBackwardData", [&] { grad(loss)(Tensors{x, x}); });
+  uses("cudnnConvolutionBackwardFilter", [&] { grad(loss)(Tensors{x, x}); });
+  uses("lamina_cub_sort_pairs", [&] { argsort(x.flatten(), 0); });
+  uses("lamina_cub_inclusive_sum", [&] { cumsum(arange(100, x.device()), 0); });
+  uses("cusolverDnDgeqrf", [&] { qr(x); });
+  uses(LAMINA_CUDA_NAME(cuMemcpyHtoDAsync), [&] { softmax(x + there(ones({6})), -1); });
+  EXPECT_EQ(calls_of("cuStreamSynchronize"), waits);
+}
+
+TEST_F(StandIn, Tf32IsUsedOnlyOnRequestEvenByAGraph) {
+  const Tensor x = there(wave({1, 1, 30, 30}, 1, DType::kFloat32));
+  const auto compiled = compile([](const Tensor& a) { return matmul(a, a) + 1; });
+  for (const bool allowed : {false, true, false}) {
+    cuda::allow_tf32(allowed);
+    conv2d(x, x);
+    EXPECT_EQ(stand_in::last_allowed_tf32(), allowed);
+    for (int call = 0; call < 4; ++call) compiled(x);
+    EXPECT_EQ(stand_in::last_allowed_tf32(), allowed);
+  }
+}
+
+TEST_F(StandIn, ARepeatedCallIsOneGraphLaunch) {
+  const auto f = [](const Tensor& x) { return tanh(matmul(x * 2, x.t())).sum(0); };
+  const auto compiled = compile(f);
+  const Tensor x = there(wave({40, 30}, 1));
+  for (int call = 0; call < 4; ++call) compiled(x);
+  const int64_t kernels = calls_of("cuLaunchKernel");
+  const int64_t graphs = calls_of("cuGraphLaunch");
+  const int64_t waits = calls_of("cuStreamSynchronize");
+  const Tensor y = compiled(x);
+  EXPECT_EQ(calls_of("cuLaunchKernel"), kernels);
+  EXPECT_EQ(calls_of("cuGraphLaunch"), graphs + 1);
+  EXPECT_EQ(calls_of("cuStreamSynchronize"), waits);
+  EXPECT_TRUE(close(here(y), f(here(x))));
+
+  // Where no graph can be made, the steps run as before.
+  const auto other = compile(f);
+  stand_in::fail_next("cuGraphInstantiateWithFlags", CUDA_ERROR_OUT_OF_MEMORY);
+  for (int call = 0; call < 4; ++call) EXPECT_TRUE(close(here(other(x)), here(y)));
+}
+
+TEST_F(StandIn, AFailedCallIsAnErrorThatNamesIt) {
+  const Tensor x = there(f64({{2, 1}, {1, 3}}));
+  const int64_t held = cuda::memory_allocated();
+  const auto fails = [](const char* function, const std::function<void()>& op) {
+    stand_in::fail_next(function, 1);
+    EXPECT_TRUE(throws(op, std::string(function) + " failed")) << function;
+    EXPECT_NO_THROW(op()) << function;
+  };
+  fails("cuLaunchKernel", [&] { x + x; });
+  fails("cuStreamSynchronize", [&] { here(x); });
+  fails("cublasGemmStridedBatchedEx_64", [&] { matmul(x, x); });
+  fails("cudnnConvolutionForward", [&] {
+    conv2d(x.reshape({1, 1, 2, 2}), x.reshape({1, 1, 2, 2}));
+  });
+  fails("cusolverDnDsyevd", [&] { eigh(x); });
+  EXPECT_EQ(cuda::memory_allocated(), held);
+  // A destructor cannot throw, so the next op does.
+  fails("cuMemFreeAsync", [&] {
+    x + x;
+    x + x;
+  });
+}
+
+TEST_F(StandIn, CuBlasTakesWhatCuBlasLtHasNoAlgorithmFor) {
+  stand_in::fail_next("cublasLtMatmulAlgoGetHeuristic", CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_TRUE(agrees([](const Tensors& x) { return Tensors{matmul(x[0], x[0].t())}; },
+                     {wave({3, 5}, 1, DType::kFloat16)}));
+}
+
+TEST_F(StandIn, RunningOutOfMemoryAtAnyPointLeaksNothing) {
+  const Tensor x = there(wave({20, 20}, 1));
+  const Tensor rows = there(arange(20) % 7);
+  const int64_t held = cuda::memory_allocated();
+  int failures = 0;
+  for (size_t room = 0; room < 40000; room += 1000) {
+    stand_in::set_free_bytes(room);
+    failures +=
+        throws([&] { solve(index_add(x, 0, rows, x) + eye(20, x.options()), x); }, "out of memory")
+            ? 1
+            : 0;
+    EXPECT_EQ(cuda::memory_allocated(), held);
+  }
+  stand_in::set_free_bytes(size_t{4} << 30);
+  EXPECT_GT(failures, 5);
+  EXPECT_LT(failures, 40);
+}
+
+TEST_F(StandIn, ALentStreamMayBeDestroyedBeforeItsTensors) {
+  CUstream_st* const stream = stand_in::create_stream(0);
+  Tensor x;
+  {
+    const cuda::StreamScope scope(stream);
+    x = ones({3}, Device::cuda());
+  }
+  stand_in::destroy_stream(stream);
+  EXPECT_EQ(x.sum().item<float>(), 3);
+  EXPECT_TRUE(throws([] { cuda::StreamScope scope(stand_in::create_stream(1)); },
+                     "does not belong to cuda:0"));
+}
+
+}  // namespace
+}  // namespace lamina::test
