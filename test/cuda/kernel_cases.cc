@@ -193,7 +193,8 @@ TEST_F(Kernels, OneMatrixThatIsNotFiniteSpoilsNoOther) {
   a[1][2][0] = NAN;
   const auto all = [](const Tensors& x) {
     const auto [q, r] = qr(x[0]);
-    return Tensors{eigvalsh(x[0]), svdvals(x[0]), q, r, pinv(x[0]), det(x[0]), matrix_exp(x[0])};
+    return Tensors{eigvalsh(x[0]), svdvals(x[0]),    q,        r, pinv(x[0]),
+                   det(x[0]),      matrix_exp(x[0]), inv(x[0])};
   };
   EXPECT_TRUE(agrees(all, {a}));
   EXPECT_TRUE(agrees(
@@ -201,6 +202,14 @@ TEST_F(Kernels, OneMatrixThatIsNotFiniteSpoilsNoOther) {
         return Tensors{svdvals(x[0]) / 1e200, eigvalsh(x[0]) / 1e200};
       },
       {a * 1e200}));
+}
+
+TEST_F(Kernels, AZeroPivotGivesAZeroDeterminant) {
+  const auto all = [](const Tensors& x) {
+    const auto [sign, magnitude] = slogdet(x[0]);
+    return Tensors{det(x[0]), det(x[0][0]), det(x[0][1]), sign, magnitude};
+  };
+  EXPECT_TRUE(agrees(all, {f64({{{0, 0}, {0, 0}}, {{0, 1}, {0, 0}}})}));
 }
 
 TEST_F(Kernels, DifferentiateMatrixFunctionsToHighOrderAtASingularMatrix) {

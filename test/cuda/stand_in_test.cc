@@ -139,6 +139,13 @@ TEST_F(StandIn, ARepeatedCallIsOneGraphLaunch) {
   EXPECT_EQ(calls_of("cuStreamSynchronize"), waits);
   EXPECT_TRUE(close(here(y), f(here(x))));
 
+  // Where a graph finds no memory, the steps run by themselves.
+  for (int call = 0; call < 3; ++call) compiled(x);
+  const int64_t trims = calls_of("cuDeviceGraphMemTrim");
+  stand_in::fail_next("cuGraphLaunch", CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_TRUE(close(here(compiled(x)), here(y)));
+  EXPECT_EQ(calls_of("cuDeviceGraphMemTrim"), trims + 1);
+
   // Where no graph can be made, the steps run as before.
   const auto other = compile(f);
   stand_in::fail_next("cuGraphInstantiateWithFlags", CUDA_ERROR_OUT_OF_MEMORY);

@@ -72,19 +72,21 @@ Array factor_cholesky(const Array& stack) {
   const SolverStack s = solver_stack(stack.shape);
   cusolverDnContext* const handle = solver_handle();
   Array info = make_info(s.count);
-  if (s.count > 1) {
+  if (suits_batched_lu(s)) {
     solver().cusolverDnDpotrfBatched(handle, kLower, s.rows, addresses(stack).elements<double*>(),
                                      s.leading, entry<int>(info, 0), s.count);
     return info;
   }
   const auto work = Workspace::of(solver().cusolverDnDpotrf_bufferSize, handle, kLower, s.rows,
                                   entry(stack, 0), s.leading);
-  solver().cusolverDnDpotrf(handle, kLower, s.rows, entry(stack, 0), s.leading, work.data(),
-                            work.size, entry<int>(info, 0));
+  for (int i = 0; i < s.count; ++i) {
+    solver().cusolverDnDpotrf(handle, kLower, s.rows, entry(stack, i), s.leading, work.data(),
+                              work.size, entry<int>(info, i));
+  }
   return info;
 }
 
-// Its info tells only of a zero on the diagonal, which the factors show too.
+// Its info tells only of the first zero on the diagonal, which the factors show too.
 Array factor_lu(const Array& stack) {
   const SolverStack s = solver_stack(stack.shape);
   Array pivots = Array::make({s.count, s.rows}, DType::kInt32);
@@ -217,11 +219,12 @@ Spectrum factor_singular(const Array& stack, Factors factors) {
   const bool with_vectors = factors != Factors::kNone;
   const Array u = with_vectors ? make_stack(s.count, m, kept) : Array();
   const Array vt = with_vectors ? make_stack(s.count, n, n) : Array();
-  const signed char left_job = with_vectors ? (factors == Factors::kComplete ? 'A' : 'S') : 'N';
+  // For V, which is square, both letters ask for all of it.
+  const signed char vectors_job = with_vectors ? (factors == Factors::kComplete ? 'A' : 'S') : 'N';
   const auto work = Workspace::of(solver().cusolverDnDgesvd_bufferSize, handle, m, n);
   const Workspace unconverged(n);
   for (int i = 0; i < s.count; ++i) {
-    solver().cusolverDnDgesvd(handle, left_job, with_vectors ? 'A' : 'N', m, n, entry(stack, i), m,
+    solver().cusolverDnDgesvd(handle, vectors_job, vectors_job, m, n, entry(stack, i), m,
                               entry(values, i), entry(u, i), m, entry(vt, i), n, work.data(),
                               work.size, unconverged.data(), entry<int>(info, i));
   }

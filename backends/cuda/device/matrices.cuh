@@ -47,6 +47,8 @@ inline void determinants(const MatrixArguments& m) {
     for (Int row = 0; row < m.rows; ++row) {
       const f64 pivot = read<f64>(m.matrices, (i * m.rows + row) * m.rows + row);
       product.times(read<i32>(m.first, i * m.rows + row) == row + 1 ? pivot : -pivot);
+      // cuSOLVER may have divided the later columns by it.
+      if (pivot == 0) break;
     }
     const f64 fraction = product.fraction;
     // The sign of a zero would only tell of the pivoting.

@@ -11,10 +11,18 @@ void cholesky(const KernelCall& call) {
   const Array a = stacks.input();
   const Array info = factor_cholesky(a).reshaped({a.size(0), 1});
   if (const auto name =
-          stacks.first_flagged(mapped("a != a || b != 0", DType::kBool, {a.diagonal(), info}))) {
+          stacks.first_flagged(mapped("!(a > 0) || b != 0", DType::kBool, {a.diagonal(), info}))) {
     fail("cholesky: ", *name, " is not positive definite");
   }
   map("i / b % b >= i % b ? a : 0", stacks.output(), {a, Array::number(a.size(1))});
+}
+
+// cuSOLVER's LU can take NaN for zero. This makes it so, and gives [count, 1, 1] of which had any.
+Array remove_nan(const Array& stack) {
+  const Array columns = stack.transposed();
+  Array had_nan = reduced(Reduction::kSum, mapped("a != a", DType::kBool, {columns}), {1, 2});
+  map("a == a ? a : 0", columns, {columns});
+  return had_nan;
 }
 
 void solve(const KernelCall& call) {
@@ -31,6 +39,7 @@ void solve(const KernelCall& call) {
     return copy(stacks.output(), x);
   }
   const Array poison = how.checked_by != nullptr ? poison_of(a).selected(2, 0) : Array();
+  const Array had_nan = remove_nan(a).reshaped(own).broadcast(stacks.batch());
   const Array pivots = factor_lu(a);
   if (how.checked_by != nullptr) {
     const Array zeros = mapped("a == 0 && b == 0", DType::kBool, {a.diagonal(), poison});
@@ -43,14 +52,13 @@ void solve(const KernelCall& call) {
          device::MatrixArguments{x.data, x.size(0), x.size(1), x.size(2), pivots.data, which.data});
   solve_triangular(a, Triangle::kUnitLower, which, x);
   solve_triangular(a, Triangle::kUpper, which, x);
-  copy(stacks.output(), x);
+  map("b ? not_a_number() : a", stacks.output(), {x, had_nan.reshaped({x.size(0), 1, 1})});
 }
 
 void determinant(const KernelCall& call) {
   const Stacks stacks(call);
   const Array a = stacks.input();
-  const Array has_nan =
-      reduced(Reduction::kSum, mapped("a != a", DType::kBool, {a.transposed()}), {1, 2});
+  const Array has_nan = remove_nan(a);
   const Array answers = determinants_of(a).reshaped({a.size(0), 1, 3});
   const int first = &call.primitive() == &kDet ? 0 : 1;
   for (int k = 0; k < call.primitive().output_count; ++k) {

@@ -2,7 +2,7 @@
 
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/backends/cuda/runtime/fault.h"
-#include "lamina/backends/cuda/runtime/stream.h"
+#include "lamina/backends/cuda/runtime/memory.h"
 #include "lamina/compiler/log.h"
 #include "lamina/core/error.h"
 #include "lamina/dispatch/profile.h"
@@ -79,16 +79,23 @@ bool Recordings::run(absl::Span<std::byte* const> buffers, absl::FunctionRef<voi
   if (recording->runs == 1) {
     try {
       record(&recording->executable, steps);
+      if (is_logged("graphs")) log_message("compile: a plan was recorded as a CUDA graph");
     } catch (const Error& error) {
       if (is_logged("graphs"))
         log_message(text("compile: a plan runs with no CUDA graph: ", error.what()));
     }
   }
   if (recording->executable != nullptr) {
-    driver().cuGraphLaunch(recording->executable, stream.handle);
-  } else {
-    recording->has_checks = deferring_checks(steps);
+    // A graph's memory is mapped when it is launched.
+    const CUresult status = driver().cuGraphLaunch.unchecked(recording->executable, stream.handle);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+      driver().cuGraphExecDestroy(std::exchange(recording->executable, nullptr));
+      release_cached_memory();
+    } else {
+      driver().cuGraphLaunch.check(status);
+    }
   }
+  if (recording->executable == nullptr) recording->has_checks = deferring_checks(steps);
   ++recording->runs;
   return recording->has_checks;
 }

@@ -52,6 +52,7 @@ struct Driver {
   LAMINA_CUDA_FUNCTION(cuGraphInstantiateWithFlags);
   LAMINA_CUDA_FUNCTION(cuGraphExecDestroy);
   LAMINA_CUDA_FUNCTION(cuGraphLaunch);
+  LAMINA_CUDA_FUNCTION(cuDeviceGraphMemTrim);
 };
 
 struct Nvrtc {

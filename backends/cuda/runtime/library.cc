@@ -27,6 +27,10 @@ Library::Library(const std::string& file) : file_(file) {
   handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ != nullptr) return;
   const std::string reason = dlerror();
+  // NVRTC opens this by its bare name, and has no run path by which to find it. If it is missing,
+  // NVRTC says so.
+  if (file.starts_with("libnvrtc."))
+    dlopen(LAMINA_CUDA_LIBRARIES "/libnvrtc-builtins.so", RTLD_NOW);
   handle_ = dlopen((LAMINA_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) {
     fail("CUDA: cannot load ", reason, ".\n  Install it, or add its folder to LD_LIBRARY_PATH.");

@@ -198,6 +198,10 @@ int64_t allocated_bytes() {
 void release_cached_memory() {
   finish_all_streams();
   driver().cuMemPoolTrimTo(active_stream().gpu.pool, 0);
+  // What graphs allocate has a cache of its own.
+  CUdevice device = 0;
+  driver().cuDeviceGet(&device, active_stream().gpu.device.index());
+  driver().cuDeviceGraphMemTrim(device);
 }
 
 }  // namespace lamina::internal::gpu

@@ -234,6 +234,7 @@ void provide_memory() {
     *pool = new CUmemPoolHandle_st{properties->location.id};
   };
   PROVIDE(cuMemPoolSetAttribute) = [](auto...) {};
+  PROVIDE(cuDeviceGraphMemTrim) = [](auto...) {};
   PROVIDE(cuMemPoolTrimTo) = [](auto...) {};
   PROVIDE(cuMemAllocFromPoolAsync) = [](auto... arguments) { return allocate(arguments...); };
   PROVIDE(cuMemFreeAsync) = [](auto... arguments) { release(arguments...); };

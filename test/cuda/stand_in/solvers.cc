@@ -47,6 +47,9 @@ int potrf(cublasFillMode_t part, const Matrix& a) {
 }
 
 int getrf(const Matrix& a, int* pivots) {
+  for (int64_t i = 0; i < a.rows * a.rows; ++i) {
+    require(!std::isnan(a(i % a.rows, i / a.rows)), "cuSOLVER has been seen to take NaN for zero");
+  }
   int info = 0;
   for (int k = 0; k < a.rows; ++k) {
     int best = k;
@@ -59,7 +62,8 @@ int getrf(const Matrix& a, int* pivots) {
     }
     if (a(k, k) == 0 && info == 0) info = k + 1;
     for (int i = k + 1; i < a.rows; ++i) {
-      if (a(k, k) != 0) a.set(i, k, a(i, k) / a(k, k));
+      // Unlike LAPACK, cuSOLVER does not promise to spare a zero pivot the division.
+      a.set(i, k, a(i, k) / a(k, k));
       for (int j = k + 1; j < a.rows; ++j) a.set(i, j, a(i, j) - a(i, k) * a(k, j));
     }
   }
