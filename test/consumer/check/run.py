@@ -162,6 +162,7 @@ class Consumers:
                 'lamina_deps(absl = "@com_google_absl", eigen = "@eigen")',
             )
             bazel("build", *PROOF_ALONE)
+            bazel("build", "--nobuild", "@lamina//backends/cuda")
 
     def modules(self) -> None:
         """In part from a folder with the system's libraries, and in full from git with its own."""
@@ -175,7 +176,7 @@ class Consumers:
         with self.server(prefix / "bin/bazel", folder, JAVA_HOME=java) as bazel:
             install_base = Path(bazel("info", "--noenable_bzlmod", "install_base"))
             flags = stand_ins.registry(self.scratch / "registry", install_base)
-            bazel("build", *flags, "--nobuild", "//:main")
+            bazel("build", *flags, "--nobuild", "//:main", "@lamina//backends/cuda")
             edit(
                 file,
                 r"local_path_override\(.*?\)",
