@@ -40,6 +40,7 @@
 #include "lamina/transforms/jvp.h"
 #include "lamina/transforms/levels.h"
 #include "lamina/transforms/make_fx.h"
+#include "lamina/transforms/nan_check.h"
 #include "lamina/transforms/no_grad.h"
 #include "lamina/transforms/vjp.h"
 #include "lamina/transforms/vmap.h"

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "absl/synchronization/mutex.h"
 #include "lamina/compiler/destinations.h"
 #include "lamina/compiler/direct_call.h"
 #include "lamina/compiler/entry.h"
 #include "lamina/compiler/log.h"
+#include "lamina/core/fork.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/item.h"
 
@@ -14,6 +14,25 @@ namespace lamina::internal {
 namespace {
 
 using EntryPtr = std::shared_ptr<const Entry>;
+
+// The caches share a fixed number of locks, so that a fork can wait for all of them.
+struct CacheLocks {
+  struct alignas(64) Padded : std::mutex {};
+
+  void lock() {
+    for (std::mutex& each : all) each.lock();
+  }
+  void unlock() {
+    for (std::mutex& each : all) each.unlock();
+  }
+  std::mutex& next() { return all[handed++ % std::size(all)]; }
+
+  Padded all[16];
+  std::atomic<size_t> handed = 0;
+};
+constinit CacheLocks cache_locks;
+
+[[gnu::constructor(103)]] void guard_caches() { hold_across_fork<cache_locks>(); }
 
 // Marks each size and integer that differs from its like in an earlier call.
 void add_changes(const Signature& before, const Signature& now, Dynamism& dynamism) {
@@ -53,7 +72,7 @@ struct CompileCache::State {
   // A graph is better than the finding that a call like this one has none.
   EntryPtr find(const TreeKey& key, TensorList& sources, SymbolValues& sizes,
                 const std::vector<EntryPtr>& failed) {
-    absl::MutexLock lock(&mutex);
+    const std::lock_guard lock(mutex);
     for (const bool has_graph : {true, false}) {
       const auto found = std::find_if(entries.begin(), entries.end(), [&](const EntryPtr& entry) {
         return entry->program.has_value() == has_graph &&
@@ -74,7 +93,7 @@ struct CompileCache::State {
   // An entry with all but what tracing gives, or null past the limit.
   std::shared_ptr<Entry> begin_trace(const TreeKey& key, const TensorList& inputs,
                                      Dynamism dynamism, std::string cause) {
-    absl::MutexLock lock(&mutex);
+    const std::lock_guard lock(mutex);
     SymbolValues sizes;
     TensorList sources = inputs;
     if (cause.empty() && (entries.empty() || entries.front()->fits(key, sources, sizes, &cause))) {
@@ -130,7 +149,7 @@ struct CompileCache::State {
     }
     const std::string report = log_report(*entry);
 
-    absl::MutexLock lock(&mutex);
+    const std::lock_guard lock(mutex);
     ++(entry->program ? stats.compilations : stats.fallbacks);
     entry->number = history.size();
     history.push_back(entry->traced);
@@ -172,7 +191,7 @@ struct CompileCache::State {
   // lock.
   std::atomic<const Entry*> latest = nullptr;
   std::atomic<int64_t> hits = 0;
-  absl::Mutex mutex;
+  std::mutex& mutex = cache_locks.next();
   // The most recently used comes first.
   std::vector<EntryPtr> entries;
   // One of each for every trace so far.
@@ -248,7 +267,7 @@ CompileCache::Run CompileCache::find_and_run(const TreeKey& key, const Slots& in
     } catch (const SizeCheckError& error) {
       cause = std::string(error.what(), std::string_view(error.what()).find(".\n"));
       failed.push_back(entry);
-      absl::MutexLock lock(&state.mutex);
+      const std::lock_guard lock(state.mutex);
       // Only another thread's draws can break a graph that was just traced.
       fresh ? ++state.stats.fallbacks : --state.hits;
     }
@@ -257,12 +276,12 @@ CompileCache::Run CompileCache::find_and_run(const TreeKey& key, const Slots& in
 }
 
 CompileStats CompileCache::stats() const {
-  absl::MutexLock lock(&state_->mutex);
+  const std::lock_guard lock(state_->mutex);
   return state_->counts();
 }
 
 std::string CompileCache::explain() const {
-  absl::MutexLock lock(&state_->mutex);
+  const std::lock_guard lock(state_->mutex);
   const CompileStats stats = state_->counts();
   std::string out = text("compilations: ", stats.compilations, ", hits: ", stats.hits,
                          ", fallbacks: ", stats.fallbacks, "\n");

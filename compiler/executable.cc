@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/accelerator.h"
 #include "lamina/compiler/fusion/schedule.h"
 #include "lamina/compiler/in_place.h"
@@ -10,12 +9,14 @@
 #include "lamina/compiler/loops.h"
 #include "lamina/compiler/scratch.h"
 #include "lamina/compiler/simplify.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/dispatch/profile.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
+#include "lamina/transforms/opaque.h"
 #include "lamina/transforms/trace.h"
 
 namespace lamina::internal {
@@ -67,7 +68,7 @@ struct Executable::State {
     // Layers that are alike share their code.
     std::vector<const ir::Function*> functions;
     std::vector<size_t> function_of(schedule.steps.size());
-    absl::flat_hash_map<size_t, std::vector<size_t>> by_length;
+    HashMap<size_t, std::vector<size_t>> by_length;
     for (size_t s = 0; s < schedule.steps.size(); ++s) {
       const fusion::Step& step = schedule.steps[s];
       if (can_fail(step)) first_safe_step = s + 1;
@@ -355,6 +356,11 @@ TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destina
       throw;
     }
     writes.undo();
+    if (communicates(state_->graph)) {
+      fail<IndexError>("compile: an index is out of range, or an integer was divided by zero.\n",
+                       "  The function communicates, so it cannot be run again to find the op. ",
+                       "Compile it with Backend::kEager for that.");
+    }
   }
   return state_->interpreter.execute(sources, sizes);
 }

@@ -1,7 +1,7 @@
 #include "lamina/compiler/simplify.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/core/dense.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/core/tree_key.h"
 #include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
@@ -87,7 +87,7 @@ class Simplifier {
     return {nodes[position].outputs().begin(), nodes[position].outputs().end()};
   }
 
-  absl::flat_hash_map<std::string, size_t> known_;
+  HashMap<std::string, size_t> known_;
 };
 
 }  // namespace

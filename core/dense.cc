@@ -15,6 +15,10 @@ constexpr size_t kInlineBytes = kLargestPooledBlock - kHeaderBytes;
 // Up to here a copy on the CPU is cheaper than the lock that sharing takes.
 constexpr size_t kCopiedSnapshotBytes = 1024;
 
+void check_count(const TensorType& type, int64_t numel) {
+  if (numel > kMaxElements) fail(type, " is too large: the limit is 2^48 elements");
+}
+
 struct ReleaseStorage {
   void operator()(Storage* storage) const { storage->release(); }
 };
@@ -68,10 +72,13 @@ Dense::Dense(const TensorType& type, Storage* storage, Layout layout, bool share
       layout(std::move(layout)),
       numel(product(type.shape)),
       contiguous(is_contiguous(type.shape, this->layout.strides)),
-      shares_block_(shares_block) {}
+      shares_block_(shares_block) {
+  check_count(type, numel);
+}
 
 Tensor Dense::allocate(const TensorType& type) {
   const SymInt numel = product(type.shape);
+  check_count(type, numel);
   Block block(type.device, numel * element_size(type.dtype));
   return block.header(::new (block.start()) Dense(type, block.storage(), numel));
 }

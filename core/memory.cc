@@ -2,22 +2,23 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
 
 #include "absl/base/config.h"
-#include "absl/synchronization/mutex.h"
 #include "lamina/core/error.h"
+#include "lamina/core/fork.h"
 
 namespace lamina::internal {
 namespace {
 
 // Under a sanitizer every block goes back to the system, where a use after free can be seen.
 #if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-constexpr bool kReuse = false;
+constinit std::atomic<bool> reuse = false;
 #else
-constexpr bool kReuse = true;
+constinit std::atomic<bool> reuse = true;
 #endif
 
 constexpr int64_t kPoolBytesPerThread = int64_t{8} << 20;
@@ -37,6 +38,8 @@ void* pop(FreeBlock*& list) {
   return block;
 }
 
+constinit std::mutex buffers_mutex;
+
 // Buffers above the pool's sizes, in eight classes per power of two, shared by all threads.
 class BufferCache {
  public:
@@ -46,15 +49,15 @@ class BufferCache {
   }
 
   void* take(size_t size) {
-    absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(buffers_mutex);
     if (list(size) == nullptr) return nullptr;
     held_ -= size;
     return pop(list(size));
   }
 
   void give(void* memory, size_t size) {
-    if (!kReuse || size > kCachedBytes) return std::free(memory);
-    absl::MutexLock lock(&mutex_);
+    if (!reuse || size > kCachedBytes) return std::free(memory);
+    const std::lock_guard lock(buffers_mutex);
     // Starting afresh drops the sizes that the program no longer asks for.
     if (held_ + size > kCachedBytes) clear_locked();
     held_ += size;
@@ -62,7 +65,7 @@ class BufferCache {
   }
 
   void clear() {
-    absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(buffers_mutex);
     clear_locked();
   }
 
@@ -79,15 +82,14 @@ class BufferCache {
     held_ = 0;
   }
 
-  absl::Mutex mutex_;
   FreeBlock* lists_[64 * 8] = {};
   size_t held_ = 0;
 };
 
-BufferCache& buffers() {
-  static auto* const cache = new BufferCache;  // Tensors may be freed during static destruction.
-  return *cache;
-}
+// It has no destructor, since tensors may be freed during static destruction.
+constinit BufferCache buffers;
+
+[[gnu::constructor(101)]] void guard_buffers() { hold_across_fork<buffers_mutex>(); }
 
 // Trivially destructible, so that the fast paths reach it without a guard.
 struct Pool {
@@ -99,7 +101,7 @@ constinit thread_local Pool pool{};
 
 // Opens the pool, and closes it for good when its thread ends.
 struct PoolOwner {
-  PoolOwner() { pool.room = kReuse ? kPoolBytesPerThread : 0; }
+  PoolOwner() { pool.room = reuse ? kPoolBytesPerThread : 0; }
   ~PoolOwner() {
     pool.room = 0;
     for (FreeBlock*& blocks : pool.lists) {
@@ -114,7 +116,7 @@ void* from_system(size_t size) {
   const size_t alignment = size >= kHugePage ? kHugePage : kAlignment;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, size) != 0) {
-    buffers().clear();
+    buffers.clear();
     if (posix_memalign(&memory, alignment, size) != 0) {
       fail("out of memory: cannot allocate ", size, " bytes");
     }
@@ -129,7 +131,7 @@ void* from_system(size_t size) {
   if (bytes > kLargestRequest) fail("out of memory: cannot allocate ", bytes, " bytes");
   if (bytes > kLargestPooledBlock) {
     const size_t size = BufferCache::rounded(bytes);
-    void* memory = buffers().take(size);
+    void* memory = buffers.take(size);
     return memory != nullptr ? memory : from_system(size);
   }
   if (!pool.opened) {
@@ -141,10 +143,15 @@ void* from_system(size_t size) {
 
 [[gnu::noinline]] void free_slowly(void* memory, size_t bytes) {
   if (bytes <= kLargestPooledBlock) return std::free(memory);
-  buffers().give(memory, BufferCache::rounded(bytes));
+  buffers.give(memory, BufferCache::rounded(bytes));
 }
 
 }  // namespace
+
+void stop_reusing_memory() {
+  reuse = false;
+  buffers.clear();
+}
 
 void* allocate_host(size_t bytes) {
   if (bytes > kLargestPooledBlock) return allocate_slowly(bytes);

@@ -17,6 +17,10 @@ void* allocate_host(size_t bytes);
 // `bytes` is what was asked of allocate_host.
 void free_host(void* memory, size_t bytes) noexcept;
 
+// From now on, threads that have not yet allocated get each block from the system and give it back,
+// so that a test sees every allocation.
+void stop_reusing_memory();
+
 // For the lists that a call makes and drops.
 template <class T>
 struct PoolAllocator {

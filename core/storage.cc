@@ -2,14 +2,16 @@
 
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
 #include "lamina/core/device_memory.h"
+#include "lamina/core/fork.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal {
 namespace {
 
-ABSL_CONST_INIT absl::Mutex sharing_mutex(absl::kConstInit);
+constinit std::mutex sharing_mutex;
+
+[[gnu::constructor(102)]] void guard_sharing() { hold_across_fork<sharing_mutex>(); }
 
 }  // namespace
 
@@ -48,17 +50,17 @@ Storage* Storage::take_copy() {
 }
 
 void Storage::share(Storage& source) {
-  absl::MutexLock lock(&sharing_mutex);
+  const std::lock_guard lock(sharing_mutex);
   was_shared_ = true;
   link(source);
 }
 
 void Storage::unshare(const std::byte* first, size_t count) {
   // A weight that a loop saved a thousand times is copied once, into a storage that they all share.
-  absl::flat_hash_map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> copies;
+  HashMap<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> copies;
   std::shared_ptr<Storage> old_source;
   const auto release = [](Storage* storage) { storage->release(); };
-  absl::MutexLock lock(&sharing_mutex);
+  const std::lock_guard lock(sharing_mutex);
   if (source_ != nullptr) old_source.reset(take_copy(), release);
   for (Storage *snapshot = snapshots_, *next = nullptr; snapshot != nullptr; snapshot = next) {
     next = snapshot->next_;
@@ -79,9 +81,9 @@ void Storage::unshare(const std::byte* first, size_t count) {
 
 void Storage::destroy() {
   if (was_shared_.load(std::memory_order_relaxed)) {
-    absl::ReleasableMutexLock lock(&sharing_mutex);
+    std::unique_lock lock(sharing_mutex);
     Storage* source = unlink();
-    lock.Release();
+    lock.unlock();
     if (source != nullptr) source->release();
   }
   if (owns_data_) free_on(device, data, bytes);

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <ostream>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
 #include "lamina/core/error.h"
+#include "lamina/core/fork.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina {
 namespace internal {
@@ -16,10 +16,13 @@ constexpr int kExpressionBits = 24;
 
 uint64_t offset_of(SymInt value) { return static_cast<uint64_t>(value.bits() - INT64_MIN); }
 
+constinit std::mutex directory_mutex;
+
+[[gnu::constructor(102)]] void guard_directory() { hold_across_fork<directory_mutex>(); }
+
 // Every environment, so that a graph's sizes can be printed after its trace.
 struct Directory {
-  absl::Mutex mutex;
-  absl::flat_hash_map<uint64_t, Symbols*> by_id;
+  HashMap<uint64_t, Symbols*> by_id;
   uint64_t last_id = 0;
 };
 
@@ -29,13 +32,13 @@ Directory& directory() {
 }
 
 uint64_t enlist(Symbols* symbols) {
-  absl::MutexLock lock(&directory().mutex);
+  const std::lock_guard lock(directory_mutex);
   directory().by_id[++directory().last_id] = symbols;
   return directory().last_id;
 }
 
 std::shared_ptr<const Symbols> find_listed(SymInt value) {
-  absl::MutexLock lock(&directory().mutex);
+  const std::lock_guard lock(directory_mutex);
   const auto found = directory().by_id.find(offset_of(value) >> kExpressionBits);
   return found == directory().by_id.end() ? nullptr : found->second->weak_from_this().lock();
 }
@@ -64,7 +67,7 @@ Symbols::Symbols() : id_(enlist(this)), listed_(true) {}
 
 Symbols::~Symbols() {
   if (!listed_) return;
-  absl::MutexLock lock(&directory().mutex);
+  const std::lock_guard lock(directory_mutex);
   directory().by_id.erase(id_);
 }
 

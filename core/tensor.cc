@@ -57,3 +57,8 @@ Shape Tensor::strides() const { return internal::layout_of(*this).strides; }
 bool Tensor::is_contiguous() const { return internal::is_contiguous(shape(), strides()); }
 
 }  // namespace lamina
+
+void lamina::internal::TensorImpl::fail_rank(const TensorType& type) {
+  fail("a tensor would have ", rank(type.shape), " dims, those of vmap included: the limit is ",
+       kMaxRank);
+}

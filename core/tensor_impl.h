@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "lamina/core/limits.h"
 #include "lamina/core/memory.h"
 #include "lamina/core/tensor_type.h"
 
@@ -53,10 +54,15 @@ class TensorImpl : public Pooled {
   std::unique_ptr<std::vector<DynamicDim>> dynamic_dims;
 
  protected:
-  TensorImpl(Kind kind, const TensorType& type) : kind(kind), type(type) {}
+  TensorImpl(Kind kind, const TensorType& type) : kind(kind), type(type) {
+    if (rank(type.shape) > kMaxRank) fail_rank(type);
+  }
   TensorImpl(const TensorImpl& other) : Pooled(other), kind(other.kind), type(other.type) {}
   virtual ~TensorImpl();
   virtual void destroy() { delete this; }
+
+ private:
+  [[noreturn, gnu::cold]] static void fail_rank(const TensorType& type);
 };
 
 // Ends every watch on `impl` but the first `spared`.

@@ -114,6 +114,8 @@ struct TreeVisitor {
   // The key of the next entry of a map.
   void label(const auto& /*key*/) {}
   void host(const auto& /*value*/) {}
+
+  int depth = 0;
 };
 
 template <class Tree, class Visitor>
@@ -129,8 +131,12 @@ void walk(Tree& tree, Visitor& visitor) {
     visitor.count(std::tuple_size_v<T>);
     std::apply(each, tree);
   } else if constexpr (StructNode<T>) {
+    // Only a struct can hold its own kind.
+    if (++visitor.depth > kMaxTreeDepth)
+      fail("a tree has structs nested too deeply: the limit is ", kMaxTreeDepth);
     auto members = lamina_tree_members(tree);
     walk(members, visitor);
+    --visitor.depth;
   } else if constexpr (ListNode<T>) {
     visitor.count(tree.size());
     for (auto&& child : std::as_const(tree)) each(child);

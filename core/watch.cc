@@ -3,21 +3,22 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
+#include "lamina/core/fork.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal {
 namespace {
 
 using Target = std::shared_ptr<std::atomic<TensorImpl*>>;
 
-struct Watches {
-  absl::Mutex mutex;
-  // In the order that they began. The last place is shared by all that come after it.
-  absl::flat_hash_map<TensorImpl*, std::vector<Target>> targets;
-};
+constinit std::mutex watches_mutex;
 
-Watches& watches() {
-  static auto* const all = new Watches;  // Tensors may die during static destruction.
+[[gnu::constructor(102)]] void guard_watches() { hold_across_fork<watches_mutex>(); }
+
+// A tensor's are in the order that they began. The last place is shared by all that come after it.
+HashMap<TensorImpl*, std::vector<Target>>& watches() {
+  // Tensors may die during static destruction.
+  static auto* const all = new HashMap<TensorImpl*, std::vector<Target>>;
   return *all;
 }
 
@@ -25,12 +26,18 @@ Watches& watches() {
 
 Watch::Watch(const Tensor& tensor) {
   TensorImpl* impl = &tensor.impl();
-  absl::MutexLock lock(&watches().mutex);
-  std::vector<Target>& targets = watches().targets[impl];
-  if (targets.size() < kAlignment) targets.emplace_back();
+  const std::lock_guard lock(watches_mutex);
+  // What can fail comes before any change.
+  Target fresh = std::make_shared<std::atomic<TensorImpl*>>(impl);
+  auto found = watches().find(impl);
+  if (found == watches().end()) {
+    found = watches().emplace(impl, std::vector{fresh}).first;
+  } else if (found->second.size() < kAlignment) {
+    found->second.push_back(fresh);
+  }
+  std::vector<Target>& targets = found->second;
   Target& last = targets.back();
-  if (last == nullptr || last->load() == nullptr)
-    last = std::make_shared<std::atomic<TensorImpl*>>(impl);
+  if (last->load() == nullptr) last = std::move(fresh);
   target_ = last;
   impl->watches = static_cast<uint8_t>(targets.size());
 }
@@ -44,13 +51,13 @@ Tensor Watch::get() const {
 }
 
 void end_watches(TensorImpl& impl, size_t spared, bool dying) noexcept {
-  absl::MutexLock lock(&watches().mutex);
-  const auto found = watches().targets.find(&impl);
-  if (found == watches().targets.end()) return;
+  const std::lock_guard lock(watches_mutex);
+  const auto found = watches().find(&impl);
+  if (found == watches().end()) return;
   std::vector<Target>& targets = found->second;
   for (size_t i = spared; i < targets.size(); ++i) targets[i]->store(nullptr);
   // The count goes on, since the handles' stamps rest on it, unless the tensor is dying.
-  if (dying) watches().targets.erase(found);
+  if (dying) watches().erase(found);
 }
 
 }  // namespace lamina::internal

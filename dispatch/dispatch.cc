@@ -46,9 +46,10 @@ TensorList dispatch_through_levels(const Call& original) {
   const Call call{original.primitive, operands, original.attributes};
   if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
   if (level == nullptr) {
-    if (tracked) return recorder.load(std::memory_order_acquire)->process(call);
-    return call.primitive.run != nullptr ? call.primitive.run(call)
-                                         : execute_all(call, infer_all(call));
+    TensorList outputs =
+        tracked ? recorder.load(std::memory_order_acquire)->process(call) : run_kernel(call);
+    if (level_stack.observer != nullptr) level_stack.observer->computed(call, outputs);
+    return outputs;
   }
   const Suspend below(level->outer());
   return level->process(call);
@@ -79,6 +80,11 @@ TypeList infer_all(const Call& call) {
     types.push_back(call.primitive.infer(call, i));
   }
   return types;
+}
+
+TensorList run_kernel(const Call& call) {
+  return call.primitive.run != nullptr ? call.primitive.run(call)
+                                       : execute_all(call, infer_all(call));
 }
 
 Tensor dispatch(const Call& call) {

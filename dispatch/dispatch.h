@@ -32,6 +32,9 @@ inline TensorList dispatch_all(const Primitive& primitive, std::initializer_list
 // The shape rule, for every output.
 TypeList infer_all(const Call& call);
 
+// Runs a call whose tensors are dense, unseen by levels and by eager autograd.
+TensorList run_kernel(const Call& call);
+
 // Whether the call would go straight to its kernel.
 bool is_plain(const Call& call);
 

@@ -29,6 +29,15 @@ Level::Level(const char* kind, const char* transform, Reach reach)
       outer_(level_stack.top),
       ambient_(outer_ == nullptr ? nullptr : outer_->ambient_),
       capturing_(outer_ == nullptr ? nullptr : outer_->capturing_) {
+  int depth = 0;
+  for (const Scope* scope = enclosing(); scope != nullptr; scope = scope->enclosing()) {
+    const Scope* outer = scope->enclosing();
+    depth += scope->id() != (outer == nullptr ? 0 : outer->id()) ? 1 : 0;
+  }
+  if (depth >= kMaxLevels) {
+    throw Error(text(transform, ": transforms are nested too deeply. The limit is ", kMaxLevels,
+                     " levels, of which a reverse derivative takes two."));
+  }
   if (reach == Reach::kAmbient) ambient_ = this;
   level_stack.top = this;
   innermost_scope = this;

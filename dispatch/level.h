@@ -23,6 +23,25 @@ class Observer {
  public:
   virtual ~Observer() = default;
   virtual void observe(const Level* level, const Call& call) = 0;
+  // What a kernel then gave.
+  virtual void computed(const Call& /*call*/, Tensors /*outputs*/) {}
+};
+
+// The op whose derivative rule is running, or being transposed, for an Observer to name.
+inline constinit thread_local const char* differentiated_op = nullptr;
+
+class DerivativeOf {
+ public:
+  // The outermost is the one that the user called.
+  explicit DerivativeOf(const char* op) : previous_(differentiated_op) {
+    if (previous_ == nullptr) differentiated_op = op;
+  }
+  ~DerivativeOf() { differentiated_op = previous_; }
+  DerivativeOf(const DerivativeOf&) = delete;
+  DerivativeOf& operator=(const DerivativeOf&) = delete;
+
+ private:
+  const char* previous_;
 };
 
 // Eager autograd. It lies below every level, and its tensors are dense (ops/history.h).

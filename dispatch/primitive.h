@@ -104,6 +104,10 @@ struct Primitive {
   // It advances a generator. Every live level sees it, and no pass merges or removes it.
   bool draws = false;
 
+  // Other processes wait for it. So it runs exactly once and in order, and so does its transpose,
+  // whether or not this process uses the result.
+  bool communicates = false;
+
   // It exists only on tapes, and no level sees it: a replay calls `run`, which calls other ops.
   bool expands = false;
 

@@ -19,7 +19,7 @@ struct ItemAttributes {
 
 // Whether a node has to run even if nothing uses its outputs, and may not stand for another.
 inline bool has_effect(const Primitive& primitive) {
-  return primitive.draws || &primitive == &kItem;
+  return primitive.draws || primitive.communicates || &primitive == &kItem;
 }
 
 }  // namespace lamina::internal

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lamina/core/hash_map.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/views.h"
@@ -95,7 +96,7 @@ Effects Capture::effects(Tensors results) {
 }
 
 void Capture::find_views(Tensors results, Effects& effects) const {
-  absl::flat_hash_map<const void*, std::vector<size_t>> groups;
+  HashMap<const void*, std::vector<size_t>> groups;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];
     const Cell* cell = find_cell(result);

@@ -8,7 +8,7 @@
 #include <deque>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/value_cell.h"
 
@@ -74,8 +74,8 @@ class Capture : public CapturingLevel {
 
   Level* caller_;
   std::deque<Source> sources_;
-  absl::flat_hash_map<const TensorImpl*, const Tensor*> captured_;
-  absl::flat_hash_map<const void*, std::shared_ptr<ValueCell>> cells_;
+  HashMap<const TensorImpl*, const Tensor*> captured_;
+  HashMap<const void*, std::shared_ptr<ValueCell>> cells_;
 };
 
 // How the sources lie to one another: equal for two lists if and only if they overlap alike.

@@ -66,6 +66,7 @@ void BackwardPass::add(const Source& source, Tensor cotangent) {
 void BackwardPass::pull(Visit& visit, bool create_graph) {
   const Step& step = *visit.step;
   if (step.primitive->jvp == nullptr || step.primitive->jvp == zero_jvp) return;
+  const DerivativeOf named(step.primitive->name);
   TensorList values(step.inputs.size());
   OperandList operands;
   Flags moving;

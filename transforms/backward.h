@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/ops/history.h"
 
 namespace lamina::internal {
@@ -42,7 +42,7 @@ class BackwardPass {
   std::vector<Source> roots_;
   // Each comes after those that it uses.
   std::vector<Visit> visits_;
-  absl::flat_hash_map<const Step*, size_t> places_;
+  HashMap<const Step*, size_t> places_;
 };
 
 }  // namespace lamina::internal

@@ -58,6 +58,7 @@ class DualLevel final : public Level {
       saved[i] = snapshot(operands[i].tensor());
       operands[i] = saved[i];
     }
+    const DerivativeOf named(call.primitive.name);
     TensorList changes = call.primitive.jvp({below, outputs, tangents, mode_ == Mode::kReverse});
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (changes[i].defined()) {

@@ -15,7 +15,12 @@ class Logger final : public Observer {
  public:
   explicit Logger(std::ostream& out) : out_(out) {}
 
+  void computed(const Call& call, Tensors outputs) override {
+    if (previous_ != nullptr) previous_->computed(call, outputs);
+  }
+
   void observe(const Level* level, const Call& call) override {
+    if (previous_ != nullptr) previous_->observe(level, call);
     const LevelId id = level == nullptr ? 0 : level->id();
     for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->enclosing()) {
       if (scope->id() > id && dynamic_cast<const Level*>(scope) != nullptr) out_ << "  ";
@@ -31,6 +36,7 @@ class Logger final : public Observer {
 
  private:
   std::ostream& out_;
+  Observer* previous_ = level_stack.observer;
 };
 
 }  // namespace

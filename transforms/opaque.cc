@@ -128,6 +128,17 @@ const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes) {
   return primitive.jvp == opaque_jvp ? attributes.as<OpaqueAttributes>().op.get() : nullptr;
 }
 
+bool communicates(const Graph& graph) {
+  return std::any_of(graph.nodes().begin(), graph.nodes().end(), [](const Node& node) {
+    const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
+    if (opaque == nullptr) return node.primitive().communicates;
+    if (const Graph* code = opaque->inlined()) return communicates(*code);
+    const std::optional<Control> control = opaque->control();
+    return control && std::any_of(control->bodies.begin(), control->bodies.end(),
+                                  [](const Graph* body) { return communicates(*body); });
+  });
+}
+
 TensorList tensors_of(Operands operands) {
   TensorList tensors;
   tensors.reserve(operands.size());

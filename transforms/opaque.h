@@ -86,6 +86,9 @@ extern const Primitive kCond, kWhileLoop, kScan, kCheckpoint, kCustomFunction, k
 // Null unless the call is of one of those.
 const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes);
 
+// Whether one of its nodes communicates, or one in the code that they hold.
+bool communicates(const Graph& graph);
+
 TensorList tensors_of(Operands operands);
 
 }  // namespace lamina::internal

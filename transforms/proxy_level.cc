@@ -4,6 +4,7 @@
 #include "lamina/graph/interpret.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/rules.h"
+#include "lamina/transforms/opaque.h"
 
 namespace lamina::internal {
 namespace {
@@ -130,7 +131,8 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
 
 std::optional<SymInt> ProxyLevel::name_integer(const Tensor& x, const char* op, const char* remedy,
                                                int64_t min, int64_t max) {
-  if (options_.symbols == nullptr) return std::nullopt;
+  // A call whose guard on the symbol fails starts again, and other processes would not.
+  if (options_.symbols == nullptr || communicates(builder_.graph())) return std::nullopt;
   const SymInt hint = read_integer(op, compute_late(value_of(x), op, remedy), remedy, min, max);
   const SymInt symbol = options_.symbols->add_read(hint, min, max);
   builder_.add_node(kItem, {value_of(x)}, ItemAttributes{symbol, op, remedy, min, max}, {x.type()});

@@ -1,6 +1,7 @@
 // The level that records every op into a graph. It starts a fresh stack, so none is below it.
 #pragma once
 
+#include "lamina/core/hash_map.h"
 #include "lamina/fake/shape_env.h"
 #include "lamina/graph/builder.h"
 #include "lamina/ops/capture.h"
@@ -51,7 +52,7 @@ class ProxyLevel final : public Capture {
   const TensorType* input_type_ = nullptr;
   std::vector<size_t> keys_;
   // Copies, so that computing a draw advances no generator.
-  absl::flat_hash_map<std::shared_ptr<GeneratorState>, std::shared_ptr<GeneratorState>> generators_;
+  HashMap<std::shared_ptr<GeneratorState>, std::shared_ptr<GeneratorState>> generators_;
   // What compute_late has found so far, by value.
   std::vector<Tensor> computed_;
 };

@@ -1,6 +1,5 @@
 #include "lamina/transforms/recorder.h"
 
-#include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/history.h"
 #include "lamina/ops/rules.h"
@@ -65,15 +64,16 @@ class StepRecorder final : public Recorder {
  public:
   TensorList process(const Call& call) const override {
     if (&call.primitive == &kDetach) {
-      TensorList outputs = execute_all(call, infer_all(call));
+      TensorList outputs = run_kernel(call);
       cut_history(*as_dense(outputs[0]));
       return outputs;
     }
     const Reads reads = reads_of(call.primitive);
     const std::shared_ptr<Step> step = step_for(call, reads);
     Flags tracked;
-    TensorList outputs = call.primitive.run != nullptr ? run_opaque(call, *step, tracked)
-                                                       : execute_all(call, infer_all(call));
+    TensorList outputs = as_opaque(call.primitive, call.attributes) != nullptr
+                             ? run_opaque(call, *step, tracked)
+                             : run_kernel(call);
     tracked.resize(outputs.size(), true);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Dense& output = *as_dense(outputs[i]);

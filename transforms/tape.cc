@@ -46,6 +46,10 @@ class TapeLevel final : public Level {
       }
     }
     const Node& node = builder_.add_node(call.primitive, std::move(inputs), call.attributes, types);
+    if (level_stack.observer != nullptr) {
+      origins.resize(builder_.graph().nodes().size());
+      origins.back() = differentiated_op;
+    }
     TensorList outputs;
     for (size_t i = 0; i < types.size(); ++i) {
       outputs.push_back(make_wrapper(types[i], node.outputs()[i]));
@@ -59,6 +63,8 @@ class TapeLevel final : public Level {
   }
   Tensor inner_value(const Tensor& /*x*/) const override { return {}; }
   std::string describe() const override { return {}; }
+
+  std::vector<const char*> origins;
 
  private:
   GraphBuilder& builder_;
@@ -92,6 +98,7 @@ Recorded record(const char* transform, Tensors primals, const Slots& others, Bod
       if (tape.reached[i]) builder.add_output(level.value_of(result.tangents[i]));
     }
     tape.graph = builder.finish();
+    tape.origins = std::move(level.origins);
     recorded.outputs = std::move(result.outputs);
   }
   arguments.write_back();
@@ -141,6 +148,12 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     for (const Value output : node->outputs()) {
       needed |= of_outputs.emplace_back(std::move(values[output.id])).defined();
     }
+    if (!needed && node->primitive().communicates) {
+      of_outputs[0] = zeros_of(graph.type(node->outputs()[0]));
+      needed = true;
+    }
+    const size_t position = graph.nodes().rend() - node - 1;
+    const DerivativeOf named(position < tape.origins.size() ? tape.origins[position] : nullptr);
     const absl::Span<const Node::Input> inputs = node->inputs();
     absl::InlinedVector<bool, 8> linear;
     for (const Node::Input& input : inputs) {

@@ -24,6 +24,8 @@ struct Tape {
   // zero.
   TensorList output_types;
   std::vector<bool> reached;
+  // By node, the op whose derivative it is part of. They are kept only for an Observer.
+  std::vector<const char*> origins;
 };
 
 struct Recorded {

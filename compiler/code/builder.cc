@@ -3,8 +3,8 @@
 #include <bit>
 #include <cmath>
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/code/fold.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal::ir {
 
@@ -46,7 +46,7 @@ Ref Ref::like(double value) const { return builder->constant(type(), value); }
 Ref Ref::like_bits(int64_t bits) const { return builder->constant_bits(type(), bits); }
 
 struct Builder::Known {
-  absl::flat_hash_map<Instruction, int> positions;
+  HashMap<Instruction, int> positions;
   // Where each open loop or branch begins.
   std::vector<size_t> scopes;
 };

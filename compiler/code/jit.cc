@@ -1,17 +1,17 @@
 #include "lamina/compiler/code/jit.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 
 #include "lamina/backends/cpu/instruction_set.h"
 #include "lamina/compiler/code/llvm_library.h"
 #include "lamina/compiler/code/llvm_text.h"
 #include "lamina/compiler/log.h"
 #include "lamina/core/error.h"
+#include "lamina/core/fork.h"
 
 namespace lamina::internal::ir {
 namespace {
@@ -20,18 +20,54 @@ namespace {
 constinit std::mutex mutex;
 constinit std::atomic<int64_t> live_modules = 0;
 
-void require_executable_memory() {
+// LLVM's own statics die at exit, perhaps before the program's last use of Lamina. Code that was
+// generated earlier goes on working, and new plans do without.
+constinit std::atomic<bool> exiting = false;
+
+void note_exit() {
+  const std::lock_guard lock(mutex);
+  exiting = true;
+}
+
+[[gnu::constructor(102)]] void guard_jit() {
+  hold_across_fork<mutex>();
+  // The main thread's objects die before any static does, whenever that was made.
+  struct MainThread {
+    ~MainThread() {
+      if (gettid() == getpid()) note_exit();
+    }
+  };
+  thread_local const MainThread main_thread;
+}
+
+std::unique_lock<std::mutex> lock_llvm() {
+  std::unique_lock lock(mutex);
+  if (exiting) fail("compile: cannot generate code, since the process is exiting");
+  return lock;
+}
+
+void say_no_code(const std::string& cause, const char* remedy) {
+  static constinit std::atomic<bool> said = false;
+  if (said.exchange(true)) return;
+  log_message(text("compile: plans run on the prebuilt kernels, without fusion, because ",
+                   "no code can be generated (", cause, "). ", remedy,
+                   " LAMINA_JIT=off to silence this."));
+}
+
+// It is asked for each plan, since a program may enter a sandbox at any time.
+bool has_executable_memory() {
   constexpr size_t kBytes = 4096;
   void* page = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const bool allowed = page != MAP_FAILED && mprotect(page, kBytes, PROT_READ | PROT_EXEC) == 0;
   if (page != MAP_FAILED) munmap(page, kBytes);
-  if (!allowed) throw Error("this system forbids executable memory");
+  if (!allowed) say_no_code("this system forbids executable memory", "Set");
+  return allowed;
 }
 
 struct Jit {
   explicit Jit(const char* path) : llvm(path) {
     llvm.check(llvm.orc_create_lljit(&orc, nullptr));
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+    std::atexit(note_exit);  // For an exit from another thread.
   }
 
   const Llvm llvm;
@@ -45,12 +81,9 @@ Jit* the_jit() {
   static Jit* const jit = []() -> Jit* {
     const char* path = std::getenv("LAMINA_LLVM");
     try {
-      require_executable_memory();
       return new Jit(path != nullptr && *path != '\0' ? path : "libLLVM.so.19.1");
     } catch (const Error& error) {
-      log_message(text("compile: plans run on the prebuilt kernels, without fusion, because ",
-                       "no code can be generated (", error.what(),
-                       "). Install LLVM 19 (libllvm19), or set LAMINA_JIT=off to silence this."));
+      say_no_code(error.what(), "Install LLVM 19 (libllvm19), or set");
       return nullptr;
     }
   }();
@@ -82,7 +115,8 @@ const char* processor_of(Target target) {
 }  // namespace
 
 std::optional<Target> jit_target() {
-  if (!is_enabled() || the_jit() == nullptr) return std::nullopt;
+  if (!is_enabled() || exiting || !has_executable_memory() || the_jit() == nullptr)
+    return std::nullopt;
   return target_of(cpu::instruction_set());
 }
 
@@ -92,7 +126,7 @@ void set_jit_enabled(bool enabled) { is_enabled() = enabled; }
 
 struct MachineCode::Module {
   explicit Module(Jit& jit) : jit(jit) {
-    const std::lock_guard lock(mutex);
+    const auto lock = lock_llvm();
     number = jit.modules++;
     tracker = jit.llvm.orc_jit_dylib_create_resource_tracker(
         jit.llvm.orc_lljit_get_main_jit_dylib(jit.orc));
@@ -103,6 +137,7 @@ struct MachineCode::Module {
 
   ~Module() {
     const std::lock_guard lock(mutex);
+    if (exiting) return;
     const Llvm& llvm = jit.llvm;
     llvm.consume_error(llvm.orc_resource_tracker_remove(tracker));
     llvm.orc_release_resource_tracker(tracker);
@@ -144,7 +179,7 @@ MachineCode::MachineCode(absl::Span<const Function* const> functions, Target tar
   const std::string source = llvm_text(functions, prefix, target, processor_of(target));
   if (is_logged("code")) log_message(source);
   const Jit& jit = module_->jit;
-  const std::lock_guard lock(mutex);
+  const auto lock = lock_llvm();
   module_->add(source);
   for (size_t i = 0; i < functions.size(); ++i) {
     uint64_t address = 0;

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/code/maths.h"
 #include "lamina/compiler/code/nest.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {
@@ -36,8 +36,8 @@ constexpr Rule kMaths = {kElementary, [](Ref a, Ref b) {
                          }};
 
 // One with no `emit` is handled by name, or is not generated.
-const absl::flat_hash_map<const Primitive*, Rule>& rules() {
-  static const auto* const table = new absl::flat_hash_map<const Primitive*, Rule>{
+const HashMap<const Primitive*, Rule>& rules() {
+  static const auto* const table = new HashMap<const Primitive*, Rule>{
       {&kExp, kMaths<Library::kExp>},
       {&kExpm1, kMaths<Library::kExpm1>},
       {&kLog, kMaths<Library::kLog>},

@@ -2,6 +2,7 @@
 
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/groups.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {
@@ -376,7 +377,7 @@ class Emitter {
   Shape unrolled_;
   Dims point_;
   // For a write through a view: the entries of the update that go to each element.
-  absl::flat_hash_map<int64_t, std::vector<Dims>> writers_;
+  HashMap<int64_t, std::vector<Dims>> writers_;
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "lamina/compiler/fusion/flow.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/geometry.h"
 #include "lamina/compiler/fusion/views.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
@@ -304,7 +304,7 @@ class FlowBuilder {
 
   Flow& flow_;
   const FlowOptions& options_;
-  absl::flat_hash_map<int64_t, SymInt> canonical_;
+  HashMap<int64_t, SymInt> canonical_;
   std::vector<std::pair<SymInt, SymInt>> sizes_;
 };
 

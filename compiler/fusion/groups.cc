@@ -2,8 +2,7 @@
 
 #include <queue>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal::fusion {
 namespace {
@@ -100,7 +99,7 @@ class Grouper {
 
   // Whether `from` leads to one of `targets`, other than itself.
   bool reaches(int from, absl::Span<const int> targets) {
-    absl::flat_hash_set<int> seen = {from};
+    HashSet<int> seen = {from};
     size_t looked = 0;
     for (std::vector<int> pending = {from}; !pending.empty();) {
       const int set = pending.back();
@@ -156,7 +155,7 @@ class Grouper {
     const std::optional<Geometry>& g = staged_.geometries[t];
     sets_.push_back({t});
     std::vector<int> operands;
-    absl::flat_hash_set<int> barred;
+    HashSet<int> barred;
     for (size_t k = 0; k < term.inputs.size(); ++k) {
       const int producer = flow_.producer_of(term.inputs[k]);
       if (producer == kNone) continue;
@@ -196,7 +195,7 @@ class Grouper {
   // Groups that do not depend on each other share a kernel if they read the same tensor in the same
   // loops, or have no loops.
   void merge_siblings() {
-    absl::flat_hash_map<std::pair<int, int>, int> last_reader;
+    HashMap<std::pair<int, int>, int> last_reader;
     for (int t = 0; t < std::ssize(flow_.terms); ++t) {
       if (!staged_.geometries[t]) continue;
       const auto meet = [&](int base) {

@@ -1,10 +1,10 @@
 // Where the elements of a flow's data are while a kernel is written, and how they are reached.
 #pragma once
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/fusion/geometry.h"
 #include "lamina/compiler/fusion/kernel.h"
 #include "lamina/compiler/fusion/views.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal::fusion {
 
@@ -50,9 +50,9 @@ class Body {
  private:
   int access(ir::Access access);
 
-  absl::flat_hash_map<std::vector<int64_t>, int> accesses_;
+  HashMap<std::vector<int64_t>, int> accesses_;
   // The indices that have been checked, and against what.
-  absl::flat_hash_map<int, SymInt> bounds_;
+  HashMap<int, SymInt> bounds_;
 };
 
 // The data of one flow.
@@ -80,7 +80,7 @@ class Places {
  private:
   const Layouts& in_memory_;
   const Layouts& in_registers_;
-  absl::flat_hash_map<int, Place> places_;
+  HashMap<int, Place> places_;
 };
 
 // Calls `visit` with each position in a shape of constants, in row-major order.

@@ -1,7 +1,7 @@
 #include "lamina/compiler/fusion/stages.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/compiler/fusion/arithmetic.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
 
@@ -138,7 +138,7 @@ class Recomputer {
   // By datum.
   std::vector<Cone> cones_;
   std::vector<bool> stored_;
-  absl::flat_hash_map<std::pair<int, int>, int> copies_;
+  HashMap<std::pair<int, int>, int> copies_;
 };
 
 }  // namespace

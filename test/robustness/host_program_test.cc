@@ -1,0 +1,159 @@
+// What a host program may do around Lamina: threads, forks, exits and sandboxes.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+
+#include "test/support.h"
+
+namespace lamina::test {
+namespace {
+
+Tensor energy(const Tensor& x) { return sum(x * sin(x)); }
+Tensor slope(const Tensor& x) { return sin(x) + x * cos(x); }
+
+// Touches every lock that the library has.
+bool all_works(double seed) {
+  const Tensor x = wave({2000}, seed);
+  const Tensor leaf = x.clone().requires_grad_();
+  energy(leaf).backward();
+  const auto scaled = [&](const Tensor& y) { return grad(energy)(y) * x; };
+  return close(leaf.grad(), slope(x)) &&
+         close(compile(scaled, {.dynamic = Dynamic::kAlways})(x), slope(x) * x);
+}
+
+TEST(HostProgram, EightThreadsShareAFunctionThatRecompiles) {
+  const Tensor weight = f64(2);
+  const auto shared =
+      compile([&](const Tensor& x, int64_t mode) { return weight * energy(x) + mode; },
+              {.dynamic = Dynamic::kNever, .recompile_limit = 1000});
+  using Slope = Tensor (*)(const Function&, const Tensor&);
+  const Slope ways[] = {
+      [](const Function& f, const Tensor& x) { return grad(f)(x); },
+      [](const Function& f, const Tensor& x) { return jacfwd(f)(x); },
+      [](const Function& f, const Tensor& x) { return jacrev(f)(x); },
+      [](const Function& f, const Tensor& x) {
+        return vmap(grad(f))(stack({2 * x, x}))[1];
+      },
+      [](const Function& f, const Tensor& x) { return compile(grad(f))(x); },
+      [](const Function& f, const Tensor& x) { return make_fx(grad(f))(x)(x); },
+      [](const Function& f, const Tensor& x) { return grad(functionalize(f))(x); },
+      [](const Function& f, const Tensor& x) {
+        const Tensor leaf = x.detach().requires_grad_();
+        return autograd::grad(f(leaf), leaf);
+      },
+  };
+  std::vector<std::thread> threads;
+  for (int t = 0; t < 8; ++t) {
+    threads.emplace_back([&, t] {
+      for (int call = 0; call < 24; ++call) {
+        const int64_t mode = (call + t) % 3;
+        const Tensor x = wave({2 + (call / 2 + t) % 4}, call + t);
+        EXPECT_TRUE(close(shared(x, mode), 2 * energy(x) + mode));
+        const Function f = [&](const Tensor& y) { return shared(y, mode); };
+        EXPECT_TRUE(close(ways[t](f, x), 2 * slope(x))) << "thread " << t;
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_GE(shared.stats().compilations, 12);
+  EXPECT_EQ(shared.stats().fallbacks, 0);
+}
+
+TEST(HostProgram, AForkWorksWhileAnotherThreadIsBusy) {
+  const auto warm = compile(grad(energy));
+  const Tensor x = wave({50}, 1);
+  warm(x);
+  ASSERT_TRUE(all_works(0));
+  std::atomic<bool> stop = false;
+  std::thread busy([&] {
+    for (const Tensor large = wave({2000}, 2); !stop;) {
+      grad(energy)(large);
+      warm(x);
+    }
+  });
+  for (int i = 0; i < 20; ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(120);
+      _exit(all_works(i) && close(warm(x), slope(x)) ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
+  stop = true;
+  busy.join();
+}
+
+// It is made before Lamina is first used, and so destroyed after all that Lamina has made.
+struct LastWords {
+  ~LastWords() {
+    if (held.defined()) _exit(close(kept(held), slope(held)) && all_works(1) ? 7 : 1);
+  }
+  Tensor held;
+  Function kept;
+} last_words;
+
+TEST(HostProgramDeathTest, WorksDuringStaticDestruction) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [] {
+    last_words.held = wave({5000}, 1);
+    last_words.kept = compile(grad(energy));
+    last_words.kept(last_words.held);
+    std::exit(all_works(0) ? 0 : 1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(7), "");
+}
+
+TEST(HostProgram, WorksWhileAThreadEnds) {
+  struct Parting {
+    ~Parting() {
+      *works = all_works(1) && close(matmul(ones({64, 64}), ones({64, 64})), full({64, 64}, 64.0));
+    }
+    bool* works;
+  };
+  bool works = false;
+  std::thread([&] {
+    thread_local const Parting parting{&works};
+    matmul(ones({64, 64}), ones({64, 64}));
+    all_works(0);
+  }).join();
+  EXPECT_TRUE(works);
+}
+
+// As systemd's MemoryDenyWriteExecute does.
+bool forbid_executable_memory() {
+  sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_EXEC, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  const sock_fprog program = {std::size(rules), rules};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+TEST(HostProgramDeathTest, ForbiddingExecutableMemoryCostsOnlySpeed) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(_exit(forbid_executable_memory() && all_works(0) && all_works(1) ? 0 : 1),
+              testing::ExitedWithCode(0), "^[^\n]*forbids executable memory[^\n]*\n$");
+}
+
+TEST(HostProgramDeathTest, ForbiddingItLaterCostsOnlySpeedToo) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(_exit(all_works(0) && forbid_executable_memory() && all_works(1) ? 0 : 1),
+              testing::ExitedWithCode(0), "^[^\n]*forbids executable memory[^\n]*\n$");
+}
+
+}  // namespace
+}  // namespace lamina::test
