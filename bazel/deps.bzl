@@ -50,6 +50,7 @@ _DEPENDENCIES = {
     "eigen": ("libeigen3-dev", ["eigen3"]),
     "gtest": ("libgtest-dev libgmock-dev", ["gtest_main", "gmock"]),
     "benchmark": ("libbenchmark-dev", ["benchmark"]),
+    "mpi": ("libopenmpi-dev openmpi-bin", ["ompi-c"]),
     "json": ("nlohmann-json3-dev", ["nlohmann_json"]),
     "zlib": ("zlib1g-dev", ["zlib"]),
 }

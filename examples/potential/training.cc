@@ -112,31 +112,36 @@ void check(const TrainOptions& options) {
 
 }  // namespace
 
-Errors errors_of(const Potential& model, const Batch& batch) {
+Errors errors_of(const Potential& model, const Batch& batch, const Total& total) {
+  const auto mean_square = [&](const Tensor& x) {
+    if (!total) return mean(square(x));
+    return total(sum(square(x))) / total(full({}, x.numel(), x.options()));
+  };
   const auto [energies, forces] = model(batch);
-  const Tensor energy = mean(square((energies - batch.energies) / batch.sizes));
-  const Tensor force = mean(square(forces - batch.forces));
+  const Tensor energy = mean_square((energies - batch.energies) / batch.sizes);
+  const Tensor force = mean_square(forces - batch.forces);
   return {(kEnergyWeight * energy + force) / square(model.force_scale), energy, force};
 }
 
-std::tuple<Errors, Potential> errors_and_gradient(const Potential& model, const Batch& batch) {
+std::tuple<Errors, Potential> errors_and_gradient(const Potential& model, const Batch& batch,
+                                                  const Total& total) {
   const auto [value, gradient] = nn::loss_and_grads([&](const Potential& tracked) {
-    const Errors errors = errors_of(tracked, batch);
+    const Errors errors = errors_of(tracked, batch, total);
     return lamina::WithAux{errors.loss, errors};
   })(model);
-  return {value.aux, gradient};
+  if (!total) return {value.aux, gradient};
+  // Every replica returned the whole loss, so their sum counts it once for each.
+  const Tensor replicas = total(ones_like(value.aux.loss));
+  return {value.aux,
+          lamina::tree_map([&](const Tensor& part) { return total(part) / replicas; }, gradient)};
 }
 
-void apply_gradient(const TrainState& state, const Potential& gradient,
-                    const optim::Schedule& schedule) {
+Errors train_step(const TrainState& state, const Batch& batch, const optim::Schedule& schedule,
+                  const Total& total) {
+  const auto [errors, gradient] = errors_and_gradient(state.model, batch, total);
   optim::clip_norm_(gradient, 1);
   state.optimizer.lr.fill_(schedule(state.optimizer.step_count));
   state.optimizer.step(state.model, gradient);
-}
-
-Errors train_step(const TrainState& state, const Batch& batch, const optim::Schedule& schedule) {
-  const auto [errors, gradient] = errors_and_gradient(state.model, batch);
-  apply_gradient(state, gradient, schedule);
   return errors;
 }
 

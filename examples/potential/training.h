@@ -28,17 +28,20 @@ struct Errors {
 };
 LAMINA_TREE(Errors, loss, energy, force);
 
-Errors errors_of(const Potential& model, const Batch& batch);
+// In data-parallel training each replica has a part of the batch, and this adds up a tensor over
+// the replicas, as distributed::all_reduce does. It is empty for one process.
+using Total = std::function<lamina::Tensor(const lamina::Tensor&)>;
 
-// The two halves of a step, between which replicas can average their gradients. The second clips
-// the gradient, sets the rate, and updates the state in place.
-std::tuple<Errors, Potential> errors_and_gradient(const Potential& model, const Batch& batch);
-void apply_gradient(const TrainState& state, const Potential& gradient,
-                    const lamina::optim::Schedule& schedule);
+Errors errors_of(const Potential& model, const Batch& batch, const Total& total = {});
 
-// Both. It compiles to one graph.
+// Those, and the gradient of the loss.
+std::tuple<Errors, Potential> errors_and_gradient(const Potential& model, const Batch& batch,
+                                                  const Total& total = {});
+
+// Takes the gradient, clips it, sets the rate, and updates the state in place. It compiles to one
+// graph.
 Errors train_step(const TrainState& state, const Batch& batch,
-                  const lamina::optim::Schedule& schedule);
+                  const lamina::optim::Schedule& schedule, const Total& total = {});
 
 struct TrainOptions {
   ModelOptions model;

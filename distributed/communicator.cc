@@ -1,0 +1,271 @@
+#include "lamina/distributed/communicator.h"
+
+#include <chrono>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "lamina/core/dense.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/profile.h"
+#include "lamina/ops/primitives.h"
+
+namespace lamina {
+namespace internal {
+namespace {
+
+void check(const char* op, int status) {
+  if (status == MPI_SUCCESS) return;
+  char cause[MPI_MAX_ERROR_STRING] = "";
+  int length = 0;
+  MPI_Error_string(status, cause, &length);
+  fail(op, ": MPI failed: ", std::string(cause, length));
+}
+
+bool holds(int (*question)(int*)) {
+  int answer = 0;
+  return question(&answer) == MPI_SUCCESS && answer != 0;
+}
+
+// MPI would end the process for any of these.
+void check_usable(const char* op) {
+  if (!holds(MPI_Initialized)) fail(op, ": MPI has not been started. Call MPI_Init first.");
+  if (holds(MPI_Finalized)) fail(op, ": MPI has been ended by MPI_Finalize");
+  int support = MPI_THREAD_SINGLE;
+  check(op, MPI_Query_thread(&support));
+  if (support < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main)) {
+    fail(op, ": MPI was started for one thread, and this is another.\n",
+         "  Ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more.");
+  }
+}
+
+bool sums(Transfer::Kind kind) {
+  return kind == Transfer::kAllReduce || kind == Transfer::kReduceScatter ||
+         kind == Transfer::kReduce;
+}
+
+// Unsigned sums wrap as Lamina's signed ones do, and those types can carry any other's bits.
+MPI_Datatype mpi_type(DType dtype) {
+  if (dtype == DType::kFloat32) return MPI_FLOAT;
+  if (dtype == DType::kFloat64) return MPI_DOUBLE;
+  switch (element_size(dtype)) {
+    case 1:
+      return MPI_UINT8_T;
+    case 2:
+      return MPI_UINT16_T;
+    case 4:
+      return MPI_UINT32_T;
+    default:
+      return MPI_UINT64_T;
+  }
+}
+
+// What a rank tells the others of its call.
+struct Notice {
+  static constexpr int64_t kListedDims = 8;
+
+  Notice() = default;
+  Notice(const Transfer& transfer, const TensorType& x)
+      : kind(transfer.kind),
+        to(transfer.to),
+        from(transfer.from),
+        rows(transfer.rows),
+        dtype(static_cast<int64_t>(x.dtype)),
+        dims(internal::rank(x.shape)) {
+    for (int64_t d = 0; d < dims; ++d) {
+      const int64_t size = x.shape[d];
+      if (d < kListedDims) sizes[d] = size;
+      if (d > 0) row_hash = (row_hash ^ static_cast<uint64_t>(size)) * 0x100000001b3;
+    }
+  }
+
+  bool has_rows_like(const Notice& other) const {
+    return dtype == other.dtype && dims == other.dims && row_hash == other.row_hash;
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const Notice& notice) {
+    const Shape shape(notice.sizes, notice.sizes + std::min(notice.dims, kListedDims));
+    out << Transfer::kNames[notice.kind] << " of " << static_cast<DType>(notice.dtype) << shape;
+    if (notice.dims > kListedDims) out << " and " << notice.dims - kListedDims << " more dims";
+    if (notice.kind != Transfer::kExchange)
+      return notice.to == Transfer::kNobody ? out : out << " with root " << notice.to;
+    if (notice.to != Transfer::kNobody) out << " to rank " << notice.to;
+    if (notice.from == Transfer::kNobody) return out << ", expecting nothing";
+    return out << ", expecting " << notice.rows << " rows from rank " << notice.from;
+  }
+
+  int64_t kind = 0;
+  int64_t to = 0;
+  int64_t from = 0;
+  int64_t rows = 0;
+  int64_t dtype = 0;
+  int64_t dims = 0;
+  int64_t sizes[kListedDims] = {};
+  uint64_t row_hash = 0xcbf29ce484222325;
+};
+
+// A rank whose call does not go with that of rank `r`, if there is one.
+std::optional<int64_t> find_mismatch(const std::vector<Notice>& all, int64_t r) {
+  const Notice& own = all[r];
+  if (own.kind != all[0].kind) return 0;
+  if (own.kind != Transfer::kExchange) {
+    const bool same =
+        own.has_rows_like(all[0]) && own.sizes[0] == all[0].sizes[0] && own.to == all[0].to;
+    return same ? std::nullopt : std::optional<int64_t>(0);
+  }
+  if (own.from != Transfer::kNobody && all[own.from].to != r) return own.from;
+  if (own.to == Transfer::kNobody) return std::nullopt;
+  const Notice& peer = all[own.to];
+  const bool same = peer.from == r && own.has_rows_like(peer) && own.sizes[0] == peer.rows;
+  return same ? std::nullopt : std::optional(own.to);
+}
+
+}  // namespace
+
+Communicator::Communicator(MPI_Comm original, const distributed::GroupOptions& options)
+    : options_(options) {
+  check_usable("Group");
+  if (!(options.timeout_seconds > 0))
+    fail("Group: timeout_seconds must be positive, and is ", options.timeout_seconds);
+  if (original == MPI_COMM_NULL) fail("Group: the communicator is MPI_COMM_NULL");
+  int joins_two_groups = 0;
+  check("Group", MPI_Comm_test_inter(original, &joins_two_groups));
+  if (joins_two_groups != 0) fail("Group: an inter-communicator must be merged first");
+  check("Group", MPI_Comm_rank(original, &rank_));
+  check("Group", MPI_Comm_size(original, &size_));
+  check("Group", MPI_Comm_dup(original, &comm_));
+  MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+}
+
+Communicator::~Communicator() {
+  if (!broken_ && !holds(MPI_Finalized)) MPI_Comm_free(&comm_);
+}
+
+TensorType Communicator::infer(const Transfer& transfer, const TensorType& x) const {
+  const char* op = Transfer::kNames[transfer.kind];
+  if (x.device != Device::cpu())
+    fail(op, ": only tensors on the CPU can be sent, and this is ", x, ". Move it with to().");
+  if (sums(transfer.kind) && x.dtype == DType::kBool)
+    fail(op, ": cannot sum ", x, ". Convert it with to().");
+  TensorType y = x;
+  if (transfer.kind == Transfer::kAllGather) y.shape[0] *= size_;
+  if (transfer.kind == Transfer::kExchange) y.shape[0] = transfer.rows;
+  if (transfer.kind == Transfer::kReduceScatter) {
+    if (mod(x.shape[0], size_) != 0)
+      fail(op, ": cannot cut a dim of ", x.shape[0], " into equal parts for ", size_, " ranks");
+    y.shape[0] = floordiv(x.shape[0], size_);
+  }
+  return y;
+}
+
+void Communicator::compare_calls(const Transfer& transfer, const TensorType& x) {
+  const char* op = Transfer::kNames[transfer.kind];
+  auto all = std::make_unique<std::vector<Notice>>(size_);
+  (*all)[rank_] = Notice(transfer, x);
+  MPI_Request request = MPI_REQUEST_NULL;
+  check(op, MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all->data(), sizeof(Notice),
+                           MPI_BYTE, comm_, &request));
+  const auto start = std::chrono::steady_clock::now();
+  for (int done = 0; done == 0;) {
+    const int status = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+    if (status == MPI_SUCCESS && (done != 0 || waited.count() < options_.timeout_seconds)) {
+      if (done == 0) std::this_thread::yield();
+      continue;
+    }
+    // A collective cannot be cancelled, so MPI may still write there.
+    broken_ = true;
+    std::ignore = all.release();
+    check(op, status);
+    fail(op, ": rank ", rank_, " has waited ", options_.timeout_seconds,
+         " s for the others to make this call. One may have thrown, or taken another branch.");
+  }
+  for (int64_t r = 0; r < size_; ++r) {
+    const std::optional<int64_t> other = find_mismatch(*all, r);
+    if (!other) continue;
+    fail(op, ": the ranks disagree.\n  rank ", *other, ": ", (*all)[*other], "\n  rank ", r, ": ",
+         (*all)[r]);
+  }
+}
+
+void Communicator::move(const Transfer& transfer, const Tensor& x, const Tensor& y) {
+  const char* op = Transfer::kNames[transfer.kind];
+  const Dense& input = *as_dense(x);
+  const Dense& output = *as_dense(y);
+  const auto sent = static_cast<int>(input.numel);
+  const auto received = static_cast<int>(output.numel);
+  const void* in = input.bytes();
+  void* out = output.bytes();
+  MPI_Datatype type = mpi_type(x.dtype());
+  switch (transfer.kind) {
+    case Transfer::kAllReduce:
+      return check(op, MPI_Allreduce(in, out, sent, type, MPI_SUM, comm_));
+    case Transfer::kAllGather:
+      return check(op, MPI_Allgather(in, sent, type, out, sent, type, comm_));
+    case Transfer::kReduceScatter:
+      return check(op, MPI_Reduce_scatter_block(in, out, received, type, MPI_SUM, comm_));
+    case Transfer::kBroadcast:
+      if (rank_ == transfer.from && sent > 0) std::memcpy(out, in, output.extent_bytes());
+      return check(op, MPI_Bcast(out, sent, type, transfer.from, comm_));
+    case Transfer::kReduce:
+      if (rank_ != transfer.to) std::memset(out, 0, output.extent_bytes());
+      return check(op, MPI_Reduce(in, out, sent, type, MPI_SUM, transfer.to, comm_));
+    case Transfer::kExchange:
+      break;
+  }
+  const auto peer = [](int rank) { return rank == Transfer::kNobody ? MPI_PROC_NULL : rank; };
+  MPI_Status status;
+  check(op, MPI_Sendrecv(in, sent, type, peer(transfer.to), 0, out, received, type,
+                         peer(transfer.from), 0, comm_, &status));
+  int count = 0;
+  check(op, MPI_Get_count(&status, type, &count));
+  if (transfer.from == Transfer::kNobody) {
+    std::memset(out, 0, output.extent_bytes());
+  } else if (count != received) {
+    fail(op, ": rank ", transfer.from, " sent ", count, " elements for ", y.type());
+  }
+}
+
+Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
+  const char* op = Transfer::kNames[transfer.kind];
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) fail(op, ": another thread is using this Group. Give each thread its own.");
+  check_usable(op);
+  if (broken_) fail(op, ": this Group cannot be used, since an earlier call never finished");
+  const Timed timed(op);
+  // First, so that a type which one rank refuses does not leave the others waiting.
+  if (options_.check) compare_calls(transfer, x.type());
+  const TensorType type = infer(transfer, x.type());
+  if (std::max<int64_t>(x.numel(), product(type.shape)) > INT_MAX)
+    fail(op, ": ", x.type(), " is too large: the limit is 2^31 - 1 elements, sent or received");
+  Tensor y = Dense::allocate(type);
+  move(transfer, as_dense(x)->contiguous ? x : execute({kClone, {x}, {}}, x.type()), y);
+  return y;
+}
+
+}  // namespace internal
+
+namespace distributed {
+
+Group::Group(MPI_Comm communicator, const GroupOptions& options)
+    : communicator_(std::make_shared<internal::Communicator>(communicator, options)) {}
+
+Group Group::world(const GroupOptions& options) {
+  static std::once_flag started;
+  std::call_once(started, [] {
+    if (internal::holds(MPI_Initialized)) return;
+    int support = 0;
+    internal::check("Group", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &support));
+    std::atexit([] {
+      if (!internal::holds(MPI_Finalized)) MPI_Finalize();
+    });
+  });
+  return Group(MPI_COMM_WORLD, options);
+}
+
+int Group::rank() const { return communicator_->rank(); }
+int Group::size() const { return communicator_->size(); }
+
+}  // namespace distributed
+}  // namespace lamina

@@ -1,0 +1,248 @@
+// Every rank can work out what all the others hold, so each test compares with one process's
+// answer.
+#include <cmath>
+
+#include "lamina/distributed/distributed.h"
+#include "test/support.h"
+
+namespace lamina::test {
+namespace {
+
+using distributed::Group;
+using distributed::Reduction;
+
+class Collectives : public testing::Test {
+ protected:
+  const Group group = Group::world({.timeout_seconds = 120});
+  const int rank = group.rank();
+  const int size = group.size();
+  const int next = (rank + 1) % size;
+  const int previous = (rank + size - 1) % size;
+};
+
+// An op, and the same on a stack of all the ranks' tensors.
+struct Pairing {
+  const char* name;
+  Function split;
+  Function whole;
+};
+
+std::vector<Pairing> pairings(const Group& group) {
+  const int n = group.size();
+  const int r = group.rank();
+  const auto everywhere = [n](const Tensor& x) { return stack(Tensors(n, x)); };
+  const auto if_there = [n](int rank) {
+    return rank >= 0 && rank < n ? std::optional(rank) : std::nullopt;
+  };
+  return {
+      {"sum", [=](const Tensor& x) { return all_reduce(x, group); },
+       [=](const Tensor& xs) { return everywhere(sum(xs, 0)); }},
+      {"mean", [=](const Tensor& x) { return all_reduce(x, group, Reduction::kMean); },
+       [=](const Tensor& xs) { return everywhere(mean(xs, 0)); }},
+      {"max", [=](const Tensor& x) { return all_reduce(x, group, Reduction::kMax); },
+       [=](const Tensor& xs) { return everywhere(amax(xs, 0)); }},
+      {"min", [=](const Tensor& x) { return all_reduce(x, group, Reduction::kMin); },
+       [=](const Tensor& xs) { return everywhere(amin(xs, 0)); }},
+      {"0-dim", [=](const Tensor& x) { return all_reduce(sum(x), group); },
+       [=](const Tensor& xs) { return everywhere(sum(xs)); }},
+      {"gather", [=](const Tensor& x) { return all_gather(x, group, -1); },
+       [=](const Tensor& xs) { return everywhere(cat(xs.unbind(), -1)); }},
+      {"scatter", [=](const Tensor& x) { return reduce_scatter(x, group, 1); },
+       [=](const Tensor& xs) { return stack(sum(xs, 0).chunk(n, 1)); }},
+      {"broadcast", [=](const Tensor& x) { return broadcast(x, group, n - 1); },
+       [=](const Tensor& xs) { return everywhere(xs[-1]); }},
+      {"ring",
+       [=](const Tensor& x) {
+         return exchange(x.t(), group, {(r + 1) % n, (r + n - 1) % n});
+       },
+       [=](const Tensor& xs) { return roll(xs.mT(), {1}, {0}); }},
+      {"line",
+       [=](const Tensor& x) {
+         return exchange(x, group, {if_there(r - 1), if_there(r + 1)});
+       },
+       [=](const Tensor& xs) {
+         return cat({xs.slice(0, 1), zeros_like(xs.slice(0, 0, 1))});
+       }},
+  };
+}
+
+using Transform = std::function<Function(const Function&)>;
+
+// Each keeps the ranks' shares apart, so that it means the same on their stack.
+std::vector<Transform> transforms() {
+  const auto gradient = [](const Function& f) -> Function {
+    return grad([=](const Tensor& x) { return sum(sin(f(x * x))); });
+  };
+  const auto tangent = [](const Function& f) -> Function {
+    return [=](const Tensor& x) { return std::get<1>(jvp(f, x, cos(x))); };
+  };
+  return {
+      [](const Function& f) { return f; },
+      gradient,
+      tangent,
+      [=](const Function& f) { return tangent(gradient(f)); },
+      [=](const Function& f) { return gradient(gradient(f)); },
+      [=](const Function& f) -> Function { return compile(gradient(f), {.fullgraph = true}); },
+      [=](const Function& f) { return gradient(compile(f, {.dynamic = Dynamic::kAlways})); },
+      [](const Function& f) -> Function {
+        return [=](const Tensor& x) { return make_fx(f, {.mode = TraceMode::kFake})(x)(x); };
+      },
+      [=](const Function& f) -> Function {
+        return [=](const Tensor& x) {
+          const Tensor both = vmap(gradient(f))(stack({x, 2 * x}));
+          return both[0] - 3 * both[1];
+        };
+      },
+      [](const Function& f) -> Function {
+        return [=](const Tensor& x) {
+          const Tensor leaf = x.detach().requires_grad_();
+          sum(sin(f(leaf))).backward();
+          return leaf.grad();
+        };
+      },
+      [=](const Function& f) {
+        return gradient([=](const Tensor& x) { return checkpoint(f)(x); });
+      },
+  };
+}
+
+TEST_F(Collectives, EqualOneProcessUnderEveryTransform) {
+  const Tensor all = wave({size, 3, 4}, 1);
+  for (const Pairing& op : pairings(group)) {
+    int number = 0;
+    for (const Transform& transform : transforms()) {
+      EXPECT_TRUE(close(transform(op.split)(all[rank]), transform(op.whole)(all)[rank]))
+          << op.name << " under transform " << number++;
+    }
+  }
+}
+
+TEST_F(Collectives, CarryEveryDtype) {
+  for (const DType dtype : {DType::kUInt8, DType::kInt8, DType::kInt16, DType::kInt32,
+                            DType::kInt64, DType::kFloat16, DType::kBFloat16, DType::kFloat32}) {
+    const Tensor all = (arange(2 * size) - 3).view({size, 2}).to(dtype);
+    EXPECT_TRUE(close(all_reduce(all[rank], group), sum(all, 0).to(dtype), 0));
+    EXPECT_TRUE(close(all_gather(all[rank], group), all.flatten(), 0));
+  }
+  EXPECT_TRUE(broadcast(tensor(rank == 0), group).item<bool>());
+  EXPECT_TRUE(throws([&] { all_reduce(tensor(true), group); }, "cannot sum"));
+  EXPECT_TRUE(isnan(all_reduce(f64(rank == 0 ? NAN : 1), group, Reduction::kMax)).item<bool>());
+}
+
+TEST_F(Collectives, AnExchangeMayBeUnevenOrEmpty) {
+  const auto shift = compile(
+      [&](const Tensor& x, SymInt rows) {
+        return exchange(2 * x, group, {next, previous, rows});
+      },
+      {.fullgraph = true, .dynamic = Dynamic::kAlways});
+  for (const int more : {0, 2, 5}) {
+    const Tensor received = shift(wave({rank + more, 2}, rank), previous + more);
+    EXPECT_TRUE(close(received, 2 * wave({previous + more, 2}, previous)));
+  }
+  EXPECT_EQ(all_reduce(zeros({0, 3}), group).shape(), Shape({0, 3}));
+}
+
+TEST_F(Collectives, RunThoughOnlyOneRankUsesTheResult) {
+  const auto f = [&](const Tensor& x) {
+    const Tensor first = all_reduce(x * x, group);
+    const Tensor again = all_reduce(x * x, group);
+    return rank == 0 ? first + again : x;
+  };
+  EXPECT_TRUE(close(compile(f)(f64(3)), f64(rank == 0 ? 18 * size : 3)));
+  EXPECT_TRUE(close(grad(f)(f64(3)), f64(rank == 0 ? 12 : 13)));
+  EXPECT_TRUE(close(compile(grad(f))(f64(3)), f64(rank == 0 ? 12 : 13)));
+}
+
+TEST_F(Collectives, AreNotRepeatedByACompiledCallThatCannotFinish) {
+  const auto count = compile([&](const Tensor& x) { return nonzero(all_gather(x, group) > rank); });
+  for (const int shift : {0, 1, 5}) {
+    const int64_t expected = std::clamp(size - 1 + shift - rank, 0, size);
+    EXPECT_EQ(count(tensor({rank + shift})).size(0), expected);
+  }
+  const auto pick = compile([&](const Tensor& x, const Tensor& i) {
+    return 2 * index_select(all_gather(x, group), 0, i);
+  });
+  const auto call = [&] { pick(f64({1}), tensor({rank == 0 ? 99 : 0})); };
+  EXPECT_EQ(throws(call, "out of range") ? 0 : 1, rank == 0 ? 0 : 1);
+  EXPECT_EQ(all_reduce(tensor(1), group).item<int64_t>(), size);
+}
+
+TEST_F(Collectives, UseTheProgramsOwnCommunicator) {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+  const Group alike(half, {.check = false});
+  MPI_Comm_free(&half);
+  EXPECT_TRUE(close(all_gather(tensor({rank}), alike), arange(rank % 2, size, 2)));
+  EXPECT_TRUE(throws([] { const Group none(MPI_COMM_NULL); }, "MPI_COMM_NULL"));
+  EXPECT_TRUE(throws([&] { broadcast(f64(1), group, size); }, "there is no rank"));
+}
+
+TEST_F(Collectives, RanksThatDisagreeAllGetAnError) {
+  const bool last = rank == size - 1;
+  const Tensor x = zeros({4});
+  const std::pair<std::function<void()>, const char*> cases[] = {
+      {[&] {
+         all_reduce(zeros({2, last ? 3 : 2}), group);
+       },
+       "all_reduce of float32[2, 3]"},
+      {[&] { all_gather(last ? x.to(DType::kInt32) : x, group); }, "int32[4]"},
+      {[&] { reduce_scatter(zeros({last ? 5 : 4}), group); }, "float32[5]"},
+      {[&] { broadcast(x, group, last ? rank : 0); }, "with root 0"},
+      {[&] { last ? all_gather(x, group) : all_reduce(x, group); }, "all_gather of"},
+      {[&] {
+         exchange(x, group, {next, previous, last ? 3 : 4});
+       },
+       "expecting 3 rows"},
+      {[&] { exchange(x, group, {.from = last ? std::optional(0) : std::nullopt}); }, "disagree"},
+      {[&] { compile([&](const Tensor& y) { return all_reduce(y, group); })(zeros({rank + 2})); },
+       "disagree"},
+  };
+  // One rank has no other to disagree with.
+  for (size_t i = 0; size > 1 && i < std::size(cases); ++i)
+    EXPECT_TRUE(throws(cases[i].first, cases[i].second));
+  EXPECT_EQ(all_reduce(tensor(1), group).item<int64_t>(), size);
+}
+
+TEST_F(Collectives, ARankThatMakesNoCallIsAnErrorForTheOthers) {
+  // MPI may still look at it when it ends.
+  static const auto* const kHasty = new Group(Group::world({.timeout_seconds = 0.05}));
+  if (rank != 0) {
+    EXPECT_TRUE(throws([] { all_reduce(f64(1), *kHasty); }, "has waited 0.05 s"));
+    EXPECT_TRUE(throws([] { all_reduce(f64(1), *kHasty); }, "never finished"));
+  }
+  EXPECT_EQ(all_reduce(tensor(1), group).item<int64_t>(), size);
+}
+
+// A chain of atoms, each of which feels the next two. Each rank holds a stretch of it.
+TEST_F(Collectives, ForcesOfASplitEnergyEqualTheUnsplitOnes) {
+  constexpr int64_t kHalo = 2;
+  // Of the pairs whose first atom is among the first `own`.
+  const auto energy = [](const Tensor& atoms, SymInt own) {
+    Tensor total = f64(0);
+    for (int64_t gap = 1; gap <= kHalo; ++gap) {
+      const SymInt pairs = sym_min(own, atoms.size(0) - gap);
+      const Tensor r6 =
+          pow(sum(square(atoms.narrow(0, 0, pairs) - atoms.narrow(0, gap, pairs)), 1), -3);
+      total = total + sum(4 * (r6 * r6 - r6));
+    }
+    return total;
+  };
+  const auto start_of = [](int r) { return r * (r + 7) / 2; };
+  const int64_t count = start_of(size);
+  const Tensor chain = 0.1 * wave({count, 3}, 2) + 0.7 * arange(count).unsqueeze(1);
+  const auto mine = [&](const Tensor& x) { return x.slice(0, start_of(rank), start_of(rank + 1)); };
+
+  const auto local = [&](const Tensor& own) {
+    distributed::Neighbours neighbours = {.rows = 0};
+    if (rank > 0) neighbours.to = rank - 1;
+    if (rank + 1 < size) neighbours = {neighbours.to, rank + 1, kHalo};
+    return energy(cat({own, exchange(own.narrow(0, 0, kHalo), group, neighbours)}), own.size(0));
+  };
+  const auto whole = [&](const Tensor& x) { return energy(x, count); };
+  EXPECT_TRUE(close(all_reduce(local(mine(chain)), group), whole(chain)));
+  EXPECT_TRUE(close(grad(local)(mine(chain)), mine(grad(whole)(chain)), 1e-13));
+  EXPECT_TRUE(close(compile(grad(local))(mine(chain)), mine(grad(whole)(chain)), 1e-13));
+}
+
+}  // namespace
+}  // namespace lamina::test

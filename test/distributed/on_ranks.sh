@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# on_ranks.sh COUNT PROGRAM: runs a test on that many ranks of this machine, over shared memory.
+set -euo pipefail
+# Open MPI's socket paths must be short, which Bazel's are not.
+TMPDIR=$(mktemp -d -p /tmp)
+trap 'rm -rf "$TMPDIR"' EXIT
+export TMPDIR HOME=${HOME:-$TMPDIR} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+# Open MPI never frees much of what it allocates.
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
+# shellcheck disable=SC2016
+mpirun -n "$1" --oversubscribe --bind-to none --mca plm isolated --mca oob_tcp_if_include lo \
+  --mca pml ob1 --mca btl self,vader --mca btl_vader_single_copy_mechanism none \
+  --mca mpi_yield_when_idle 1 \
+  bash -c '((OMPI_COMM_WORLD_RANK == 0)) || unset XML_OUTPUT_FILE; exec "$0" --gtest_brief=1' "$2"
