@@ -245,6 +245,9 @@ struct SortAttributes {
     out.add("descending", descending);
     if (count) out.add("count", *count);
   }
+  void map_sizes(SizeMap map) {
+    if (count) count = map(*count);
+  }
 };
 
 // (sorted [..., n], values [..., m]) of one rank, whose leading dims broadcast, gives int64

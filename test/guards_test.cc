@@ -35,6 +35,7 @@ std::vector<Example> examples() {
       EXAMPLE(softmax(x, 1) + log_softmax(x, 0), 1),
       EXAMPLE(logsumexp(x, 1), 1),
       EXAMPLE(std::get<0>(sort(x, 0))),
+      EXAMPLE(std::get<0>(topk(x, x.size(0) - 1, 0)), 1),
       EXAMPLE(vector_norm(x)),
 
       EXAMPLE(x.flatten().reshape({x.size(1), x.size(0)})),
