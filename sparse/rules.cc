@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
+#include "lamina/core/hash_map.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/nn/primitives.h"
@@ -135,7 +135,7 @@ Tensor running(const Step& step, size_t output) {
   return step.analysis.accumulated(keeps_zero(step, output), scan.dim, scan.reverse);
 }
 
-using Table = absl::flat_hash_map<const Primitive*, Rule>;
+using Table = HashMap<const Primitive*, Rule>;
 
 Table make_table() {
   Table table;

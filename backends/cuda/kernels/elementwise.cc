@@ -1,7 +1,7 @@
 // The element-wise primitives, each as an expression for `map`.
-#include "absl/container/flat_hash_map.h"
 #include "lamina/backends/cuda/kernels/registry.h"
 #include "lamina/backends/cuda/runtime/fault.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal::gpu {
 namespace {
@@ -12,8 +12,8 @@ struct Formula {
   const char* integer = nullptr;
 };
 
-const absl::flat_hash_map<const Primitive*, Formula>& formulas() {
-  static const auto* const table = new absl::flat_hash_map<const Primitive*, Formula>{
+const HashMap<const Primitive*, Formula>& formulas() {
+  static const auto* const table = new HashMap<const Primitive*, Formula>{
       {&kExp, {"exp(a)"}},
       {&kExpm1, {"expm1(a)"}},
       {&kLog, {"log(a)"}},

@@ -1,7 +1,7 @@
 #include "lamina/backends/cuda/kernels/registry.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/backends/cuda/runtime/memory.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal::gpu {
 namespace {
@@ -11,8 +11,8 @@ struct Registered {
   Repeatable repeatable;
 };
 
-absl::flat_hash_map<const Primitive*, Registered>& registered() {
-  static auto* const kernels = new absl::flat_hash_map<const Primitive*, Registered>;
+HashMap<const Primitive*, Registered>& registered() {
+  static auto* const kernels = new HashMap<const Primitive*, Registered>;
   return *kernels;
 }
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "lamina/backends/cuda/device/arguments.h"
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/compiler/log.h"
 #include "lamina/core/error.h"
+#include "lamina/core/hash_map.h"
 
 namespace lamina::internal::gpu {
 namespace {
@@ -106,7 +106,7 @@ void launch(CUfunction function, Grid grid, const void* arguments) {
 CUfunction kept_function(std::string_view header, std::string_view arguments_type, size_t bytes,
                          std::string_view body) {
   static auto* const mutex = new std::mutex;
-  static auto* const kernels = new absl::node_hash_map<std::pair<int, std::string>, KeptKernel>;
+  static auto* const kernels = new HashMap<std::pair<int, std::string>, KeptKernel>;
   std::unique_lock lock(*mutex);
   KeptKernel& kernel = (*kernels)[{active_stream().gpu.device.index(), std::string(body)}];
   lock.unlock();
