@@ -16,9 +16,11 @@ inline char type_tag = 0;
 template <class F>
 class Compiled {
  public:
+  // For Lamina's own use: call `compile`.
   Compiled(F f, const CompileOptions& options)
       : shared_(std::make_shared<Shared>(std::move(f), options)) {}
 
+  // Does what the function does on these arguments, tracing it first if no graph fits them.
   template <class... Args>
   requires internal::Accepts<F, internal::PassAs<internal::CopyOf>, Args...>
   auto operator()(Args&&... args) const { return call({}, args...); }
@@ -32,6 +34,7 @@ class Compiled {
     internal::deliver_into(destinations, internal::leaves_of(call(destinations, args...)));
   }
 
+  // How its calls, and those of its copies, have been served so far.
   CompileStats stats() const { return shared_->cache.stats(); }
   // The graphs and their guards, and why each was traced or runs eagerly.
   std::string explain() const { return shared_->cache.explain(); }

@@ -9,6 +9,7 @@
 
 namespace lamina {
 
+// The options of `export_cpp`.
 struct ExportOptions {
   // The width of the vectors in the code: 16, 32 or 64. Any runs on any processor.
   int vector_bytes = 16;
@@ -16,6 +17,7 @@ struct ExportOptions {
   bool fma = false;
 };
 
+// What `export_cpp` gives: the text of two files.
 struct ExportedCpp {
   // It declares the function, and says what each parameter is.
   std::string header;

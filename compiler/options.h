@@ -20,6 +20,7 @@ enum class Dynamic : uint8_t {
 // What runs a graph on plain tensors. Under a transform, the traced graph is replayed instead.
 class Backend {
  public:
+  // The backends that come with Lamina.
   enum BuiltIn : uint8_t {
     kDefault,  // An optimised plan.
     kEager,    // The graph as it was traced, op by op, which helps to tell where a fault lies.
@@ -31,12 +32,14 @@ class Backend {
   // It is called once for each graph, after simplification. The graph outlives the result.
   using Compiler = std::function<Executable(const Graph& graph)>;
 
+  // One that is built in, or your own from anything that converts to a Compiler.
   Backend(BuiltIn built_in = kDefault) : built_in_(built_in) {}
   template <std::convertible_to<Compiler> F>
   Backend(F compiler) : compiler_(std::move(compiler)) {}
 
   // Empty for one that is built in.
   const Compiler& compiler() const { return compiler_; }
+  // Whether it is that built-in one.
   bool operator==(BuiltIn other) const { return compiler_ == nullptr && built_in_ == other; }
 
  private:
@@ -44,9 +47,11 @@ class Backend {
   Compiler compiler_;
 };
 
+// The options of `compile`.
 struct CompileOptions {
   // Throw TraceError for what a graph cannot hold, rather than run the function eagerly.
   bool fullgraph = false;
+  // Which sizes are symbols, and what runs the graphs.
   Dynamic dynamic = Dynamic::kAuto;
   Backend backend;
   // Trace again on every call, and throw if the graph differs, as when a captured number changed.
@@ -56,6 +61,7 @@ struct CompileOptions {
   int64_t recompile_limit = 64;
 };
 
+// What `Compiled::stats` gives.
 struct CompileStats {
   // Graphs traced.
   int64_t compilations = 0;

@@ -6,14 +6,18 @@
 
 namespace lamina {
 
+// The kinds of device.
 enum class DeviceType : uint8_t { kCpu, kCuda };
 
+// A kind of device, and which one of that kind. The default is the CPU.
 class Device {
  public:
   constexpr Device() = default;
+  // The host, and the GPU with this index. Tensors on a GPU need the CUDA backend.
   static constexpr Device cpu() { return {}; }
   static Device cuda(int index = 0);
 
+  // Its kind, and its index, which is 0 for the CPU.
   constexpr DeviceType type() const { return type_; }
   constexpr int index() const { return index_; }
   friend constexpr bool operator==(Device, Device) = default;

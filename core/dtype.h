@@ -12,6 +12,7 @@
 
 namespace lamina {
 
+// The type of a tensor's elements. Floats of fewer than 32 bits are computed in float32.
 enum class DType : uint8_t {
   kBool,
   kUInt8,
@@ -27,6 +28,7 @@ enum class DType : uint8_t {
   kFloat64,
 };
 
+// False for bool and the integers.
 constexpr bool is_floating_point(DType dtype) { return dtype >= DType::kFloat8E4M3FN; }
 
 // In bytes.

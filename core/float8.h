@@ -12,6 +12,7 @@ struct Float8E4M3FN {
   explicit Float8E4M3FN(double value);
   operator float() const;
 
+  // The encoding, with the sign in the highest bit.
   uint8_t bits;
 };
 
@@ -21,6 +22,7 @@ struct Float8E5M2 {
   explicit Float8E5M2(double value);
   operator float() const;
 
+  // The encoding, with the sign in the highest bit.
   uint8_t bits;
 };
 

@@ -33,6 +33,7 @@ struct Float16 {
     return std::bit_cast<float>(word | ((bits & 0x8000U) << 16));
   }
 
+  // The encoding, with the sign in the highest bit.
   uint16_t bits;
 };
 
@@ -47,6 +48,7 @@ struct BFloat16 {
   }
   operator float() const { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
 
+  // The encoding, with the sign in the highest bit.
   uint16_t bits;
 };
 

@@ -12,6 +12,7 @@
 
 namespace lamina {
 
+// Any C++ number or SymInt converts to one. The default is the integer 0.
 class Scalar {
  public:
   constexpr Scalar() = default;
@@ -28,6 +29,7 @@ class Scalar {
       : bits_(std::bit_cast<int64_t>(static_cast<double>(value))), dtype_(DType::kFloat64) {}
   constexpr Scalar(SymInt value) : bits_(value.bits()), symbolic_(value.is_symbolic()) {}
 
+  // Its kind. Exactly one of these holds.
   bool is_bool() const { return dtype_ == DType::kBool; }
   bool is_integer() const { return dtype_ == DType::kInt64; }
   bool is_floating_point() const { return dtype_ == DType::kFloat64; }
@@ -35,6 +37,7 @@ class Scalar {
   // The dtype of a tensor made from this number alone: bool, int64 or float32.
   DType default_dtype() const { return is_floating_point() ? internal::kDefaultFloat : dtype_; }
 
+  // Whether it is an integer that stands for an expression of a trace's sizes.
   bool is_symbolic() const { return symbolic_; }
 
   // Of a symbolic integer, any conversion but to<SymInt>() guards on the value.

@@ -59,7 +59,9 @@ std::ostream& operator<<(std::ostream& out, const IntegerList<int64_t>& list);
 
 }  // namespace internal
 
+// A tensor's sizes, or any list of sizes: {2, 3}, or just 5.
 using Shape = internal::IntegerList<SymInt>;
+// A list of dims, or of other plain integers: {0, -1}, or just 1.
 using Dims = internal::IntegerList<int64_t>;
 
 namespace internal {

@@ -28,11 +28,13 @@ bool guard_less(SymInt a, SymInt b);
 int64_t guard_value(SymInt a);
 }  // namespace internal
 
+// An integer that may stand for an expression, as described above.
 class SymInt {
  public:
   // Values below this cannot be stored: their bits name expressions.
   static constexpr int64_t kMin = -(int64_t{1} << 62);
 
+  // 0, or any integer from kMin up to the largest int64_t. Another throws.
   constexpr SymInt() = default;
   template <std::integral T>
   constexpr SymInt(T value) : bits_(static_cast<int64_t>(value)) {
@@ -41,11 +43,14 @@ class SymInt {
     }
   }
 
+  // Whether it stands for an expression.
   constexpr bool is_symbolic() const { return __builtin_expect(bits_ < kMin, 0); }
+  // Its value. For a symbolic one, this guards the graph on the traced value.
   constexpr operator int64_t() const {
     return is_symbolic() ? internal::guard_value(*this) : bits_;
   }
 
+  // As on an int64_t, but overflow and division by zero throw.
   constexpr SymInt& operator+=(SymInt other) {
     int64_t result = 0;
     const bool overflows = __builtin_add_overflow(bits_, other.bits_, &result);
@@ -131,6 +136,7 @@ constexpr SymInt floored(SymOp op, SymInt a, SymInt b) {
 }  // namespace internal
 
 // clang-format off
+// Arithmetic and comparisons, of two SymInts or of one and any integer.
 template <class A, class B> requires internal::SymIntPair<A, B>
 constexpr SymInt operator+(A a, B b) { return SymInt(a) += b; }
 template <class A, class B> requires internal::SymIntPair<A, B>

@@ -41,6 +41,7 @@ struct BackwardOptions {
   bool create_graph = false;
 };
 
+// A handle to an n-dimensional array, as described above.
 class Tensor {
  public:
   // An undefined tensor: it stands for "absent", and any use but `defined` throws.
@@ -52,25 +53,31 @@ class Tensor {
   }
 
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
+  // A named handle is rebound. A temporary is written, as by copy_ or fill_.
   Tensor& operator=(const Tensor& other) & noexcept { return rebind(other.share()); }
   Tensor& operator=(Tensor&& other) & noexcept { return rebind(other.let_go()); }
   Tensor& operator=(const Tensor& source) &&;
   Tensor& operator=(const Scalar& value) &&;
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 
+  // False for a default-constructed handle, and one that was moved from.
   bool defined() const { return bits_ != 0; }
+  // Its shape, dtype and device, together and apart. `options` is the last two, for a factory.
   const TensorType& type() const { return impl().type; }
   const Shape& shape() const { return type().shape; }
   DType dtype() const { return type().dtype; }
   Device device() const { return type().device; }
   TensorOptions options() const { return {dtype(), device()}; }
+  // The number of dims, and of elements.
   int64_t dim() const { return internal::rank(shape()); }
   SymInt numel() const { return internal::product(shape()); }
+  // Whether its dtype is.
   bool is_floating_point() const { return lamina::is_floating_point(dtype()); }
   // A negative dim counts from the end.
   SymInt size(int64_t dim) const;
   // In elements.
   Shape strides() const;
+  // Whether its elements lie in row-major order with no gaps.
   bool is_contiguous() const;
 
   // Reading on the host. It works under the differentiating transforms, and throws where there is
@@ -133,10 +140,12 @@ class Tensor {
   Tensor squeeze(const Dims& dims) const;
   Tensor unsqueeze(int64_t dim) const;
   Tensor expand(const Shape& shape) const;
+  // expand(other.shape()).
   Tensor expand_as(const Tensor& other) const;
   Tensor permute(const Dims& dims) const;
   Tensor transpose(int64_t dim0, int64_t dim1) const;
   Tensor movedim(const Dims& source, const Dims& destination) const;
+  // The transpose of a tensor of at most two dims, and that of the last two dims.
   Tensor t() const;
   Tensor mT() const;  // NOLINT(readability-identifier-naming): PyTorch's name
   Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
@@ -210,6 +219,7 @@ class Tensor {
   Tensor cumsum(int64_t dim) const;
   Tensor softmax(int64_t dim) const;
 
+  // Products, copies and indexing.
   Tensor matmul(const Tensor& other) const;
   Tensor dot(const Tensor& other) const;
   Tensor flip(const Dims& dims) const;
@@ -296,6 +306,7 @@ class Operand {
   template <class T>
   requires std::is_arithmetic_v<T> || std::same_as<T, SymInt> Operand(T number) : number_(number) {}
 
+  // Which it is, and its value. Ask only for the one that it is.
   bool is_tensor() const { return tensor_ != nullptr; }
   const Tensor& tensor() const { return *tensor_; }
   const Scalar& number() const { return number_; }

@@ -10,6 +10,7 @@
 
 namespace lamina {
 
+// A tensor's shape, dtype and device.
 struct TensorType {
   Shape shape;
   DType dtype = DType::kFloat32;
@@ -28,6 +29,7 @@ struct TensorOptions {
   TensorOptions(Device device) : device(device) {}
   TensorOptions(DType dtype, Device device) : dtype(dtype), device(device) {}
 
+  // Each is unset unless it was given.
   std::optional<DType> dtype;
   std::optional<Device> device;
 };

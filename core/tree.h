@@ -34,11 +34,13 @@
   }                                                                             \
   static_assert(true)
 
+// For Lamina's own use. These list the members.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LAMINA_MEMBERS(first, ...) \
   lamina_self.first __VA_OPT__(, LAMINA_MEMBERS_AGAIN LAMINA_PARENTHESES(__VA_ARGS__))
 #define LAMINA_MEMBERS_AGAIN() LAMINA_MEMBERS
 #define LAMINA_PARENTHESES ()
+// These expand that list once for each member.
 #define LAMINA_RESCAN_64(...) \
   LAMINA_RESCAN_16(LAMINA_RESCAN_16(LAMINA_RESCAN_16(LAMINA_RESCAN_16(__VA_ARGS__))))
 #define LAMINA_RESCAN_16(...) \

@@ -21,17 +21,20 @@ struct Recording;
 // must come on the thread that made it. Profilers may overlap, and each sees every kernel.
 class [[nodiscard]] Profiler {
  public:
+  // The number and total time of the calls of one op or kernel.
   struct Entry {
     std::string name;
     int64_t calls;
     double seconds;  // Without the time of the entries that ran inside this one.
   };
 
+  // Starts recording.
   Profiler();
   ~Profiler();
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
+  // Ends the recording, which can still be read.
   void stop();
 
   // One for each name, the slowest first.

@@ -8,6 +8,7 @@
 #pragma once
 
 #ifndef OMPI_SKIP_MPICXX
+// Open MPI's C++ bindings would need a library of their own.
 #define OMPI_SKIP_MPICXX 1
 #endif
 #include <mpi.h>

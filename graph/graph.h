@@ -32,10 +32,12 @@ struct Value {
 // One call of a primitive.
 class Node {
  public:
+  // An operand: a tensor of the graph, or a number.
   using Input = std::variant<Value, Scalar>;
 
   // The primitive's name, such as "mul".
   std::string_view op() const;
+  // Its operands, the host values that configure it, and its results.
   absl::Span<const Input> inputs() const { return inputs_; }
   std::vector<Attribute> attributes() const { return attributes_.get().items(); }
   absl::Span<const Value> outputs() const { return outputs_; }
@@ -54,6 +56,7 @@ class Node {
   absl::InlinedVector<Value, 1> outputs_;
 };
 
+// A traced function, as described above. `Traced::graph` gives one.
 class Graph {
  public:
   // The final copy of `value` into `target`, which is an input or a capture.
@@ -67,9 +70,11 @@ class Graph {
   const std::vector<Value>& captures() const { return captures_; }
   // In the order that they run.
   const std::vector<Node>& nodes() const { return nodes_; }
+  // The copies that end a run, and the leaves of the result.
   const std::vector<Write>& writes() const { return writes_; }
   const std::vector<Value>& outputs() const { return outputs_; }
 
+  // The shape, dtype and device of one of its values.
   const TensorType& type(Value value) const { return placeholder(value).type(); }
 
   // What a symbolic graph assumes of its symbols, such as "s0 >= 2". Those named s and t are
@@ -84,12 +89,14 @@ class Graph {
 
   // Calls another primitive, such as "cos" for "sin", on the same inputs and attributes.
   void set_op(size_t node, std::string_view op);
+  // Changes the operand at `position`.
   void set_input(size_t node, size_t position, const Node::Input& input);
   // Puts the nodes of `replacement` in the place of one. Its inputs are the node's tensor inputs,
   // and its outputs the node's. It may neither capture nor write.
   void replace(size_t node, const Graph& replacement);
   // In nodes, writes and outputs.
   void replace_uses(Value old_value, Value new_value);
+  // Drops a node, whose outputs nothing should use any more.
   void erase(size_t node);
   // Drops what no output or write needs, but for random draws. Returns how many nodes went.
   size_t remove_dead_nodes();
@@ -125,6 +132,7 @@ class Graph {
   bool edited_ = false;
 };
 
+// Prints it as at the top of this file.
 std::ostream& operator<<(std::ostream& out, const Graph& graph);
 
 }  // namespace lamina

@@ -45,6 +45,7 @@ class EigenMap : public internal::EigenMapOf<T, kColumns> {
   using Map = internal::EigenMapOf<T, kColumns>;
 
  public:
+  // A copy maps the same elements, and an assignment writes to them.
   EigenMap(const EigenMap&) = default;
   using Map::operator=;
   EigenMap& operator=(const EigenMap& other) {

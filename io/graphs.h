@@ -50,6 +50,7 @@ class LoadedGraph {
     return call(internal::leaves_of(all), internal::key_of(all).integers());
   }
 
+  // The graph that a call runs.
   const Graph& graph() const;
   // Its own copies of the tensors that the function captured, in the order of Graph::captures.
   const std::vector<Tensor>& captures() const;

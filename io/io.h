@@ -37,6 +37,7 @@ Tensor load_npy(const std::filesystem::path& path);
 // Saves to exactly `path`, with no suffix added. NumPy has no bfloat16 and no float8.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 
+// The options of `load_npz`.
 struct LoadNpzOptions {
   // The most that the arrays may unpack to. If unset, 100 times the file's size, or 1 GiB if that
   // is more.
@@ -47,6 +48,7 @@ struct LoadNpzOptions {
 std::map<std::string, Tensor> load_npz(const std::filesystem::path& path,
                                        const LoadNpzOptions& options = {});
 
+// The options of `save_npz`.
 struct SaveNpzOptions {
   // Deflate the arrays, as numpy.savez_compressed does.
   bool compress = false;

@@ -8,6 +8,7 @@
 
 namespace lamina::nn {
 
+// The options of MultiheadAttention's constructor.
 struct MultiheadAttentionOptions {
   // Of the attention weights, in training.
   double dropout = 0;
@@ -45,6 +46,7 @@ struct MultiheadAttention {
   MultiheadAttention(int64_t embed_dim, int64_t num_heads,
                      const MultiheadAttentionOptions& options = {});
 
+  // The output, of the query's shape, and the attention weights.
   std::tuple<Tensor, Tensor> operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                         const MultiheadAttentionCall& options = {}) const;
 
@@ -53,14 +55,19 @@ struct MultiheadAttention {
   Tensor q_proj_weight;
   Tensor k_proj_weight;
   Tensor v_proj_weight;
+  // The three projections' biases, joined: [3 * embed_dim].
   Tensor in_proj_bias;
+  // The learnt key and value of `add_bias_kv`.
   Tensor bias_k;
   Tensor bias_v;
+  // It mixes the heads' results.
   Linear out_proj;
+  // As given to the constructor.
   int64_t num_heads = 1;
   double dropout = 0;
   bool add_zero_attn = false;
   bool batch_first = false;
+  // Whether `dropout` applies. See nn::train.
   bool training = true;
 };
 LAMINA_TREE(MultiheadAttention, in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight,

@@ -12,7 +12,9 @@
 
 namespace lamina::nn {
 
+// The options of Linear's constructor.
 struct LinearOptions {
+  // Whether there is a bias.
   bool bias = true;
 };
 
@@ -21,6 +23,7 @@ struct Linear {
   Linear() = default;
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
 
+  // x times the transpose of the weight, plus the bias.
   Tensor operator()(const Tensor& x) const;
 
   Tensor weight;  // [out, in]
@@ -33,9 +36,11 @@ struct Embedding {
   Embedding() = default;
   Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options = {});
 
+  // The rows of the weight that `indices` names.
   Tensor operator()(const Tensor& indices) const;
 
   Tensor weight;  // [num_embeddings, embedding_dim]
+  // As in EmbeddingOptions.
   std::optional<int64_t> padding_idx;
   std::optional<double> max_norm;
   double norm_type = 2;
@@ -61,10 +66,12 @@ struct Conv {
   Conv(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
        const ConvLayerOptions& options = {});
 
+  // Gives [N, out_channels, ...].
   Tensor operator()(const Tensor& x) const;
 
   Tensor weight;  // [out_channels, in_channels / groups, kernel_size...]
   Tensor bias;    // [out_channels]
+  // These are as in ConvLayerOptions.
   Dims stride = 1;
   // Empty for "same".
   Dims padding = 0;
@@ -94,10 +101,12 @@ struct ConvTranspose {
   ConvTranspose(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
                 const ConvTransposeLayerOptions& options = {});
 
+  // Gives [N, out_channels, ...], for x [N, in_channels, ...].
   Tensor operator()(const Tensor& x) const;
 
   Tensor weight;  // [in_channels, out_channels / groups, kernel_size...]
   Tensor bias;    // [out_channels]
+  // As in ConvTransposeLayerOptions.
   Dims stride = 1;
   Dims padding = 0;
   Dims output_padding = 0;

@@ -16,6 +16,7 @@
 
 namespace lamina::optim {
 
+// The options of LBFGS.
 struct LBFGSOptions {
   // The first step length that each line search tries.
   double lr = 1;

@@ -9,13 +9,16 @@
 
 namespace lamina::nn {
 
+// The options of LSTM's constructor.
 struct LSTMOptions {
+  // How many layers are stacked, and whether they have biases.
   int64_t num_layers = 1;
   bool bias = true;
   // Inputs and outputs are [N, L, size], not [L, N, size]. The state is not affected.
   bool batch_first = false;
   // Between layers, in training.
   double dropout = 0;
+  // Each layer also runs backwards, with parameters of its own.
   bool bidirectional = false;
   // If positive, each hidden state is projected to this size.
   int64_t proj_size = 0;
@@ -37,6 +40,7 @@ struct LSTM {
     Tensor weight_hr;
   };
 
+  // One with no layers, and one with PyTorch's initial distribution.
   LSTM() = default;
   LSTM(int64_t input_size, int64_t hidden_size, const LSTMOptions& options = {});
 
@@ -47,10 +51,13 @@ struct LSTM {
   // For Lamina's own use.
   void list_own_contents(const std::string& path, internal::ModuleContents& contents) const;
 
+  // Layer by layer, and the forward direction first.
   std::vector<Cell> cells;
+  // As in LSTMOptions.
   bool batch_first = false;
   double dropout = 0;
   bool bidirectional = false;
+  // Whether `dropout` applies. See nn::train.
   bool training = true;
 };
 LAMINA_TREE(LSTM::Cell, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr);

@@ -28,6 +28,7 @@ using StateDict = std::map<std::string, Tensor>;
 // The same in the order of a module's members.
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
+// The options of `load_state_dict`.
 struct LoadOptions {
   // Missing and unexpected keys are errors. A shape that differs always is.
   bool strict = true;

@@ -7,7 +7,9 @@
 
 namespace lamina::nn {
 
+// The options of LayerNorm's constructor.
 struct LayerNormOptions {
+  // Added to the variance.
   double eps = 1e-5;
   // Whether there is a weight, and whether there is a bias as well.
   bool elementwise_affine = true;
@@ -22,8 +24,10 @@ struct LayerNorm {
                      const LayerNormOptions& options = {})
       : LayerNorm(Dims(normalized_shape), options) {}
 
+  // `layer_norm` with the members below.
   Tensor operator()(const Tensor& x) const;
 
+  // The weight and the bias have the sizes `normalized_shape`, or are undefined.
   Tensor weight;
   Tensor bias;
   Dims normalized_shape;
@@ -31,9 +35,11 @@ struct LayerNorm {
 };
 LAMINA_TREE(LayerNorm, weight, bias, normalized_shape, eps);
 
+// The options of RMSNorm's constructor.
 struct RMSNormOptions {
   // By default the machine epsilon.
   std::optional<double> eps;
+  // Whether there is a weight.
   bool elementwise_affine = true;
 };
 
@@ -45,15 +51,19 @@ struct RMSNorm {
                    const RMSNormOptions& options = {})
       : RMSNorm(Dims(normalized_shape), options) {}
 
+  // `rms_norm` with the members below.
   Tensor operator()(const Tensor& x) const;
 
+  // The weight has the sizes `normalized_shape`, or is undefined.
   Tensor weight;
   Dims normalized_shape;
   std::optional<double> eps;
 };
 LAMINA_TREE(RMSNorm, weight, normalized_shape, eps);
 
+// The options of GroupNorm's constructor.
 struct GroupNormOptions {
+  // Added to the variance.
   double eps = 1e-5;
   // Whether there are a weight and a bias.
   bool affine = true;
@@ -64,8 +74,10 @@ struct GroupNorm {
   GroupNorm() = default;
   GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options = {});
 
+  // `group_norm` with the members below.
   Tensor operator()(const Tensor& x) const;
 
+  // The weight and the bias are [num_channels], or undefined.
   Tensor weight;
   Tensor bias;
   int64_t num_groups = 1;
@@ -73,10 +85,13 @@ struct GroupNorm {
 };
 LAMINA_TREE(GroupNorm, weight, bias, num_groups, eps);
 
+// The options of BatchNorm's constructor.
 struct BatchNormLayerOptions {
+  // Added to the variance.
   double eps = 1e-5;
   // With std::nullopt, the running statistics are the plain average over all batches.
   std::optional<double> momentum = 0.1;
+  // Whether there are a weight and a bias.
   bool affine = true;
   // If not, there are no buffers, and the batch's statistics serve in both modes.
   bool track_running_stats = true;
@@ -90,15 +105,20 @@ struct BatchNorm {
   BatchNorm() = default;
   explicit BatchNorm(int64_t num_features, const BatchNormLayerOptions& options = {});
 
+  // `batch_norm` with the members below.
   Tensor operator()(const Tensor& x) const;
 
+  // These four are [num_features], or undefined.
   Tensor weight;
   Tensor bias;
   Buffer running_mean;
   Buffer running_var;
+  // How many training batches the running statistics have seen.
   Buffer num_batches_tracked;
+  // As in BatchNormLayerOptions.
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;
+  // Whether the batch's statistics are used. See nn::train.
   bool training = true;
 };
 using BatchNorm1d = BatchNorm<1>;

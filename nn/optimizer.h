@@ -28,25 +28,38 @@ struct ParameterGroup {
   std::optional<double> weight_decay;
 };
 
+// The options of SGD.
 struct SGDOptions {
+  // The first learning rate.
   double lr = 1e-3;
+  // A step follows buffer = momentum * buffer + (1 - dampening) * gradient.
   double momentum = 0;
   double dampening = 0;
+  // This times a parameter is added to its gradient.
   double weight_decay = 0;
+  // A step follows gradient + momentum * buffer instead.
   bool nesterov = false;
+  // Goes up the gradient.
   bool maximize = false;
   // Lets a derivative pass through the steps, as in meta-learning.
   bool differentiable = false;
+  // Other settings for some parameters.
   std::vector<ParameterGroup> groups;
 };
 
+// The options of Adam and AdamW.
 struct AdamOptions {
+  // The first learning rate.
   double lr = 1e-3;
+  // How much of the averages of the gradient, and of its square, each step keeps.
   std::array<double, 2> betas = {0.9, 0.999};
+  // Added to the root of the latter.
   double eps = 1e-8;
   // By default 0 for Adam and 0.01 for AdamW.
   std::optional<double> weight_decay;
+  // Divides by the root of the largest such average so far.
   bool amsgrad = false;
+  // Goes up the gradient.
   bool maximize = false;
   // As in SGDOptions.
   bool differentiable = false;
@@ -93,6 +106,7 @@ namespace optim {
 // What SGD, Adam and AdamW are. It can hold any of them. A copy shares its state.
 class Optimizer {
  public:
+  // One with no parameters, to be assigned to.
   Optimizer() = default;
 
   // Updates the parameters of `module` in place. It must have the parameters' names and types that

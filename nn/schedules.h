@@ -34,6 +34,7 @@ Schedule cosine_annealing_lr(double lr, int64_t t_max, double eta_min = 0);
 Schedule cosine_annealing_warm_restarts(double lr, int64_t t_0, int64_t t_mult = 1,
                                         double eta_min = 0);
 
+// The options of `one_cycle_lr`.
 struct OneCycleOptions {
   // The share of the steps in which the rate rises.
   double pct_start = 0.3;
@@ -48,9 +49,11 @@ Schedule one_cycle_lr(double max_lr, int64_t total_steps, const OneCycleOptions&
 // Each schedule in turn. At each milestone the next takes over, and counts from 0.
 Schedule sequential_lr(std::vector<Schedule> schedules, std::vector<int64_t> milestones);
 
+// The options of ReduceLROnPlateau.
 struct PlateauOptions {
   // Whether a higher metric is better, as with PyTorch's mode "max".
   bool maximize = false;
+  // A cut multiplies the rate by this.
   double factor = 0.1;
   // How many calls in a row may bring no improvement before the rate is cut.
   int64_t patience = 10;
@@ -58,6 +61,7 @@ struct PlateauOptions {
   double threshold = 1e-4;
   // How many calls after a cut do not count.
   int64_t cooldown = 0;
+  // No cut goes below this.
   double min_lr = 0;
 };
 LAMINA_TREE(PlateauOptions, maximize, factor, patience, threshold, cooldown, min_lr);
@@ -69,9 +73,11 @@ struct ReduceLROnPlateau {
   // `metric` is a number or a 0-dim tensor.
   void step(const Optimizer& optimizer, const Operand& metric) const;
 
+  // The best metric, the calls since it, and the calls of the cooldown that are left.
   nn::Buffer best;
   nn::Buffer num_bad_epochs;
   nn::Buffer cooldown_counter;
+  // As given to the constructor.
   PlateauOptions options;
 };
 LAMINA_TREE(ReduceLROnPlateau, best, num_bad_epochs, cooldown_counter, options);

@@ -103,6 +103,7 @@ class Sequential {
     return static_cast<const internal::LayerMouldOf<Layer>&>(mould).filled(layers_[i]);
   }
 
+  // Applies the layers in order.
   Tensor operator()(const Tensor& x) const;
 
   // The rest is for Lamina's own use.

@@ -122,6 +122,7 @@ struct AvgPool2d {
     return avg_pool2d(x, kernel_size,
                       {stride, padding, ceil_mode, count_include_pad, divisor_override});
   }
+  // The size of a window, and then the options.
   Dims kernel_size;
   Dims stride = {};
   Dims padding = 0;

@@ -8,6 +8,7 @@
 
 namespace lamina {
 
+// A copy with memory of its own. Derivatives pass through it.
 Tensor clone(const Tensor& x);
 // `x` itself if it is row-major with no gaps, and otherwise a clone.
 Tensor contiguous(const Tensor& x);
@@ -20,6 +21,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);
 Tensor repeat(const Tensor& x, const Shape& repeats);
 Tensor tile(const Tensor& x, const Shape& repeats);
 
+// Reverses the order of the entries along each of `dims`.
 Tensor flip(const Tensor& x, const Dims& dims);
 // Shifts with wrap-around. With no dims it rolls the flattened tensor.
 Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims = {});

@@ -14,41 +14,53 @@ namespace lamina {
 DType result_type(const Operand& a, const Operand& b);
 
 // Real functions. Bool and integer tensors become float32.
+
+// eˣ, 2ˣ, and eˣ - 1 with full precision near 0.
 Tensor exp(const Tensor& x);
 Tensor exp2(const Tensor& x);
 Tensor expm1(const Tensor& x);
+// Logarithms to the bases e, 2 and 10, and log(1 + x) with full precision near 0.
 Tensor log(const Tensor& x);
 Tensor log2(const Tensor& x);
 Tensor log10(const Tensor& x);
 Tensor log1p(const Tensor& x);
+// The square root, 1 over that, and 1 / x.
 Tensor sqrt(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor reciprocal(const Tensor& x);
+// The trigonometric functions and their inverses, in radians.
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor tan(const Tensor& x);
 Tensor asin(const Tensor& x);
 Tensor acos(const Tensor& x);
 Tensor atan(const Tensor& x);
+// The hyperbolic functions and their inverses.
 Tensor sinh(const Tensor& x);
 Tensor cosh(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor asinh(const Tensor& x);
 Tensor acosh(const Tensor& x);
 Tensor atanh(const Tensor& x);
+// 1 / (1 + exp(-x)).
 Tensor sigmoid(const Tensor& x);
+// The error function, and 1 - erf(x) with full precision for large x.
 Tensor erf(const Tensor& x);
 Tensor erfc(const Tensor& x);
+// The logarithm of the gamma function's magnitude, and its derivative.
 Tensor lgamma(const Tensor& x);
 Tensor digamma(const Tensor& x);
 // The n-th derivative of digamma.
 Tensor polygamma(int64_t n, const Tensor& x);
 
 // These keep the dtype.
+
+// -x, its magnitude, its sign as -1, 0 or 1, and x * x.
 Tensor neg(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor sign(const Tensor& x);
 Tensor square(const Tensor& x);
+// Rounding down, up, and towards zero.
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
 Tensor trunc(const Tensor& x);
@@ -66,18 +78,24 @@ Tensor add(const Operand& a, const Operand& b);
 Tensor add(const Operand& a, const Operand& b, const Scalar& alpha);
 Tensor sub(const Operand& a, const Operand& b);
 Tensor sub(const Operand& a, const Operand& b, const Scalar& alpha);
+// a * b.
 Tensor mul(const Operand& a, const Operand& b);
 // True division, or with a `rounding_mode` of "trunc" or "floor", the rounded quotient. Dividing
 // integers by zero with a rounding mode is an error.
 Tensor div(const Operand& a, const Operand& b);
 Tensor div(const Operand& a, const Operand& b, std::optional<std::string_view> rounding_mode);
+// div(a, b, "floor").
 Tensor floor_divide(const Operand& a, const Operand& b);
 // The remainder with the sign of `a`, and with the sign of `b`.
 Tensor fmod(const Operand& a, const Operand& b);
 Tensor remainder(const Operand& a, const Operand& b);
+// `base` to the power `exponent`.
 Tensor pow(const Operand& base, const Operand& exponent);
+// The angle of the point (x, y), in [-π, π].
 Tensor atan2(const Operand& y, const Operand& x);
+// sqrt(a * a + b * b), without overflow.
 Tensor hypot(const Operand& a, const Operand& b);
+// The magnitude of the first with the sign of the second.
 Tensor copysign(const Operand& magnitude, const Operand& sign);
 // log(exp(a) + exp(b)), without overflow.
 Tensor logaddexp(const Operand& a, const Operand& b);
@@ -102,18 +120,22 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value);
 
 // Predicates, which give bool.
+
+// The comparisons ==, !=, <, <=, > and >=.
 Tensor eq(const Operand& a, const Operand& b);
 Tensor ne(const Operand& a, const Operand& b);
 Tensor lt(const Operand& a, const Operand& b);
 Tensor le(const Operand& a, const Operand& b);
 Tensor gt(const Operand& a, const Operand& b);
 Tensor ge(const Operand& a, const Operand& b);
+// Whether each element is NaN, is infinite, or is neither.
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 // |a - b| <= atol + rtol * |b|.
 Tensor isclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
                bool equal_nan = false);
+// Logic, in which any element other than 0 is true.
 Tensor logical_not(const Tensor& x);
 Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
@@ -125,9 +147,11 @@ Tensor bitwise_and(const Operand& a, const Operand& b);
 Tensor bitwise_or(const Operand& a, const Operand& b);
 Tensor bitwise_xor(const Operand& a, const Operand& b);
 
+// `neg` and `bitwise_not`.
 inline Tensor operator-(const Tensor& x) { return neg(x); }
 inline Tensor operator~(const Tensor& x) { return bitwise_not(x); }
 
+// Each operator is the op beside it, on two tensors or on a tensor and a number.
 #define LAMINA_OPERATOR(symbol, op)                                                    \
   inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return op(a, b); } \
   inline Tensor operator symbol(const Tensor& a, const Scalar& b) { return op(a, b); } \

@@ -65,6 +65,7 @@ Tensor from_blob(T* data, const Shape& shape, std::initializer_list<SymInt> stri
   return from_blob(data, shape, std::optional<Shape>(strides));
 }
 
+// Every element is 0, or 1.
 Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 // Zeros: no tensor has undefined values.

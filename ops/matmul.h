@@ -19,6 +19,7 @@ Tensor bmm(const Tensor& a, const Tensor& b);
 Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scalar& beta = 1,
              const Scalar& alpha = 1);
 
+// The matrix of a[i] * b[j], for two vectors.
 Tensor outer(const Tensor& a, const Tensor& b);
 
 // The cross product along `dim`, which has size 3. The other dims broadcast.

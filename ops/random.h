@@ -24,12 +24,14 @@ struct GeneratorState;
 // Seeding and the state are host code, which a graph does not record.
 class Generator {
  public:
+  // Where a stream stands: its seed, and the number of draws so far.
   struct State {
     uint64_t seed = 0;
     uint64_t draws = 0;
     friend bool operator==(const State&, const State&) = default;
   };
 
+  // A new stream.
   explicit Generator(uint64_t seed = 0);
   // There is no move, so that no handle is ever empty.
   Generator(const Generator&) = default;
@@ -39,8 +41,10 @@ class Generator {
   const Generator& manual_seed(uint64_t seed) const;
   // The same with a seed from the operating system, which it returns.
   uint64_t seed() const;
+  // The seed that the stream started from.
   uint64_t initial_seed() const;
 
+  // Save and restore the place in the stream.
   State get_state() const;
   void set_state(const State& state) const;
 
@@ -53,6 +57,7 @@ class Generator {
 
 // The process's generator, used wherever none is given. Its seed is 0 at first.
 const Generator& default_generator();
+// Starts that generator's stream afresh from `seed`.
 void manual_seed(uint64_t seed);
 
 // Uniform in [0, 1), and standard normal. An unset dtype is float32.

@@ -8,6 +8,7 @@
 
 namespace lamina {
 
+// The sum, the mean and the product of the elements.
 Tensor sum(const Tensor& x);
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim = false,
            std::optional<DType> dtype = {});
@@ -30,6 +31,7 @@ Tensor min(const Tensor& x);
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
 
+// Whether every element, or some element, is other than 0.
 Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 
@@ -41,9 +43,11 @@ Tensor stddev(const Tensor& x, const Dims& dims = {}, double correction = 1, boo
 // log(sum(exp(x))), without overflow.
 Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim = false);
+// exp(x), scaled to sum to 1 along `dim`, and the logarithm of that. Neither overflows.
 Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 
+// Running sums and products along `dim`, each of which includes its own entry.
 Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 Tensor cumprod(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 

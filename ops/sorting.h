@@ -22,7 +22,9 @@ Tensor argsort(const Tensor& x, int64_t dim = -1, bool descending = false, bool 
 std::tuple<Tensor, Tensor> topk(const Tensor& x, SymInt k, int64_t dim = -1, bool largest = true,
                                 bool sorted = true);
 
+// The options of `searchsorted`.
 struct SearchsortedOptions {
+  // Give int32 positions.
   bool out_int32 = false;
   // Place a value after its equals, not before them.
   bool right = false;

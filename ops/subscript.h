@@ -30,6 +30,7 @@ struct Slice {
   explicit Slice(std::optional<SymInt> start, std::optional<SymInt> end = {}, SymInt step = 1)
       : start(start), end(end), step(step) {}
 
+  // The first position, the one to stop short of, and the step, as in Python.
   std::optional<SymInt> start;
   std::optional<SymInt> end;
   SymInt step = 1;
@@ -44,8 +45,10 @@ inline constexpr Ellipsis kEllipsis;
 // One entry of a subscript. A tensor holds int64 or int32 positions, or is a bool mask.
 class Index {
  public:
+  // What an entry can be.
   using Value = std::variant<SymInt, Slice, NewAxis, Ellipsis, Tensor>;
 
+  // Each of those converts to an entry.
   template <internal::Integer T>
   Index(T position) : value_(SymInt(position)) {}
   Index(const Slice& slice) : value_(slice) {}
@@ -56,6 +59,7 @@ class Index {
   Index(const Index&) = default;
   Index& operator=(const Index&) = default;
 
+  // What it was made from.
   const Value& value() const { return value_; }
 
  private:

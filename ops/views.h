@@ -19,16 +19,21 @@ Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes);
 // Drops the dims of size 1: all of them, or those among `dims`.
 Tensor squeeze(const Tensor& x);
 Tensor squeeze(const Tensor& x, const Dims& dims);
+// Adds a dim of size 1, which is `dim` of the result.
 Tensor unsqueeze(const Tensor& x, int64_t dim);
 
 // Repeats dims of size 1, and adds dims in front, with no copy. A size of -1 keeps a dim.
 Tensor expand(const Tensor& x, const Shape& shape);
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
+// Expands each to the shape that they all broadcast to.
 std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors);
 
+// Dim i of the result is dims[i] of `x`.
 Tensor permute(const Tensor& x, const Dims& dims);
+// Swaps two dims.
 Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1);
 Tensor swapaxes(const Tensor& x, int64_t dim0, int64_t dim1);
+// Moves each of the dims `source` to its place in `destination`. The others keep their order.
 Tensor movedim(const Tensor& x, const Dims& source, const Dims& destination);
 
 // x[..., index, ...]. A negative index counts from the end.

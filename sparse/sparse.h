@@ -21,6 +21,7 @@
 
 namespace lamina {
 
+// The options of `sparse_jacobian` and `sparse_hessian`.
 struct SparseOptions {
   // Where the matrix may be other than zero: at its stored entries, whatever their values. With it,
   // none is looked for, and the function need not be traceable. For a Hessian, a triangle will do.

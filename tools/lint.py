@@ -118,7 +118,7 @@ class Tidy:
         (scratch / "lamina").symlink_to(ROOT)
         self.flags = ["-xc++", "-std=c++20", f"-I{scratch}", f"-I{ROOT}", "-ferror-limit=0"]
         self.flags.append("-Wno-pragma-once-outside-header")
-        for include in output_of("pkg-config", "--cflags-only-I", "eigen3").split():
+        for include in output_of("pkg-config", "--cflags-only-I", "eigen3", "ompi-c").split():
             self.flags += ["-isystem", include.removeprefix("-I")]
         self.tool = [clang_tool("clang-tidy"), "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
         self.tool.append(f"--header-filter=^({scratch}|{ROOT})/")
@@ -213,6 +213,7 @@ def main() -> int:
             jobs += Tidy(scratch).jobs(checked)
         if not arguments.format and not arguments.files:
             jobs.append(job("docs/ops.md", [sys.executable, "tools/check_ops_doc.py"]))
+            jobs.append(job("reference comments", [sys.executable, "tools/check_comments.py"]))
         failures = run_all(jobs, scratch)
     if failures:
         print(f"lint: {failures} checks have findings")

@@ -11,12 +11,14 @@
 
 namespace lamina {
 
+// The options of `while_loop`.
 struct WhileOptions {
   // The loop stops after this many steps at the latest. Reverse mode needs it, and takes time and
   // memory in proportion to it.
   std::optional<SymInt> max_steps;
 };
 
+// The options of `scan`.
 struct ScanOptions {
   // Go from the last entry to the first. Each output keeps the place of its entry.
   bool reverse = false;

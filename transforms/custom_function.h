@@ -168,6 +168,7 @@ struct CallBatch {
 
 }  // namespace internal
 
+// The base of a function with rules of its own, which names itself as `Derived`: see above.
 template <class Derived>
 struct Function {
   // Calls Derived::forward(context, args...), as one op to every transform.

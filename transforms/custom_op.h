@@ -24,6 +24,7 @@ namespace lamina {
 // A cheap handle. Its functions may be called from many threads at once.
 class CustomOp {
  public:
+  // What an op is made from. Its `name` stands in graphs and errors.
   struct Definition {
     std::string name;
     // The types of the outputs. It should throw Error for inputs that the kernel cannot take.
@@ -37,8 +38,10 @@ class CustomOp {
         batch;
   };
 
+  // Make each op once, and keep it.
   explicit CustomOp(Definition definition);
 
+  // Its outputs for these inputs.
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
 
  private:

@@ -5,6 +5,7 @@
 
 namespace lamina {
 
+// The options of `gradcheck`.
 struct GradcheckOptions {
   // The step of the central differences.
   double eps = 1e-6;

@@ -15,6 +15,7 @@ struct WithAux {
   Primary value;
   Aux aux;
 
+  // For Lamina's own use: they make it a tree.
   friend auto lamina_tree_members(WithAux& self) { return std::tie(self.value, self.aux); }
   friend auto lamina_tree_members(const WithAux& self) { return std::tie(self.value, self.aux); }
 };

@@ -15,11 +15,13 @@ class Observer;
 class Scope;
 }  // namespace internal
 
+// One entry of `active_levels`.
 struct LevelInfo {
   // "batched", "dual", "grad", "functionalize", "proxy", "fake", "no_grad" or "custom".
   std::string kind;
   // Such as "vmap (batch size 8)".
   std::string description;
+  // No two levels of a process have the same.
   uint64_t id;
 };
 
@@ -49,6 +51,7 @@ class [[nodiscard]] OpLog {
 //   std::thread([&] { auto levels = loan.borrow(); y = sin(x); }).join();
 class LevelLoan {
  public:
+  // While it lives, the thread that called `borrow` has the levels.
   class [[nodiscard]] Borrowed {
    public:
     ~Borrowed();
@@ -62,6 +65,7 @@ class LevelLoan {
     const LevelLoan& loan_;
   };
 
+  // Offers the levels that this thread has now.
   LevelLoan();
 
   // Throws if the levels are out on loan, or if the calling thread has levels of its own.

@@ -5,12 +5,14 @@
 
 namespace lamina {
 
+// What happens to each op while `make_fx` traces.
 enum class TraceMode : uint8_t {
   kReal,      // Ops are also computed, so values can be printed and a bad index is found at once.
   kFake,      // Only shape rules run.
   kSymbolic,  // As kFake, and every size and SymInt argument is a symbol.
 };
 
+// The options of `make_fx`.
 struct TraceOptions {
   TraceMode mode = TraceMode::kReal;
 };
@@ -26,9 +28,11 @@ TensorList replay(const Program& program, Tensors inputs, const Shape& integers,
 template <class Outcome, class... Inputs>
 class Traced {
  public:
+  // The traced graph. An edit changes what a call computes.
   Graph& graph() { return program_.graph; }
   const Graph& graph() const { return program_.graph; }
 
+  // Runs the graph on these arguments.
   template <class... Args>
   requires(std::convertible_to<Args&, Inputs>&&...) auto operator()(Args&&... args) const {
     const std::tuple<Inputs...> inputs(args...);

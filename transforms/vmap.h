@@ -22,6 +22,7 @@ struct BatchOptions {
   std::optional<int64_t> chunk_size;
 };
 
+// The options of `vmap`.
 struct VmapOptions {
   // The batch dim of the tensors of each argument, or std::nullopt for one that all examples share.
   // One entry serves for all arguments, and none means 0.
@@ -29,6 +30,7 @@ struct VmapOptions {
   // The same for each element of a returned tuple, or each tensor of another result. std::nullopt
   // is for an output that does not depend on the batch.
   std::vector<std::optional<int64_t>> out_dims;
+  // As in BatchOptions.
   Randomness randomness = Randomness::kError;
   std::optional<int64_t> chunk_size;
 };

@@ -24,6 +24,7 @@ class ConvPadding {
   ConvPadding(std::string_view mode);
   ConvPadding(const char* mode) : ConvPadding(std::string_view(mode)) {}
 
+  // Whether it is "same", and if not, the amounts.
   bool is_same() const { return same_; }
   const Dims& amounts() const { return amounts_; }
 
@@ -32,7 +33,9 @@ class ConvPadding {
   bool same_ = false;
 };
 
+// The options of `conv1d` and `conv2d`.
 struct ConvOptions {
+  // The step between windows, the zeros around the input, and the step within a window.
   Dims stride = 1;
   ConvPadding padding = 0;
   Dims dilation = 1;
@@ -46,11 +49,14 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
+// The options of `conv_transpose1d` and `conv_transpose2d`: those of the convolution that is
+// transposed.
 struct ConvTransposeOptions {
   Dims stride = 1;
   Dims padding = 0;
   // Extra size at the end of each dim, less than its stride or its dilation.
   Dims output_padding = 0;
+  // As in ConvOptions.
   int64_t groups = 1;
   Dims dilation = 1;
 };

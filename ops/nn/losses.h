@@ -8,6 +8,7 @@
 
 namespace lamina {
 
+// The options of `cross_entropy`.
 struct CrossEntropyOptions {
   // One per class. With class indices, "mean" divides by the total weight of the targets.
   Tensor weight;
@@ -34,6 +35,7 @@ struct NllLossOptions {
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
                 const NllLossOptions& options = {});
 
+// The options of `binary_cross_entropy_with_logits`.
 struct BinaryCrossEntropyOptions {
   // Of each element's loss. It broadcasts to the logits, as does `pos_weight`.
   Tensor weight;

@@ -23,10 +23,13 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& we
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
+// The options of `batch_norm`.
 struct BatchNormOptions {
   // Use the batch's statistics, not the running ones, and move those towards them.
   bool training = false;
+  // The share of the way that the running statistics move.
   double momentum = 0.1;
+  // Added to the variance.
   double eps = 1e-5;
 };
 
