@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headers import ENTRY_POINTS, ROOT, reachable
+from headers import ENTRY_POINTS, OPTIONAL_ENTRY_POINTS, ROOT, reachable
 
 GROUP_LIMIT = 6
 TOKEN = re.compile(
@@ -135,7 +135,7 @@ class Header:
                 if "The rest is for Lamina's own use" in token.text:
                     visible = scope.public = False
             elif token.kind == "directive":
-                macro = re.match(r"#define (\w+)", token.text)
+                macro = re.match(r"#define (LAMINA_\w+)", token.text)
                 if macro and f"#undef {macro[1]}\n" not in self.text:
                     yield from scope.declare(macro[1], token.line)
             elif token.text in ("public", "protected", "private"):
@@ -183,10 +183,9 @@ class Header:
 
 
 def main() -> int:
-    optional = [header for header in ["backends/cuda/cuda.h", "distributed/distributed.h"] if (ROOT / header).exists()]
     found = [
         (header, declaration)
-        for header in reachable(ENTRY_POINTS + optional)
+        for header in reachable(ENTRY_POINTS + OPTIONAL_ENTRY_POINTS)
         for declaration in Header((ROOT / header).read_text()).declarations()
     ]
     known = {declaration.name for _, declaration in found if declaration.commented}

@@ -15,6 +15,11 @@ ENTRY_POINTS = [
     "nn/nn.h",
     "sparse/sparse.h",
 ]
+# Those of the targets that `./dev package` leaves out.
+OPTIONAL_ENTRY_POINTS = [
+    "backends/cuda/cuda.h",
+    "distributed/distributed.h",
+]
 
 
 def reachable(entry_points: list[str]) -> list[str]:
