@@ -64,7 +64,7 @@ void measure(const char* name, Model model, int depth, int rows) {
 }  // namespace lamina
 
 // Each case has a process of its own, so that its peak memory is its own.
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape)
   std::printf("%-8s%7s%7s%12s%10s%8s\n", "model", "depth", "rows", "compile ms", "run ms", "MiB");
   for (const auto& [name, model] :
        {std::pair("layers", &lamina::layers), std::pair("chain", &lamina::chain)}) {

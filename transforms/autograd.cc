@@ -140,6 +140,7 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
   const Tensor cotangent = cotangent_for("backward", *this, gradient);
   const auto sinks = pass.sinks();
   std::vector<Source> targets;
+  targets.reserve(sinks.size());
   for (const auto& sink : sinks) targets.push_back(sink.first);
   const std::vector<Tensor> terms =
       pass.run({&cotangent, 1}, targets, options.retain_graph.value_or(options.create_graph),
@@ -168,6 +169,7 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs,
     fail(kOp, ": there are ", outputs.size(), " outputs and ", cotangents.size(), " grad_outputs");
   cotangents.resize(outputs.size());
   std::vector<Source> roots;
+  roots.reserve(outputs.size());
   for (const Tensor& output : outputs) roots.push_back(tracked_source(kOp, "an output", output));
   BackwardPass pass(kOp, std::move(roots));
 

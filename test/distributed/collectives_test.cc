@@ -11,8 +11,7 @@ namespace {
 using distributed::Group;
 using distributed::Reduction;
 
-class Collectives : public testing::Test {
- protected:
+struct Collectives : testing::Test {
   const Group group = Group::world({.timeout_seconds = 120});
   const int rank = group.rank();
   const int size = group.size();

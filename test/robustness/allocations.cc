@@ -83,31 +83,29 @@ int64_t Allocations::live() { return std::ssize(ledger->blocks); }
 
 }  // namespace lamina::test
 
-using lamina::test::allocate;
-using lamina::test::or_throw;
-using lamina::test::release;
+namespace test = lamina::test;
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" int __wrap_posix_memalign(void** memory, size_t alignment, size_t size) {
-  *memory = allocate(size, alignment, __builtin_return_address(0));
+  *memory = test::allocate(size, alignment, __builtin_return_address(0));
   return *memory != nullptr ? 0 : ENOMEM;
 }
-extern "C" void __wrap_free(void* memory) { release(memory); }
+extern "C" void __wrap_free(void* memory) { test::release(memory); }
 // NOLINTEND(readability-identifier-naming)
 
 void* operator new(size_t size) {
-  return or_throw(allocate(size, 16, __builtin_return_address(0)));
+  return test::or_throw(test::allocate(size, 16, __builtin_return_address(0)));
 }
 void* operator new[](size_t size) {
-  return or_throw(allocate(size, 16, __builtin_return_address(0)));
+  return test::or_throw(test::allocate(size, 16, __builtin_return_address(0)));
 }
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return allocate(size, 16, __builtin_return_address(0));
+  return test::allocate(size, 16, __builtin_return_address(0));
 }
 void* operator new[](size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return allocate(size, 16, __builtin_return_address(0));
+  return test::allocate(size, 16, __builtin_return_address(0));
 }
-void operator delete(void* memory) noexcept { release(memory); }
-void operator delete[](void* memory) noexcept { release(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { release(memory); }
-void operator delete[](void* memory, size_t /*size*/) noexcept { release(memory); }
+void operator delete(void* memory) noexcept { test::release(memory); }
+void operator delete[](void* memory) noexcept { test::release(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { test::release(memory); }
+void operator delete[](void* memory, size_t /*size*/) noexcept { test::release(memory); }

@@ -50,6 +50,7 @@ TEST(HostProgram, EightThreadsShareAFunctionThatRecompiles) {
       },
   };
   std::vector<std::thread> threads;
+  threads.reserve(8);
   for (int t = 0; t < 8; ++t) {
     threads.emplace_back([&, t] {
       for (int call = 0; call < 24; ++call) {
