@@ -71,10 +71,12 @@ def _link_headers(ctx, found):
 
 def _cuda_toolkit_impl(ctx):
     found, missing = _survey(ctx)
-    ctx.file("toolkit.bzl", "CUDA_MISSING = %r\nCUDA_ROOT = %r\nCUDA_LIBRARIES = %r\n" % (
+    ctx.file("toolkit.bzl", "CUDA_MISSING = %r\nCUDA_ROOT = %r\nCUDA_LIBRARIES = %r\nHAS_GPU = %r\n" % (
         missing,
         found.root if found else "",
         found.libraries if found else "",
+        # The driver's device file, on Linux and under WSL.
+        found != None and (ctx.path("/dev/nvidiactl").exists or ctx.path("/dev/dxg").exists),
     ))
     ctx.file("BUILD", _BUILD if found else "")
     if found:
