@@ -110,8 +110,7 @@ Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operan
 
 TensorList dispatch_all(const Call& call) {
   if (!is_plain(call)) return dispatch_through_levels(call);
-  if (call.primitive.run != nullptr) return call.primitive.run(call);
-  if (call.primitive.output_count != 1) return execute_all(call, infer_all(call));
+  if (call.primitive.run != nullptr || call.primitive.output_count != 1) return run_kernel(call);
   TensorList outputs;
   outputs.push_back(execute(call, call.primitive.infer(call, 0)));
   return outputs;

@@ -67,13 +67,11 @@ constinit const Primitive kCollectives[] = {
     collective(Transfer::kReduce),        collective(Transfer::kExchange)};
 
 Tensor communicate(const Tensor& x, const CollectiveAttributes& attributes) {
-  const Transfer::Kind kind = attributes.transfer.kind;
-  const bool sums =
-      kind == Transfer::kAllReduce || kind == Transfer::kReduceScatter || kind == Transfer::kReduce;
+  const Transfer& transfer = attributes.transfer;
   // MPI cannot add the narrow floating-point types.
-  const bool widens = sums && x.is_floating_point() && element_size(x.dtype()) < 4;
+  const bool widens = transfer.sums() && x.is_floating_point() && element_size(x.dtype()) < 4;
   const Tensor sent = widens ? x.to(DType::kFloat32) : x;
-  return dispatch_all(kCollectives[kind], {sent}, attributes)[0].to(x.dtype());
+  return dispatch_all(kCollectives[transfer.kind], {sent}, attributes)[0].to(x.dtype());
 }
 
 Tensor along(Transfer::Kind kind, const Tensor& x, const distributed::Group& group, int64_t dim) {

@@ -40,11 +40,6 @@ void check_usable(const char* op) {
   }
 }
 
-bool sums(Transfer::Kind kind) {
-  return kind == Transfer::kAllReduce || kind == Transfer::kReduceScatter ||
-         kind == Transfer::kReduce;
-}
-
 // Unsigned sums wrap as Lamina's signed ones do, and those types can carry any other's bits.
 MPI_Datatype mpi_type(DType dtype) {
   if (dtype == DType::kFloat32) return MPI_FLOAT;
@@ -146,7 +141,7 @@ TensorType Communicator::infer(const Transfer& transfer, const TensorType& x) co
   const char* op = Transfer::kNames[transfer.kind];
   if (x.device != Device::cpu())
     fail(op, ": only tensors on the CPU can be sent, and this is ", x, ". Move it with to().");
-  if (sums(transfer.kind) && x.dtype == DType::kBool)
+  if (transfer.sums() && x.dtype == DType::kBool)
     fail(op, ": cannot sum ", x, ". Convert it with to().");
   TensorType y = x;
   if (transfer.kind == Transfer::kAllGather) y.shape[0] *= size_;

@@ -14,6 +14,8 @@ struct Transfer {
                                            "broadcast",  "reduce_to_root", "exchange"};
   static constexpr int kNobody = -1;
 
+  bool sums() const { return kind == kAllReduce || kind == kReduceScatter || kind == kReduce; }
+
   Kind kind;
   // For an op with a root, both are that.
   int to = kNobody;
