@@ -55,7 +55,8 @@ def _survey(ctx):
     cudnn = _first_with(ctx, [root + "/include"] + system, "cudnn_graph.h")
     if not cudnn:
         return None, "the headers of cuDNN 9 were not found"
-    return struct(root = root, libraries = libraries, cudnn = cudnn), ""
+    nccl = _first_with(ctx, [root + "/include"] + system, "nccl.h")
+    return struct(root = root, libraries = libraries, cudnn = cudnn, nccl = nccl), ""
 
 def _link_headers(ctx, found):
     # Not the thousands of CCCL: only nvcc reads those, and it knows where they are.
@@ -66,15 +67,18 @@ def _link_headers(ctx, found):
     for entry in ctx.path(found.cudnn).readdir():
         if entry.basename.startswith("cudnn"):
             headers[entry.basename] = entry
+    if found.nccl:
+        headers["nccl.h"] = ctx.path(found.nccl + "/nccl.h")
     for name, entry in headers.items():
         ctx.symlink(entry, "include/" + name)
 
 def _cuda_toolkit_impl(ctx):
     found, missing = _survey(ctx)
-    ctx.file("toolkit.bzl", "CUDA_MISSING = %r\nCUDA_ROOT = %r\nCUDA_LIBRARIES = %r\nHAS_GPU = %r\n" % (
+    ctx.file("toolkit.bzl", "CUDA_MISSING = %r\nCUDA_ROOT = %r\nCUDA_LIBRARIES = %r\nHAS_NCCL = %r\nHAS_GPU = %r\n" % (
         missing,
         found.root if found else "",
         found.libraries if found else "",
+        found != None and found.nccl != None,
         # The driver's device file, on Linux and under WSL.
         found != None and (ctx.path("/dev/nvidiactl").exists or ctx.path("/dev/dxg").exists),
     ))

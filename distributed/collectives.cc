@@ -68,9 +68,11 @@ constinit const Primitive kCollectives[] = {
 
 Tensor communicate(const Tensor& x, const CollectiveAttributes& attributes) {
   const Transfer& transfer = attributes.transfer;
-  // MPI cannot add the narrow floating-point types.
-  const bool widens = transfer.sums() && x.is_floating_point() && element_size(x.dtype()) < 4;
-  const Tensor sent = widens ? x.to(DType::kFloat32) : x;
+  // MPI cannot add the narrow floating-point types, nor NCCL int16.
+  DType carried = x.dtype();
+  if (transfer.sums() && is_narrow(carried)) carried = DType::kFloat32;
+  if (transfer.sums() && carried == DType::kInt16) carried = DType::kInt32;
+  const Tensor sent = x.to(carried);
   return dispatch_all(kCollectives[transfer.kind], {sent}, attributes)[0].to(x.dtype());
 }
 

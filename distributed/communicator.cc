@@ -9,6 +9,7 @@
 #include "lamina/core/dense.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/profile.h"
+#include "lamina/distributed/notice.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina {
@@ -56,64 +57,8 @@ MPI_Datatype mpi_type(DType dtype) {
   }
 }
 
-// What a rank tells the others of its call.
-struct Notice {
-  static constexpr int64_t kListedDims = 8;
-
-  Notice() = default;
-  Notice(const Transfer& transfer, const TensorType& x)
-      : kind(transfer.kind),
-        to(transfer.to),
-        from(transfer.from),
-        rows(transfer.rows),
-        dtype(static_cast<int64_t>(x.dtype)),
-        dims(internal::rank(x.shape)) {
-    for (int64_t d = 0; d < dims; ++d) {
-      const int64_t size = x.shape[d];
-      if (d < kListedDims) sizes[d] = size;
-      if (d > 0) row_hash = (row_hash ^ static_cast<uint64_t>(size)) * 0x100000001b3;
-    }
-  }
-
-  bool has_rows_like(const Notice& other) const {
-    return dtype == other.dtype && dims == other.dims && row_hash == other.row_hash;
-  }
-
-  friend std::ostream& operator<<(std::ostream& out, const Notice& notice) {
-    const Shape shape(notice.sizes, notice.sizes + std::min(notice.dims, kListedDims));
-    out << Transfer::kNames[notice.kind] << " of " << static_cast<DType>(notice.dtype) << shape;
-    if (notice.dims > kListedDims) out << " and " << notice.dims - kListedDims << " more dims";
-    if (notice.kind != Transfer::kExchange)
-      return notice.to == Transfer::kNobody ? out : out << " with root " << notice.to;
-    if (notice.to != Transfer::kNobody) out << " to rank " << notice.to;
-    if (notice.from == Transfer::kNobody) return out << ", expecting nothing";
-    return out << ", expecting " << notice.rows << " rows from rank " << notice.from;
-  }
-
-  int64_t kind = 0;
-  int64_t to = 0;
-  int64_t from = 0;
-  int64_t rows = 0;
-  int64_t dtype = 0;
-  int64_t dims = 0;
-  int64_t sizes[kListedDims] = {};
-  uint64_t row_hash = 0xcbf29ce484222325;
-};
-
-// A rank whose call does not go with that of rank `r`, if there is one.
-std::optional<int64_t> find_mismatch(const std::vector<Notice>& all, int64_t r) {
-  const Notice& own = all[r];
-  if (own.kind != all[0].kind) return 0;
-  if (own.kind != Transfer::kExchange) {
-    const bool same =
-        own.has_rows_like(all[0]) && own.sizes[0] == all[0].sizes[0] && own.to == all[0].to;
-    return same ? std::nullopt : std::optional<int64_t>(0);
-  }
-  if (own.from != Transfer::kNobody && all[own.from].to != r) return own.from;
-  if (own.to == Transfer::kNobody) return std::nullopt;
-  const Notice& peer = all[own.to];
-  const bool same = peer.from == r && own.has_rows_like(peer) && own.sizes[0] == peer.rows;
-  return same ? std::nullopt : std::optional(own.to);
+[[noreturn]] void refuse_second_gpu(const char* op, int64_t rank) {
+  fail(op, ": rank ", rank, " has used this Group on another GPU. Make a Group for each.");
 }
 
 }  // namespace
@@ -134,13 +79,13 @@ Communicator::Communicator(MPI_Comm original, const distributed::GroupOptions& o
 }
 
 Communicator::~Communicator() {
+  // A rank that is being unwound has most likely left the others behind.
+  if (link_ != nullptr && (broken_ || std::uncaught_exceptions() > 0)) link_->abandon();
   if (!broken_ && !holds(MPI_Finalized)) MPI_Comm_free(&comm_);
 }
 
 TensorType Communicator::infer(const Transfer& transfer, const TensorType& x) const {
   const char* op = Transfer::kNames[transfer.kind];
-  if (x.device != Device::cpu())
-    fail(op, ": only tensors on the CPU can be sent, and this is ", x, ". Move it with to().");
   if (transfer.sums() && x.dtype == DType::kBool)
     fail(op, ": cannot sum ", x, ". Convert it with to().");
   TensorType y = x;
@@ -154,12 +99,11 @@ TensorType Communicator::infer(const Transfer& transfer, const TensorType& x) co
   return y;
 }
 
-void Communicator::compare_calls(const Transfer& transfer, const TensorType& x) {
-  const char* op = Transfer::kNames[transfer.kind];
-  auto all = std::make_unique<std::vector<Notice>>(size_);
-  (*all)[rank_] = Notice(transfer, x);
+template <class Message>
+std::vector<Message> Communicator::gather(const char* op, const Message& own) {
+  auto all = std::make_unique<std::vector<Message>>(size_, own);
   MPI_Request request = MPI_REQUEST_NULL;
-  check(op, MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all->data(), sizeof(Notice),
+  check(op, MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all->data(), sizeof(Message),
                            MPI_BYTE, comm_, &request));
   const auto start = std::chrono::steady_clock::now();
   for (int done = 0; done == 0;) {
@@ -176,23 +120,65 @@ void Communicator::compare_calls(const Transfer& transfer, const TensorType& x) 
     fail(op, ": rank ", rank_, " has waited ", options_.timeout_seconds,
          " s for the others to make this call. One may have thrown, or taken another branch.");
   }
+  return std::move(*all);
+}
+
+void Communicator::compare_calls(const Transfer& transfer, const TensorType& x) {
+  const char* op = Transfer::kNames[transfer.kind];
+  Notice own(transfer, x);
+  if (linked_device_ && own.on_gpu != 0 && x.device != *linked_device_) own.changes_gpu = 1;
+  const std::vector<Notice> all = gather(op, own);
   for (int64_t r = 0; r < size_; ++r) {
-    const std::optional<int64_t> other = find_mismatch(*all, r);
-    if (!other) continue;
-    fail(op, ": the ranks disagree.\n  rank ", *other, ": ", (*all)[*other], "\n  rank ", r, ": ",
-         (*all)[r]);
+    if (all[r].changes_gpu != 0) refuse_second_gpu(op, r);
+    if (const std::optional<int64_t> other = find_mismatch(all, r)) {
+      fail(op, ": the ranks disagree.\n  rank ", *other, ": ", all[*other], "\n  rank ", r, ": ",
+           all[r]);
+    }
   }
 }
 
-void Communicator::move(const Transfer& transfer, const Tensor& x, const Tensor& y) {
+void Communicator::together(const char* op, absl::FunctionRef<void()> action) {
+  using Cause = std::array<char, 512>;
+  Cause own = {};
+  try {
+    action();
+  } catch (const std::exception& error) {
+    std::string_view(error.what()).copy(own.data(), own.size() - 1);
+  }
+  const std::vector<Cause> all = gather(op, own);
+  for (int r = 0; r < size_; ++r) {
+    if (all[r][0] != '\0') fail(op, ": on rank ", r, ", ", all[r].data());
+  }
+}
+
+void Communicator::link(const char* op, Device device) {
+  Transport::Invitation invitation = {};
+  together(op, [&] {
+    transport_of(device).prepare();
+    if (rank_ == 0) invitation = transport_of(device).invite(device);
+  });
+  invitation = gather(op, invitation)[0];
+  try {
+    together(op, [&] { link_ = transport_of(device).join(device, invitation, rank_, size_); });
+  } catch (...) {
+    if (link_ != nullptr) std::exchange(link_, nullptr)->abandon();
+    throw;
+  }
+  linked_device_ = device;
+}
+
+void Communicator::move(const Transfer& transfer, const Dense& input, const Dense& output) {
   const char* op = Transfer::kNames[transfer.kind];
-  const Dense& input = *as_dense(x);
-  const Dense& output = *as_dense(y);
+  if (const Device device = input.type.device; device != Device::cpu()) {
+    if (link_ == nullptr) link(op, device);
+    if (device != linked_device_) refuse_second_gpu(op, rank_);
+    return link_->move(transfer, input, output);
+  }
   const auto sent = static_cast<int>(input.numel);
   const auto received = static_cast<int>(output.numel);
   const void* in = input.bytes();
   void* out = output.bytes();
-  MPI_Datatype type = mpi_type(x.dtype());
+  MPI_Datatype type = mpi_type(input.dtype());
   switch (transfer.kind) {
     case Transfer::kAllReduce:
       return check(op, MPI_Allreduce(in, out, sent, type, MPI_SUM, comm_));
@@ -218,7 +204,7 @@ void Communicator::move(const Transfer& transfer, const Tensor& x, const Tensor&
   if (transfer.from == Transfer::kNobody) {
     std::memset(out, 0, output.extent_bytes());
   } else if (count != received) {
-    fail(op, ": rank ", transfer.from, " sent ", count, " elements for ", y.type());
+    fail(op, ": rank ", transfer.from, " sent ", count, " elements for ", output.type);
   }
 }
 
@@ -235,7 +221,8 @@ Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
   if (std::max<int64_t>(x.numel(), product(type.shape)) > INT_MAX)
     fail(op, ": ", x.type(), " is too large: the limit is 2^31 - 1 elements, sent or received");
   Tensor y = Dense::allocate(type);
-  move(transfer, as_dense(x)->contiguous ? x : execute({kClone, {x}, {}}, x.type()), y);
+  const Tensor packed = as_dense(x)->contiguous ? x : execute({kClone, {x}, {}}, x.type());
+  move(transfer, *as_dense(packed), *as_dense(y));
   return y;
 }
 

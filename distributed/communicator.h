@@ -2,27 +2,13 @@
 #pragma once
 
 #include <mutex>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "lamina/distributed/distributed.h"
+#include "lamina/distributed/transport.h"
 
 namespace lamina::internal {
-
-// One rank's part in a collective op.
-struct Transfer {
-  enum Kind : uint8_t { kAllReduce, kAllGather, kReduceScatter, kBroadcast, kReduce, kExchange };
-  static constexpr const char* kNames[] = {"all_reduce", "all_gather",     "reduce_scatter",
-                                           "broadcast",  "reduce_to_root", "exchange"};
-  static constexpr int kNobody = -1;
-
-  bool sums() const { return kind == kAllReduce || kind == kReduceScatter || kind == kReduce; }
-
-  Kind kind;
-  // For an op with a root, both are that.
-  int to = kNobody;
-  int from = kNobody;
-  // For an exchange, the size of dim 0 of what arrives.
-  SymInt rows = 0;
-};
 
 class Communicator {
  public:
@@ -41,8 +27,14 @@ class Communicator {
   Tensor run(const Transfer& transfer, const Tensor& x);
 
  private:
+  // Gives every rank's `own`, or throws if one does not come in time.
+  template <class Message>
+  std::vector<Message> gather(const char* op, const Message& own);
   void compare_calls(const Transfer& transfer, const TensorType& x);
-  void move(const Transfer& transfer, const Tensor& x, const Tensor& y);
+  // Runs `action` on every rank, and throws on all if it does on any.
+  void together(const char* op, absl::FunctionRef<void()> action);
+  void link(const char* op, Device device);
+  void move(const Transfer& transfer, const Dense& input, const Dense& output);
 
   const distributed::GroupOptions options_;
   MPI_Comm comm_ = MPI_COMM_NULL;
@@ -51,6 +43,9 @@ class Communicator {
   std::mutex mutex_;
   // A message is still under way that will never be waited for.
   bool broken_ = false;
+  // It is made by the first op on a GPU.
+  std::unique_ptr<DeviceLink> link_;
+  std::optional<Device> linked_device_;
 };
 
 }  // namespace lamina::internal

@@ -1,4 +1,5 @@
-// Collective ops over MPI. They differentiate, batch, trace and compile like any other.
+// Collective ops over MPI, and over NCCL for CUDA tensors. They differentiate, batch, trace and
+// compile like any other.
 //
 //   const distributed::Group group(my_communicator);
 //   Tensor mean_gradient = all_reduce(gradient, group, distributed::Reduction::kMean);

@@ -1,145 +1,20 @@
-// Every rank can work out what all the others hold, so each test compares with one process's
-// answer.
-#include <cmath>
-
-#include "lamina/distributed/distributed.h"
-#include "test/support.h"
+// The collectives on the CPU.
+#include "lamina/test/distributed/on_ranks.h"
 
 namespace lamina::test {
 namespace {
 
 using distributed::Group;
-using distributed::Reduction;
 
-struct Collectives : testing::Test {
-  const Group group = Group::world({.timeout_seconds = 120});
-  const int rank = group.rank();
-  const int size = group.size();
-  const int next = (rank + 1) % size;
-  const int previous = (rank + size - 1) % size;
-};
-
-// An op, and the same on a stack of all the ranks' tensors.
-struct Pairing {
-  const char* name;
-  Function split;
-  Function whole;
-};
-
-std::vector<Pairing> pairings(const Group& group) {
-  const int n = group.size();
-  const int r = group.rank();
-  const auto everywhere = [n](const Tensor& x) { return stack(Tensors(n, x)); };
-  const auto if_there = [n](int rank) {
-    return rank >= 0 && rank < n ? std::optional(rank) : std::nullopt;
-  };
-  return {
-      {"sum", [=](const Tensor& x) { return all_reduce(x, group); },
-       [=](const Tensor& xs) { return everywhere(sum(xs, 0)); }},
-      {"mean", [=](const Tensor& x) { return all_reduce(x, group, Reduction::kMean); },
-       [=](const Tensor& xs) { return everywhere(mean(xs, 0)); }},
-      {"max", [=](const Tensor& x) { return all_reduce(x, group, Reduction::kMax); },
-       [=](const Tensor& xs) { return everywhere(amax(xs, 0)); }},
-      {"min", [=](const Tensor& x) { return all_reduce(x, group, Reduction::kMin); },
-       [=](const Tensor& xs) { return everywhere(amin(xs, 0)); }},
-      {"0-dim", [=](const Tensor& x) { return all_reduce(sum(x), group); },
-       [=](const Tensor& xs) { return everywhere(sum(xs)); }},
-      {"gather", [=](const Tensor& x) { return all_gather(x, group, -1); },
-       [=](const Tensor& xs) { return everywhere(cat(xs.unbind(), -1)); }},
-      {"scatter", [=](const Tensor& x) { return reduce_scatter(x, group, 1); },
-       [=](const Tensor& xs) { return stack(sum(xs, 0).chunk(n, 1)); }},
-      {"broadcast", [=](const Tensor& x) { return broadcast(x, group, n - 1); },
-       [=](const Tensor& xs) { return everywhere(xs[-1]); }},
-      {"ring",
-       [=](const Tensor& x) {
-         return exchange(x.t(), group, {(r + 1) % n, (r + n - 1) % n});
-       },
-       [=](const Tensor& xs) { return roll(xs.mT(), {1}, {0}); }},
-      {"line",
-       [=](const Tensor& x) {
-         return exchange(x, group, {if_there(r - 1), if_there(r + 1)});
-       },
-       [=](const Tensor& xs) {
-         return cat({xs.slice(0, 1), zeros_like(xs.slice(0, 0, 1))});
-       }},
-  };
-}
-
-using Transform = std::function<Function(const Function&)>;
-
-// Each keeps the ranks' shares apart, so that it means the same on their stack.
-std::vector<Transform> transforms() {
-  const auto gradient = [](const Function& f) -> Function {
-    return grad([=](const Tensor& x) { return sum(sin(f(x * x))); });
-  };
-  const auto tangent = [](const Function& f) -> Function {
-    return [=](const Tensor& x) { return std::get<1>(jvp(f, x, cos(x))); };
-  };
-  return {
-      [](const Function& f) { return f; },
-      gradient,
-      tangent,
-      [=](const Function& f) { return tangent(gradient(f)); },
-      [=](const Function& f) { return gradient(gradient(f)); },
-      [=](const Function& f) -> Function { return compile(gradient(f), {.fullgraph = true}); },
-      [=](const Function& f) { return gradient(compile(f, {.dynamic = Dynamic::kAlways})); },
-      [](const Function& f) -> Function {
-        return [=](const Tensor& x) { return make_fx(f, {.mode = TraceMode::kFake})(x)(x); };
-      },
-      [=](const Function& f) -> Function {
-        return [=](const Tensor& x) {
-          const Tensor both = vmap(gradient(f))(stack({x, 2 * x}));
-          return both[0] - 3 * both[1];
-        };
-      },
-      [](const Function& f) -> Function {
-        return [=](const Tensor& x) {
-          const Tensor leaf = x.detach().requires_grad_();
-          sum(sin(f(leaf))).backward();
-          return leaf.grad();
-        };
-      },
-      [=](const Function& f) {
-        return gradient([=](const Tensor& x) { return checkpoint(f)(x); });
-      },
-  };
-}
+using Collectives = OnRanks;
 
 TEST_F(Collectives, EqualOneProcessUnderEveryTransform) {
-  const Tensor all = wave({size, 3, 4}, 1);
-  for (const Pairing& op : pairings(group)) {
-    int number = 0;
-    for (const Transform& transform : transforms()) {
-      EXPECT_TRUE(close(transform(op.split)(all[rank]), transform(op.whole)(all)[rank]))
-          << op.name << " under transform " << number++;
-    }
-  }
+  expect_one_process_under_every_transform(Device::cpu());
 }
 
-TEST_F(Collectives, CarryEveryDtype) {
-  for (const DType dtype : {DType::kUInt8, DType::kInt8, DType::kInt16, DType::kInt32,
-                            DType::kInt64, DType::kFloat16, DType::kBFloat16, DType::kFloat32}) {
-    const Tensor all = (arange(2 * size) - 3).view({size, 2}).to(dtype);
-    EXPECT_TRUE(close(all_reduce(all[rank], group), sum(all, 0).to(dtype), 0));
-    EXPECT_TRUE(close(all_gather(all[rank], group), all.flatten(), 0));
-  }
-  EXPECT_TRUE(broadcast(tensor(rank == 0), group).item<bool>());
-  EXPECT_TRUE(throws([&] { all_reduce(tensor(true), group); }, "cannot sum"));
-  EXPECT_TRUE(isnan(all_reduce(f64(rank == 0 ? NAN : 1), group, Reduction::kMax)).item<bool>());
-}
+TEST_F(Collectives, CarryEveryDtype) { expect_every_dtype(Device::cpu()); }
 
-TEST_F(Collectives, AnExchangeMayBeUnevenOrEmpty) {
-  const auto shift = compile(
-      [&](const Tensor& x, SymInt rows) {
-        return exchange(2 * x, group, {next, previous, rows});
-      },
-      {.fullgraph = true, .dynamic = Dynamic::kAlways});
-  for (const int more : {0, 2, 5}) {
-    const Tensor received = shift(wave({rank + more, 2}, rank), previous + more);
-    EXPECT_TRUE(close(received, 2 * wave({previous + more, 2}, previous)));
-  }
-  EXPECT_EQ(all_reduce(zeros({0, 3}), group).shape(), Shape({0, 3}));
-}
+TEST_F(Collectives, AnExchangeMayBeUnevenOrEmpty) { expect_uneven_exchanges(Device::cpu()); }
 
 TEST_F(Collectives, RunThoughOnlyOneRankUsesTheResult) {
   const auto f = [&](const Tensor& x) {

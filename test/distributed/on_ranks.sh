@@ -7,6 +7,8 @@ trap 'rm -rf "$TMPDIR"' EXIT
 export TMPDIR HOME=${HOME:-$TMPDIR} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # Open MPI never frees much of what it allocates.
 export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
+# It names its shared memory after mpirun's process id, which is the same in every sandbox.
+export OMPI_MCA_btl_vader_backing_directory=$TMPDIR
 # shellcheck disable=SC2016
 mpirun -n "$1" --oversubscribe --bind-to none --mca plm isolated --mca oob_tcp_if_include lo \
   --mca pml ob1 --mca btl self,vader --mca btl_vader_single_copy_mechanism none \
