@@ -1,4 +1,7 @@
 // Memory, errors, streams, devices and graphs.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <sstream>
 #include <thread>
 
@@ -162,6 +165,20 @@ TEST_F(Runtime, ACompiledCallDrawsAfreshAndWritesItsArguments) {
   manual_seed(3);
   for (int call = 0; call < 4; ++call) compiled(actual);
   EXPECT_TRUE(close(here(actual), expected));
+}
+
+TEST_F(Runtime, AForkIsRefusedTheDeviceAndKeepsTheCpu) {
+  Tensor x = there(f64({1, 2}));
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused = !cuda::is_available() && throws([&] { x + x; }, "in a fork");
+    x.reset({});
+    _exit(refused && (f64(2) * 3).item<double>() == 6 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(close(here(x + x), f64({2, 4})));
 }
 
 TEST_F(Runtime, SharesMemoryThroughDlpack) {

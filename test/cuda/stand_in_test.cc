@@ -77,19 +77,14 @@ TEST_F(StandIn, CatchesAHostReadAndAnAccessOutOfOrder) {
   const Tensor x = ones({4}, Device::cuda());
   const volatile float* const address = x.data_ptr<const float>();
   EXPECT_DEATH(static_cast<void>(*address + 1), "");
-  const auto clear_on = [&](CUstream stream) {
-    CUcontext context = nullptr;
-    gpu::driver().cuStreamGetCtx(stream, &context);
-    gpu::driver().cuCtxPushCurrent(context);
-    gpu::driver().cuMemsetD8Async(gpu::device_pointer(x.data_ptr<float>()), 0, 17, stream);
-  };
-  EXPECT_DEATH(clear_on(cuda::current_stream()), "outside any allocation");
-  const auto read_on = [&](CUstream stream) {
-    const gpu::Turn turn(Device::cuda());
-    float value = 0;
-    gpu::driver().cuMemcpyDtoHAsync(&value, gpu::device_pointer(x.data_ptr<float>()), 4, stream);
-  };
-  EXPECT_DEATH(read_on(stand_in::create_stream(0)), "another stream may still be using");
+  // A death test's child is a fork, where Lamina itself refuses to work.
+  const CUdeviceptr first = gpu::device_pointer(x.data_ptr<float>());
+  const gpu::Turn turn(Device::cuda());
+  CUstream_st* const own = gpu::active_stream().handle;
+  EXPECT_DEATH(gpu::driver().cuMemsetD8Async(first, 0, 17, own), "outside any allocation");
+  float value = 0;
+  EXPECT_DEATH(gpu::driver().cuMemcpyDtoHAsync(&value, first, 4, stand_in::create_stream(0)),
+               "another stream may still be using");
 }
 
 TEST_F(StandIn, OpsGoToTheLibrariesAndNeverWaitForTheDevice) {
@@ -175,6 +170,17 @@ TEST_F(StandIn, AFailedCallIsAnErrorThatNamesIt) {
   });
 }
 
+TEST_F(StandIn, APlanIsUnloadedThoughAFailureWaitsToBeThrown) {
+  const Tensor x = there(f64({1, 2}));
+  std::optional compiled = compile([](const Tensor& v) { return tanh(v) * v; });
+  stand_in::fail_next("cuMemFreeAsync", 1);
+  compiled.value()(x);
+  const int64_t unloads = calls_of("cuModuleUnload");
+  compiled.reset();
+  EXPECT_EQ(calls_of("cuModuleUnload"), unloads + 1);
+  EXPECT_TRUE(throws([&] { x + x; }, "cuMemFreeAsync failed"));
+}
+
 TEST_F(StandIn, CuBlasTakesWhatCuBlasLtHasNoAlgorithmFor) {
   stand_in::fail_next("cublasLtMatmulAlgoGetHeuristic", CUBLAS_STATUS_NOT_SUPPORTED);
   EXPECT_TRUE(agrees([](const Tensors& x) { return Tensors{matmul(x[0], x[0].t())}; },
@@ -184,6 +190,8 @@ TEST_F(StandIn, CuBlasTakesWhatCuBlasLtHasNoAlgorithmFor) {
 TEST_F(StandIn, RunningOutOfMemoryAtAnyPointLeaksNothing) {
   const Tensor x = there(wave({20, 20}, 1));
   const Tensor rows = there(arange(20) % 7);
+  // The stream's first product takes a workspace.
+  matmul(x, x);
   const int64_t held = cuda::memory_allocated();
   int failures = 0;
   for (size_t room = 0; room < 40000; room += 1000) {

@@ -3,13 +3,21 @@
 #include "lamina/backends/cuda/calls/libraries.h"
 #include "lamina/backends/cuda/calls/translation.h"
 #include "lamina/backends/cuda/kernels/map.h"
-#include "lamina/backends/cuda/runtime/stream.h"
+#include "lamina/backends/cuda/runtime/memory.h"
 
 namespace lamina::internal::gpu {
 namespace {
 
-// What NVIDIA recommends for Hopper. Only what an algorithm asks for is allocated.
-constexpr uint64_t kLargestLtWorkspace = uint64_t{32} << 20;
+// What NVIDIA recommends for Hopper.
+constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
+
+// With none of its own, cuBLAS would add an allocation to each graph that records a product.
+void* workspace() {
+  Stream& stream = active_stream();
+  if (stream.blas_workspace == nullptr)
+    stream.blas_workspace = allocate_for_stream(kWorkspaceBytes);
+  return stream.blas_workspace;
+}
 
 struct Factor {
   Array array;
@@ -75,7 +83,7 @@ bool multiply_by_lt(const Gemm& g, const Array& a, const Array& b, const Array& 
     set(lt.cublasLtMatmulPreferenceSetAttribute, wishes, attribute, value);
   };
   const int64_t bytes = element_size(c.dtype);
-  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kLargestLtWorkspace);
+  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
   wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(a.data, g.a, bytes));
@@ -90,11 +98,10 @@ bool multiply_by_lt(const Gemm& g, const Array& a, const Array& b, const Array& 
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
   lt.cublasLtMatmulAlgoGetHeuristic.check(status);
   if (found == 0) return false;
-  const Array workspace = Array::make({static_cast<int64_t>(choice.workspaceSize)}, DType::kUInt8);
   const float one = 1;
   const float zero = 0;
   lt.cublasLtMatmul(stream.blas_lt, product, &one, a.data, a_layout, b.data, b_layout, &zero,
-                    c.data, c_layout, c.data, c_layout, &choice.algo, workspace.data,
+                    c.data, c_layout, c.data, c_layout, &choice.algo, workspace(),
                     choice.workspaceSize, stream.queue());
   return true;
 }
@@ -121,6 +128,8 @@ cublasHandle_t blas_handle() {
     blas.cublasSetMathMode(stream.blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   }
   blas.cublasSetStream(stream.blas, stream.queue());
+  // Setting the stream has unset it.
+  blas.cublasSetWorkspace(stream.blas, workspace(), kWorkspaceBytes);
   return stream.blas;
 }
 

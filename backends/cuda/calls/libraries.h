@@ -17,6 +17,7 @@ struct Blas {
   LAMINA_CUDA_FUNCTION(cublasGetStatusString);
   LAMINA_CUDA_FUNCTION(cublasCreate);
   LAMINA_CUDA_FUNCTION(cublasSetStream);
+  LAMINA_CUDA_FUNCTION(cublasSetWorkspace);
   LAMINA_CUDA_FUNCTION(cublasSetMathMode);
   LAMINA_CUDA_FUNCTION(cublasGemmStridedBatchedEx_64);
   LAMINA_CUDA_FUNCTION(cublasDtrsm);

@@ -15,9 +15,7 @@ void clear_fault(const Stream& stream) {
 void* fault_word() {
   Stream& stream = active_stream();
   if (stream.fault_word == nullptr) {
-    CUdeviceptr word = 0;
-    driver().cuMemAllocFromPoolAsync(&word, sizeof(int64_t), stream.gpu.pool, stream.handle);
-    stream.fault_word = reinterpret_cast<void*>(word);  // NOLINT(performance-no-int-to-ptr)
+    stream.fault_word = allocate_for_stream(sizeof(int64_t));
     clear_fault(stream);
   }
   return stream.fault_word;

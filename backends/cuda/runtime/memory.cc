@@ -64,8 +64,7 @@ void use(const void* address, bool writing) {
   }
 }
 
-void* allocate(Device device, size_t bytes) {
-  const Turn turn(device);
+CUdeviceptr take_from_pool(size_t bytes) {
   const Stream& stream = active_stream();
   CUdeviceptr pointer = 0;
   const auto attempt = [&] {
@@ -79,10 +78,17 @@ void* allocate(Device device, size_t bytes) {
     status = attempt();
   }
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
-    fail("out of memory: cannot allocate ", bytes, " bytes on ", device, ", where tensors hold ",
-         allocated_bytes());
+    fail("out of memory: cannot allocate ", bytes, " bytes on ", stream.gpu.device,
+         ", where tensors hold ", allocated_bytes());
   }
   driver().cuMemAllocFromPoolAsync.check(status);
+  return pointer;
+}
+
+void* allocate(Device device, size_t bytes) {
+  const Turn turn(device);
+  const Stream& stream = active_stream();
+  const CUdeviceptr pointer = take_from_pool(bytes);
   const std::lock_guard lock(order_mutex());
   ledger().allocations[pointer] = {bytes, &stream, {}, stream.is_recording};
   ledger().held[device.index()] += static_cast<int64_t>(bytes);
@@ -91,6 +97,7 @@ void* allocate(Device device, size_t bytes) {
 
 // On the stream that last wrote it, whichever thread lets go.
 void release(Device device, void* memory) noexcept {
+  if (is_forked()) return;
   deferring_failure([&] {
     const std::lock_guard lock(order_mutex());
     const Allocation allocation =
@@ -153,6 +160,10 @@ Stream::Stage& stage_with_room(Stream& stream) {
 }
 
 }  // namespace
+
+void* allocate_for_stream(size_t bytes) {
+  return reinterpret_cast<void*>(take_from_pool(bytes));  // NOLINT(performance-no-int-to-ptr)
+}
 
 void will_read(const void* address) { use(address, false); }
 void will_write(const void* address) { use(address, true); }

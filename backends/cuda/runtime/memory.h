@@ -10,6 +10,9 @@
 
 namespace lamina::internal::gpu {
 
+// Memory that the stream keeps for ever, and no tensor holds. It must not be recording.
+void* allocate_for_stream(size_t bytes);
+
 // To be called before work is queued that uses the allocation around an address, on any device. If
 // another stream has used that in a way that conflicts, the active one is made to wait for it.
 void will_read(const void* address);

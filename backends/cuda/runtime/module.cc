@@ -73,7 +73,7 @@ Module::Module(const std::string& source) : gpu_(active_stream().gpu) {
 
 Module::~Module() {
   deferring_failure([&] {
-    const Turn turn(gpu_.device);
+    const Turn turn(gpu_.device, Turn::kCleaningUp);
     finish_all_streams();
     driver().cuModuleUnload(module_);
   });

@@ -1,5 +1,7 @@
 #include "lamina/backends/cuda/runtime/stream.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <deque>
 #include <utility>
@@ -17,6 +19,7 @@ constexpr int kOldestArchitecture = 80;
 constinit std::atomic<const Gpu*> gpus[kMostDevices] = {};
 constinit std::atomic<int> stream_count = 0;
 constinit std::atomic<bool> tf32_allowed = false;
+constinit std::atomic<bool> forked = false;
 
 // Trivially destructible, since static destructors may still run ops.
 constinit thread_local Stream* thread_streams[kMostDevices] = {};
@@ -39,6 +42,7 @@ Census take_census() {
     if (version < kOldestDriver) {
       return {0, text("the driver is for CUDA ", version / 1000, ", and Lamina needs one for 13")};
     }
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
     driver().cuInit(0);
     Census census = {0, "the driver knows no device"};
     driver().cuDeviceGetCount(&census.count);
@@ -51,6 +55,12 @@ Census take_census() {
 const Census& census() {
   static const auto* const taken = new Census(take_census());
   return *taken;
+}
+
+void refuse_in_fork(Device device) {
+  if (!is_forked()) return;
+  fail(device, " cannot be used: CUDA does not work in a fork of a process that has started it.\n",
+       "  Fork before its first use, or start a new program.");
 }
 
 Gpu open_gpu(Device device) {
@@ -114,6 +124,7 @@ Stream& take_stream(const Gpu& gpu, std::optional<CUstream> lent) {
 // Frees a thread's streams for other threads when it ends.
 struct StreamReturner {
   ~StreamReturner() {
+    if (is_forked()) return;
     const std::lock_guard lock(order_mutex());
     for (Stream*& stream : thread_streams) {
       if (stream != nullptr) std::exchange(stream, nullptr)->is_taken = false;
@@ -141,10 +152,13 @@ void move_to(Stream& stream, CUstream handle) {
 
 }  // namespace
 
-int gpu_count() { return census().count; }
+bool is_forked() { return forked.load(std::memory_order_relaxed); }
+
+int gpu_count() { return is_forked() ? 0 : census().count; }
 
 const Gpu& gpu_of(Device device) {
   if (device.type() != DeviceType::kCuda) fail(device, " is not a CUDA device");
+  refuse_in_fork(device);
   std::atomic<const Gpu*>& slot = gpus[device.index()];
   if (const Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
   const std::lock_guard lock(order_mutex());
@@ -152,17 +166,20 @@ const Gpu& gpu_of(Device device) {
   return *slot;
 }
 
-ContextScope::ContextScope(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context); }
+ContextScope::ContextScope(const Gpu& gpu) {
+  refuse_in_fork(gpu.device);
+  driver().cuCtxPushCurrent(gpu.context);
+}
 
 ContextScope::~ContextScope() {
   CUcontext popped = nullptr;
   deferring_failure([&] { driver().cuCtxPopCurrent(&popped); });
 }
 
-Turn::Turn(Device device) : outer_(active) {
+Turn::Turn(Device device, Purpose purpose) : outer_(active) {
   if (active != nullptr && active->gpu.device == device) return;
-  throw_deferred_failure();
   Stream& stream = thread_stream(device);
+  if (purpose == kWork) throw_deferred_failure();
   context_.emplace(stream.gpu);
   active = &stream;
 }
@@ -217,6 +234,7 @@ Stream& enter_stream(Device device, CUstream handle, Stream*& outer) {
 
 void leave_stream(Stream& stream, Stream* outer) noexcept {
   thread_streams[stream.gpu.device.index()] = outer;
+  if (is_forked()) return;
   const std::lock_guard lock(order_mutex());
   stream.is_taken = false;
   deferring_failure([&] { move_to(stream, stream.own); });

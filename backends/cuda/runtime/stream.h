@@ -36,6 +36,10 @@ struct Gpu {
   int multiprocessors = 0;
 };
 
+// Whether this process is a fork of one that had started the driver. It must then call nothing of
+// NVIDIA's, and take no lock of this backend, which a thread that it lacks may hold.
+bool is_forked();
+
 // Zero if there is no driver.
 int gpu_count();
 
@@ -86,6 +90,7 @@ struct Stream {
 
   // Each is made when it is first needed.
   cublasContext* blas = nullptr;
+  void* blas_workspace = nullptr;
   cublasLtContext* blas_lt = nullptr;
   cudnnContext* dnn = nullptr;
   cusolverDnContext* solver = nullptr;
@@ -94,7 +99,10 @@ struct Stream {
 // While it lives, `active_stream` is this thread's stream on the device.
 class Turn {
  public:
-  explicit Turn(Device device);
+  // Work throws what a destructor could not. Cleaning up leaves that for later work.
+  enum Purpose : bool { kWork, kCleaningUp };
+
+  explicit Turn(Device device, Purpose purpose = kWork);
   ~Turn();
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;

@@ -55,6 +55,10 @@ void provide_blas() {
   PROVIDE(cublasSetStream) = [](cublasHandle_t handle, CUstream stream) {
     handle->stream = stream;
   };
+  PROVIDE(cublasSetWorkspace) = [](cublasHandle_t handle, void* memory, size_t bytes) {
+    // Spoiling all of it for each product would take too long.
+    submit(handle->stream, [=] { locate(memory, bytes, true); });
+  };
   PROVIDE(cublasSetMathMode) = [](cublasHandle_t handle, cublasMath_t mode) {
     handle->mode = mode;
   };
