@@ -129,6 +129,9 @@ void* from_system(size_t size) {
 
 [[gnu::noinline]] void* allocate_slowly(size_t bytes) {
   if (bytes > kLargestRequest) fail("out of memory: cannot allocate ", bytes, " bytes");
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+  return from_system(bytes);  // Rounding up would hide a short overrun.
+#endif
   if (bytes > kLargestPooledBlock) {
     const size_t size = BufferCache::rounded(bytes);
     void* memory = buffers.take(size);

@@ -573,6 +573,9 @@ TEST(InstructionSet, FollowsTheEnvironmentOfANewProcess) {
 #ifdef __x86_64__
 // An instruction that leaked from a wider build would kill the emulated process.
 TEST(InstructionSet, OlderProcessorsRunTheSameProgram) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "qemu-user cannot map this sanitizer's terabytes of shadow memory";
+#endif
   if (std::system("command -v qemu-x86_64 >/dev/null") != 0) GTEST_SKIP() << "qemu-user is absent";
   const std::string filter = "*Bits*:*NanWins*:*Stacks*:*Gemm*:*Converts*:*IsTheBest*";
   EXPECT_TRUE(passes_with("qemu-x86_64 -cpu Nehalem", filter));

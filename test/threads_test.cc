@@ -110,8 +110,10 @@ TEST_F(Threads, WorkersRoundAsTheirCallerDoes) {
   std::fesetround(FE_TONEAREST);
 }
 
-#ifndef ABSL_HAVE_THREAD_SANITIZER  // It refuses to start a thread after such a fork.
 TEST_F(Threads, AForkedChildHasWorkersUntilItsStaticsAreGone) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer refuses to start a thread in the child of a threaded process";
+#endif
   meet([] {});
   std::fflush(nullptr);
   const pid_t child = fork();
@@ -127,7 +129,6 @@ TEST_F(Threads, AForkedChildHasWorkersUntilItsStaticsAreGone) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(WEXITSTATUS(status), 42);
 }
-#endif
 
 TEST_F(Threads, RefusesACountThatMakesNoSense) {
   EXPECT_TRUE(throws([] { set_num_threads(0); }, "must be from 1 to 1024, but is 0"));

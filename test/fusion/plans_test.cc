@@ -402,8 +402,10 @@ TEST(Into, LeavesASavedValueAlone) {
   EXPECT_TRUE(close(product(ones_like(x)), before));
 }
 
-#ifdef LAMINA_COUNTS_ALLOCATIONS
 TEST(Into, AllocatesNothingInASteadyState) {
+#ifndef LAMINA_COUNTS_ALLOCATIONS
+  GTEST_SKIP() << "it counts calls of glibc's malloc, which this program does not use";
+#endif
   const auto step = compile([](const Tensor& q, const Tensor& w, const Tensor& a, const Tensor& b,
                                const Tensor& c, double rate) {
     const Tensor h = normalised(tanh(matmul(q, w)));
@@ -418,7 +420,6 @@ TEST(Into, AllocatesNothingInASteadyState) {
   EXPECT_EQ(allocations - warm, 0);
   EXPECT_GT(warm, cold);
 }
-#endif
 
 }  // namespace
 }  // namespace lamina::test

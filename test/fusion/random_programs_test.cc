@@ -5,6 +5,7 @@
 
 #include "lamina/backends/cpu/instruction_set.h"
 #include "test/support.h"
+#include "test/sweep.h"
 
 namespace lamina::test {
 namespace {
@@ -224,7 +225,7 @@ class Trial {
 
 TEST(RandomPrograms, CompiledEqualsEagerOnEveryInstructionSet) {
   uint64_t first = 0;
-  uint64_t count = 400;
+  uint64_t count = sweep(400);
   if (const char* seeds = std::getenv("LAMINA_SEEDS")) {
     char* colon = nullptr;
     first = std::strtoull(seeds, &colon, 10);

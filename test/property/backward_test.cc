@@ -5,11 +5,12 @@
 #include "lamina/lamina.h"
 #include "lamina/test/property/search.h"
 #include "test/support.h"
+#include "test/sweep.h"
 
 namespace lamina::property {
 namespace {
 
-constexpr uint64_t kPrograms = 2000;
+const uint64_t kPrograms = test::sweep(2000);
 constexpr int64_t kMostResults = 100;
 
 Tensor weighted_sum(const Values& values) {

@@ -8,13 +8,14 @@
 #include "lamina/test/property/program.h"
 #include "lamina/test/property/search.h"
 #include "test/support.h"
+#include "test/sweep.h"
 
 namespace lamina::property {
 namespace {
 
 using test::close;
 
-constexpr uint64_t kPrograms = 300;
+const uint64_t kPrograms = test::sweep(300);
 constexpr int kCallsOfEach = 24;
 
 struct Arguments {

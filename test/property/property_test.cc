@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "lamina/lamina.h"
 #include "lamina/test/property/search.h"
+#include "test/sweep.h"
 
 namespace lamina::property {
 namespace {
@@ -17,10 +18,10 @@ using ::testing::HasSubstr;
 
 TEST(RandomPrograms, AgreeWithLoopsAndFiniteDifferences) {
   std::ostringstream failures;
-  const Tally tally = search(/*first=*/0, /*count=*/10000, /*most_failures=*/3, failures);
+  const Tally tally = search(/*first=*/0, test::sweep(10000), /*most_failures=*/3, failures);
   EXPECT_EQ(tally.failures, 0) << failures.str();
-  for (const int64_t programs : tally.by_depth) EXPECT_GT(programs, 1500);
-  EXPECT_LT(tally.unsettled, 50);
+  for (const int64_t programs : tally.by_depth) EXPECT_GT(programs, test::sweep(1500));
+  EXPECT_LT(tally.unsettled, test::sweep(50));
 }
 
 TEST(RandomPrograms, UseEveryOpAndEmptyAndZeroDimInputs) {

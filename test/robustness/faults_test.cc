@@ -10,6 +10,7 @@
 #include "lamina/dispatch/level.h"
 #include "test/robustness/allocations.h"
 #include "test/support.h"
+#include "test/sweep.h"
 
 namespace lamina::test {
 namespace {
@@ -130,13 +131,15 @@ INSTANTIATE_TEST_SUITE_P(, Faults,
                          testing::Values("eager", "traced", "symbolic", "transformed", "backward"),
                          [](const auto& info) { return info.param; });
 
+constexpr Injector kNoMemory = {Allocations::fail_after, Allocations::recover};
+
 TEST_P(Faults, AtEachAllocation) {
-  EXPECT_GT(survive(GetParam(), {Allocations::fail_after, Allocations::recover}, false), 100);
+  EXPECT_GT(survive(GetParam(), kNoMemory, false, 100 / sweep(100)), 100);
 }
 
 TEST(Fault, AtAllocationsWhileGeneratingCode) {
   // Each survivor compiles again, so this takes a sample.
-  EXPECT_GT(survive("symbolic", {Allocations::fail_after, Allocations::recover}, true, 101), 1000);
+  EXPECT_GT(survive("symbolic", kNoMemory, true, 10100 / sweep(100)), 1000);
 }
 
 TEST_P(Faults, AtEachKernelCall) {

@@ -67,8 +67,32 @@ TEST(HostProgram, EightThreadsShareAFunctionThatRecompiles) {
   EXPECT_EQ(shared.stats().fallbacks, 0);
 }
 
+// Returns the child's wait status.
+int status_of_child(const Function& warm, const Tensor& x, double seed) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    _exit(all_works(seed) && close(warm(x), slope(x)) ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST(HostProgram, AForkWorksAfterUse) {
+  const Function warm = compile(grad(energy));
+  const Tensor x = wave({50}, 1);
+  warm(x);
+  ASSERT_TRUE(all_works(0));
+  EXPECT_EQ(status_of_child(warm, x, 1), 0);
+  EXPECT_TRUE(all_works(2));
+}
+
 TEST(HostProgram, AForkWorksWhileAnotherThreadIsBusy) {
-  const auto warm = compile(grad(energy));
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer's own malloc can stay locked in the child of such a fork";
+#endif
+  const Function warm = compile(grad(energy));
   const Tensor x = wave({50}, 1);
   warm(x);
   ASSERT_TRUE(all_works(0));
@@ -79,16 +103,7 @@ TEST(HostProgram, AForkWorksWhileAnotherThreadIsBusy) {
       warm(x);
     }
   });
-  for (int i = 0; i < 20; ++i) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(120);
-      _exit(all_works(i) && close(warm(x), slope(x)) ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    EXPECT_EQ(status, 0);
-  }
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(status_of_child(warm, x, i), 0);
   stop = true;
   busy.join();
 }

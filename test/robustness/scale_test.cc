@@ -3,6 +3,12 @@
 #include <pthread.h>
 
 #include "test/support.h"
+#include "test/sweep.h"
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define LAMINA_SANITIZER_ALLOCATES
+extern "C" size_t __sanitizer_get_current_allocated_bytes();  // g++ has no header for it.
+#endif
 
 namespace lamina::test {
 namespace {
@@ -13,7 +19,7 @@ constexpr int kMillion = 1000000;
 void on_small_stack(std::function<void()> run) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef LAMINA_SANITIZER_ALLOCATES
   pthread_attr_setstacksize(&attributes, 1 << 20);
 #endif
   const auto start = [](void* function) -> void* {
@@ -28,7 +34,7 @@ void on_small_stack(std::function<void()> run) {
 
 // Its derivative at 0 is 1.
 Tensor chain(Tensor x) {
-  for (int i = 0; i < kMillion / 2; ++i) x = -sin(x);
+  for (int64_t left = sweep(kMillion); left > 0; left -= 2) x = -sin(x);
   return x;
 }
 
@@ -38,7 +44,7 @@ TEST(Scale, AMillionOpsNeedNoDeepStack) {
     EXPECT_EQ(grad(chain)(x).item<double>(), 1);
     EXPECT_EQ(std::get<1>(jvp(chain, x, f64(2))).item<double>(), 2);
     const auto traced = make_fx(chain)(x);
-    EXPECT_EQ(traced.graph().nodes().size(), kMillion);
+    EXPECT_EQ(traced.graph().nodes().size(), sweep(kMillion));
     EXPECT_EQ(traced(f64(1)).item<double>(), chain(f64(1)).item<double>());
     const Tensor leaf = f64(0).requires_grad_();
     EXPECT_EQ(autograd::grad(chain(leaf), leaf).item<double>(), 1);
@@ -46,8 +52,12 @@ TEST(Scale, AMillionOpsNeedNoDeepStack) {
 }
 
 size_t bytes_in_use() {
+#ifdef LAMINA_SANITIZER_ALLOCATES
+  return __sanitizer_get_current_allocated_bytes();
+#else
   const struct mallinfo2 heap = mallinfo2();
   return heap.uordblks + heap.hblkhd;
+#endif
 }
 
 TEST(Scale, AMillionCallsKeepMemoryFlat) {
@@ -62,12 +72,15 @@ TEST(Scale, AMillionCallsKeepMemoryFlat) {
   for (const auto& call : calls) {
     for (int i = 0; i < 100; ++i) call();
     const size_t before = bytes_in_use();
-    for (int i = 0; i < kMillion; ++i) call();
-    EXPECT_LT(bytes_in_use(), before + 100000);
+    for (int64_t left = sweep(kMillion); left > 0; --left) call();
+    EXPECT_LT(bytes_in_use(), before + sweep(100000));
   }
 }
 
 TEST(Scale, TensorsMayHaveMoreThanTwoBillionElements) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer's shadow would add 16 GiB to the 4 GiB of these tensors";
+#endif
   constexpr int64_t kRow = 1 << 16;
   constexpr int64_t kCount = (int64_t{1} << 31) + kRow;
   const Tensor x = ones({kCount}, DType::kUInt8);
