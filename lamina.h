@@ -1,4 +1,8 @@
-// The whole public API. Whatever is in lamina::internal may change in any release.
+// Tensors, ops, transforms and `compile`. Modules, files, sparse derivatives, collectives and CUDA
+// have headers of their own, which docs/bazel.md lists.
+//
+// Any release may change what is in lamina::internal, the macros that start with LAMINA_INTERNAL,
+// the members that are marked "for Lamina's own use", and which of these headers declares a name.
 #pragma once
 
 #include "lamina/backends/cpu/threads.h"

@@ -44,9 +44,9 @@ _DEPENDENCIES = {
         "absl_flags_parse",
         "absl_flat_hash_map",
         "absl_hash",
+        "absl_int128",
         "absl_str_format",
         "absl_strings",
-        "absl_synchronization",
     ]),
     "eigen": ("libeigen3-dev", ["eigen3"]),
     "gtest": ("libgtest-dev libgmock-dev", ["gtest_main", "gmock"]),
@@ -59,15 +59,12 @@ _DEPENDENCIES = {
 # What the library's targets take from an Abseil that Bazel builds. test/consumer checks the list.
 _ABSEIL_TARGETS = [
     "//absl/base:config",
-    "//absl/container:flat_hash_map",
-    "//absl/container:flat_hash_set",
     "//absl/container:inlined_vector",
     "//absl/functional:function_ref",
     "//absl/hash:hash",
     "//absl/numeric:int128",
     "//absl/strings:str_format",
     "//absl/strings:strings",
-    "//absl/synchronization:synchronization",
     "//absl/types:span",
 ]
 

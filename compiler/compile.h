@@ -16,7 +16,7 @@ inline char type_tag = 0;
 template <class F>
 class Compiled {
  public:
-  // For Lamina's own use: call `compile`.
+  // The same as `compile(f, options)`.
   Compiled(F f, const CompileOptions& options)
       : shared_(std::make_shared<Shared>(std::move(f), options)) {}
 

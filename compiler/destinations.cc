@@ -34,18 +34,17 @@ void deliver_into(Tensors destinations, Tensors results) {
     fail("into: the function gives ", results.size(), " tensors, and ", destinations.size(),
          " were given for them");
   }
-  if (std::equal(results.begin(), results.end(), destinations.begin(), std::mem_fn(&Tensor::is)))
-    return;
+  if (std::equal(results.begin(), results.end(), destinations.begin(), same_handle)) return;
   TensorList values(results.begin(), results.end());
   for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i].is(destinations[i])) continue;
+    if (same_handle(values[i], destinations[i])) continue;
     check_destination(i, destinations[i], values[i].type());
     check_write("into", destinations[i], values[i]);
     // It may be a view of another destination.
-    if (values.size() > 1) values[i].reset(snapshot(values[i]));
+    if (values.size() > 1) repoint(values[i], snapshot(values[i]));
   }
   for (size_t i = 0; i < values.size(); ++i) {
-    if (!values[i].is(destinations[i])) write("into", destinations[i], values[i]);
+    if (!same_handle(values[i], destinations[i])) write("into", destinations[i], values[i]);
   }
 }
 

@@ -197,7 +197,7 @@ class Executable::Run {
         rewind(draws_);
         return false;
       }
-      for (const int buffer : step.dying) tensors_[buffer].reset({});
+      for (const int buffer : step.dying) repoint(tensors_[buffer], {});
     }
     return true;
   }
@@ -238,7 +238,7 @@ class Executable::Run {
 
   void hold(int buffer, Tensor tensor) {
     data_[buffer] = dense(tensor).bytes();
-    tensors_[buffer].reset(std::move(tensor));
+    repoint(tensors_[buffer], std::move(tensor));
   }
 
   void allocate(int b, Tensors destinations) {
@@ -259,8 +259,9 @@ class Executable::Run {
     const TensorType type = sized(region.type);
     Layout layout = {sized(region.layout.strides), sized(region.layout.offset)};
     if (schedule_.buffers[region.buffer].home == Buffer::kArena) {
-      return Dense::borrow(type, layout.strides,
-                           data_[region.buffer] + layout.offset.bits() * element_size(type.dtype));
+      return Dense::borrow(
+          type, layout.strides,
+          data_[region.buffer] + bits_of(layout.offset) * element_size(type.dtype));
     }
     const Dense& base = dense(tensor_of(region.buffer));
     layout.offset += base.layout.offset;

@@ -46,7 +46,7 @@ void check_exportable(const Program& program, const ExportOptions& options) {
     fail("export_cpp: vector_bytes must be 16, 32 or 64, and is ", options.vector_bytes);
   }
   const Graph& graph = program.graph;
-  if (graph.edited()) graph.verify();
+  if (was_edited(graph)) graph.verify();
   for (size_t id = 0; id < graph.value_count(); ++id) {
     if (const TensorType& type = graph.type({id}); type.device != Device::cpu()) {
       fail("export_cpp: exported code runs on the CPU, and the function has a ", type, " tensor");

@@ -21,7 +21,7 @@ constexpr int64_t kPointsPerSum = 8;
 using Arguments = ScratchArray<int64_t, 32>;
 
 int64_t value_of(SymInt size, SymbolValues& sizes) {
-  return size.is_symbolic() ? sizes(size).bits() : size.bits();
+  return size.is_symbolic() ? bits_of(sizes(size)) : bits_of(size);
 }
 int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 

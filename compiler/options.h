@@ -17,7 +17,8 @@ enum class Dynamic : uint8_t {
   kAlways,  // All.
 };
 
-// What runs a graph on plain tensors. Under a transform, the traced graph is replayed instead.
+// What runs a graph on plain tensors. Under a transform, kDefault compiles that transform of the
+// graph, and with any other the traced graph is replayed op by op.
 class Backend {
  public:
   // The backends that come with Lamina.

@@ -12,7 +12,7 @@ namespace lamina::internal {
 
 namespace {
 
-// With the graphs inside it that a plan would take apart.
+// With the graphs inside it.
 bool is_on(Device device, const Graph& graph) {
   for (size_t id = 0; id < graph.value_count(); ++id) {
     if (graph.type({id}).device != device) return false;
@@ -20,9 +20,7 @@ bool is_on(Device device, const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
     if (opaque == nullptr) continue;
-    if (opaque->inlined() != nullptr && !is_on(device, *opaque->inlined())) return false;
-    const Control control = opaque->control().value_or(Control());
-    for (const Graph* body : control.bodies) {
+    for (const Graph* body : opaque->graphs()) {
       if (!is_on(device, *body)) return false;
     }
   }

@@ -36,7 +36,7 @@ std::string identity(const Node& node, const NodeInputs& inputs, const TypeList&
     add(type.shape);
     add(type.dtype);
   }
-  for (const SymInt size : Shape(key.integers())) key.host(size.bits());
+  for (const SymInt size : Shape(key.integers())) key.host(bits_of(size));
   return std::string(key.bytes());
 }
 

@@ -34,13 +34,10 @@ std::string characters_of(const Flags& operands, const Flags& outputs) {
 }
 
 bool must_replay(const Graph& graph) {
-  return std::any_of(graph.nodes().begin(), graph.nodes().end(), [](const Node& node) {
+  return any_node(graph, [](const Node& node) {
     const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
     if (opaque == nullptr) return &node.primitive() == &kItem;
-    if (const Graph* code = opaque->inlined()) return must_replay(*code);
-    const std::optional<Control> control = opaque->control();
-    return !control || std::any_of(control->bodies.begin(), control->bodies.end(),
-                                   [](const Graph* body) { return must_replay(*body); });
+    return opaque->inlined() == nullptr && !opaque->control();
   });
 }
 
@@ -96,11 +93,11 @@ struct TransformedPlans::State {
 
   TensorList replay(Tensors operands, const Shape& integers) const {
     SymbolValues sizes(code.graph().symbols());
-    for (size_t i = 0; i < symbols.size(); ++i) sizes.match(symbols[i], integers[i]);
+    for (size_t i = 0; i < symbols.size(); ++i) match_symbol(sizes, symbols[i], integers[i]);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Shape& shape = inputs[i].type.shape;
       for (size_t d = 0; inputs[i].read && d < shape.size(); ++d) {
-        if (shape[d].is_symbolic()) sizes.match(shape[d], operands[i].shape()[d]);
+        if (shape[d].is_symbolic()) match_symbol(sizes, shape[d], operands[i].shape()[d]);
       }
     }
     return interpreter.dispatch(operands, sizes);
@@ -217,16 +214,15 @@ bool TransformedPlans::serves(Tensors sources) {
   const Level* top = level_stack.top;
   if (level_stack.observer != nullptr || (top != nullptr && top->capturing() != nullptr))
     return false;
+  bool taped = false;
   for (const Tensor& source : sources) {
-    for (Tensor x = current(source); x.defined() && as_dense(x) == nullptr;) {
-      const Level& level = owner_of(static_cast<const Wrapper&>(x.impl()));
-      // These two follow a custom function's code op by op.
-      if (const std::string_view kind = level.kind(); kind == "tape" || kind == "custom")
-        return false;
-      x.reset(level.inner_value(x));
-    }
+    // A tape follows a custom function's rule op by op.
+    through_levels(source, [&](const Level& owner, const Tensor& /*wrapper*/) {
+      taped = taped || std::string_view(owner.kind()) == "tape";
+      return !taped;
+    });
   }
-  return true;
+  return !taped;
 }
 
 TensorList TransformedPlans::run(Tensors sources, SymbolValues& sizes) const {

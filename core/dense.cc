@@ -48,7 +48,7 @@ class Block {
   Storage* storage() const { return storage_.get(); }
   Tensor header(Dense* dense) {
     std::ignore = storage_.release();
-    return Tensor::adopt(dense);
+    return adopt(dense);
   }
 
  private:
@@ -95,7 +95,7 @@ Tensor Dense::borrow(const TensorType& type, const Shape& strides, void* data,
 Tensor Dense::view(const TensorType& type, Layout layout) const {
   auto* dense = new Dense(type, storage, std::move(layout), false);
   storage->references.increment();
-  Tensor result = Tensor::adopt(dense);
+  Tensor result = adopt(dense);
   if (history != nullptr) dense->history = std::make_unique<History>(history->lineage);
   return result;
 }

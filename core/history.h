@@ -10,19 +10,19 @@
 namespace lamina::internal {
 
 struct Gradient;
-struct Step;
+struct HistoryStep;
 
 // One output of a recorded call. With no step, a constant.
-struct Source {
+struct HistorySource {
   explicit operator bool() const { return step != nullptr; }
 
-  std::shared_ptr<Step> step;
+  std::shared_ptr<HistoryStep> step;
   size_t output = 0;
 };
 
 // Where the elements of some memory came from. Tensors that view one another share one.
 struct Lineage {
-  Source source;
+  HistorySource source;
   // The number of writes that have changed `source`.
   uint64_t version = 0;
 };
@@ -35,7 +35,7 @@ struct History : Pooled {
 
   std::shared_ptr<Lineage> lineage;
   // The tensor's own source, while the lineage has this version.
-  Source source;
+  HistorySource source;
   uint64_t version = kStale;
   std::shared_ptr<Gradient> gradient;
 };

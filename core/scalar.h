@@ -12,6 +12,12 @@
 
 namespace lamina {
 
+class Scalar;
+
+namespace internal {
+inline int64_t bits_of(const Scalar& value);
+}  // namespace internal
+
 // Any C++ number or SymInt converts to one. The default is the integer 0.
 class Scalar {
  public:
@@ -27,7 +33,8 @@ class Scalar {
   template <std::floating_point T>
   constexpr Scalar(T value)
       : bits_(std::bit_cast<int64_t>(static_cast<double>(value))), dtype_(DType::kFloat64) {}
-  constexpr Scalar(SymInt value) : bits_(value.bits()), symbolic_(value.is_symbolic()) {}
+  constexpr Scalar(SymInt value)
+      : bits_(internal::bits_of(value)), symbolic_(value.is_symbolic()) {}
 
   // Its kind. Exactly one of these holds.
   bool is_bool() const { return dtype_ == DType::kBool; }
@@ -44,17 +51,17 @@ class Scalar {
   template <class T>
   T to() const {
     if constexpr (std::same_as<T, SymInt>) {
-      return symbolic_ ? SymInt::from_bits(bits_) : SymInt(to<int64_t>());
+      return symbolic_ ? internal::sym_int_from_bits(bits_) : SymInt(to<int64_t>());
     } else {
       if (is_floating_point()) return internal::convert_element<T>(std::bit_cast<double>(bits_));
-      return internal::convert_element<T>(symbolic_ ? int64_t{SymInt::from_bits(bits_)} : bits_);
+      return internal::convert_element<T>(symbolic_ ? int64_t{internal::sym_int_from_bits(bits_)}
+                                                    : bits_);
     }
   }
 
-  // For Lamina's own use.
-  int64_t bits() const { return bits_; }
-
  private:
+  friend int64_t internal::bits_of(const Scalar& value);
+
   int64_t bits_ = 0;
   DType dtype_ = DType::kInt64;
   bool symbolic_ = false;
@@ -62,5 +69,9 @@ class Scalar {
 
 // Prints "true", "2" or "2.0", with the fewest digits that read back the same.
 std::ostream& operator<<(std::ostream& out, const Scalar& value);
+
+namespace internal {
+int64_t bits_of(const Scalar& value) { return value.bits_; }
+}  // namespace internal
 
 }  // namespace lamina

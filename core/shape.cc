@@ -4,6 +4,8 @@
 
 namespace lamina::internal {
 
+namespace lists {
+
 std::ostream& operator<<(std::ostream& out, const Shape& list) {
   out << '[';
   for (size_t i = 0; i < list.size(); ++i) out << (i == 0 ? "" : ", ") << list[i];
@@ -11,6 +13,8 @@ std::ostream& operator<<(std::ostream& out, const Shape& list) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Dims& list) { return out << Shape(list); }
+
+}  // namespace lists
 
 Shape subshape(const Shape& shape, int64_t begin, int64_t end) {
   return {(begin < 0 ? shape.end() : shape.begin()) + begin,

@@ -18,6 +18,9 @@ namespace internal {
 template <class T>
 concept Integer = std::same_as<T, SymInt> ||(std::integral<T> && !std::same_as<T, bool>);
 
+// A namespace of its own, so that a user's product(shape) does not find the functions below.
+namespace lists {
+
 template <class T>
 class IntegerList : public absl::InlinedVector<T, 6> {
   using Base = absl::InlinedVector<T, 6>;
@@ -57,12 +60,13 @@ class IntegerList : public absl::InlinedVector<T, 6> {
 std::ostream& operator<<(std::ostream& out, const IntegerList<SymInt>& list);
 std::ostream& operator<<(std::ostream& out, const IntegerList<int64_t>& list);
 
+}  // namespace lists
 }  // namespace internal
 
 // A tensor's sizes, or any list of sizes: {2, 3}, or just 5.
-using Shape = internal::IntegerList<SymInt>;
+using Shape = internal::lists::IntegerList<SymInt>;
 // A list of dims, or of other plain integers: {0, -1}, or just 1.
-using Dims = internal::IntegerList<int64_t>;
+using Dims = internal::lists::IntegerList<int64_t>;
 
 namespace internal {
 

@@ -26,6 +26,10 @@ SymInt apply_slowly(SymOp op, SymInt a, SymInt b);
 bool guard_equal(SymInt a, SymInt b);
 bool guard_less(SymInt a, SymInt b);
 int64_t guard_value(SymInt a);
+
+// Equal bits mean equal values, with no guard. Those of a constant are its value.
+constexpr int64_t bits_of(SymInt value);
+constexpr SymInt sym_int_from_bits(int64_t bits);
 }  // namespace internal
 
 // An integer that may stand for an expression, as described above.
@@ -80,15 +84,10 @@ class SymInt {
   constexpr SymInt operator++(int) { return SymInt(++*this) -= 1; }
   constexpr SymInt operator--(int) { return SymInt(--*this) += 1; }
 
-  // The rest is for Lamina's own use. Equal bits mean equal values, with no guard.
-  constexpr int64_t bits() const { return bits_; }
-  static constexpr SymInt from_bits(int64_t bits) {
-    SymInt value;
-    value.bits_ = bits;
-    return value;
-  }
-
  private:
+  friend constexpr int64_t internal::bits_of(SymInt value);
+  friend constexpr SymInt internal::sym_int_from_bits(int64_t bits);
+
   constexpr SymInt& finish(internal::SymOp op, SymInt other, bool slow, int64_t result) {
     if (__builtin_expect(slow || is_symbolic() || other.is_symbolic() || result < kMin, 0)) {
       return *this = internal::apply_slowly(op, *this, other);
@@ -113,25 +112,25 @@ constexpr bool is_symbolic(T value) {
   return false;
 }
 
-template <class T>
-constexpr int64_t bits_of(T value) {
-  if constexpr (std::same_as<T, SymInt>) {
-    return value.bits();
-  } else {
-    return static_cast<int64_t>(value);
-  }
+constexpr int64_t bits_of(SymInt value) { return value.bits_; }
+constexpr int64_t bits_of(std::integral auto value) { return static_cast<int64_t>(value); }
+
+constexpr SymInt sym_int_from_bits(int64_t bits) {
+  SymInt value;
+  value.bits_ = bits;
+  return value;
 }
 
 // True only if the two are equal whatever the sizes, so it never guards. It is for shortcuts that
 // may be missed.
-constexpr bool identical(SymInt a, SymInt b) { return a.bits() == b.bits(); }
+constexpr bool identical(SymInt a, SymInt b) { return bits_of(a) == bits_of(b); }
 
 constexpr SymInt floored(SymOp op, SymInt a, SymInt b) {
-  if (a.is_symbolic() || b.is_symbolic() || b.bits() == 0) return apply_slowly(op, a, b);
-  const int64_t rest = a.bits() % b.bits();
-  const bool above = rest != 0 && (rest < 0) != (b.bits() < 0);
-  if (op == SymOp::kMod) return above ? rest + b.bits() : rest;
-  return a.bits() / b.bits() - (above ? 1 : 0);
+  if (a.is_symbolic() || b.is_symbolic() || bits_of(b) == 0) return apply_slowly(op, a, b);
+  const int64_t rest = bits_of(a) % bits_of(b);
+  const bool above = rest != 0 && (rest < 0) != (bits_of(b) < 0);
+  if (op == SymOp::kMod) return above ? rest + bits_of(b) : rest;
+  return bits_of(a) / bits_of(b) - (above ? 1 : 0);
 }
 }  // namespace internal
 

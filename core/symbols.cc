@@ -14,7 +14,7 @@ namespace {
 // A symbolic SymInt is INT64_MIN + (environment << kExpressionBits) + expression.
 constexpr int kExpressionBits = 24;
 
-uint64_t offset_of(SymInt value) { return static_cast<uint64_t>(value.bits() - INT64_MIN); }
+uint64_t offset_of(SymInt value) { return static_cast<uint64_t>(bits_of(value) - INT64_MIN); }
 
 constinit std::mutex directory_mutex;
 
@@ -79,11 +79,20 @@ SymInt Symbols::name(size_t expression) const {
   if (expression >> kExpressionBits != 0) {
     fail<TraceError>("a trace may hold at most 2^", kExpressionBits, " symbolic expressions");
   }
-  return SymInt::from_bits(INT64_MIN + static_cast<int64_t>(id_ << kExpressionBits | expression));
+  return sym_int_from_bits(INT64_MIN + static_cast<int64_t>(id_ << kExpressionBits | expression));
 }
 
 size_t Symbols::expression_of(SymInt value) {
   return offset_of(value) & ((uint64_t{1} << kExpressionBits) - 1);
+}
+
+bool match_symbol(SymbolValues& values, SymInt symbol, SymInt value) {
+  const Symbols* symbols = values.symbols();
+  if (symbols != nullptr && symbols->owns(symbol) && symbols->is_symbol(symbol)) {
+    std::optional<SymInt>& known = Symbols::known(values)[Symbols::expression_of(symbol)];
+    if (!known) known = value;
+  }
+  return values(symbol) == value;
 }
 
 SymbolScope::SymbolScope(std::shared_ptr<Symbols> symbols)
@@ -139,16 +148,8 @@ SymInt SymbolValues::operator()(SymInt size) {
   return symbols_ != nullptr && symbols_->owns(size) ? symbols_->evaluate(size, *this) : size;
 }
 
-bool SymbolValues::match(SymInt symbol, SymInt value) {
-  if (symbols_ != nullptr && symbols_->owns(symbol) && symbols_->is_symbol(symbol)) {
-    std::optional<SymInt>& known = known_[internal::Symbols::expression_of(symbol)];
-    if (!known) known = value;
-  }
-  return (*this)(symbol) == value;
-}
-
 std::ostream& operator<<(std::ostream& out, SymInt value) {
-  if (!value.is_symbolic()) return out << value.bits();
+  if (!value.is_symbolic()) return out << internal::bits_of(value);
   if (const internal::Symbols* live = internal::find_live(value)) return out << live->hint(value);
   const auto listed = internal::find_listed(value);
   return out << (listed != nullptr ? listed->print(value) : "?");

@@ -21,15 +21,13 @@ using KnownSizes = std::vector<std::optional<SymInt>, PoolAllocator<std::optiona
 // The values that a graph's symbols have in one run.
 class SymbolValues {
  public:
+  // For a graph with no symbols, in which every size is itself.
+  SymbolValues() = default;
   // The value of a size in the graph's types or attributes.
   SymInt operator()(SymInt size);
 
-  // The rest is for Lamina's own use. With no symbols, every size is itself.
-  SymbolValues() = default;
+  // The rest is for Lamina's own use.
   explicit SymbolValues(const internal::Symbols* symbols);
-
-  // Gives `symbol` its value if it is a symbol that has none. Says whether the two now agree.
-  bool match(SymInt symbol, SymInt value);
   const internal::Symbols* symbols() const { return symbols_; }
 
  private:
@@ -81,11 +79,14 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   static KnownSizes& known(SymbolValues& values) { return values.known_; }
 
  private:
-  friend class lamina::SymbolValues;
+  friend bool match_symbol(SymbolValues& values, SymInt symbol, SymInt value);
 
   const uint64_t id_;
   const bool listed_ = false;
 };
+
+// Gives `symbol` its value if it is a symbol that has none. Says whether the two now agree.
+bool match_symbol(SymbolValues& values, SymInt symbol, SymInt value);
 
 // Makes the expressions of an environment usable on this thread.
 class SymbolScope final : public Scope {

@@ -38,6 +38,11 @@ Dims normalize_dims(const char* op, const Dims& dims, const Tensor& x) {
   return result;
 }
 
+void TensorImpl::fail_rank(const TensorType& type) {
+  fail("a tensor would have ", rank(type.shape), " dims, those of vmap included: the limit is ",
+       kMaxRank);
+}
+
 }  // namespace internal
 
 void Tensor::note_use() const {
@@ -57,8 +62,3 @@ Shape Tensor::strides() const { return internal::layout_of(*this).strides; }
 bool Tensor::is_contiguous() const { return internal::is_contiguous(shape(), strides()); }
 
 }  // namespace lamina
-
-void lamina::internal::TensorImpl::fail_rank(const TensorType& type) {
-  fail("a tensor would have ", rank(type.shape), " dims, those of vmap included: the limit is ",
-       kMaxRank);
-}

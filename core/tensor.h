@@ -32,6 +32,20 @@ namespace lamina {
 class Index;
 class Indexed;
 class Operand;
+class Tensor;
+
+namespace internal {
+
+// A handle that takes over one reference.
+inline Tensor adopt(TensorImpl* impl);
+// Rebinds a handle that is the library's own, so that no watch ends.
+inline void repoint(Tensor& handle, Tensor other) noexcept;
+// A handle that, like its copies, sets the impl's `used` when anything is asked of it.
+inline Tensor probed(const Tensor& x);
+// Whether the two point at one impl. It is no use of either.
+inline bool same_handle(const Tensor& a, const Tensor& b);
+
+}  // namespace internal
 
 // The options of `Tensor::backward`.
 struct BackwardOptions {
@@ -234,24 +248,13 @@ class Tensor {
     if (static_cast<intptr_t>(bits_) <= 0) note_use();
     return *pointer();
   }
-  // Takes over one reference.
-  static Tensor adopt(internal::TensorImpl* impl) {
-    Tensor handle;
-    if (impl != nullptr) handle.bits_ = stamped(impl);
-    return handle;
-  }
-  // Rebinds a handle that is the library's own, so that no watch ends.
-  void reset(Tensor other) noexcept { std::swap(bits_, other.bits_); }
-  // A handle that, like its copies, sets the impl's `used` when anything is asked of it.
-  Tensor probed() const {
-    Tensor handle = *this;
-    handle.bits_ |= kProbed;
-    return handle;
-  }
-  // Whether the two point at one impl. It is no use of either.
-  bool is(const Tensor& other) const { return pointer() == other.pointer(); }
 
  private:
+  friend Tensor internal::adopt(internal::TensorImpl* impl);
+  friend void internal::repoint(Tensor& handle, Tensor other) noexcept;
+  friend Tensor internal::probed(const Tensor& x);
+  friend bool internal::same_handle(const Tensor& a, const Tensor& b);
+
   static constexpr uintptr_t kProbed = ~(~uintptr_t{0} >> 1);
   // The pointer's low bits hold how many watches had begun when this handle came to point there. A
   // compiled function may have captured this very handle, and must notice that it has changed; but
@@ -317,6 +320,19 @@ class Operand {
 };
 
 namespace internal {
+
+Tensor adopt(TensorImpl* impl) {
+  Tensor handle;
+  if (impl != nullptr) handle.bits_ = Tensor::stamped(impl);
+  return handle;
+}
+void repoint(Tensor& handle, Tensor other) noexcept { std::swap(handle.bits_, other.bits_); }
+Tensor probed(const Tensor& x) {
+  Tensor handle = x;
+  handle.bits_ |= Tensor::kProbed;
+  return handle;
+}
+bool same_handle(const Tensor& a, const Tensor& b) { return a.pointer() == b.pointer(); }
 
 using TensorList = absl::InlinedVector<Tensor, 4, PoolAllocator<Tensor>>;
 using Tensors = absl::Span<const Tensor>;

@@ -49,7 +49,7 @@ class TensorImpl : public Pooled {
   const Kind kind;
   // How many watches have begun on it, up to kAlignment. See core/watch.h.
   std::atomic<uint8_t> watches = 0;
-  bool used = false;  // See Tensor::probed.
+  bool used = false;  // See `probed`.
   const TensorType type;
   std::unique_ptr<std::vector<DynamicDim>> dynamic_dims;
 

@@ -13,7 +13,7 @@ void fill_slots(const Slots& slots, Tensors leaves) {
   if (slots.size() != leaves.size()) {
     fail("a tree of ", slots.size(), " tensors cannot take ", leaves.size());
   }
-  for (size_t i = 0; i < slots.size(); ++i) slots[i]->reset(leaves[i]);
+  for (size_t i = 0; i < slots.size(); ++i) repoint(*slots[i], leaves[i]);
 }
 
 }  // namespace lamina::internal

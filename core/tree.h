@@ -21,32 +21,37 @@
 
 // Declares a copyable struct to be a tree of the members named, of which there may be up to 64.
 // Transforms copy any other member along, and do not look at it.
-#define LAMINA_TREE(Type, ...)                                                  \
-  template <class LaminaSelf>                                                   \
-  requires std::same_as<std::remove_const_t<LaminaSelf>, Type>                  \
-  auto lamina_tree_members([[maybe_unused]] LaminaSelf& lamina_self) {          \
-    return std::tie(__VA_OPT__(LAMINA_RESCAN_64(LAMINA_MEMBERS(__VA_ARGS__)))); \
-  }                                                                             \
-  template <class LaminaSelf>                                                   \
-  requires std::same_as<LaminaSelf, Type>                                       \
-  constexpr const char* lamina_tree_names(const LaminaSelf* /*lamina_self*/) {  \
-    return #__VA_ARGS__;                                                        \
-  }                                                                             \
+#define LAMINA_TREE(Type, ...)                                                                    \
+  template <class LaminaSelf>                                                                     \
+  requires std::same_as<std::remove_const_t<LaminaSelf>, Type>                                    \
+  auto lamina_tree_members([[maybe_unused]] LaminaSelf& lamina_self) {                            \
+    return std::tie(__VA_OPT__(LAMINA_INTERNAL_RESCAN_64(LAMINA_INTERNAL_MEMBERS(__VA_ARGS__)))); \
+  }                                                                                               \
+  template <class LaminaSelf>                                                                     \
+  requires std::same_as<LaminaSelf, Type>                                                         \
+  constexpr const char* lamina_tree_names(const LaminaSelf* /*lamina_self*/) {                    \
+    return #__VA_ARGS__;                                                                          \
+  }                                                                                               \
   static_assert(true)
 
 // For Lamina's own use. These list the members.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LAMINA_MEMBERS(first, ...) \
-  lamina_self.first __VA_OPT__(, LAMINA_MEMBERS_AGAIN LAMINA_PARENTHESES(__VA_ARGS__))
-#define LAMINA_MEMBERS_AGAIN() LAMINA_MEMBERS
-#define LAMINA_PARENTHESES ()
+#define LAMINA_INTERNAL_MEMBERS(first, ...) \
+  lamina_self.first __VA_OPT__(             \
+      , LAMINA_INTERNAL_MEMBERS_AGAIN LAMINA_INTERNAL_PARENTHESES(__VA_ARGS__))
+#define LAMINA_INTERNAL_MEMBERS_AGAIN() LAMINA_INTERNAL_MEMBERS
+#define LAMINA_INTERNAL_PARENTHESES ()
 // These expand that list once for each member.
-#define LAMINA_RESCAN_64(...) \
-  LAMINA_RESCAN_16(LAMINA_RESCAN_16(LAMINA_RESCAN_16(LAMINA_RESCAN_16(__VA_ARGS__))))
-#define LAMINA_RESCAN_16(...) \
-  LAMINA_RESCAN_4(LAMINA_RESCAN_4(LAMINA_RESCAN_4(LAMINA_RESCAN_4(__VA_ARGS__))))
-#define LAMINA_RESCAN_4(...) LAMINA_RESCAN(LAMINA_RESCAN(LAMINA_RESCAN(LAMINA_RESCAN(__VA_ARGS__))))
-#define LAMINA_RESCAN(...) __VA_ARGS__
+#define LAMINA_INTERNAL_RESCAN_64(...)                 \
+  LAMINA_INTERNAL_RESCAN_16(LAMINA_INTERNAL_RESCAN_16( \
+      LAMINA_INTERNAL_RESCAN_16(LAMINA_INTERNAL_RESCAN_16(__VA_ARGS__))))
+#define LAMINA_INTERNAL_RESCAN_16(...) \
+  LAMINA_INTERNAL_RESCAN_4(            \
+      LAMINA_INTERNAL_RESCAN_4(LAMINA_INTERNAL_RESCAN_4(LAMINA_INTERNAL_RESCAN_4(__VA_ARGS__))))
+#define LAMINA_INTERNAL_RESCAN_4(...) \
+  LAMINA_INTERNAL_RESCAN(             \
+      LAMINA_INTERNAL_RESCAN(LAMINA_INTERNAL_RESCAN(LAMINA_INTERNAL_RESCAN(__VA_ARGS__))))
+#define LAMINA_INTERNAL_RESCAN(...) __VA_ARGS__
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace lamina {
@@ -165,7 +170,7 @@ void walk(Tree& tree, Visitor& visitor) {
   }
 }
 
-// The handles in a tree. Transforms rebind them with Tensor::reset, in their own copies only.
+// The handles in a tree. Transforms rebind them with `repoint`, in their own copies only.
 using Slots = absl::InlinedVector<Tensor*, 4, PoolAllocator<Tensor*>>;
 
 struct SlotFinder : TreeVisitor {

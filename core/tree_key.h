@@ -38,7 +38,7 @@ class TreeKey : public TreeVisitor {
     } else if constexpr (std::same_as<T, Scalar>) {
       add_bits(value.default_dtype());
       add_bits(value.is_symbolic());
-      add_bits(value.bits());
+      add_bits(bits_of(value));
     } else if constexpr (std::same_as<T, TensorOptions>) {
       walk(value.dtype, *this);
       walk(value.device, *this);

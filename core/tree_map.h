@@ -7,8 +7,8 @@ namespace lamina {
 
 // A copy of `tree` in which each leaf is f(leaf, the leaves of `others` in its place...):
 //
-//   weights = tree_map([](const Tensor& w, const Tensor& g) { return w - 0.1 * g; }, weights,
-//   grads);
+//   auto descend = [](const Tensor& w, const Tensor& g) { return w - 0.1 * g; };
+//   weights = tree_map(descend, weights, gradients);
 template <class F, class Tree, class... Others>
 internal::Owned<Tree> tree_map(F&& f, const Tree& tree, const Others&... others) {
   using internal::structure_of;
@@ -18,7 +18,7 @@ internal::Owned<Tree> tree_map(F&& f, const Tree& tree, const Others&... others)
   internal::Owned<Tree> result = tree;
   [&](const internal::Slots& slots, const auto&... other_slots) {
     for (size_t i = 0; i < slots.size(); ++i) {
-      slots[i]->reset(f(std::as_const(*slots[i]), std::as_const(*other_slots[i])...));
+      internal::repoint(*slots[i], f(std::as_const(*slots[i]), std::as_const(*other_slots[i])...));
     }
   }(internal::slots_of(result), internal::slots_of(others)...);
   return result;

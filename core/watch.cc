@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "lamina/core/fork.h"
 #include "lamina/core/hash_map.h"
 
@@ -47,7 +46,7 @@ Tensor Watch::get() const {
   // another thread dropped it, which is a race in an eager call too.
   TensorImpl* impl = target_->load(std::memory_order_acquire);
   if (impl != nullptr) impl->references.increment();
-  return Tensor::adopt(impl);
+  return adopt(impl);
 }
 
 void end_watches(TensorImpl& impl, size_t spared, bool dying) noexcept {

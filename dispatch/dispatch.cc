@@ -136,6 +136,18 @@ Tensor snapshot(const Tensor& x) {
                             : dense.snapshot();
 }
 
+Tensor through_levels(const Tensor& x,
+                      absl::FunctionRef<bool(const Level&, const Tensor&)> goes_on) {
+  const Tensor value = current(x);
+  const Wrapper* wrapper = as_wrapper(value);
+  if (wrapper == nullptr) return Tensor(value);
+  const Level& owner = owner_of(*wrapper);
+  if (!goes_on(owner, value)) return {};
+  const Tensor inner = owner.inner_value(value);
+  const Suspend below(owner.outer());
+  return inner.defined() ? through_levels(inner, goes_on) : Tensor();
+}
+
 Tensor readable(const char* op, const Tensor& x, const char* remedy) {
   const Tensor value = current(x);
   const Wrapper* wrapper = as_wrapper(value);

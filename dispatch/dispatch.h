@@ -6,9 +6,12 @@
 
 #include <initializer_list>
 
+#include "absl/functional/function_ref.h"
 #include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {
+
+class Level;
 
 // For a primitive with one output.
 Tensor dispatch(const Call& call);
@@ -44,6 +47,11 @@ Tensor current(const Tensor& x);
 
 // That value, kept safe from later writes.
 Tensor snapshot(const Tensor& x);
+
+// Goes down through the levels that hold `x`, and shows `goes_on` each with its wrapper. Gives the
+// dense tensor at the bottom. That is undefined if `goes_on` says no, or a level has no value.
+Tensor through_levels(const Tensor& x,
+                      absl::FunctionRef<bool(const Level& owner, const Tensor& wrapper)> goes_on);
 
 // The dense tensor that holds the value of `x`. If a level has none to give, the error names `op`,
 // the level and `remedy`.

@@ -20,7 +20,7 @@ class Placeholder final : public Wrapper {
 Wrapper::Wrapper(const Level& owner, const TensorType& type)
     : TensorImpl(Kind::kWrapper, type), level(owner.id()), transform(owner.transform()) {}
 
-Tensor placeholder(const TensorType& type) { return Tensor::adopt(new Placeholder(type)); }
+Tensor placeholder(const TensorType& type) { return adopt(new Placeholder(type)); }
 
 Level::Level(const char* kind, const char* transform, Reach reach)
     : Scope(last_level_id.fetch_add(1, std::memory_order_relaxed) + 1, innermost_scope),

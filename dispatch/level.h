@@ -91,7 +91,7 @@ class WrapperOf final : public Wrapper {
  public:
   WrapperOf(const Level& owner, const TensorType& type, Payload payload)
       : Wrapper(owner, type), payload(std::move(payload)) {}
-  Tensor copy() const override { return Tensor::adopt(new WrapperOf(*this)); }
+  Tensor copy() const override { return adopt(new WrapperOf(*this)); }
 
   const Payload payload;
 };
@@ -158,7 +158,7 @@ class Level : public Scope {
 
   template <class Payload>
   Tensor make_wrapper(const TensorType& type, Payload payload) const {
-    return Tensor::adopt(new WrapperOf<Payload>(*this, type, std::move(payload)));
+    return adopt(new WrapperOf<Payload>(*this, type, std::move(payload)));
   }
   // Null unless the operand is one of this level's wrappers.
   template <class Payload>

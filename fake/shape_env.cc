@@ -62,7 +62,7 @@ const ShapeEnv::Entry* ShapeEnv::find_sum(const Polynomial& p) const {
 }
 
 Polynomial ShapeEnv::polynomial(SymInt value) const {
-  if (!value.is_symbolic()) return constant_polynomial(value.bits());
+  if (!value.is_symbolic()) return constant_polynomial(bits_of(value));
   const Entry& entry = entries_[expression_of(value)];
   if (entry.range.is_point()) return constant_polynomial(entry.hint);
   const Polynomial* sum = std::get_if<Polynomial>(&entry.expression);
@@ -104,7 +104,7 @@ Polynomial ShapeEnv::combine(SymOp op, Polynomial a, Polynomial b) {
 }
 
 SymInt ShapeEnv::apply(SymOp op, SymInt a, SymInt b) {
-  return remembered(results_, {op, a.bits(), b.bits()}, [&] { return compute(op, a, b); });
+  return remembered(results_, {op, bits_of(a), bits_of(b)}, [&] { return compute(op, a, b); });
 }
 
 SymInt ShapeEnv::compute(SymOp op, SymInt a, SymInt b) {
@@ -180,11 +180,11 @@ bool ShapeEnv::decide(const Polynomial& base, const Interval& interval) {
 }
 
 bool ShapeEnv::guard_equal(SymInt a, SymInt b) {
-  return remembered(equal_, {a.bits(), b.bits()}, [&] { return decide_equal(a, b); });
+  return remembered(equal_, {bits_of(a), bits_of(b)}, [&] { return decide_equal(a, b); });
 }
 
 bool ShapeEnv::guard_less(SymInt a, SymInt b) {
-  return remembered(less_, {a.bits(), b.bits()}, [&] { return decide_less(a, b); });
+  return remembered(less_, {bits_of(a), bits_of(b)}, [&] { return decide_less(a, b); });
 }
 
 bool ShapeEnv::decide_equal(SymInt a, SymInt b) {
@@ -223,7 +223,7 @@ void ShapeEnv::specialize_all() {
 
 int64_t ShapeEnv::hint(SymInt value) const {
   return value.is_symbolic() ? static_cast<int64_t>(entries_[expression_of(value)].hint)
-                             : value.bits();
+                             : bits_of(value);
 }
 
 bool ShapeEnv::is_symbol(SymInt value) const {
@@ -250,7 +250,7 @@ SymInt ShapeEnv::evaluate(SymInt value, SymbolValues& values) const {
     try {
       done[next] =
           concrete
-              ? narrowed(value_of(expression, [&](size_t i) -> Wide { return done[i]->bits(); }))
+              ? narrowed(value_of(expression, [&](size_t i) -> Wide { return bits_of(*done[i]); }))
               : sym_value_of(expression, [&](size_t i) { return *done[i]; });
     } catch (const TooLarge&) {
       fail_integer_range();
@@ -271,7 +271,7 @@ std::optional<size_t> ShapeEnv::failed_guard(std::optional<SymInt> symbol,
     } catch (const Error&) {
       return i;
     }
-    const bool holds = !value.is_symbolic() ? interval.holds(value.bits())
+    const bool holds = !value.is_symbolic() ? interval.holds(bits_of(value))
                        : interval.is_point()
                            ? value == narrowed(interval.low)
                            : (interval.low <= SymInt::kMin || value >= narrowed(interval.low)) &&

@@ -44,6 +44,12 @@ const Tensor& Graph::placeholder(Value value) const {
   return placeholders_[value.id];
 }
 
+const Tensor& internal::placeholder_of(const Graph& graph, Value value) {
+  return graph.placeholder(value);
+}
+
+bool internal::was_edited(const Graph& graph) { return graph.edited_; }
+
 std::vector<Value> Graph::results() const {
   std::vector<Value> values = outputs_;
   for (const Write& write : writes_) values.push_back(write.value);
@@ -58,6 +64,10 @@ std::vector<Tensor> Graph::run(const std::vector<Tensor>& sources, SymbolValues&
   if (sources.size() != inputs_.size() + captures_.size()) {
     fail("run: the graph takes ", inputs_.size() + captures_.size(), " tensors, and got ",
          sources.size());
+  }
+  if (symbols_ != nullptr && sizes.symbols() == nullptr) {
+    fail("run: the graph is symbolic, and these sizes give its symbols no values.\n",
+         "  Call what make_fx returned, or pass the sizes that a backend is handed.");
   }
   const TensorList results = Interpreter(*this).dispatch(sources, sizes);
   return {results.begin(), results.end()};

@@ -18,9 +18,19 @@
 #include "lamina/dispatch/attributes.h"
 
 namespace lamina {
+class Graph;
+struct Value;
+
 namespace internal {
+
 struct Primitive;
 class GraphBuilder;
+
+// A tensor that has the value's type and nothing else.
+const Tensor& placeholder_of(const Graph& graph, Value value);
+// Whether an edit may have changed what it computes.
+bool was_edited(const Graph& graph);
+
 }  // namespace internal
 
 // Names a tensor in one graph.
@@ -74,6 +84,10 @@ class Graph {
   const std::vector<Write>& writes() const { return writes_; }
   const std::vector<Value>& outputs() const { return outputs_; }
 
+  // The outputs and then the values of the writes, which is what a run gives.
+  std::vector<Value> results() const;
+  // Every value's id is below this.
+  size_t value_count() const { return placeholders_.size(); }
   // The shape, dtype and device of one of its values.
   const TensorType& type(Value value) const { return placeholder(value).type(); }
 
@@ -105,21 +119,17 @@ class Graph {
   void verify() const;
 
   // The rest is for Lamina's own use.
-  // The outputs, and then the values of the writes.
-  std::vector<Value> results() const;
-  size_t value_count() const { return placeholders_.size(); }
-  // A tensor that has the value's type and nothing else.
-  const Tensor& placeholder(Value value) const;
-  // Whether an edit may have changed what it computes.
-  bool edited() const { return edited_; }
   // Null unless it has symbols of its own.
   const internal::Symbols* symbols() const { return symbols_.get(); }
   // Replaces its sizes, for a graph that is part of a symbolic one.
   void map_sizes(internal::SizeMap map);
 
  private:
+  friend const Tensor& internal::placeholder_of(const Graph& graph, Value value);
+  friend bool internal::was_edited(const Graph& graph);
   friend class internal::GraphBuilder;
 
+  const Tensor& placeholder(Value value) const;
   Node& edit(const char* op, size_t node);
 
   std::vector<Tensor> placeholders_;

@@ -53,7 +53,7 @@ void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Dra
   if (value < item.min || value > item.max) {
     fail(item.op, ": read ", value, ", which is not in [", item.min, ", ", item.max, "]");
   }
-  sizes.match(item.symbol, value);
+  match_symbol(sizes, item.symbol, value);
   const std::optional<size_t> guard = sizes.symbols()->failed_guard(item.symbol, sizes);
   if (!guard) return;
   SizeCheckError error(
@@ -74,7 +74,7 @@ TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain)
 }
 
 Interpreter::Interpreter(const Graph& graph) : graph_(graph), steps_(graph.nodes().size()) {
-  if (graph.edited()) graph.verify();
+  if (was_edited(graph)) graph.verify();
   std::vector<bool> needed(graph.value_count());
   for (const Value result : graph.results()) needed[result.id] = true;
   for (size_t n = steps_.size(); n-- > 0;) {
@@ -102,8 +102,8 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
   const RuleScope pure;
   absl::InlinedVector<Tensor, 32> values(graph_.value_count());
   const Tensor* source = sources.data();
-  for (const Value input : graph_.inputs()) values[input.id].reset(*source++);
-  for (const Value capture : graph_.captures()) values[capture.id].reset(*source++);
+  for (const Value input : graph_.inputs()) repoint(values[input.id], *source++);
+  for (const Value capture : graph_.captures()) repoint(values[capture.id], *source++);
   Draws draws;
 
   for (size_t n = 0; n < steps_.size(); ++n) {
@@ -116,7 +116,7 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
     if (&primitive == &kItem) {
       const Tensor& x = values[std::get<Value>(node.inputs()[0]).id];
       read_item(node, x, sizes, draws);
-      values[outputs[0].id].reset(x);
+      repoint(values[outputs[0].id], x);
     } else if (steps_[n].symbolic) {
       keep(run_node(
           node, values, [&](SymInt size) { return sizes(size); }, plain));
@@ -124,14 +124,14 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
       const OperandList operands = operands_in(node, values);
       const Call call{primitive, operands, node.raw_attributes()};
       if (plain && outputs.size() == 1 && primitive.run == nullptr) {
-        values[outputs[0].id].reset(internal::execute(call, graph_.type(outputs[0])));
+        repoint(values[outputs[0].id], internal::execute(call, graph_.type(outputs[0])));
       } else {
         keep(run_call(call, plain));
       }
     }
     if (primitive.draws && graph_.symbols() != nullptr)
       draws.emplace_back(node, values[outputs[0].id]);
-    for (const Value value : steps_[n].dying) values[value.id].reset({});
+    for (const Value value : steps_[n].dying) repoint(values[value.id], {});
   }
 
   TensorList results;

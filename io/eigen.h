@@ -22,6 +22,23 @@ using EigenMapOf = Eigen::Map<
                        Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, kColumns>>,
     Eigen::Unaligned, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
 
+template <class T, int kColumns>
+EigenMapOf<T, kColumns> eigen_map_of(const char* op, const Tensor& x) {
+  constexpr int64_t kDims = kColumns == 1 ? 1 : 2;
+  if (x.dim() != kDims || x.dtype() != dtype_of<std::remove_const_t<T>>() ||
+      x.device() != Device::cpu()) {
+    fail(op, ": needs a ", kDims, "-dim ", dtype_of<std::remove_const_t<T>>(),
+         " tensor on the CPU, and got ", x.type());
+  }
+  T* const data = x.data_ptr<T>();
+  const Shape strides = x.strides();
+  const int64_t rows = x.size(0);
+  const int64_t columns = kDims == 1 ? SymInt(1) : x.size(1);
+  const int64_t down = strides[0];
+  const int64_t across = kDims == 1 ? strides[0] * rows : strides[1];
+  return EigenMapOf<T, kColumns>(data, rows, columns, {across, down});
+}
+
 template <class Matrix>
 Tensor over_eigen(Matrix& matrix, std::shared_ptr<void> owner) {
   using Element = typename Matrix::Scalar;
@@ -54,25 +71,9 @@ class EigenMap : public internal::EigenMapOf<T, kColumns> {
   }
 
   // For Lamina's own use.
-  EigenMap(const char* op, const Tensor& x) : Map(map_of(op, x)), tensor_(x) {}
+  EigenMap(const Map& map, Tensor owner) : Map(map), tensor_(std::move(owner)) {}
 
  private:
-  static Map map_of(const char* op, const Tensor& x) {
-    constexpr int64_t kDims = kColumns == 1 ? 1 : 2;
-    if (x.dim() != kDims || x.dtype() != dtype_of<std::remove_const_t<T>>() ||
-        x.device() != Device::cpu()) {
-      internal::fail(op, ": needs a ", kDims, "-dim ", dtype_of<std::remove_const_t<T>>(),
-                     " tensor on the CPU, and got ", x.type());
-    }
-    T* const data = x.data_ptr<T>();
-    const Shape strides = x.strides();
-    const int64_t rows = x.size(0);
-    const int64_t columns = kDims == 1 ? SymInt(1) : x.size(1);
-    const int64_t down = strides[0];
-    const int64_t across = kDims == 1 ? strides[0] * rows : strides[1];
-    return Map(data, rows, columns, {across, down});
-  }
-
   Tensor tensor_;
 };
 
@@ -80,13 +81,13 @@ class EigenMap : public internal::EigenMapOf<T, kColumns> {
 // write. No transform may hold the tensor.
 template <class T>
 EigenMap<T, Eigen::Dynamic> eigen_matrix(const Tensor& x) {
-  return {"eigen_matrix", x};
+  return {internal::eigen_map_of<T, Eigen::Dynamic>("eigen_matrix", x), x};
 }
 
 // The same for a 1-dim tensor, as a column.
 template <class T>
 EigenMap<T, 1> eigen_vector(const Tensor& x) {
-  return {"eigen_vector", x};
+  return {internal::eigen_map_of<T, 1>("eigen_vector", x), x};
 }
 
 // A tensor over a matrix, array, map, block or other expression whose elements lie in memory. It is

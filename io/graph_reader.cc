@@ -137,7 +137,7 @@ class GraphReader {
         operands.emplace_back(std::get<Scalar>(inputs.back()));
       } else {
         inputs.emplace_back(value_of(input));
-        operands.emplace_back(builder.graph().placeholder(value_of(input)));
+        operands.emplace_back(placeholder_of(builder.graph(), value_of(input)));
       }
     }
     const TypeList types = types_in(node.at("outputs"));

@@ -68,7 +68,7 @@ std::string Encoder::name_of(size_t entry) {
 }
 
 Json Encoder::operator()(SymInt value) {
-  if (!value.is_symbolic()) return value.bits();
+  if (!value.is_symbolic()) return bits_of(value);
   if (symbols_ == nullptr || !symbols_->owns(value)) {
     fail("it holds a symbolic size of an enclosing trace. Trace and save it outside that one.");
   }
@@ -78,9 +78,9 @@ Json Encoder::operator()(SymInt value) {
 Json Encoder::operator()(const Scalar& value) {
   if (value.is_symbolic()) return (*this)(value.to<SymInt>());
   if (value.is_bool()) return value.to<bool>();
-  if (value.is_integer()) return value.bits();
+  if (value.is_integer()) return bits_of(value);
   if (std::isfinite(value.to<double>())) return value.to<double>();
-  return Json::Object{{"float_bits", value.bits()}};
+  return Json::Object{{"float_bits", bits_of(value)}};
 }
 
 Json Encoder::operator()(DType value) { return name_in(kDTypeNames, value); }
@@ -112,7 +112,7 @@ Json Encoder::operator()(const std::shared_ptr<GeneratorState>& value) {
 Json Encoder::terms_of(const Polynomial& sum) {
   Json::Array terms;
   for (const auto& [factors, coefficient] : sum) {
-    Json::Array term = {narrowed(coefficient).bits()};
+    Json::Array term = {bits_of(narrowed(coefficient))};
     for (const size_t factor : factors) term.emplace_back(name_of(factor));
     terms.emplace_back(std::move(term));
   }

@@ -94,7 +94,7 @@ class Decoder {
     if (!json.is_null()) (*this)(json, value.emplace());
   }
   template <class T>
-  void operator()(const Json& json, IntegerList<T>& values) {
+  void operator()(const Json& json, lists::IntegerList<T>& values) {
     for (const Json& entry : json.array()) (*this)(entry, values.emplace_back());
   }
   template <class T, size_t kCount>

@@ -100,7 +100,7 @@ bool allows_distinct_sources(Program program) {
 
 Safetensors encode(const Program& program) {
   const Graph& graph = program.graph;
-  if (graph.edited()) graph.verify();
+  if (was_edited(graph)) graph.verify();
   if (!allows_distinct_sources(program)) {
     fail("the function writes, and was traced with tensors that share memory.\n",
          "  Trace it with clone()s of them.");

@@ -183,7 +183,7 @@ std::string header_of(const Tensor& x) {
                           "', 'fortran_order': False, 'shape': (");
   const char* separator = "";
   for (const SymInt size : checked_shape({x.shape().begin(), x.shape().end()})) {
-    dict += std::exchange(separator, ", ") + std::to_string(size.bits());
+    dict += std::exchange(separator, ", ") + std::to_string(bits_of(size));
   }
   dict += x.dim() == 1 ? ",), }" : "), }";
   // The signature, the version, the length and a newline take 11 bytes.

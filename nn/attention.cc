@@ -129,7 +129,7 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(
       refuse("their last sizes must be embed_dim, kdim and vdim");
     }
   }
-  if (packed && query.is(key) && key.is(value)) {
+  if (packed && internal::same_handle(query, key) && internal::same_handle(key, value)) {
     parts = linear(parts[0], in_proj_weight, in_proj_bias).split(width, -1);
   } else {
     for (int i = 0; i < 3; ++i) {

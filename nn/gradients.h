@@ -37,7 +37,8 @@ auto loss_and_grads(F f, std::vector<std::string> frozen = {}) {
     const internal::ModuleContents places = internal::contents_of(gradient, !frozen.empty());
     const std::vector<size_t> positions = internal::trainable_positions(places, frozen);
     const auto fill = [&](const internal::ModuleContents& into, const std::vector<Tensor>& values) {
-      for (size_t i = 0; i < values.size(); ++i) into.items[positions[i]].slot->reset(values[i]);
+      for (size_t i = 0; i < values.size(); ++i)
+        internal::repoint(*into.items[positions[i]].slot, values[i]);
     };
     std::vector<Tensor> trainable;
     trainable.reserve(positions.size());
@@ -48,7 +49,7 @@ auto loss_and_grads(F f, std::vector<std::string> frozen = {}) {
       fill(internal::contents_of(copy, /*named=*/false), tracked);
       return f(copy, args...);
     })(trainable);
-    for (const auto& item : places.items) item.slot->reset({});
+    for (const auto& item : places.items) internal::repoint(*item.slot, {});
     fill(places, std::get<1>(both));
     return std::make_tuple(std::move(std::get<0>(both)), std::move(gradient));
   };

@@ -70,7 +70,7 @@ void replace_items(const ModuleContents& contents, bool watched, Make make) {
     if (!made[first[i]].defined()) continue;
     // A compiled function that captured the module notices an assignment, and not a reset.
     Tensor& slot = *contents.items[i].slot;
-    watched ? void(slot = made[first[i]]) : slot.reset(made[first[i]]);
+    watched ? void(slot = made[first[i]]) : repoint(slot, made[first[i]]);
   }
 }
 
@@ -172,8 +172,9 @@ TensorList stack_leaves(const std::vector<TensorList>& modules) {
   for (size_t i = 0; i < modules[0].size(); ++i) {
     // Tensors that are one in every module stay one.
     const auto is_tied = [&](size_t earlier) {
-      return std::all_of(modules.begin(), modules.end(),
-                         [&](const TensorList& leaves) { return leaves[earlier].is(leaves[i]); });
+      return std::all_of(modules.begin(), modules.end(), [&](const TensorList& leaves) {
+        return same_handle(leaves[earlier], leaves[i]);
+      });
     };
     size_t first = 0;
     while (!is_tied(first)) ++first;

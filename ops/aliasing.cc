@@ -60,7 +60,7 @@ Tensor make_alias(const Tensor& base, const TensorType& type, Layout layout, con
   auto* alias = new Alias(type, std::move(layout), cell_of(base), value);
   alias->detached = detached || is_detached(base);
   if (base.impl().kind == Kind::kAlias) alias->origin = static_cast<Alias&>(base.impl()).origin;
-  return Tensor::adopt(alias);
+  return adopt(alias);
 }
 
 // `base` is in scope, and the view has this layout.
@@ -192,7 +192,7 @@ void write(const char* op, const Tensor& destination, const Tensor& value) {
 }
 
 Tensor independent(Tensor x) {
-  x.reset(current(x));
+  repoint(x, current(x));
   if (x.impl().kind == Kind::kWrapper) return static_cast<const Wrapper&>(x.impl()).copy();
   return as_dense(x)->is_sole_owner() ? std::move(x) : dispatch(kClone, {x});
 }

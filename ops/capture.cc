@@ -57,7 +57,7 @@ const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& s
   auto* alias =
       new Alias(value.type(), footprint.layout, cell, cell->version == 0 ? value : Tensor());
   alias->origin = origin;
-  sources_.push_back({x, Tensor::adopt(alias), cell.get(), origin});
+  sources_.push_back({x, adopt(alias), cell.get(), origin});
   return sources_.back().stand_in;
 }
 
@@ -104,7 +104,7 @@ void Capture::find_views(Tensors results, Effects& effects) const {
       return source.cell == cell &&
              source.origin == static_cast<const Alias&>(result.impl()).origin;
     });
-    if (base != sources_.end() && result.is(base->stand_in)) {
+    if (base != sources_.end() && same_handle(result, base->stand_in)) {
       effects.views.push_back({.result = i,
                                .of_source = true,
                                .base = static_cast<size_t>(base - sources_.begin()),
@@ -214,7 +214,7 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
            (cell == nullptr || !cell->repeats_positions());
   };
   for (const ResultView& view : views) {
-    if (holds(view)) results[view.result].reset({});
+    if (holds(view)) repoint(results[view.result], {});
   }
   // Values may be views of the sources, so they are all set apart before the first write.
   for (Tensor& result : results) {
@@ -222,10 +222,10 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   }
   for (size_t i = 0; i < written.size(); ++i) {
     check_write(op, sources[written[i]], final_values[i]);
-    if (final_values[i].is(sources[written[i]]) && as_dense(final_values[i]) != nullptr) {
-      final_values[i].reset({});  // A plan has made this write in place.
+    if (same_handle(final_values[i], sources[written[i]]) && as_dense(final_values[i]) != nullptr) {
+      repoint(final_values[i], {});  // A plan has made this write in place.
     } else if (written.size() > 1) {
-      final_values[i].reset(snapshot(final_values[i]));
+      repoint(final_values[i], snapshot(final_values[i]));
     }
   }
   for (size_t i = 0; i < written.size(); ++i) {
@@ -233,8 +233,8 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   }
   for (const ResultView& view : views) {
     if (!holds(view)) continue;
-    results[view.result].reset(
-        rebuild(view, view.of_source ? sources[view.base] : results[view.base]));
+    repoint(results[view.result],
+            rebuild(view, view.of_source ? sources[view.base] : results[view.base]));
   }
   return results;
 }

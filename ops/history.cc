@@ -18,10 +18,10 @@ struct Region {
 
   TensorType type;
   Layout layout;
-  Source source;
+  HistorySource source;
 };
 
-Region region_of(const Dense& x, Source source = {}) {
+Region region_of(const Dense& x, HistorySource source = {}) {
   return {x.type, x.layout, std::move(source)};
 }
 
@@ -39,7 +39,7 @@ struct Memory : Lineage {
   std::vector<Region> reads;
 };
 
-std::shared_ptr<Memory> memory_at(const Dense& x, Source source) {
+std::shared_ptr<Memory> memory_at(const Dense& x, HistorySource source) {
   auto memory = std::allocate_shared<Memory>(PoolAllocator<Memory>());
   memory->type = x.type;
   memory->layout = x.layout;
@@ -53,7 +53,8 @@ StridedAttributes place_in(const Region& whole, const Region& part) {
 
 // `whole`, which is contiguous, with `part` written over it.
 Region scattered(Region whole, const Region& part) {
-  const std::shared_ptr<Step> step = Step::make(&kStridedScatter, place_in(whole, part));
+  const std::shared_ptr<HistoryStep> step =
+      HistoryStep::make(&kStridedScatter, place_in(whole, part));
   step->inputs.push_back({whole.source, placeholder(whole.type)});
   step->inputs.push_back({part.source, placeholder(part.type)});
   step->outputs.push_back(step->inputs[0].value);
@@ -71,7 +72,7 @@ Region widened(Region region, const Region& part) {
   return region.source ? scattered(std::move(flat), region) : std::move(flat);
 }
 
-Source read(const Region& region, const Region& view) {
+HistorySource read(const Region& region, const Region& view) {
   if (region.is_at(view)) return region.source;
   // An empty view may lie anywhere, and no derivative passes through it.
   if (product(view.type.shape) == 0)
@@ -93,8 +94,8 @@ void write(Memory& memory, const Region& part) {
   ++memory.version;
 }
 
-void delete_step(Step* step) {
-  constinit thread_local Step* pending = nullptr;
+void delete_step(HistoryStep* step) {
+  constinit thread_local HistoryStep* pending = nullptr;
   constinit thread_local bool deleting = false;
   step->next_to_delete = std::exchange(pending, step);
   if (std::exchange(deleting, true)) return;
@@ -104,24 +105,26 @@ void delete_step(Step* step) {
 
 }  // namespace
 
-std::shared_ptr<Step> Step::make(const Primitive* primitive, AttributesRef attributes) {
+std::shared_ptr<HistoryStep> HistoryStep::make(const Primitive* primitive,
+                                               AttributesRef attributes) {
   static constinit std::atomic<uint64_t> count = 0;
-  std::shared_ptr<Step> step(new Step, delete_step, PoolAllocator<Step>());
+  std::shared_ptr<HistoryStep> step(new HistoryStep, delete_step, PoolAllocator<HistoryStep>());
   step->primitive = primitive;
   step->attributes = OwnedAttributes(attributes);
   step->order = count.fetch_add(1, std::memory_order_relaxed);
   return step;
 }
 
-Source record_linear_step(const Primitive& primitive, Source operand, const TensorType& from,
-                          const TensorType& to, AttributesRef attributes) {
-  std::shared_ptr<Step> step = Step::make(&primitive, attributes);
+HistorySource record_linear_step(const Primitive& primitive, HistorySource operand,
+                                 const TensorType& from, const TensorType& to,
+                                 AttributesRef attributes) {
+  std::shared_ptr<HistoryStep> step = HistoryStep::make(&primitive, attributes);
   step->inputs.push_back({std::move(operand), placeholder(from)});
   step->outputs.push_back(placeholder(to));
   return {std::move(step)};
 }
 
-Source source_of(const Dense& x) {
+HistorySource source_of(const Dense& x) {
   if (!x.is_tracked()) return {};
   auto& memory = static_cast<Memory&>(*x.lineage());
   if (x.history != nullptr && x.history->version == memory.version) return x.history->source;
@@ -134,7 +137,7 @@ Source source_of(const Dense& x) {
   return memory.reads.emplace_back(std::move(view)).source;
 }
 
-void start_history(const Dense& x, Source source, bool leaf) {
+void start_history(const Dense& x, HistorySource source, bool leaf) {
   const std::shared_ptr<Memory> memory = memory_at(x, source);
   memory->leaf = leaf;
   auto history = std::make_unique<History>(memory);
@@ -144,7 +147,7 @@ void start_history(const Dense& x, Source source, bool leaf) {
   x.history = std::move(history);
 }
 
-void set_view_source(const Dense& view, Source source) {
+void set_view_source(const Dense& view, HistorySource source) {
   if (view.history == nullptr) view.history = std::make_unique<History>(view.storage->lineage);
   view.history->source = std::move(source);
   view.history->version = view.history->lineage->version;

@@ -1,7 +1,7 @@
 // The record behind eager autograd: which call made each tracked tensor, through views and writes.
 //
 // A tracked tensor is dense. Each call that has one among its operands, once no level is left to
-// see it, becomes a Step (transforms/autograd.cc). A write becomes a `strided_scatter` step on the
+// see it, becomes a step (transforms/recorder.cc). A write becomes a `strided_scatter` step on the
 // lineage, and a view that it has outdated is read back by a `strided` one, as in a cell.
 #pragma once
 
@@ -20,9 +20,9 @@ struct Gradient {
 };
 
 // A recorded call, or with no primitive, a leaf.
-struct Step : Pooled {
+struct HistoryStep : Pooled {
   struct Input {
-    Source source;
+    HistorySource source;
     // Untracked. It is a placeholder if the derivative does not read it, and undefined for a
     // number.
     Tensor value;
@@ -30,7 +30,8 @@ struct Step : Pooled {
   };
 
   // However long the chain behind it, dropping one does not recurse.
-  static std::shared_ptr<Step> make(const Primitive* primitive, AttributesRef attributes = {});
+  static std::shared_ptr<HistoryStep> make(const Primitive* primitive,
+                                           AttributesRef attributes = {});
 
   const Primitive* primitive = nullptr;
   OwnedAttributes attributes;
@@ -43,20 +44,21 @@ struct Step : Pooled {
   bool spent = false;
   // The outputs whose gradients are kept. They are weak, since a gradient may have a history.
   std::vector<std::pair<size_t, std::weak_ptr<Gradient>>> sinks;
-  Step* next_to_delete = nullptr;
+  HistoryStep* next_to_delete = nullptr;
 };
 
 // The source of a call with one tensor operand, whose derivative reads no values.
-Source record_linear_step(const Primitive& primitive, Source operand, const TensorType& from,
-                          const TensorType& to, AttributesRef attributes = {});
+HistorySource record_linear_step(const Primitive& primitive, HistorySource operand,
+                                 const TensorType& from, const TensorType& to,
+                                 AttributesRef attributes = {});
 
-Source source_of(const Dense& x);
+HistorySource source_of(const Dense& x);
 
 // Gives `x` a lineage of its own, in which it is `source`.
-void start_history(const Dense& x, Source source, bool leaf = false);
+void start_history(const Dense& x, HistorySource source, bool leaf = false);
 
 // Says what a new view of a tracked tensor is.
-void set_view_source(const Dense& view, Source source);
+void set_view_source(const Dense& view, HistorySource source);
 
 // The same for a view that no primitive made.
 void derive_view_source(const Dense& view, const Dense& base);

@@ -72,17 +72,12 @@ void* Tensor::address(DType wanted, bool writable) const {
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   if (!tensor.defined()) return out << "tensor(undefined)";
   // Printing is for debugging, so it shows what each level has and never abandons a trace.
-  Tensor value = current(tensor);
   std::string levels;
-  const Suspend restore(level_stack.top);
-  while (as_dense(value) == nullptr) {
-    const Level& owner = owner_of(static_cast<const Wrapper&>(value.impl()));
+  const Tensor value = through_levels(tensor, [&](const Level& owner, const Tensor& /*wrapper*/) {
     levels += text(owner.kind(), " ");
-    const Tensor inner = owner.inner_value(value);
-    if (!inner.defined()) return out << levels << "tensor(" << tensor.type() << ')';
-    level_stack.top = owner.outer();
-    value.reset(current(inner));
-  }
+    return true;
+  });
+  if (!value.defined()) return out << levels << "tensor(" << tensor.type() << ')';
   print_dense(out, value, levels + "tensor(");
   return out;
 }

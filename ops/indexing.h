@@ -45,8 +45,9 @@ Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Opera
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate = false);
 
-// The shapes of these three depend on data, which they read on the host. So they work eagerly and
-// under the differentiating transforms, but not on a tensor that vmap maps or that is traced.
+// The shapes of these three depend on data, which they read on the host. So they work eagerly,
+// under the differentiating transforms, and in `compile` and a symbolic trace, where the count
+// becomes a symbol. They throw on a tensor that vmap maps, in other traces, and on fake tensors.
 
 // A vector of the elements where the bool `mask` holds. The two broadcast.
 Tensor masked_select(const Tensor& x, const Tensor& mask);

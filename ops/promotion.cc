@@ -91,11 +91,11 @@ Promoted::Promoted(const char* op, const Operand& first, const Operand& second, 
     : a(first), b(second), dtype(dtype) {
   if (a.is_tensor() && b.is_tensor()) broadcast_shape(op, {a, b});
   if (a.is_tensor() ? a.tensor().dtype() != dtype : !b.is_tensor()) {
-    held_a_.reset(as_tensor(a, dtype, Device::cpu()));
+    repoint(held_a_, as_tensor(a, dtype, Device::cpu()));
     a = held_a_;
   }
   if (b.is_tensor() && b.tensor().dtype() != dtype) {
-    held_b_.reset(b.tensor().to(dtype));
+    repoint(held_b_, b.tensor().to(dtype));
     b = held_b_;
   }
 }
@@ -143,7 +143,7 @@ void check_sizes(const char* op, const Shape& shape) {
   for (const SymInt size : shape) {
     if (size < 0) fail(op, ": the shape ", shape, " has a negative size");
     // A symbolic size counts as 1 here, and is checked again when it has a value.
-    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size.bits(), 1), &bytes)) {
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(bits_of(size), 1), &bytes)) {
       fail(op, ": the shape ", shape, " is too large: the limit is 2^60 elements");
     }
   }

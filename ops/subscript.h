@@ -10,8 +10,8 @@
 // stand side by side, and otherwise goes first; as in PyTorch, integers are applied before that is
 // decided. A mask stands for the coordinates where it holds.
 //
-// Reading through a mask needs its count on the host, which vmap and tracing cannot give. Writing
-// through one mask does not, if the value is the same for each position that the mask picks.
+// Reading through a mask needs its count on the host, as `nonzero` does. Writing through one
+// mask does not, if the value is the same for each position that the mask picks.
 #pragma once
 
 #include <concepts>

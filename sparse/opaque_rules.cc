@@ -29,7 +29,7 @@ FactsList follow_perhaps(Analysis& analysis, const Graph& graph, const FactsList
 
 // What holds of a tensor that is one of the two.
 Facts either(Analysis& analysis, const Facts& a, const Facts& b) {
-  if (a.is_known() && a.value.is(b.value)) return a;
+  if (a.is_known() && same_handle(a.value, b.value)) return a;
   return {analysis.joined(analysis.sets_of(a), analysis.sets_of(b)), a.moves || b.moves};
 }
 
@@ -54,7 +54,7 @@ FactsList follow_cond(const Step& step, const Control& control) {
 
 Facts entry_of(Facts x, int64_t index) {
   Tensor& held = x.is_known() ? x.value : x.sets;
-  held.reset(dispatch(kSelect, {held}, SelectAttributes{0, index}));
+  repoint(held, dispatch(kSelect, {held}, SelectAttributes{0, index}));
   return x;
 }
 
@@ -147,10 +147,11 @@ std::array<const Analysis::Traced*, 2> trace_rules(const Step& step, const Opaqu
                                                    const Flags& moving, const Flags& wanted) {
   TensorList operands;
   for (const Node::Input& input : step.node.inputs()) {
-    operands.push_back(step.graph.placeholder(std::get<Value>(input)));
+    operands.push_back(placeholder_of(step.graph, std::get<Value>(input)));
   }
   TensorList outputs;
-  for (const Value output : step.node.outputs()) outputs.push_back(step.graph.placeholder(output));
+  for (const Value output : step.node.outputs())
+    outputs.push_back(placeholder_of(step.graph, output));
   outputs = picked(outputs, wanted);
   const auto call = [&](Tensors primals) { return picked(op(primals), wanted); };
 

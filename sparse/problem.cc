@@ -48,7 +48,7 @@ Problem::Problem(const Settings& settings, TreeKey key, Tensors inputs, const Co
     }
     sources = list_of(inputs);
   }
-  for (Tensor& x : sources) x.reset(untracked(x));
+  for (Tensor& x : sources) repoint(x, untracked(x));
   set_axes(
       inputs, per_argument,
       recording_ ? recording_->code->result_types() : types_of(floating_results(body(inputs))));
@@ -109,7 +109,7 @@ std::optional<TensorList> Problem::sources_for(const TreeKey& key, Tensors input
   if (!(key == key_) || types_of(inputs) != input_types_) return std::nullopt;
   TensorList sources = list_of(inputs);
   if (recording_ && !recording_->add_captures(sources)) return std::nullopt;
-  for (Tensor& x : sources) x.reset(untracked(x));
+  for (Tensor& x : sources) repoint(x, untracked(x));
   if (recording_ && !recording_->has_its_sizes(sources)) return std::nullopt;
   return sources;
 }

@@ -38,6 +38,7 @@ namespace internal::sparse {
 
 inline Settings settings_of(bool hessian, std::vector<int> arguments,
                             const SparseOptions& options) {
+  if (arguments.empty()) arguments = {0};
   Settings settings = {hessian,
                        std::move(arguments),
                        std::nullopt,
@@ -129,13 +130,8 @@ class SparseDerivative {
   int64_t passes() const { return shared_->derivative.passes(); }
 
   // The rest is for Lamina's own use.
-  SparseDerivative(F f, bool hessian, const SparseOptions& options)
-      : shared_(std::make_shared<Shared>(
-            std::move(f),
-            internal::sparse::settings_of(
-                hessian,
-                sizeof...(kArguments) == 0 ? std::vector<int>{0} : std::vector<int>{kArguments...},
-                options))) {}
+  SparseDerivative(F f, internal::sparse::Settings settings)
+      : shared_(std::make_shared<Shared>(std::move(f), std::move(settings))) {}
 
  private:
   struct Shared {
@@ -152,13 +148,13 @@ class SparseDerivative {
 // aux of a WithAux is left out.
 template <int... kArguments, class F = internal::UnaryFunction>
 SparseDerivative<F, kArguments...> sparse_jacobian(F f, const SparseOptions& options = {}) {
-  return {std::move(f), /*hessian=*/false, options};
+  return {std::move(f), internal::sparse::settings_of(/*hessian=*/false, {kArguments...}, options)};
 }
 
 // The Hessian of such a function that returns a 0-dim tensor, with both of its triangles.
 template <int... kArguments, class F = internal::UnaryFunction>
 SparseDerivative<F, kArguments...> sparse_hessian(F f, const SparseOptions& options = {}) {
-  return {std::move(f), /*hessian=*/true, options};
+  return {std::move(f), internal::sparse::settings_of(/*hessian=*/true, {kArguments...}, options)};
 }
 
 }  // namespace lamina

@@ -246,5 +246,14 @@ TEST_P(ControlFlow, RefusesWhatItCannotHold) {
   EXPECT_TRUE(close(x, ones({2})));
 }
 
+TEST(Loops, DrawOnTheDeviceOfTheirCarry) {
+  const FakeMode mode;
+  const Tensor x = zeros({3}, Device::cuda());
+  const auto noisy = [](const Tensor& y) { return y + rand_like(y); };
+  const auto step = [&](const Tensor& y, std::tuple<> none) { return std::tuple(noisy(y), none); };
+  EXPECT_EQ(std::get<0>(scan(step, x, std::tuple(), {.length = 4})).type(), x.type());
+  EXPECT_EQ(while_loop([](const Tensor& y) { return sum(y) < 9; }, noisy, x).type(), x.type());
+}
+
 }  // namespace
 }  // namespace lamina::test

@@ -2,6 +2,8 @@
 #include <cmath>
 #include <sstream>
 
+#include "lamina/ops/rules.h"
+#include "lamina/transforms/opaque.h"
 #include "test/ways.h"
 
 namespace lamina::test {
@@ -293,6 +295,25 @@ TEST(CustomOp, IsOneNodeOfASymbolicGraph) {
   EXPECT_TRUE(close(traced(Tensors{f64({1.0, 2.0, 3.0})})[0], f64({1.0, 8.0, 27.0})));
   EXPECT_TRUE(
       throws([] { CustomOp({.name = "empty"}); }, "needs a name, a shape rule and a kernel"));
+}
+
+constinit const internal::Primitive kSend = {
+    .name = "send", .infer = internal::same_type, .communicates = true};
+
+struct Send : lamina::Function<Send> {
+  static Tensor forward(Context& /*context*/, X x) { return internal::dispatch(kSend, {x}); }
+};
+
+// A compiled function that communicates must never be run a second time.
+TEST(CustomFunction, AGraphKnowsThatItCommunicatesUnderVmapToo) {
+  const auto communicates = [](auto f) {
+    return internal::communicates(make_fx(f, {.mode = TraceMode::kFake})(ones({2, 3})).graph());
+  };
+  const auto send = [](X x) { return Send::apply(x); };
+  EXPECT_TRUE(communicates(send));
+  EXPECT_TRUE(communicates(vmap(send)));
+  EXPECT_FALSE(
+      communicates(vmap([](X x) { return std::get<0>(Cast::apply(x, DType::kFloat64)); })));
 }
 
 }  // namespace

@@ -299,5 +299,12 @@ TEST(Log, WritesTheTopicsThatAreAskedFor) {
   EXPECT_TRUE(holds(logged("grahps"), "no topic 'grahps'"));
 }
 
+TEST(SymbolicGraph, RunSaysThatItsSymbolsNeedValues) {
+  const auto doubled = [](const Tensor& x) { return cat({x, x}).reshape({2, x.size(0)}); };
+  const auto traced = make_fx(doubled, {.mode = TraceMode::kSymbolic})(ones({3}));
+  SymbolValues none;
+  EXPECT_TRUE(throws([&] { traced.graph().run({ones({3})}, none); }, "the graph is symbolic"));
+}
+
 }  // namespace
 }  // namespace lamina::test

@@ -93,5 +93,15 @@ TEST(Tensor, AnUndefinedOneRefusesUse) {
   EXPECT_TRUE(throws([] { Tensor() + 1; }, "undefined tensor"));
 }
 
+// Lamina's own helpers have these names too.
+int64_t product(const Shape& shape) { return shape[0] * shape[1]; }
+size_t rank(const Shape& shape) { return shape.size(); }
+
+TEST(Tensor, AShapeBringsNoInternalNamesIntoAUsersCode) {
+  const Tensor x = ones({2, 3});
+  EXPECT_EQ(product(x.shape()), 6);
+  EXPECT_EQ(rank(x.shape()), 2);
+}
+
 }  // namespace
 }  // namespace lamina::test

@@ -18,7 +18,7 @@ TARGET = "//tools/package:lamina"
 PIC_FLAGS = ["--copt=-fPIC", "--copt=-fno-semantic-interposition"]
 # These keep such a build apart from the ordinary one, which stays up to date.
 PIC_FLAGS += ["--platform_suffix=pic", "--symlink_prefix=/"]
-ABSEIL = ["flat_hash_map", "flat_hash_set", "str_format", "strings", "synchronization"]
+ABSEIL = ["function_ref", "hash", "inlined_vector", "int128", "span", "str_format", "strings"]
 TEMPLATES = {
     "LaminaConfig.cmake": "lib/cmake/Lamina",
     "LaminaConfigVersion.cmake": "lib/cmake/Lamina",

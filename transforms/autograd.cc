@@ -26,8 +26,8 @@ const Dense& outside_transforms(const char* op, const Tensor& x) {
   return *dense;
 }
 
-Source tracked_source(const char* op, const char* what, const Tensor& x) {
-  Source source = source_of(outside_transforms(op, x));
+HistorySource tracked_source(const char* op, const char* what, const Tensor& x) {
+  HistorySource source = source_of(outside_transforms(op, x));
   if (!source) {
     fail(op, ": ", what, ", a ", x.type(),
          " tensor, does not require grad.\n"
@@ -80,7 +80,7 @@ Tensor Tensor::requires_grad_(bool required) const {
   if (!is_floating_point())
     fail("requires_grad_: ", type(), " is not floating point. Convert it with to().");
   install_recorder();
-  const std::shared_ptr<Step> leaf = Step::make(nullptr);
+  const std::shared_ptr<HistoryStep> leaf = HistoryStep::make(nullptr);
   leaf->outputs.push_back(placeholder(type()));
   leaf->sinks.emplace_back(0, gradient_slot(dense));
   start_history(dense, {leaf}, /*leaf=*/true);
@@ -88,18 +88,12 @@ Tensor Tensor::requires_grad_(bool required) const {
 }
 
 bool Tensor::requires_grad() const {
-  const Suspend restore(level_stack.top);
-  Tensor value = current(*this);
-  while (as_dense(value) == nullptr) {
-    const Level& owner = owner_of(static_cast<const Wrapper&>(value.impl()));
+  const Tensor value = through_levels(*this, [](const Level& owner, const Tensor& wrapper) {
     // A graph must serve inputs of both kinds.
-    if (owner.withholds_ops()) outside_transforms("requires_grad", value);
-    const Tensor inner = owner.inner_value(value);
-    if (!inner.defined()) return false;
-    level_stack.top = owner.outer();
-    value.reset(current(inner));
-  }
-  return is_tracked(value);
+    if (owner.withholds_ops()) outside_transforms("requires_grad", wrapper);
+    return true;
+  });
+  return value.defined() && is_tracked(value);
 }
 
 bool Tensor::is_leaf() const {
@@ -108,7 +102,7 @@ bool Tensor::is_leaf() const {
 }
 
 void Tensor::retain_grad() const {
-  const Source source = tracked_source("retain_grad", "the tensor", *this);
+  const HistorySource source = tracked_source("retain_grad", "the tensor", *this);
   const std::shared_ptr<Gradient>& gradient = gradient_slot(*as_dense(*this));
   auto& sinks = source.step->sinks;
   const auto is_ours = [&](const auto& sink) { return sink.second.lock() == gradient; };
@@ -139,7 +133,7 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
   const Suspend plain(nullptr);
   const Tensor cotangent = cotangent_for("backward", *this, gradient);
   const auto sinks = pass.sinks();
-  std::vector<Source> targets;
+  std::vector<HistorySource> targets;
   targets.reserve(sinks.size());
   for (const auto& sink : sinks) targets.push_back(sink.first);
   const std::vector<Tensor> terms =
@@ -168,15 +162,15 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs,
   if (!cotangents.empty() && cotangents.size() != outputs.size())
     fail(kOp, ": there are ", outputs.size(), " outputs and ", cotangents.size(), " grad_outputs");
   cotangents.resize(outputs.size());
-  std::vector<Source> roots;
+  std::vector<HistorySource> roots;
   roots.reserve(outputs.size());
   for (const Tensor& output : outputs) roots.push_back(tracked_source(kOp, "an output", output));
   BackwardPass pass(kOp, std::move(roots));
 
-  std::vector<Source> targets;
+  std::vector<HistorySource> targets;
   std::vector<size_t> used;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Source source = tracked_source(kOp, "an input", inputs[i]);
+    HistorySource source = tracked_source(kOp, "an input", inputs[i]);
     if (pass.reaches(source)) {
       targets.push_back(std::move(source));
       used.push_back(i);

@@ -12,7 +12,7 @@ namespace lamina::internal {
 namespace {
 
 // A saved value as the tracked tensor that it once was.
-Tensor tracked_again(const Tensor& value, const Source& source) {
+Tensor tracked_again(const Tensor& value, const HistorySource& source) {
   if (!source || is_placeholder(value) || !value.is_floating_point()) return value;
   const Dense& dense = *as_dense(value);
   Tensor view = dense.view(dense.type, dense.layout);
@@ -20,58 +20,59 @@ Tensor tracked_again(const Tensor& value, const Source& source) {
   return view;
 }
 
-void drop_values(Step& step) {
+void drop_values(HistoryStep& step) {
   if (!step.holds_values) return;
   step.spent = true;
-  for (Step::Input& input : step.inputs) input.value.reset({});
-  for (Tensor& output : step.outputs) output.reset(placeholder(output.type()));
+  for (HistoryStep::Input& input : step.inputs) repoint(input.value, {});
+  for (Tensor& output : step.outputs) repoint(output, placeholder(output.type()));
 }
 
 }  // namespace
 
-BackwardPass::BackwardPass(const char* op, std::vector<Source> roots)
+BackwardPass::BackwardPass(const char* op, std::vector<HistorySource> roots)
     : op_(op), roots_(std::move(roots)) {
-  const auto meet = [&](const Source& source) {
+  const auto meet = [&](const HistorySource& source) {
     if (source && places_.emplace(source.step.get(), 0).second) visits_.push_back({source.step});
   };
-  for (const Source& root : roots_) meet(root);
+  for (const HistorySource& root : roots_) meet(root);
   for (size_t i = 0; i < visits_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
-    for (const Step::Input& input : visits_[i].step->inputs) meet(input.source);
+    for (const HistoryStep::Input& input : visits_[i].step->inputs) meet(input.source);
   }
   std::sort(visits_.begin(), visits_.end(),
             [](const Visit& a, const Visit& b) { return a.step->order < b.step->order; });
   for (size_t i = 0; i < visits_.size(); ++i) places_[visits_[i].step.get()] = i;
 }
 
-std::vector<std::pair<Source, std::shared_ptr<Gradient>>> BackwardPass::sinks() const {
-  std::vector<std::pair<Source, std::shared_ptr<Gradient>>> found;
+std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> BackwardPass::sinks() const {
+  std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> found;
   for (const Visit& visit : visits_) {
     for (const auto& [output, sink] : visit.step->sinks) {
-      if (auto gradient = sink.lock()) found.emplace_back(Source{visit.step, output}, gradient);
+      if (auto gradient = sink.lock())
+        found.emplace_back(HistorySource{visit.step, output}, gradient);
     }
   }
   return found;
 }
 
-bool BackwardPass::wants(const Source& source) {
+bool BackwardPass::wants(const HistorySource& source) {
   return source && (visit_of(source).is_target || visit_of(source).runs);
 }
 
-void BackwardPass::add(const Source& source, Tensor cotangent) {
+void BackwardPass::add(const HistorySource& source, Tensor cotangent) {
   TensorList& totals = visit_of(source).cotangents;
   totals.resize(source.step->outputs.size());
   accumulate(totals[source.output], std::move(cotangent));
 }
 
 void BackwardPass::pull(Visit& visit, bool create_graph) {
-  const Step& step = *visit.step;
+  const HistoryStep& step = *visit.step;
   if (step.primitive->jvp == nullptr || step.primitive->jvp == zero_jvp) return;
   const DerivativeOf named(step.primitive->name);
   TensorList values(step.inputs.size());
   OperandList operands;
   Flags moving;
   for (size_t i = 0; i < values.size(); ++i) {
-    const Step::Input& input = step.inputs[i];
+    const HistoryStep::Input& input = step.inputs[i];
     values[i] = create_graph ? tracked_again(input.value, input.source) : input.value;
     operands.push_back(input.value.defined() ? Operand(values[i]) : Operand(input.number));
     moving.push_back(wants(input.source));
@@ -88,11 +89,11 @@ void BackwardPass::pull(Visit& visit, bool create_graph) {
   }
 }
 
-std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<Source>& targets,
+std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<HistorySource>& targets,
                                       bool retain_graph, bool create_graph) {
-  for (const Source& target : targets) visit_of(target).is_target = true;
+  for (const HistorySource& target : targets) visit_of(target).is_target = true;
   for (Visit& visit : visits_) {
-    for (const Step::Input& input : visit.step->inputs) visit.runs |= wants(input.source);
+    for (const HistoryStep::Input& input : visit.step->inputs) visit.runs |= wants(input.source);
     if (!visit.runs || !visit.step->spent) continue;
     fail(
         op_, ": an earlier backward pass has freed what ", visit.step->primitive->name,
@@ -111,14 +112,14 @@ std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<Sour
   }
 
   std::vector<Tensor> results;
-  for (const Source& target : targets) {
+  for (const HistorySource& target : targets) {
     TensorList& totals = visit_of(target).cotangents;
     totals.resize(target.step->outputs.size());
     const Tensor& total = totals[target.output];
     results.push_back(total.defined() ? total
                                       : zeros_of(target.step->outputs[target.output].type()));
   }
-  for (const Source& target : targets) visit_of(target).cotangents.clear();
+  for (const HistorySource& target : targets) visit_of(target).cotangents.clear();
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = independent(settled(std::move(results[i])));
     // A constant gradient has a derivative too, which is zero.

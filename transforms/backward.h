@@ -12,37 +12,37 @@ namespace lamina::internal {
 class BackwardPass {
  public:
   // Finds the steps behind `roots`. `op` is what the user called.
-  BackwardPass(const char* op, std::vector<Source> roots);
+  BackwardPass(const char* op, std::vector<HistorySource> roots);
 
   // Whether a root was computed from it.
-  bool reaches(const Source& source) const { return places_.contains(source.step.get()); }
+  bool reaches(const HistorySource& source) const { return places_.contains(source.step.get()); }
 
   // The outputs among those steps whose gradients are kept, and where.
-  std::vector<std::pair<Source, std::shared_ptr<Gradient>>> sinks() const;
+  std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> sinks() const;
 
   // The cotangent of each of `targets`, given those of the roots. Only the steps between run.
-  std::vector<Tensor> run(Tensors cotangents, const std::vector<Source>& targets, bool retain_graph,
-                          bool create_graph);
+  std::vector<Tensor> run(Tensors cotangents, const std::vector<HistorySource>& targets,
+                          bool retain_graph, bool create_graph);
 
  private:
   struct Visit {
-    std::shared_ptr<Step> step;
+    std::shared_ptr<HistoryStep> step;
     bool is_target = false;
     // Whether a target is behind it.
     bool runs = false;
     TensorList cotangents;
   };
 
-  Visit& visit_of(const Source& source) { return visits_[places_.at(source.step.get())]; }
-  bool wants(const Source& source);
-  void add(const Source& source, Tensor cotangent);
+  Visit& visit_of(const HistorySource& source) { return visits_[places_.at(source.step.get())]; }
+  bool wants(const HistorySource& source);
+  void add(const HistorySource& source, Tensor cotangent);
   void pull(Visit& visit, bool create_graph);
 
   const char* op_;
-  std::vector<Source> roots_;
+  std::vector<HistorySource> roots_;
   // Each comes after those that it uses.
   std::vector<Visit> visits_;
-  HashMap<const Step*, size_t> places_;
+  HashMap<const HistoryStep*, size_t> places_;
 };
 
 }  // namespace lamina::internal

@@ -106,8 +106,8 @@ auto while_loop(Condition&& condition, Body&& body, const State& initial,
 // A loop over the first dim of the tensors of `xs`. `f(carry, x)` gives {the next carry, y}, and
 // the result is {the last carry, the ys stacked}:
 //
-//   auto [total, sums] = scan([](Tensor c, Tensor x) { return std::tuple(c + x, c + x); }, zero,
-//   xs);
+//   auto add = [](const Tensor& c, const Tensor& x) { return std::tuple(c + x, c + x); };
+//   auto [total, sums] = scan(add, zero, xs);
 //
 // The carry keeps its types. std::tuple() stands for no xs, or no y.
 template <class F, class Carry, class Xs>

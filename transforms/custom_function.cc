@@ -45,6 +45,7 @@ class Custom final : public Opaque {
   }
 
   const Graph* inlined() const override { return layers_.empty() ? &code_->graph() : nullptr; }
+  Graphs graphs() const override { return code_ != nullptr ? Graphs{&code_->graph()} : Graphs(); }
 
   TypeList infer(Tensors /*operands*/) const override {
     TypeList types = code_->result_types();

@@ -128,15 +128,20 @@ const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes) {
   return primitive.jvp == opaque_jvp ? attributes.as<OpaqueAttributes>().op.get() : nullptr;
 }
 
-bool communicates(const Graph& graph) {
-  return std::any_of(graph.nodes().begin(), graph.nodes().end(), [](const Node& node) {
+bool any_node(const Graph& graph, absl::FunctionRef<bool(const Node&)> test) {
+  for (const Node& node : graph.nodes()) {
+    if (test(node)) return true;
     const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
-    if (opaque == nullptr) return node.primitive().communicates;
-    if (const Graph* code = opaque->inlined()) return communicates(*code);
-    const std::optional<Control> control = opaque->control();
-    return control && std::any_of(control->bodies.begin(), control->bodies.end(),
-                                  [](const Graph* body) { return communicates(*body); });
-  });
+    if (opaque == nullptr) continue;
+    for (const Graph* code : opaque->graphs()) {
+      if (any_node(*code, test)) return true;
+    }
+  }
+  return false;
+}
+
+bool communicates(const Graph& graph) {
+  return any_node(graph, [](const Node& node) { return node.primitive().communicates; });
 }
 
 TensorList tensors_of(Operands operands) {

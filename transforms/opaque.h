@@ -24,6 +24,8 @@ struct Point {
   const Flags& moving;
 };
 
+using Graphs = absl::InlinedVector<const Graph*, 2>;
+
 struct BatchedOutputs {
   TensorList values;
   // Those that do not have the batch in front. If empty, all do.
@@ -33,7 +35,7 @@ struct BatchedOutputs {
 // The parts of a cond, scan, while_loop or checkpoint, from which a compiler can make its own.
 struct Control {
   // For a cond, the branch for true and then the other. Their sources follow the predicate in turn.
-  absl::InlinedVector<const Graph*, 2> bodies;
+  Graphs bodies;
   size_t carried = 0;
   bool reverse = false;
   std::optional<SymInt> max_steps;
@@ -72,6 +74,8 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   // A graph that a plan may run in its place, if there is one.
   virtual const Graph* inlined() const { return nullptr; }
   virtual std::optional<Control> control() const { return std::nullopt; }
+  // The traced code that it runs.
+  virtual Graphs graphs() const { return control().value_or(Control()).bodies; }
 
  protected:
   explicit Opaque(const Primitive& primitive) : primitive_(primitive) {}
@@ -86,7 +90,8 @@ extern const Primitive kCond, kWhileLoop, kScan, kCheckpoint, kCustomFunction, k
 // Null unless the call is of one of those.
 const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes);
 
-// Whether one of its nodes communicates, or one in the code that they hold.
+// Whether `test` holds for one of its nodes, or for one in the code that they hold.
+bool any_node(const Graph& graph, absl::FunctionRef<bool(const Node&)> test);
 bool communicates(const Graph& graph);
 
 TensorList tensors_of(Operands operands);

@@ -115,7 +115,7 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
     const Value source = source_value(graph, i);
     if (!is_missing(source)) continue;
     const Suspend outside(caller());
-    computed_[source.id].reset(readable(op, originals[i], remedy));
+    repoint(computed_[source.id], readable(op, originals[i], remedy));
   }
   const auto hint = [&](SymInt size) -> SymInt { return options_.symbols->hint(size); };
   for (auto node = pending.rbegin(); node != pending.rend(); ++node) {
@@ -124,7 +124,8 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
                                    ? compute({next.primitive(), {}, next.raw_attributes()},
                                              {graph.type(next.outputs()[0])})
                                    : run_node(next, computed_, hint, /*plain=*/true);
-    for (size_t i = 0; i < outputs.size(); ++i) computed_[next.outputs()[i].id].reset(outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      repoint(computed_[next.outputs()[i].id], outputs[i]);
   }
   return computed_[value.id];
 }

@@ -22,13 +22,14 @@ Reads reads_of(const Primitive& primitive) {
 
 // It keeps the operands, and is not linearised until the backward pass. Running a rule on tracked
 // tensors now would record the rule, and the rule of that, without end.
-std::shared_ptr<Step> step_for(const Call& call, Reads reads) {
-  absl::InlinedVector<Step::Input, 2> inputs;
+std::shared_ptr<HistoryStep> step_for(const Call& call, Reads reads) {
+  absl::InlinedVector<HistoryStep::Input, 2> inputs;
   for (const Operand& operand : call.operands) {
-    inputs.push_back(operand.is_tensor() ? Step::Input{source_of(*as_dense(operand.tensor()))}
-                                         : Step::Input{.number = operand.number()});
+    inputs.push_back(operand.is_tensor()
+                         ? HistoryStep::Input{source_of(*as_dense(operand.tensor()))}
+                         : HistoryStep::Input{.number = operand.number()});
   }
-  std::shared_ptr<Step> step = Step::make(&call.primitive, call.attributes);
+  std::shared_ptr<HistoryStep> step = HistoryStep::make(&call.primitive, call.attributes);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!call.operands[i].is_tensor()) continue;
     const bool read = reads == Reads::kEverything ||
@@ -41,10 +42,10 @@ std::shared_ptr<Step> step_for(const Call& call, Reads reads) {
 }
 
 // An op that holds code runs it on constants. Sets the outputs that have a derivative.
-TensorList run_opaque(const Call& call, const Step& step, Flags& tracked) {
+TensorList run_opaque(const Call& call, const HistoryStep& step, Flags& tracked) {
   OperandList operands;
   Flags moving;
-  for (const Step::Input& input : step.inputs) {
+  for (const HistoryStep::Input& input : step.inputs) {
     operands.emplace_back(input.value);
     moving.push_back(static_cast<bool>(input.source));
   }
@@ -69,7 +70,7 @@ class StepRecorder final : public Recorder {
       return outputs;
     }
     const Reads reads = reads_of(call.primitive);
-    const std::shared_ptr<Step> step = step_for(call, reads);
+    const std::shared_ptr<HistoryStep> step = step_for(call, reads);
     Flags tracked;
     TensorList outputs = as_opaque(call.primitive, call.attributes) != nullptr
                              ? run_opaque(call, *step, tracked)

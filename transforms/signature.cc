@@ -30,7 +30,7 @@ Signature::Input describe_input(const Tensor& x) {
 
 bool match_each(const Shape& pattern, const Shape& given, SymbolValues& values) {
   return std::equal(pattern.begin(), pattern.end(), given.begin(), given.end(),
-                    [&](SymInt size, SymInt value) { return values.match(size, value); });
+                    [&](SymInt size, SymInt value) { return match_symbol(values, size, value); });
 }
 
 bool has_symbol(const Shape& shape) {

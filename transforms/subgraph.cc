@@ -89,7 +89,8 @@ TensorList Closure::captured_at(const Tensor& step) const {
   constexpr int64_t kSeedStride = 0x1e3779b97f4a7c15;
   TensorList values = captured;
   for (const size_t key : keys) {
-    values[key].reset(values[key] + (step + 1) * tensor({kSeedStride, 0}, step.options()));
+    const Tensor shift = (step + 1) * tensor({kSeedStride, 0}, step.options());
+    repoint(values[key], values[key] + shift.to(values[key].device()));
   }
   return values;
 }

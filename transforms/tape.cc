@@ -75,7 +75,7 @@ class TapeLevel final : public Level {
 }  // namespace
 
 void accumulate(Tensor& total, Tensor term) {
-  total.reset(total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term));
+  repoint(total, total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term));
 }
 
 Recorded record(const char* transform, Tensors primals, const Slots& others, Body body) {
@@ -163,7 +163,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     TensorList of_inputs;
     if (needed) {
       const OperandList operands = operands_of(*node, [&](Value value) -> const Tensor& {
-        return is_saved[value.id] ? values[value.id] : graph.placeholder(value);
+        return is_saved[value.id] ? values[value.id] : placeholder_of(graph, value);
       });
       of_inputs = node->primitive().transpose(
           {{node->primitive(), operands, node->raw_attributes()}, linear, of_outputs});
@@ -172,7 +172,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Value* value = std::get_if<Value>(&inputs[i]);
       if (value != nullptr && !linear[i]) {
-        values[value->id].reset({});
+        repoint(values[value->id], {});
       } else if (linear[i] && needed && of_inputs[i].defined()) {
         accumulate(values[value->id], std::move(of_inputs[i]));
       }

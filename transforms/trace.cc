@@ -50,7 +50,7 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
         level.add_input(inputs[i], type, strides ? *strides : contiguous_strides(type.shape)));
   }
   TensorList probes;
-  for (const Tensor& stand_in : stand_ins) probes.push_back(stand_in.probed());
+  for (const Tensor& stand_in : stand_ins) probes.push_back(probed(stand_in));
   const Outputs outputs = body(probes);
   for (size_t i = 0; i < inputs.size(); ++i) signature.inputs[i].read = stand_ins[i].impl().used;
   Effects effects = level.effects(read_slots(outputs.slots));
@@ -100,7 +100,7 @@ TensorList Program::run(Tensors sources, SymbolValues& sizes,
   if (only_computes()) {
     for (Tensor& result : computed) {
       const Dense* dense = as_dense(result);
-      if (dense == nullptr || !dense->is_sole_owner()) result.reset(independent(result));
+      if (dense == nullptr || !dense->is_sole_owner()) repoint(result, independent(result));
     }
   } else {
     computed = finish(sources, sizes, std::move(computed));
@@ -114,7 +114,7 @@ TensorList Program::finish(Tensors sources, SymbolValues& sizes, TensorList comp
   computed.resize(output_count);
   // After an edit, an output need no longer be the view that it was.
   absl::Span<const ResultView> views = aliasing_->views;
-  if (graph.edited()) views = {};
+  if (was_edited(graph)) views = {};
   std::vector<ResultView> sized;
   if (graph.symbols() != nullptr) {
     sized.assign(views.begin(), views.end());
@@ -131,8 +131,7 @@ TensorList Program::finish(Tensors sources, SymbolValues& sizes, TensorList comp
 }
 
 bool same_handles(Tensors a, Tensors b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](const Tensor& x, const Tensor& y) { return x.is(y); });
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), same_handle);
 }
 
 }  // namespace lamina::internal

@@ -8,7 +8,7 @@ namespace {
 
 TensorList types_of(const Graph& graph, const std::vector<Value>& values) {
   TensorList types;
-  for (const Value value : values) types.push_back(graph.placeholder(value));
+  for (const Value value : values) types.push_back(placeholder_of(graph, value));
   return types;
 }
 

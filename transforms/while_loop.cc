@@ -32,7 +32,7 @@ class While final : public Loop {
     TensorList sources = list_of(operands);
     for (SymInt left = max_steps_.value_or(-1); left != 0 && sources[0].item<bool>(); --left) {
       const TensorList next = (*step_)(sources);
-      for (size_t i = 0; i < carried_; ++i) sources[i].reset(next[i]);
+      for (size_t i = 0; i < carried_; ++i) repoint(sources[i], next[i]);
     }
     sources.resize(carried_);
     return sources;
@@ -122,7 +122,8 @@ TensorList while_lists(ListFunction step, Tensors state, std::optional<SymInt> m
         (*closure.code)(list_of(all.first(state.size()), closure.captured_at(all.back()))),
         {all.back() + 1});
   };
-  TensorList last = while_lists(numbered, list_of(state, {zeros({}, DType::kInt64)}), max_steps);
+  const Tensor first = zeros({}, {DType::kInt64, state[0].device()});
+  TensorList last = while_lists(numbered, list_of(state, {first}), max_steps);
   last.pop_back();
   return last;
 }

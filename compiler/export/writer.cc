@@ -60,7 +60,7 @@ void Writer::add(const std::string& line) {
 }
 
 std::string Writer::size(SymInt value) const {
-  if (!value.is_symbolic()) return StrCat(value.bits());
+  if (!value.is_symbolic()) return StrCat(bits_of(value));
   const std::string expression = symbols_->print(value);
   if (expression.find("...") != std::string::npos) {
     fail("export_cpp: the size ", expression, " is nested too deeply. Trace with fixed sizes.");

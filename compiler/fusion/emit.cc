@@ -128,7 +128,7 @@ class Emitter {
   Ref running_value() {
     const auto& [dim, reverse] = get<ScanAttributes>();
     const int64_t step = reverse ? -1 : 1;
-    int64_t i = reverse ? g_.domain[dim].bits() - 1 : 0;
+    int64_t i = reverse ? bits_of(g_.domain[dim]) - 1 : 0;
     Ref total = x(term_.inputs.size() - 1, {i});
     while (i != point_[dim]) {
       i += step;

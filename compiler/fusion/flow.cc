@@ -58,7 +58,7 @@ class FlowBuilder {
   // The first size seen that is known to be equal.
   SymInt canonical(SymInt size) {
     if (!size.is_symbolic()) return size;
-    const auto [known, added] = canonical_.try_emplace(size.bits(), size + 0);
+    const auto [known, added] = canonical_.try_emplace(bits_of(size), size + 0);
     if (!added || !known->second.is_symbolic()) return known->second;
     for (const auto& [other, first] : sizes_) {
       if (identical(size - other, 0)) {
@@ -360,7 +360,7 @@ std::optional<int64_t> fixed_count(const Shape& shape) {
 double hinted_count(const Shape& shape) {
   double count = 1;
   for (const SymInt size : shape) {
-    count *= static_cast<double>(size.is_symbolic() ? live_symbols()->hint(size) : size.bits());
+    count *= static_cast<double>(size.is_symbolic() ? live_symbols()->hint(size) : bits_of(size));
   }
   return count;
 }

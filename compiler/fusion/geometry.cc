@@ -166,7 +166,7 @@ class Surveyor {
     if (identical(without_dim(output(), dim), without_dim(shape(2), dim)) &&
         at_most(comparisons, limits_.dim * (is_constant(1) ? 16 : 2)) &&
         at_most({comparisons[0]}, limits_.dim) && at_most({comparisons[1]}, limits_.dim)) {
-      g_.weight = is_constant(1) ? 2 : 3 * comparisons[1].bits();
+      g_.weight = is_constant(1) ? 2 : 3 * bits_of(comparisons[1]);
       return unroll(dim) && pick(1, dim) && pick(2, dim);
     }
     g_.domain = shape(2);

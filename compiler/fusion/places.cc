@@ -43,7 +43,7 @@ Ref Body::number(const Scalar& value, DType dtype) {
 
 int Body::access(ir::Access access) {
   std::vector<int64_t> key = {access.pointer, access.per_row};
-  for (const SymInt stride : access.strides) key.push_back(stride.bits());
+  for (const SymInt stride : access.strides) key.push_back(bits_of(stride));
   const auto [found, added] = accesses_.try_emplace(std::move(key), kernel.nest.accesses.size());
   if (added) kernel.nest.accesses.push_back(std::move(access));
   return found->second;

@@ -120,7 +120,7 @@ std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const La
     for (const SymInt size : term.sizes_of(labels)) {
       // Any order is right, so the one that suits the traced sizes needs no guard.
       elements *= static_cast<double>(size.is_symbolic() ? internal::live_symbols()->hint(size)
-                                                         : size.bits());
+                                                         : internal::bits_of(size));
     }
     return elements;
   };

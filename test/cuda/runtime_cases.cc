@@ -172,7 +172,7 @@ TEST_F(Runtime, AForkIsRefusedTheDeviceAndKeepsTheCpu) {
   const pid_t child = fork();
   if (child == 0) {
     const bool refused = !cuda::is_available() && throws([&] { x + x; }, "in a fork");
-    x.reset({});
+    x = Tensor();
     _exit(refused && (f64(2) * 3).item<double>() == 6 ? 0 : 1);
   }
   int status = -1;

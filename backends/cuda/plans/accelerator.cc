@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kPointsPerLane = 4;
 
 int64_t evaluate(SymInt size, SymbolValues& sizes) {
-  return size.is_symbolic() ? sizes(size).bits() : size.bits();
+  return size.is_symbolic() ? bits_of(sizes(size)) : bits_of(size);
 }
 
 class PlanKernels final : public DeviceKernels {

@@ -78,7 +78,7 @@ class NestPrinter {
   }
 
   std::string size(SymInt value) {
-    if (!value.is_symbolic()) return StrCat(value.bits(), "LL");
+    if (!value.is_symbolic()) return StrCat(bits_of(value), "LL");
     return StrCat("arguments[", nest_.place({ir::Argument::kSize, 0, value}), "]");
   }
 
