@@ -34,12 +34,9 @@ struct SomeAttributes {
   void list(AttributeList& out) const { out.items = items; }
 };
 
-std::vector<const Graph*> bodies_of(const Node& node) {
+Graphs bodies_of(const Node& node) {
   const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
-  if (opaque == nullptr) return {};
-  if (const Graph* code = opaque->inlined()) return {code};
-  const Control control = opaque->control().value_or(Control());
-  return {control.bodies.begin(), control.bodies.end()};
+  return opaque != nullptr ? opaque->graphs() : Graphs();
 }
 
 class Drawing {
@@ -77,7 +74,7 @@ class Drawing {
         operands.push_back(value ? sources[value->id].name : text(std::get<Scalar>(input)));
       }
       // The last attributes are the text of the bodies.
-      const std::vector<const Graph*> bodies = bodies_of(node);
+      const Graphs bodies = bodies_of(node);
       const std::vector<Attribute> all = node.attributes();
       const SomeAttributes plain = {{all.begin(), all.end() - std::ssize(bodies)}};
       std::string label = call_text(node.primitive(), std::move(operands), plain);

@@ -42,7 +42,7 @@ Tensor widened(const Dense& x) {
 }  // namespace
 
 Shape checked_shape(const std::vector<int64_t>& sizes) {
-  if (sizes.size() > kMostDims) fail("it has ", sizes.size(), " dims: the limit is ", kMostDims);
+  if (std::ssize(sizes) > kMaxRank) fail("it has ", sizes.size(), " dims: the limit is ", kMaxRank);
   for (const int64_t size : sizes) {
     if (size < 0) fail("the size ", size, " is negative");
   }

@@ -8,8 +8,6 @@
 
 namespace lamina::internal::stored {
 
-inline constexpr size_t kMostDims = 64;
-
 // How a file holds each element.
 struct Encoding {
   // It has the stored width.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <mutex>
 
-#include "lamina/io/elements.h"
+#include "lamina/core/fork.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/random.h"
 
@@ -14,6 +14,9 @@ namespace {
 // Each guard updates the range of every expression.
 constexpr size_t kMostExpressions = size_t{1} << 16;
 constexpr size_t kMostGuardsTimesExpressions = size_t{1} << 24;
+
+constinit std::mutex messages_mutex;
+[[gnu::constructor(102)]] void guard_messages() { hold_across_fork<messages_mutex>(); }
 
 template <class T>
 using Name = std::pair<T, const char*>;
@@ -274,11 +277,10 @@ const Json::Array& Decoder::entries(const Json& json, size_t count) {
 
 void Decoder::operator()(const Json& json, const char*& value) {
   constexpr size_t kLongest = 1000;
-  static std::mutex mutex;
-  static auto* const known = new std::set<std::string>;
   if (json.is_null()) return;
   if (json.string().size() > kLongest) fail("a message has more than ", kLongest, " bytes");
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(messages_mutex);
+  static auto* const known = new std::set<std::string>;
   value = known->insert(json.string()).first->c_str();
 }
 
@@ -320,7 +322,7 @@ void Decoder::operator()(const Json& json, Device& value) {
 void Decoder::operator()(const Json& json, TensorType& value) {
   const Json::Array& parts = entries(json, 3);
   value = {as<Shape>(parts[1]), as<DType>(parts[0]), as<Device>(parts[2])};
-  if (value.shape.size() > kMostDims) fail("a tensor has more than ", kMostDims, " dims");
+  if (rank(value.shape) > kMaxRank) fail("a tensor has more than ", kMaxRank, " dims");
   // A symbolic size is checked by the op that gives it, since a check here could add a guard.
   Shape constants;
   for (const SymInt size : value.shape) constants.push_back(size.is_symbolic() ? SymInt(1) : size);

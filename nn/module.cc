@@ -68,7 +68,7 @@ void replace_items(const ModuleContents& contents, bool watched, Make make) {
   }
   for (size_t i = 0; i < made.size(); ++i) {
     if (!made[first[i]].defined()) continue;
-    // A compiled function that captured the module notices an assignment, and not a reset.
+    // A compiled function that captured the module notices an assignment, and not `repoint`.
     Tensor& slot = *contents.items[i].slot;
     watched ? void(slot = made[first[i]]) : repoint(slot, made[first[i]]);
   }

@@ -2,24 +2,13 @@
 
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "lamina/compiler/code/shortcuts.h"
+#include "lamina/compiler/code/walks.h"
 
 namespace lamina::internal::ir {
 namespace {
-
-// A value that takes more instructions than this is kept for the later walks of its row.
-constexpr int kDearestRepeat = 8;
-// Up to this size, a body works on two vectors at once, which hides their latency.
-constexpr size_t kLargestDoubledBody = 2000;
-
-bool uses_access(Op op) {
-  return op == Op::kPosition || op == Op::kRead || op == Op::kWrite || op == Op::kAccumulate;
-}
-
-bool is_slow(Op op) { return op == Op::kDiv || op == Op::kSqrt || op == Op::kLibrary; }
 
 Ref identity_of(Builder& builder, Combine how, Type type) {
   if (how == Combine::kSum || how == Combine::kProduct || type.kind == Kind::kBool) {
@@ -56,8 +45,9 @@ class Lowering {
         out_(target),
         axes_(static_cast<int>(nest.extents.size())),
         row_axis_(nest.row_axis != kNone ? nest.row_axis : std::max(axes_ - 1, 0)),
-        notes_(body_.size()),
+        walks_(plan_walks(nest, body_, row_axis_, target)),
         values_(body_.size()),
+        totals_(body_.size()),
         counters_(axes_) {}
 
   Lowered run() {
@@ -67,141 +57,19 @@ class Lowering {
     }
     result.statuses = statuses_;
     status_ = out_.variable(out_.constant({Kind::kInt32}, 0));
-    if (axes_ == 0) {
-      emit_line();
-    } else {
-      analyse();
-      result.lanes = choose_lanes();
-      result.scratch_bytes = plan_walks();
-      emit_rows(result.lanes);
-    }
+    result.lanes = walks_.lanes;
+    result.scratch_bytes = walks_.scratch_bytes;
+    axes_ == 0 ? emit_line() : emit_rows(walks_.lanes);
     out_.add(Op::kReturn, {}, out_.get(status_));
     result.function = without_dead_code(out_.function());
     return result;
   }
 
  private:
-  enum Level : uint8_t { kOnce, kPerRow, kPerPoint };
-  struct Note {
-    Level level = kOnce;
-    // The walk in which it can first be had. A value per row is computed before that walk.
-    int walk = 0;
-    // For a reduction, and an accumulation that stays at one place for a row.
-    Ref total;
-    // For a value that is kept: the walk that computes it, and its first byte in scratch memory.
-    int kept_by = kNone;
-    SymInt kept_at = 0;
-  };
-
-  // ---- Planning.
+  using Level = Walks::Level;
 
   const Access& access_of(const Instruction& instruction) const {
     return nest_.accesses[instruction.immediate];
-  }
-
-  Level level_of(const Access& access) const {
-    for (int axis = axes_; axis-- > 0;) {
-      if (!identical(access.strides[axis], 0)) return axis >= row_axis_ ? kPerPoint : kPerRow;
-    }
-    return kOnce;
-  }
-
-  // Whether a row is combined in registers.
-  bool has_total(size_t i) const {
-    const Instruction& instruction = body_[i];
-    if (instruction.op != Op::kAccumulate) return instruction.op == Op::kReduce;
-    return !access_of(instruction).per_row && level_of(access_of(instruction)) != kPerPoint &&
-           notes_[instruction.operands[0]].level != kPerPoint;
-  }
-
-  void analyse() {
-    for (size_t i = 0; i < body_.size(); ++i) {
-      const Instruction& instruction = body_[i];
-      Note& note = notes_[i];
-      if (uses_access(instruction.op)) note.level = level_of(access_of(instruction));
-      for (const int operand : instruction.operands) {
-        if (operand == kNone) continue;
-        const bool reduced = body_[operand].op == Op::kReduce;
-        note.level = std::max(note.level, reduced ? kPerRow : notes_[operand].level);
-        note.walk = std::max(note.walk, notes_[operand].walk + (reduced ? 1 : 0));
-      }
-      if (has_effect(instruction.op)) note.level = std::max(note.level, kPerRow);
-      if (instruction.op == Op::kReduce ||
-          (instruction.op == Op::kAccumulate && !access_of(instruction).per_row)) {
-        note.level = kPerPoint;
-      }
-      walks_.resize(std::max<size_t>(walks_.size(), note.walk + 1));
-    }
-  }
-
-  int choose_lanes() {
-    int narrow = 0;
-    int64_t whole = 0;
-    int64_t by_lane = 0;
-    for (size_t i = 0; i < body_.size(); ++i) {
-      const Instruction& instruction = body_[i];
-      if (notes_[i].level != kPerPoint) continue;
-      const Kind kind = instruction.type.kind;
-      if (is_float(kind)) narrow += kind == Kind::kFloat32 ? 2 : -1;
-      const bool scattered = uses_access(instruction.op) && instruction.op != Op::kPosition &&
-                             !has_total(i) &&
-                             (!identical(access_of(instruction).strides.back(), 1) ||
-                              notes_[instruction.operands[0]].level == kPerPoint);
-      (scattered ? by_lane : whole) += is_slow(instruction.op) ? kDearestRepeat : 1;
-    }
-    flag_kind_ = narrow > 0 ? Kind::kInt32 : Kind::kInt64;
-    // Moving elements in and out of lanes would take longer than vectors save.
-    if (whole < 2 * by_lane) return 1;
-    int64_t lanes = out_.target().vector_bytes / bytes_of(flag_kind_);
-    if (by_lane == 0 && body_.size() <= kLargestDoubledBody && !nest_.extents.back().is_symbolic())
-      lanes *= 2;
-    if (const SymInt extent = nest_.extents.back(); !extent.is_symbolic()) {
-      // A vector that is moved back repeats work.
-      while (lanes > extent ||
-             (lanes > 2 && (extent + lanes - 1) / lanes * lanes > extent * 3 / 2)) {
-        lanes /= 2;
-      }
-    }
-    return static_cast<int>(std::max<int64_t>(lanes, 1));
-  }
-
-  // Finds what each walk computes. Returns the bytes that it keeps.
-  SymInt plan_walks() {
-    const auto per_point = [&](int i) {
-      return i != kNone && notes_[i].level == kPerPoint && body_[i].op != Op::kReduce;
-    };
-    std::vector<int> cost(body_.size(), 1);
-    for (size_t i = 0; i < body_.size(); ++i) {
-      if (is_slow(body_[i].op)) cost[i] += kDearestRepeat;
-      for (const int operand : body_[i].operands) {
-        if (per_point(operand)) cost[i] = std::min(cost[i] + cost[operand], kDearestRepeat + 1);
-      }
-    }
-    const SymInt points = product(subshape(nest_.extents, row_axis_, axes_));
-    SymInt bytes = 0;
-    std::vector<int> computed_by(body_.size(), kNone);
-    for (int walk = 0; walk < std::ssize(walks_); ++walk) {
-      std::vector<bool> needed(body_.size());
-      for (size_t i = body_.size(); i-- > 0;) {
-        Note& note = notes_[i];
-        const bool root = has_effect(body_[i].op) || body_[i].op == Op::kReduce;
-        if (!needed[i] && !(root && note.level == kPerPoint && note.walk == walk)) continue;
-        walks_[walk].push_back(i);
-        if (computed_by[i] == kNone) {
-          computed_by[i] = walk;
-        } else if (cost[i] > kDearestRepeat && note.kept_by == kNone) {
-          note.kept_by = computed_by[i];
-          note.kept_at = bytes;
-          bytes += floordiv(points + 63, 64) * 64 * bytes_of(body_[i].type.kind);
-        }
-        if (note.kept_by != kNone) continue;
-        for (const int operand : body_[i].operands) {
-          if (per_point(operand)) needed[operand] = true;
-        }
-      }
-      std::reverse(walks_[walk].begin(), walks_[walk].end());
-    }
-    return bytes;
   }
 
   // ---- Loops.
@@ -225,7 +93,7 @@ class Lowering {
 
   void emit_level(Level level, int walk) {
     for (size_t i = 0; i < body_.size(); ++i) {
-      if (notes_[i].level == level && notes_[i].walk == walk) emit(i);
+      if (walks_.notes[i].level == level && walks_.notes[i].walk == walk) emit(i);
     }
   }
 
@@ -273,7 +141,7 @@ class Lowering {
       out_.add(Op::kArgument, {is_address ? Kind::kPointer : Kind::kInt64}, {}, {}, {},
                static_cast<int64_t>(i));
     }
-    emit_level(kOnce, 0);
+    emit_level(Level::kOnce, 0);
     if (!nest_.extents.back().is_symbolic() || lanes == 1) return emit_rows_with(lanes);
     out_.branch(size(nest_.extents.back()) >= lanes);
     emit_rows_with(lanes);
@@ -283,11 +151,11 @@ class Lowering {
   }
 
   void emit_rows_with(int lanes) {
-    flags_ = out_.variable(out_.constant({flag_kind_, lanes}, 0));
+    flags_ = out_.variable(out_.constant({walks_.flag_kind, lanes}, 0));
     open_loops(0, row_axis_);
-    for (int walk = 0; walk < std::ssize(walks_); ++walk) {
-      emit_level(kPerRow, walk);
-      if (!walks_[walk].empty()) emit_walk(walk, lanes);
+    for (int walk = 0; walk < std::ssize(walks_.steps); ++walk) {
+      emit_level(Level::kPerRow, walk);
+      if (!walks_.steps[walk].empty()) emit_walk(walk, lanes);
     }
     close_loops(row_axis_);
     Ref status = out_.get(status_);
@@ -308,10 +176,10 @@ class Lowering {
   }
 
   void emit_walk(int walk, int lanes) {
-    for (const size_t i : walks_[walk]) {
-      if (!has_total(i)) continue;
+    for (const size_t i : walks_.steps[walk]) {
+      if (!walks_.notes[i].has_total) continue;
       const Kind kind = body_[body_[i].operands[body_[i].op == Op::kReduce ? 0 : 1]].type.kind;
-      notes_[i].total = out_.variable(identity_of(out_, combine_of(body_[i]), {kind, lanes}));
+      totals_[i] = out_.variable(identity_of(out_, combine_of(body_[i]), {kind, lanes}));
     }
     open_loops(row_axis_, axes_ - 1);
     const auto [begin, end] = bounds(axes_ - 1);
@@ -321,19 +189,20 @@ class Lowering {
     if (const SymInt extent = nest_.extents.back();
         lanes > 1 && (extent.is_symbolic() || extent % lanes != 0)) {
       counters_.back() = minimum(counter, end - lanes);
-      fresh_ = lane_numbers(flag_kind_) >= vector(convert(counter - counters_.back(), flag_kind_));
+      fresh_ = lane_numbers(walks_.flag_kind) >=
+               vector(convert(counter - counters_.back(), walks_.flag_kind));
     }
-    for (const size_t i : walks_[walk]) {
-      const Note& note = notes_[i];
+    for (const size_t i : walks_.steps[walk]) {
+      const Walks::Note& note = walks_.notes[i];
       if (note.kept_by == kNone || note.kept_by == walk) emit(i);
       if (note.kept_by != kNone) exchange_with_scratch(i, note.kept_by == walk);
     }
     lanes_ = 1;
     fresh_ = {};
     close_loops(axes_ - row_axis_);
-    for (const size_t i : walks_[walk]) {
-      if (!has_total(i)) continue;
-      values_[i] = across_lanes(combine_of(body_[i]), out_.get(notes_[i].total));
+    for (const size_t i : walks_.steps[walk]) {
+      if (!walks_.notes[i].has_total) continue;
+      values_[i] = across_lanes(combine_of(body_[i]), out_.get(totals_[i]));
       if (body_[i].op == Op::kAccumulate) store(body_[i], values_[i]);
     }
   }
@@ -372,7 +241,7 @@ class Lowering {
     for (int axis = axes_; axis-- > row_axis_; stride *= nest_.extents[axis])
       strides[axis] = stride;
     const Kind kind = body_[i].type.kind;
-    const Ref offset = position(strides) + size(floordiv(notes_[i].kept_at, bytes_of(kind)));
+    const Ref offset = position(strides) + size(floordiv(walks_.notes[i].kept_at, bytes_of(kind)));
     const Ref scratch = out_.parameter(Parameter::kScratch);
     if (writing) {
       out_.add(Op::kStore, {}, scratch, offset, vector(values_[i]));
@@ -457,9 +326,9 @@ class Lowering {
       lanes = std::max(lanes, x[k].type().lanes);
     }
     const Op op = instruction.op;
-    if (has_total(i) && axes_ > 0) {
+    if (walks_.notes[i].has_total) {
       const Combine how = combine_of(instruction);
-      const Ref total = notes_[i].total;
+      const Ref total = totals_[i];
       const Ref part = once(how, x[op == Op::kReduce ? 0 : 1]);
       out_.set(total, combine(how, out_.get(total), part));
     } else if (op == Op::kPosition) {
@@ -490,15 +359,13 @@ class Lowering {
   Builder out_;
   const int axes_;
   const int row_axis_;
-  std::vector<Note> notes_;
-  // The instructions that each walk runs at every point.
-  std::vector<std::vector<size_t>> walks_;
+  const Walks walks_;
   int32_t statuses_ = 0;
-  // The integers that are as wide as most of the floats.
-  Kind flag_kind_ = Kind::kInt64;
 
   // What each instruction of the body has become in the code that is being written.
   std::vector<Ref> values_;
+  // The variable of each instruction that has a total.
+  std::vector<Ref> totals_;
   std::vector<Ref> counters_;
   int lanes_ = 1;
   // If the vector may have been moved back: the lanes that no earlier one has covered.

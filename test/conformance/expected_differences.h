@@ -1,9 +1,8 @@
 // Where Lamina is not held to PyTorch's answer in full, and why. No case is left out.
 //
 // - A shape that depends on data (nonzero, masks, repeat counts) is a symbol, so only a symbolic
-// trace
-//   and compile can hold it. Other traces, fake tensors and vmap may refuse such a case, with an
-//   error that names the way out: see DataDependence.
+//   trace and compile can hold it. Other traces, fake tensors and vmap may refuse such a case, with
+//   an error that names the way out: see DataDependence.
 // - PyTorch's trigamma, which is in the derivatives of lgamma and digamma, has only nine digits:
 //   at 1 it is 7.9e-10 away from pi^2 / 6.
 #pragma once

@@ -324,6 +324,13 @@ TEST(Dot, DrawsValuesAndEdges) {
 )dot");
 }
 
+TEST(Dot, BoxesTheForwardOfAMappedCustomFunction) {
+  const auto mapped = vmap([](X x) { return Twice::apply(x); });
+  const std::string dot = io::to_dot(make_fx(mapped)(ones({2, 3})).graph());
+  EXPECT_THAT(dot, HasSubstr("    label=\"forward\";\n"));
+  EXPECT_THAT(dot, testing::Not(HasSubstr("graph(")));
+}
+
 TEST(Dot, BoxesBodiesAndEscapesNames) {
   const std::string loops = io::to_dot(traced(with_control_flow, {sample(4)}).graph());
   EXPECT_THAT(loops, HasSubstr("    label=\"step\";\n"));
