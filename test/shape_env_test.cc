@@ -157,7 +157,7 @@ class RandomProgram {
 
   bool check_at(const Point& point) const {
     SymbolValues sizes(env_.get());
-    for (size_t i = 0; i < point.size(); ++i) match_symbol(sizes, symbolic_[i], point[i]);
+    for (size_t i = 0; i < point.size(); ++i) internal::match_symbol(sizes, symbolic_[i], point[i]);
     if (env_->failed_guard({}, sizes)) return false;
     std::vector<int64_t> values(point.begin(), point.end());
     values.insert(values.end(), constants_.begin(), constants_.end());
