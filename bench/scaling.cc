@@ -1,4 +1,5 @@
-// How compile time, run time and memory grow with the number of ops and with the data.
+// How compile time, run time and memory grow with the number of ops and with the data, and what an
+// op costs in a very long chain.
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -6,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 #include "lamina/lamina.h"
 
@@ -60,23 +62,66 @@ void measure(const char* name, Model model, int depth, int rows) {
               peak_megabytes() - before);
 }
 
+// Prints the processor's time for each op, in ns and at the best of five, for each use of a chain.
+void measure_long_chain(int ops) {
+  const auto f = [ops](Tensor x) {
+    for (int i = 0; i < ops / 2; ++i) x = -sin(x);
+    return x;
+  };
+  const Tensor x = tensor(0.5, DType::kFloat64);
+  const Tensor leaf = x.clone().requires_grad_();
+  Tensor result;
+  std::optional<decltype(make_fx(f)(x))> traced;
+  // The steps with no name prepare the next.
+  const std::pair<const char*, std::function<void()>> steps[] = {
+      {"eager", [&] { f(x); }},
+      {"grad", [&] { grad(f)(x); }},
+      {"recording", [&] { result = f(leaf); }},
+      {"backward", [&] { result.backward(); }},
+      {nullptr, [&] { result = f(leaf); }},
+      {"freeing the history", [&] { result = {}; }},
+      {"make_fx", [&] { traced.emplace(make_fx(f)(x)); }},
+      {"replay", [&] { (*traced)(x); }},
+      {"freeing the graph", [&] { traced.reset(); }},
+  };
+  std::vector<std::clock_t> best(std::size(steps), std::numeric_limits<std::clock_t>::max());
+  for (int round = 0; round < 5; ++round) {
+    for (size_t i = 0; i < best.size(); ++i) {
+      const std::clock_t start = std::clock();
+      steps[i].second();
+      best[i] = std::min(best[i], std::clock() - start);
+    }
+  }
+  for (size_t i = 0; i < best.size(); ++i) {
+    if (steps[i].first == nullptr) continue;
+    const double seconds = static_cast<double>(best[i]) / CLOCKS_PER_SEC;
+    std::printf("%-20s%9d%11.0f\n", steps[i].first, ops, seconds * 1e9 / ops);
+  }
+}
+
+// Each case has a process of its own, so that its heap and its peak memory are its own.
+void in_child(const std::function<void()>& run) {
+  std::fflush(stdout);
+  if (fork() == 0) {
+    run();
+    std::exit(EXIT_SUCCESS);
+  }
+  int status = 0;
+  if (wait(&status) < 0 || status != 0) std::exit(EXIT_FAILURE);
+}
+
+void measure_all() {
+  std::printf("%-8s%7s%7s%12s%10s%8s\n", "model", "depth", "rows", "compile ms", "run ms", "MiB");
+  for (const auto& model : {std::pair("layers", &layers), std::pair("chain", &chain)}) {
+    for (const auto& size : {std::pair(30, 1000), std::pair(300, 1000), std::pair(30, 10000)}) {
+      in_child([&] { measure(model.first, model.second, size.first, size.second); });
+    }
+  }
+  std::printf("\n%-20s%9s%11s\n", "long chain", "ops", "ns per op");
+  for (const int ops : {100000, 1000000}) in_child([&] { measure_long_chain(ops); });
+}
+
 }  // namespace
 }  // namespace lamina
 
-// Each case has a process of its own, so that its peak memory is its own.
-int main() {  // NOLINT(bugprone-exception-escape)
-  std::printf("%-8s%7s%7s%12s%10s%8s\n", "model", "depth", "rows", "compile ms", "run ms", "MiB");
-  for (const auto& [name, model] :
-       {std::pair("layers", &lamina::layers), std::pair("chain", &lamina::chain)}) {
-    for (const auto& [depth, rows] :
-         {std::pair(30, 1000), std::pair(300, 1000), std::pair(30, 10000)}) {
-      std::fflush(stdout);
-      if (fork() == 0) {
-        lamina::measure(name, model, depth, rows);
-        return EXIT_SUCCESS;
-      }
-      int status = 0;
-      if (wait(&status) < 0 || status != 0) return EXIT_FAILURE;
-    }
-  }
-}
+int main() { lamina::measure_all(); }  // NOLINT(bugprone-exception-escape)
