@@ -12,9 +12,20 @@
 #include "lamina/distributed/notice.h"
 #include "lamina/ops/primitives.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace lamina {
 namespace internal {
 namespace {
+
+// It is never freed, and a program's search for leaks should not find fault with that.
+void abandon([[maybe_unused]] const void* memory) {
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_ignore_object(memory);
+#endif
+}
 
 void check(const char* op, int status) {
   if (status == MPI_SUCCESS) return;
@@ -115,7 +126,7 @@ std::vector<Message> Communicator::gather(const char* op, const Message& own) {
     }
     // A collective cannot be cancelled, so MPI may still write there.
     broken_ = true;
-    std::ignore = all.release();
+    abandon(all.release());
     check(op, status);
     fail(op, ": rank ", rank_, " has waited ", options_.timeout_seconds,
          " s for the others to make this call. One may have thrown, or taken another branch.");

@@ -5,8 +5,6 @@ set -euo pipefail
 TMPDIR=$(mktemp -d -p /tmp)
 trap 'rm -rf "$TMPDIR"' EXIT
 export TMPDIR HOME=${HOME:-$TMPDIR} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-# Open MPI never frees much of what it allocates.
-export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
 # It names its shared memory after mpirun's process id, which is the same in every sandbox.
 export OMPI_MCA_btl_vader_backing_directory=$TMPDIR
 # shellcheck disable=SC2016
