@@ -178,7 +178,7 @@ bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const 
   // A check may have failed on a value that was not exact.
   if ((status & ir::kInexact) != 0) {
     const ir::Lowered& exact = kernel_.exact.value();
-    std::call_once(compiled_, [&] { exact_.emplace(std::array{&exact.function}, target_); });
+    compiled_.run([&] { exact_.emplace(std::array{&exact.function}, target_); });
     status = run(exact_.value()[0], exact, buffers, sizes);
   }
   return status == 0;

@@ -1,10 +1,9 @@
 // Running one fused kernel: its arguments, its pieces on the threads, and its sums.
 #pragma once
 
-#include <mutex>
-
 #include "lamina/compiler/code/jit.h"
 #include "lamina/compiler/fusion/kernel.h"
+#include "lamina/compiler/once.h"
 #include "lamina/core/symbols.h"
 
 namespace lamina::internal {
@@ -33,7 +32,7 @@ class Launcher {
   // If it is always one call on the buffers alone: the end of its outermost loop.
   std::optional<int64_t> direct_;
   // The exact form is compiled when a call first needs it.
-  mutable std::once_flag compiled_;
+  mutable Once compiled_;
   mutable std::optional<ir::MachineCode> exact_;
 };
 

@@ -1,8 +1,8 @@
 #include "lamina/compiler/log.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <iostream>
-#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -17,10 +17,10 @@ bool is_logged(std::string_view topic) {
     const std::string name = absl::AsciiStrToLower(word);
     found = found || name == topic;
     if (name == "graphs" || name == "guards" || name == "recompiles" || name == "code") continue;
-    static std::once_flag warned;
-    std::call_once(
-        warned, log_message,
-        "LAMINA_LOG has no topic '" + name + "'. It takes graphs, guards, recompiles and code.");
+    static constinit std::atomic<bool> warned = false;
+    if (warned.exchange(true)) continue;
+    log_message("LAMINA_LOG has no topic '" + name +
+                "'. It takes graphs, guards, recompiles and code.");
   }
   return found;
 }

@@ -60,7 +60,7 @@ Plan::~Plan() = default;
 
 const Executable& Plan::executable() const {
   if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
-  std::call_once(planned_, [&] {
+  planned_.run([&] {
     executable_ = std::make_unique<Executable>(
         source_, fusion::FlowOptions{.strides = strides_, .device = device_.value()});
     ready_.store(executable_.get(), std::memory_order_release);
@@ -84,7 +84,7 @@ TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
     if (optimised_) return executable().run(sources, sizes, destinations, may_write);
     if (foreign_ != nullptr) return run_foreign(sources, sizes);
   } else if (optimised_ && TransformedPlans::serves(sources)) {
-    std::call_once(surveyed_, [&] { transformed_ = TransformedPlans::of(program_); });
+    surveyed_.run([&] { transformed_ = TransformedPlans::of(program_); });
     if (transformed_ != nullptr) return transformed_->run(sources, sizes);
   }
   return replay_.dispatch(sources, sizes);

@@ -1,9 +1,10 @@
 // Plan: a traced program made ready to run on one backend.
 #pragma once
 
-#include <mutex>
+#include <atomic>
 #include <optional>
 
+#include "lamina/compiler/once.h"
 #include "lamina/compiler/options.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/transforms/trace.h"
@@ -51,10 +52,10 @@ class Plan {
   Backend::Executable foreign_;
 
   // Each is made when it is first needed.
-  mutable std::once_flag planned_;
+  mutable Once planned_;
   mutable std::unique_ptr<const Executable> executable_;
   mutable std::atomic<const Executable*> ready_ = nullptr;
-  mutable std::once_flag surveyed_;
+  mutable Once surveyed_;
   mutable std::shared_ptr<const TransformedPlans> transformed_;
 };
 

@@ -245,15 +245,15 @@ Group::Group(MPI_Comm communicator, const GroupOptions& options)
     : communicator_(std::make_shared<internal::Communicator>(communicator, options)) {}
 
 Group Group::world(const GroupOptions& options) {
-  static std::once_flag started;
-  std::call_once(started, [] {
-    if (internal::holds(MPI_Initialized)) return;
+  [[maybe_unused]] static const bool started_here = [] {
+    if (internal::holds(MPI_Initialized)) return false;
     int support = 0;
     internal::check("Group", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &support));
     std::atexit([] {
       if (!internal::holds(MPI_Finalized)) MPI_Finalize();
     });
-  });
+    return true;
+  }();
   return Group(MPI_COMM_WORLD, options);
 }
 

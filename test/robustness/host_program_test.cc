@@ -10,6 +10,7 @@
 #include <atomic>
 #include <thread>
 
+#include "lamina/compiler/once.h"
 #include "test/support.h"
 
 namespace lamina::test {
@@ -106,6 +107,23 @@ TEST(HostProgram, AForkWorksWhileAnotherThreadIsBusy) {
   for (int i = 0; i < 20; ++i) EXPECT_EQ(status_of_child(warm, x, i), 0);
   stop = true;
   busy.join();
+}
+
+TEST(HostProgram, WorkThatAForkOrAnExceptionCutShortIsDoneAgain) {
+  internal::Once once;
+  EXPECT_THROW(once.run([] { throw Error("cut short"); }), Error);
+  int status = -1;
+  once.run([&] {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(120);
+      once.run([] { _exit(0); });
+      _exit(1);
+    }
+    waitpid(child, &status, 0);
+  });
+  EXPECT_EQ(status, 0);
+  once.run([] { ADD_FAILURE() << "it was done already"; });
 }
 
 // It is made before Lamina is first used, and so destroyed after all that Lamina has made.
