@@ -17,5 +17,8 @@ const char* __asan_default_options() {
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 const char* __tsan_default_options() { return LAMINA_SHARED_OPTIONS ":halt_on_error=1"; }
+
+// NVIDIA's compiler is not instrumented, so the atomics by which it shares its locks go unseen.
+const char* __tsan_default_suppressions() { return "race:libnvrtc.so\n"; }
 }
 // NOLINTEND(readability-identifier-naming)
