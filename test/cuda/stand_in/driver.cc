@@ -342,7 +342,11 @@ void set_free_bytes(size_t bytes) { state().free_bytes = bytes; }
 
 bool last_allowed_tf32() { return rounds_to_tf32; }
 
-CUstream create_stream(int device) { return new CUstream_st{device, false}; }
+CUstream create_stream(int device) {
+  // They outlive destroy_stream, so that a later use is caught.
+  static auto* const streams = new std::deque<CUstream_st>;
+  return &streams->emplace_back(CUstream_st{device, false});
+}
 
 void destroy_stream(CUstream stream) { stream->is_destroyed = true; }
 
