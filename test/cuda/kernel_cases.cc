@@ -119,6 +119,24 @@ TEST_F(Kernels, ScatterRepeatedIndicesInOrder) {
   EXPECT_TRUE(agrees(scatters, {wave({11, 5}, 1), integers({400}, 11), wave({400, 5}, 2)}, 0));
 }
 
+TEST_F(Kernels, AddRowsInOrderWhetherTheirIndicesAreSearchedOrSorted) {
+  const auto add_rows = [](const Tensors& x) {
+    return Tensors{index_add(x[0], 0, x[1], x[2]),
+                   index_add(x[0].t(), 1, x[1].slice(0, 0, {}, 2), x[2].slice(0, 0, {}, 2).t())};
+  };
+  // More indices than a block searches at once, more columns than it has threads, all in one place,
+  // and too many places to search for.
+  const int64_t cases[][3] = {{3, 9001, 2}, {5, 40, 300}, {1, 700, 1}, {17000, 900, 1}};
+  for (const auto& [places, count, columns] : cases) {
+    EXPECT_TRUE(agrees(
+        add_rows,
+        {wave({places, columns}, 1, kFloat), integers({count}, std::min<int64_t>(places, 50)),
+         wave({count, columns}, 2, kFloat)},
+        0))
+        << places;
+  }
+}
+
 TEST_F(Kernels, MultiplyEveryLayoutOfEveryFloat) {
   const auto products = [](const Tensors& x) {
     const Tensor& a = x[0];
@@ -152,7 +170,10 @@ TEST_F(Kernels, ConvolveWithBothGradients) {
       return square(conv2d(x[0].slice(0, 1), x[1], {}, options)).sum();
     };
     for (const DType dtype : {kFloat, DType::kFloat64}) {
-      EXPECT_TRUE(agrees(grad(loss), {wave({3, 2, 7, 5}, 1, dtype), wave({6, 1, 2, 3}, 2, dtype)}));
+      // The gradient of few filters is cuDNN's, and that of more is a product.
+      for (const Shape& weight : {Shape{6, 2, 2, 3}, Shape{10, 2, 2, 3}}) {
+        EXPECT_TRUE(agrees(grad(loss), {wave({3, 4, 7, 5}, 1, dtype) / 4, wave(weight, 2, dtype)}));
+      }
     }
   }
 }
@@ -256,6 +277,15 @@ TEST_F(Kernels, FuseRowsThatAreWalkedSeveralTimes) {
     EXPECT_TRUE(agree(compiled, f, {wave(shape, 1, kFloat), wave({shape[1]}, 2, kFloat)})) << shape;
   }
   EXPECT_NE(compiled.explain().find("fused("), std::string::npos);
+}
+
+TEST_F(Kernels, FuseFixedRowsWhetherOrNotTheirValuesFitInRegisters) {
+  const auto f = grad([](const Tensors& x) {
+    return square(softmax(tanh(layer_norm(x[0], {x[0].size(1)})), 1)).sum() * x[0].size(1);
+  });
+  for (const Shape& shape : {Shape{9, 23}, Shape{3, 1100}, Shape{2, 9000}}) {
+    EXPECT_TRUE(agrees_compiled(f, {wave(shape, 1)})) << shape;
+  }
 }
 
 TEST_F(Kernels, FusePerExampleJacobiansAndMessagePassing) {

@@ -89,6 +89,8 @@ struct LookupArguments {
 // are the output, the updates and the index.
 struct ScatterArguments {
   LAMINA_KERNEL_ARGUMENTS(ScatterArguments, "index.cuh");
+  // For add_by_search: one for each bit of a word.
+  static constexpr int kIndicesPerThread = 32;
   Walk<3> keyed;
   Walk<3> free;
   void* out;

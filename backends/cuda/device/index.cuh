@@ -73,6 +73,84 @@ void scatter(const ScatterArguments& s) {
   });
 }
 
+// Lists in order which of a block's worth of indices, from `first` on, equal `wanted`. Every thread
+// of the block must call it. It gives their number.
+inline int list_matches(const ScatterArguments& s, Int first, Int wanted, unsigned short* list) {
+  constexpr int kBits = ScatterArguments::kIndicesPerThread;
+  constexpr int kGroup = 16;
+  __shared__ u32 words[kMostThreads];
+  __shared__ int in_group[kMostThreads / kGroup];
+  const int own = threadIdx.x;
+  const int threads = blockDim.x;
+  const int count = static_cast<int>(minimum<Int>(s.keyed.count - first, threads * kBits));
+  const Int step = s.keyed.axes[0].strides[2];
+  words[own] = 0;
+  __syncthreads();
+  u32 matches = 0;
+#pragma unroll 16
+  for (int k = 0; k < kBits; ++k) {
+    const int i = k * threads + own;
+    matches |= u32{i < count && read<i64>(s.index, (first + i) * step) == wanted} << k;
+  }
+  for (; matches != 0; matches &= matches - 1) {
+    const int i = count_bits(~matches & (matches - 1)) * threads + own;
+    set_bits_atomically(&words[i / kBits], 1U << i % kBits);
+  }
+  __syncthreads();
+  int before = 0;
+  for (int w = own / kGroup * kGroup; w < own; ++w) before += count_bits(words[w]);
+  u32 word = words[own];
+  if (own % kGroup == kGroup - 1 || own == threads - 1)
+    in_group[own / kGroup] = before + count_bits(word);
+  __syncthreads();
+  int total = 0;
+  for (int group = 0; group * kGroup < threads; ++group) {
+    if (group == own / kGroup) before += total;
+    total += in_group[group];
+  }
+  for (; word != 0; word &= word - 1) list[before++] = own * kBits + count_bits(~word & (word - 1));
+  __syncthreads();
+  return total;
+}
+
+// For a single line of indices into few places, with no sort: a block searches the line for one
+// place, and each of its threads adds up one element there, in the order of the indices.
+template <class T>
+void add_by_search(const ScatterArguments& s) {
+  constexpr int kBatch = 8;
+  __shared__ unsigned short list[kMostThreads * ScatterArguments::kIndicesPerThread];
+  const auto& line = s.keyed.axes[0];
+  for_each_index(s.keyed.count,
+                 [&](Int i) { index_at(s.index, i * line.strides[2], s.size, s.fault); });
+  const Int tiles = (s.free.count - 1) / blockDim.x + 1;
+  for (Int task = blockIdx.x; task < s.size * tiles; task += gridDim.x) {
+    Int place = task;
+    const Int element = take_coordinate(place, tiles) * blockDim.x + threadIdx.x;
+    const bool adds = element < s.free.count;
+    const Offsets<3> at = locate(s.free, adds ? element : 0);
+    const Int target = place * s.stride + at[0];
+    Wide<T> total = adds ? load<T>(s.out, target) : Wide<T>{};
+    for (Int first = 0; first < s.keyed.count;
+         first += blockDim.x * ScatterArguments::kIndicesPerThread) {
+      const int count = list_matches(s, first, place, list);
+      // Several are asked for before one is used, so that their latencies overlap.
+      for (int i = 0; adds && i < count; i += kBatch) {
+        T terms[kBatch];
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          const Int source = first + list[minimum(i + k, count - 1)];
+          terms[k] = read<T>(s.updates, source * line.strides[1] + at[1]);
+        }
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          if (i + k < count) total = add(total, widen(terms[k]));
+        }
+      }
+    }
+    if (adds) store<T>(s.out, target, total);
+  }
+}
+
 // Sums of integers are the same in any order.
 inline void scatter_counts(const ScatterArguments& s) {
   for_each_index(s.keyed.count * s.free.count, [&](Int i) {

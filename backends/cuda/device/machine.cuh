@@ -28,6 +28,11 @@ inline void lower_atomically(void* word, unsigned long long value) {
   atomicMin(static_cast<unsigned long long*>(word), value);
 }
 
+// The word is in shared memory.
+inline void set_bits_atomically(unsigned* word, unsigned bits) { atomicOr(word, bits); }
+
+inline int count_bits(unsigned word) { return __popc(word); }
+
 inline float float_of_half(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -94,6 +94,26 @@ void conv_input(const ConvArguments& c) {
   });
 }
 
+// Writes to `y` the element of `x`, or the zero, that each weight meets at each output position:
+// [images, groups, inputs, rows of w, columns of w, rows of y, columns of y].
+template <class T>
+void patches(const ConvArguments& c) {
+  for_each_index(c.images * c.groups * c.inputs * c.rows.y * c.columns.y, [&](Int plane) {
+    ConvTerm t = {};
+    t.column.y = take_coordinate(plane, c.columns.y);
+    t.row.y = take_coordinate(plane, c.rows.y);
+    const Int positions = c.rows.y * c.columns.y;
+    Int to = plane * c.rows.w * c.columns.w * positions + t.row.y * c.columns.y + t.column.y;
+    for (t.row.w = 0; t.row.w < c.rows.w; ++t.row.w) {
+      for (t.column.w = 0; t.column.w < c.columns.w; ++t.column.w, to += positions) {
+        const bool inside = find_x(c.rows, t.row) && find_x(c.columns, t.column);
+        write(c.y, to,
+              inside ? read<T>(c.x, (plane * c.rows.x + t.row.x) * c.columns.x + t.column.x) : 0);
+      }
+    }
+  });
+}
+
 template <class T, class Total>
 void conv_weight(const ConvArguments& c) {
   for_each_index(c.groups * c.outputs * c.inputs * c.rows.w * c.columns.w, [&](Int i) {

@@ -13,6 +13,10 @@ namespace {
 
 // Up to here, counting the smaller keys takes less time than a radix sort.
 constexpr int64_t kLongestRankedLine = 128;
+// In indices read by all blocks together, which each count as reading at least kShortestSearch. Up
+// to here, searching takes less time than the eight launches of a sort.
+constexpr int64_t kLongestSearch = int64_t{1} << 25;
+constexpr int64_t kShortestSearch = 2048;
 
 int bits_for(int64_t largest) {
   return std::max(static_cast<int>(std::bit_width<uint64_t>(largest)), 1);
@@ -76,11 +80,26 @@ device::ScatterArguments scatter_of(const Array& targets, const Array& updates, 
           .fault = fault_word()};
 }
 
+// Says whether the scatter suits that kernel.
+bool add_by_search(const device::ScatterArguments& s, DType dtype) {
+  if (s.index == nullptr || s.size == 0 || s.keyed.rank > 1 || s.keyed.axes[0].strides[0] != 0)
+    return false;
+  const int64_t searchers = s.keyed.count / device::ScatterArguments::kIndicesPerThread + 1;
+  const auto threads = static_cast<int>(std::min<uint64_t>(
+      std::bit_ceil<uint64_t>(std::max<int64_t>(s.free.count, searchers)), device::kMostThreads));
+  const int64_t tasks = s.size * ((s.free.count - 1) / threads + 1);
+  if (tasks > kLongestSearch / std::max<int64_t>(s.keyed.count, kShortestSearch)) return false;
+  launch(absl::StrCat("add_by_search<", type_name(dtype), ">(arguments);"),
+         Grid::of_blocks(tasks, threads), s);
+  return true;
+}
+
 // Sorting by target puts the updates of each element together, and keeps their order.
 void run_scatter(device::ScatterArguments s, const Array& out, bool adds) {
   s.nowhere = out.count();
   const Grid grid = Grid::of(s.keyed.count * s.free.count);
   if (adds && out.dtype == DType::kInt64) return launch("scatter_counts(arguments);", grid, s);
+  if (adds && add_by_search(s, out.dtype)) return;
   const Array targets = Array::make({s.keyed.count}, DType::kInt64);
   const Array sources = Array::make({s.keyed.count}, DType::kInt64);
   s.targets = targets.data;

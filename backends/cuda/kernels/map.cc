@@ -8,6 +8,12 @@
 #include "lamina/backends/cuda/runtime/module.h"
 
 namespace lamina::internal::gpu {
+namespace {
+
+// For each multiprocessor.
+constexpr int64_t kFillingThreads = 1024;
+
+}  // namespace
 
 const char* type_name(DType dtype) {
   static constexpr const char* kNames[kDTypeCount] = {
@@ -30,8 +36,11 @@ void map(std::string_view expression, const Array& out, Inputs inputs) {
   body.append(">(arguments, [fault = arguments.fault](auto a, auto b, auto c, Int i) { return ")
       .append(expression)
       .append("; });");
-  launch(body, Grid::of((arguments.walk.count - 1) / device::MapArguments::kElementsPerThread + 1),
-         arguments);
+  // A thread takes several elements only once there are enough threads to fill the device.
+  const int64_t count = arguments.walk.count;
+  const int64_t filling = kFillingThreads * active_stream().gpu.multiprocessors;
+  const int64_t fewest = (count - 1) / device::MapArguments::kElementsPerThread + 1;
+  launch(body, Grid::of(std::max(fewest, std::min(count, filling))), arguments);
 }
 
 Array mapped(std::string_view expression, DType dtype, Inputs inputs) {

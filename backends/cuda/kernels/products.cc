@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "lamina/backends/cuda/calls/blas.h"
 #include "lamina/backends/cuda/calls/dnn.h"
+#include "lamina/backends/cuda/kernels/reduce.h"
 #include "lamina/backends/cuda/kernels/registry.h"
 #include "lamina/backends/cuda/runtime/module.h"
 #include "lamina/ops/nn/primitives.h"
@@ -11,6 +12,11 @@ namespace {
 
 // cuDNN's kernels load whole vectors.
 constexpr uintptr_t kDnnAlignment = 16;
+// For a weight's gradient by products, in elements: the weight, and the patches at one time.
+constexpr int64_t kLargestPatchedWeight = int64_t{1} << 16;
+constexpr int64_t kLargestPatches = int64_t{1} << 26;
+// With fewer filters in a group, the products are too thin to gain from cuBLAS.
+constexpr int64_t kFewestPatchedFilters = 4;
 
 void multiply_integers(const Array& out, const Array& a, const Array& b) {
   const Dims rows = a.narrowed(-1, 0, 1).broadcast(out.shape).strides;
@@ -36,16 +42,49 @@ Array aligned(const Array& x) {
   return moved;
 }
 
-void convolve_directly(const char* function, const ConvShapes& s, const Array& x, const Array& w,
-                       const Array& y, int64_t count) {
+device::ConvArguments conv_arguments(const ConvShapes& s, const Array& x, const Array& w,
+                                     const Array& y) {
   const auto axis = [&](size_t d) -> device::ConvArguments::Axis {
     return {s.x[2 + d], s.w[2 + d], s.y[2 + d], s.stride[d], s.padding[d], s.dilation[d]};
   };
+  return {x.data, w.data, y.data, x.size(0), s.groups, s.w[1], s.w[0] / s.groups, axis(0), axis(1)};
+}
+
+void convolve_directly(const char* function, const ConvShapes& s, const Array& x, const Array& w,
+                       const Array& y, int64_t count) {
   launch(absl::StrCat(function, "<", type_name(x.dtype),
                       is_floating_point(x.dtype) ? ", f64" : ", i64", ">(arguments);"),
-         Grid::of(count),
-         device::ConvArguments{x.data, w.data, y.data, s.x[0], s.groups, s.w[1], s.w[0] / s.groups,
-                               axis(0), axis(1)});
+         Grid::of(count), conv_arguments(s, x, w, y));
+}
+
+// cuDNN's deterministic algorithm shares out only the weight's elements, so a small weight leaves
+// most of the device idle. Here each image has a product of its own. Says whether the sizes suit.
+bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w, const Array& y) {
+  const int64_t filters = s.w[0] / s.groups;
+  const int64_t taps = w.count() / s.w[0];
+  const int64_t positions = s.y[2] * s.y[3];
+  if (!is_floating_point(w.dtype) || y.count() == 0 || w.count() > kLargestPatchedWeight ||
+      filters < kFewestPatchedFilters || positions > kLargestPatches / (s.groups * taps)) {
+    return false;
+  }
+  const int64_t at_once = kLargestPatches / std::max(s.groups * taps * positions, w.count());
+  const Array sums = w.reshaped({1, s.groups, filters, taps});
+  for (int64_t first = 0; first < s.x[0]; first += at_once) {
+    const int64_t images = std::min(at_once, s.x[0] - first);
+    const Array patches = Array::make({images, s.groups, taps, positions}, w.dtype);
+    launch(absl::StrCat("patches<", type_name(w.dtype), ">(arguments);"),
+           Grid::of(images * s.x[1] * positions),
+           conv_arguments(s, x.narrowed(0, first, images), w, patches));
+    const Array shares = Array::make({images, s.groups, filters, taps}, w.dtype);
+    multiply(shares, y.narrowed(0, first, images).reshaped({images, s.groups, filters, positions}),
+             patches.transposed());
+    if (first == 0) {
+      reduce(Reduction::kSum, sums, shares, {0});
+    } else {
+      map("a + b", sums, {sums, reduced(Reduction::kSum, shares, {0})});
+    }
+  }
+  return true;
 }
 
 template <ConvOutput kOutput>
@@ -64,6 +103,7 @@ void convolution(const KernelCall& call) {
                              attributes.padding,
                              attributes.dilation,
                              attributes.groups};
+  if (kOutput == ConvOutput::kW && find_weight_by_products(shapes, x, w, y)) return;
   const std::optional<DnnConvolution> described = dnn_convolution(shapes);
   if (is_floating_point(out.dtype) && described && convolve_by_dnn(*described, kOutput, x, w, y))
     return;

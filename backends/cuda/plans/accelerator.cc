@@ -1,8 +1,6 @@
 // Running the fused kernels of a plan.
 #include "lamina/compiler/accelerator.h"
 
-#include <bit>
-
 #include "lamina/backends/cuda/kernels/registry.h"
 #include "lamina/backends/cuda/plans/fused_text.h"
 #include "lamina/backends/cuda/plans/recordings.h"
@@ -12,9 +10,6 @@
 
 namespace lamina::internal::gpu {
 namespace {
-
-// A lane takes at least this many points of a row.
-constexpr int64_t kPointsPerLane = 4;
 
 int64_t evaluate(SymInt size, SymbolValues& sizes) {
   return size.is_symbolic() ? bits_of(sizes(size)) : bits_of(size);
@@ -68,10 +63,10 @@ class PlanKernels final : public DeviceKernels {
       (nest.row_axis != ir::kNone && axis >= nest.row_axis ? points : rows) *=
           evaluate(nest.extents[axis], sizes);
     }
-    const auto lanes = static_cast<int>(std::bit_floor<uint64_t>(
-        std::clamp<int64_t>(points / kPointsPerLane, 1, device::kMostThreads)));
+    const int lanes = lanes_for(points);
     arguments.insert(arguments.end(), {reinterpret_cast<intptr_t>(fault_word()), lanes});
-    launch(compiled.function, Grid::of_groups(rows, lanes), arguments.data());
+    launch(compiled.function, lanes == 1 ? Grid::of(rows) : Grid::of_groups(rows, lanes),
+           arguments.data());
     return !compiled.text.can_fail || !take_fault();
   }
 

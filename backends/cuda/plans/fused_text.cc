@@ -1,6 +1,9 @@
 #include "lamina/backends/cuda/plans/fused_text.h"
 
+#include <bit>
+
 #include "absl/strings/str_cat.h"
+#include "lamina/backends/cuda/device/arguments.h"
 #include "lamina/compiler/code/cpp_text.h"
 #include "lamina/compiler/code/shortcuts.h"
 #include "lamina/core/error.h"
@@ -11,6 +14,12 @@ namespace {
 using absl::StrCat;
 using ir::kNone;
 using ir::Op;
+
+// A lane takes at least this many points of a row.
+constexpr int64_t kPointsPerLane = 4;
+// For one lane: the values that it may keep between walks, and its instructions once unrolled.
+constexpr int64_t kMostKeptValues = 48;
+constexpr int64_t kMostUnrolledCode = 4000;
 
 class NestPrinter {
  public:
@@ -26,11 +35,15 @@ class NestPrinter {
 
   FusedText run() {
     analyse();
+    const Shape row = subshape(nest_.extents, row_axis_, axes_);
+    const bool is_fixed = std::none_of(row.begin(), row.end(), std::mem_fn(&SymInt::is_symbolic));
+    const int lanes = is_fixed ? lanes_for(product(row)) : 0;
+    if (is_fixed) unroll_if_short((product(row) + lanes - 1) / lanes);
     print_rows();
     const size_t count = nest_.arguments.size();
     const std::string opening =
         StrCat("void* const fault = arguments.address(", count, ");\nconst int lane_count = ",
-               row_axis_ == axes_ ? "1" : StrCat("arguments[", count + 1, "]"), ";\n");
+               is_fixed ? StrCat(lanes) : StrCat("arguments[", count + 1, "]"), ";\n");
     return {kernel_text("fused.cuh", StrCat("FusedArguments<", count + 2, ">"),
                         (count + 2) * sizeof(int64_t), opening + text_),
             nest_.arguments, has(Op::kCheck)};
@@ -43,6 +56,8 @@ class NestPrinter {
     bool per_point = false;
     // The walk in which it can first be had. A value per row is computed before that walk.
     int walk = 0;
+    // If later walks take it from registers: the one that computes it.
+    int kept_from = kNone;
   };
 
   template <class... Parts>
@@ -74,6 +89,44 @@ class NestPrinter {
             std::max(note.walk, notes_[operand].walk + (body_[operand].op == Op::kReduce ? 1 : 0));
       }
       walks_ = std::max(walks_, note.walk + 1);
+    }
+  }
+
+  // The instructions of a walk. It computes again what earlier ones did, unless that is kept.
+  std::vector<bool> needed_in(int walk) const {
+    std::vector<bool> needed(body_.size());
+    for (size_t i = body_.size(); i-- > 0;) {
+      const Op op = body_[i].op;
+      if (notes_[i].per_point && notes_[i].walk == walk && (op == Op::kReduce || has_effect(op)))
+        needed[i] = true;
+      if (!needed[i] || is_at_hand(i, walk)) continue;
+      for (const int operand : body_[i].operands) {
+        if (varies(operand)) needed[operand] = true;
+      }
+    }
+    return needed;
+  }
+
+  bool is_at_hand(size_t i, int walk) const {
+    return notes_[i].kept_from != kNone && notes_[i].kept_from < walk;
+  }
+
+  void unroll_if_short(int64_t trips) {
+    if (trips == 0 || trips > kMostUnrolledCode / std::ssize(body_)) return;
+    // At first all is taken to be kept, which shows what a later walk would use.
+    std::vector<bool> reused(body_.size());
+    for (int walk = 0; walk < walks_; ++walk) {
+      const std::vector<bool> needed = needed_in(walk);
+      for (size_t i = 0; i < body_.size(); ++i) {
+        if (!needed[i]) continue;
+        reused[i] = is_at_hand(i, walk);
+        if (!reused[i] && value(static_cast<int>(i)) == StrCat("v", i)) notes_[i].kept_from = walk;
+      }
+    }
+    const int64_t kept = std::count(reused.begin(), reused.end(), true);
+    if (std::max<int64_t>(kept, 1) * trips <= kMostKeptValues) trips_ = trips;
+    for (size_t i = 0; i < body_.size(); ++i) {
+      if (!reused[i] || trips_ == 0) notes_[i].kept_from = kNone;
     }
   }
 
@@ -124,29 +177,29 @@ class NestPrinter {
     line("if (failed) report(fault, 0);");
   }
 
-  // What an earlier walk computed at each point is computed again.
   void print_walk(int walk) {
-    std::vector<bool> needed(body_.size());
-    std::vector<size_t> reductions;
-    for (size_t i = body_.size(); i-- > 0;) {
-      const Op op = body_[i].op;
-      if (notes_[i].per_point && notes_[i].walk == walk && (op == Op::kReduce || has_effect(op))) {
-        needed[i] = true;
-        if (op == Op::kReduce) reductions.push_back(i);
-      }
-      for (const int operand : body_[i].operands) {
-        if (needed[i] && varies(operand)) needed[operand] = true;
-      }
-    }
+    const std::vector<bool> needed = needed_in(walk);
     if (std::count(needed.begin(), needed.end(), true) == 0) return;
-    for (const size_t i : reductions) {
+    std::vector<size_t> reductions;
+    for (size_t i = 0; i < body_.size(); ++i) {
+      if (notes_[i].kept_from == walk) line(pieces_[i].type, " kept", i, "[", trips_, "];");
+      if (!needed[i] || body_[i].op != Op::kReduce) continue;
+      reductions.push_back(i);
       line(total_type(i), " t", i, combine_of(i) == ir::Combine::kProduct ? " = 1;" : " = 0;");
     }
-    line("for (Int point = lanes.own; point < points; point += lane_count) {");
+    if (trips_ > 0) {
+      line("#pragma unroll\nfor (int trip = 0; trip < ", trips_, "; ++trip) {");
+      line("const Int point = lanes.own + trip * lane_count;\nif (point >= points) break;");
+    } else {
+      line("for (Int point = lanes.own; point < points; point += lane_count) {");
+    }
     line("Int rest = point;");
     print_counters(row_axis_, axes_);
     for (size_t i = 0; i < body_.size(); ++i) {
-      if (needed[i]) print(i);
+      if (!needed[i]) continue;
+      is_at_hand(i, walk) ? line("const ", pieces_[i].type, " v", i, " = kept", i, "[trip];")
+                          : print(i);
+      if (notes_[i].kept_from == walk) line("kept", i, "[trip] = v", i, ";");
     }
     line("}");
     for (const size_t i : reductions) {
@@ -223,10 +276,17 @@ class NestPrinter {
   const int row_axis_;
   std::vector<Note> notes_;
   int walks_ = 0;
+  // The points of a row that a lane takes, if its walks are unrolled.
+  int64_t trips_ = 0;
   std::string text_;
 };
 
 }  // namespace
+
+int lanes_for(int64_t points) {
+  return static_cast<int>(std::bit_floor<uint64_t>(
+      std::clamp<int64_t>(points / kPointsPerLane, 1, device::kMostThreads)));
+}
 
 FusedText fused_text(const ir::Nest& nest) { return NestPrinter(nest).run(); }
 

@@ -1,7 +1,8 @@
 // A fused kernel's nest as CUDA C++.
 //
 // With no reduction, a thread takes a point of the loops. Otherwise some lanes of a block share a
-// row, and walk it once for each round of reductions that its values wait for.
+// row, and walk it once for each round of reductions that its values wait for. On a
+// short row of fixed length, what one walk computed stays in registers for the next.
 #pragma once
 
 #include "lamina/backends/cuda/runtime/module.h"
@@ -15,6 +16,9 @@ struct FusedText {
   std::vector<ir::Argument> arguments;
   bool can_fail = false;
 };
+
+// How many threads share a row.
+int lanes_for(int64_t points);
 
 FusedText fused_text(const ir::Nest& nest);
 

@@ -15,6 +15,8 @@ namespace {
 
 // Four times as many as a multiprocessor holds at once, so that they end at about the same time.
 constexpr int64_t kBlocksPerMultiprocessor = 32;
+// In threads. Such blocks spread a few tasks over more multiprocessors.
+constexpr int kSmallBlock = 64;
 
 struct KeptKernel {
   std::mutex compiling;
@@ -85,7 +87,12 @@ CUfunction Module::function(const std::string& name) const {
   return function;
 }
 
-Grid Grid::of(int64_t count) { return of_groups(count, 1); }
+Grid Grid::of(int64_t count) {
+  const bool is_few = count < int64_t{device::kMostThreads} * active_stream().gpu.multiprocessors;
+  const int64_t threads =
+      std::clamp<int64_t>(count, 1, is_few ? kSmallBlock : device::kMostThreads);
+  return of_blocks((count + threads - 1) / threads, static_cast<int>(threads));
+}
 
 Grid Grid::of_groups(int64_t count, int lanes) {
   const int64_t per_block = std::clamp<int64_t>(count, 1, device::kMostThreads / lanes);

@@ -74,6 +74,9 @@ inline void lower_atomically(void* word, unsigned long long value) {
   if (value < read<unsigned long long>(word, 0)) write(word, 0, value);
 }
 
+inline void set_bits_atomically(unsigned* word, unsigned bits) { *word |= bits; }
+inline int count_bits(unsigned word) { return __builtin_popcount(word); }
+
 inline float float_of_half(unsigned short bits) { return lamina_machine->float_of_half(bits); }
 inline unsigned short half_of_float(float value) { return lamina_machine->half_of_float(value); }
 
