@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints Lamina's speed beside its peers'. Exits 1 if a checksum differs or a target is missed.
 
-    compare.py runtime|speed LAMINA.json PEER.jsonl...
+    compare.py runtime|speed|cuda LAMINA.json PEER.jsonl...
 
 LAMINA.json is Google Benchmark's output; the PEER files come from peers.py.
 """
