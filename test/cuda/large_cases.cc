@@ -92,6 +92,23 @@ TEST_F(Large, ACompiledTrainingStepFollowsTheCpuAndItsWeightsAreSaved) {
     EXPECT_TRUE(close(actual.at(name), expected, 1e-7)) << name;
 }
 
+TEST_F(Large, ALoopThatDrawsFollowsTheCpu) {
+  const auto walk = grad([](const Tensors& x) {
+    const auto step = [](const Tensor& h, const Tensor& row) {
+      return std::tuple(tanh(h + row * rand_like(row)), h);
+    };
+    return std::get<1>(scan(step, x[0][0], x[0])).sum();
+  });
+  const auto seeded = [](const ListFunction& f) {
+    return [f](const Tensors& x) {
+      manual_seed(5);
+      return f(x);
+    };
+  };
+  EXPECT_TRUE(agrees(seeded(walk), {wave({30, 200}, 1)}));
+  EXPECT_TRUE(agree(seeded(compile(walk)), seeded(walk), {wave({30, 200}, 1)}));
+}
+
 TEST_F(Large, EightThreadsShareACompiledFunctionWhileItRecompiles) {
   const Tensor w = wave({64, 64}, 1) / 8;
   const Tensor shared = there(w);
