@@ -35,7 +35,7 @@ struct Memory : Lineage {
   // For a detached view, the lineage of what it views.
   std::weak_ptr<Lineage> viewed;
   // The views that have been read since the last write, so that each has one source.
-  std::mutex mutex;
+  ObjectMutex mutex;
   std::vector<Region> reads;
 };
 

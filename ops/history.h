@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "lamina/core/dense.h"
+#include "lamina/core/object_mutex.h"
 #include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {
 
 // Where `backward` leaves a tensor's gradient.
 struct Gradient {
-  std::mutex mutex;
+  ObjectMutex mutex;
   Tensor value;
 };
 

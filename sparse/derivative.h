@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "lamina/core/object_mutex.h"
 #include "lamina/core/tree_key.h"
 #include "lamina/sparse/pattern.h"
 #include "lamina/transforms/invocation.h"
@@ -47,7 +48,7 @@ class Derivative {
   std::shared_ptr<const State> latest(bool must_exist) const;
 
   const Settings settings_;
-  mutable std::mutex mutex_;
+  mutable ObjectMutex mutex_;
   std::shared_ptr<const State> state_;
 };
 

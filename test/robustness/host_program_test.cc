@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "lamina/compiler/once.h"
+#include "lamina/ops/history.h"
 #include "test/support.h"
 
 namespace lamina::test {
@@ -124,6 +125,20 @@ TEST(HostProgram, WorkThatAForkOrAnExceptionCutShortIsDoneAgain) {
   });
   EXPECT_EQ(status, 0);
   once.run([] { ADD_FAILURE() << "it was done already"; });
+}
+
+TEST(HostProgram, AGradientThatWasBeingAddedToAtAForkIsAnErrorThere) {
+  const Tensor leaf = f64({1, 2}).requires_grad_();
+  energy(leaf).backward();
+  const std::lock_guard adding(internal::as_dense(leaf)->history->gradient->mutex);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    _exit(throws([&] { energy(leaf).backward(); }, "was forked while") && all_works(1) ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 // It is made before Lamina is first used, and so destroyed after all that Lamina has made.
