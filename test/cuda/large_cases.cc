@@ -60,7 +60,7 @@ TEST_F(Large, ConvolutionGradientsOfManyImagesAndOfManyChannels) {
     return sin(conv2d(x[0], x[1], {}, {.padding = {1, 1}})).sum();
   });
   EXPECT_TRUE(agrees(f, {randn({35, 16, 128, 128}, kDouble), randn({4, 16, 3, 3}, kDouble) / 9}));
-  EXPECT_TRUE(agrees(f, {randn({4, 128, 9, 9}, kDouble), randn({96, 128, 3, 3}, kDouble) / 30}));
+  EXPECT_TRUE(agrees(f, {randn({4, 384, 9, 9}, kDouble), randn({320, 384, 3, 3}, kDouble) / 60}));
 }
 
 TEST_F(Large, ACompiledTrainingStepFollowsTheCpuAndItsWeightsAreSaved) {

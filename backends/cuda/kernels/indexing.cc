@@ -16,7 +16,7 @@ constexpr int64_t kLongestRankedLine = 128;
 // In indices read by all blocks together, which each count as reading at least kShortestSearch. Up
 // to here, searching takes less time than the eight launches of a sort.
 constexpr int64_t kLongestSearch = int64_t{1} << 25;
-constexpr int64_t kShortestSearch = 2048;
+constexpr int64_t kShortestSearch = 8192;
 
 int bits_for(int64_t largest) {
   return std::max(static_cast<int>(std::bit_width<uint64_t>(largest)), 1);

@@ -13,7 +13,7 @@ namespace {
 // cuDNN's kernels load whole vectors.
 constexpr uintptr_t kDnnAlignment = 16;
 // For a weight's gradient by products, in elements: the weight, and the patches at one time.
-constexpr int64_t kLargestPatchedWeight = int64_t{1} << 16;
+constexpr int64_t kLargestPatchedWeight = int64_t{1} << 20;
 constexpr int64_t kLargestPatches = int64_t{1} << 26;
 // With fewer filters in a group, the products are too thin to gain from cuBLAS.
 constexpr int64_t kFewestPatchedFilters = 4;
