@@ -6,8 +6,8 @@
 A line holds the best time of one call, the time of the first call, and a checksum: the sum of the
 absolute values of all outputs. The process's CPU affinity sets the number of threads.
 
-On a GPU each call is timed until it has finished, TF32 is off, as it is in Lamina, and PyTorch has a
-third mode, "graphed", which is torch.compile with CUDA graphs.
+On a GPU each call is timed until it has finished, TF32 is off, as it is in Lamina, and PyTorch has
+a third mode, "graphed", which is torch.compile with CUDA graphs.
 """
 
 import argparse

@@ -66,9 +66,9 @@ TEST_F(Large, ConvolutionGradientsOfManyImagesAndOfManyChannels) {
 TEST_F(Large, ACompiledTrainingStepFollowsTheCpuAndItsWeightsAreSaved) {
   const auto train = [](Device device) {
     manual_seed(4);
-    nn::Sequential net = {nn::Conv2d(3, 8, 3),      nn::BatchNorm2d(8), nn::GELU(),
-                          nn::MaxPool2d{2},         nn::Flatten(),      nn::Dropout{0.1},
-                          nn::Linear(8 * 5 * 5, 10)};
+    nn::Sequential net = {nn::Conv2d(3, 8, 3), nn::BatchNorm2d(8), nn::GELU(),
+                          nn::MaxPool2d{2},    nn::Flatten(),      nn::Dropout{0.1},
+                          nn::Linear(200, 10)};
     nn::to(net, {kDouble, device});
     optim::AdamW optimizer(net);
     const auto loss = [](const nn::Sequential& m, const Tensor& x, const Tensor& y) {
