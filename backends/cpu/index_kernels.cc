@@ -156,6 +156,13 @@ void scatter(const KernelCall& call) {
 template <class Add>
 void add_to_base(const KernelCall& call, const Dense& given_updates, Add add) {
   if (given_updates.numel == 0) return copy_into(call.output(), call.input(0));
+  // Integers wrap in any width, so they need no wider copy of the whole output.
+  if (const DType dtype = given_updates.dtype();
+      dtype != DType::kBool && !is_floating_point(dtype)) {
+    if (&call.output() != &call.input(0)) copy_into(call.output(), call.input(0));
+    return visit_word(element_size(dtype),
+                      [&](auto zero) { add(zero, call.output(), given_updates); });
+  }
   const Input updates(given_updates, wide_dtype(given_updates.dtype()));
   compute_in(updates->dtype(), call.output(), [&](const Dense& sums) {
     if (&sums != &call.input(0)) convert_into(sums, call.input(0));

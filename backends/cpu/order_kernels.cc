@@ -27,26 +27,35 @@ int64_t sort_key(T value) {
 
 Input comparable(const Dense& x) { return {x, wide_dtype(x.dtype()), Input::kContiguous}; }
 
+template <bool kLargest, class T>
+void find_extreme_in(const Dense& x, int64_t dim, int64_t* out) {
+  const Lines lines(x, dim);
+  share(lines.count(), 4 * lines.length, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      const T* in = x.data<T>() + lines.start(line);
+      int64_t position = 0;
+      T best = in[0];
+      for (int64_t i = 1; i < lines.length && !std::isnan(best); ++i) {
+        const T value = in[i * lines.inner];
+        if (kLargest ? value <= best : value >= best) continue;
+        best = value;
+        position = i;
+      }
+      out[line] = position;
+    }
+  });
+}
+
+// Integers are read as they are: a copy in int64 could take eight times their memory.
 template <bool kLargest>
 void find_extreme(const KernelCall& call) {
-  const Input x = comparable(call.input());
-  const Lines lines(*x, call.get<DimAttributes>().dim);
-  auto* const out = call.output().data<int64_t>();
-  visit_wide(x->dtype(), [&]<class T>(T) {
-    share(lines.count(), 4 * lines.length, [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin; line < end; ++line) {
-        const T* in = x->data<T>() + lines.start(line);
-        int64_t position = 0;
-        T best = in[0];
-        for (int64_t i = 1; i < lines.length && !std::isnan(best); ++i) {
-          const T value = in[i * lines.inner];
-          if (kLargest ? value <= best : value >= best) continue;
-          best = value;
-          position = i;
-        }
-        out[line] = position;
-      }
-    });
+  const DType given = call.input().dtype();
+  const Input x(call.input(), is_narrow(given) ? DType::kFloat32 : given, Input::kContiguous);
+  visit_dtype(x->dtype(), [&]<class T>(T) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      find_extreme_in<kLargest, T>(*x, call.get<DimAttributes>().dim,
+                                   call.output().data<int64_t>());
+    }
   });
 }
 

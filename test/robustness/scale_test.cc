@@ -1,6 +1,7 @@
 // Long chains, long runs, large tensors, and the limits past which Lamina refuses.
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include "test/support.h"
 #include "test/sweep.h"
@@ -99,6 +100,22 @@ TEST(Scale, TensorsMayHaveMoreThanTwoBillionElements) {
   const auto positive = compile([](const Tensor& y) { return y > 32767; });
   EXPECT_TRUE(
       close(positive(rows).view({-1}).slice(0, -kRow - 1, -kRow + 1), tensor({false, true})));
+  // No op has made a wider copy, which would take 16 GiB.
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  EXPECT_LT(usage.ru_maxrss, int64_t{12} << 20);
+}
+
+TEST(Scale, NarrowIntegersAddAndCompareAsWideOnesDo) {
+  for (const DType dtype : {DType::kUInt8, DType::kInt8, DType::kInt16, DType::kInt32}) {
+    const Tensor base = (arange(6) * 1234567891).view({2, 3}).t().to(dtype);
+    const Tensor terms = (arange(8) * -987654321).view({4, 2}).to(dtype);
+    const Tensor rows = tensor({2, 0, 2, 2});
+    const Tensor wide = index_add(base.to(DType::kInt64), 0, rows, terms.to(DType::kInt64));
+    EXPECT_TRUE(equal(index_add(base, 0, rows, terms), wide.to(dtype))) << dtype;
+    EXPECT_TRUE(equal(argmin(terms, 0), argmin(terms.to(DType::kInt64), 0))) << dtype;
+    EXPECT_TRUE(equal(base.contiguous().index_add_(0, rows, terms), wide.to(dtype))) << dtype;
+  }
 }
 
 TEST(Limits, OnRankAndElements) {
