@@ -49,8 +49,7 @@ void find_extreme_in(const Dense& x, int64_t dim, int64_t* out) {
 // Integers are read as they are: a copy in int64 could take eight times their memory.
 template <bool kLargest>
 void find_extreme(const KernelCall& call) {
-  const DType given = call.input().dtype();
-  const Input x(call.input(), is_narrow(given) ? DType::kFloat32 : given, Input::kContiguous);
+  const Input x(call.input(), arithmetic_dtype(call.input().dtype()), Input::kContiguous);
   visit_dtype(x->dtype(), [&]<class T>(T) {
     if constexpr (std::is_arithmetic_v<T>) {
       find_extreme_in<kLargest, T>(*x, call.get<DimAttributes>().dim,
