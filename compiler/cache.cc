@@ -2,207 +2,343 @@
 
 #include <algorithm>
 
-#include "lamina/compiler/destinations.h"
+#include "lamina/compiler/cache_lock.h"
 #include "lamina/compiler/direct_call.h"
-#include "lamina/compiler/entry.h"
-#include "lamina/compiler/log.h"
-#include "lamina/core/fork.h"
-#include "lamina/dispatch/level.h"
-#include "lamina/graph/item.h"
+#include "lamina/compiler/precedent.h"
+#include "lamina/compiler/trust.h"
+#include "lamina/ops/aliasing.h"
 
 namespace lamina::internal {
 namespace {
 
-using EntryPtr = std::shared_ptr<const Entry>;
+// The precedents that are kept, and those that wait to be destroyed.
+constexpr size_t kMostPrecedents = 64;
+// What explain() takes a check to cost for each op, in nanoseconds.
+constexpr size_t kCheckCost = 30;
 
-// The caches share a fixed number of locks, so that a fork can wait for all of them.
-struct CacheLocks {
-  struct alignas(64) Padded : std::mutex {};
-
-  void lock() {
-    for (std::mutex& each : all) each.lock();
-  }
-  void unlock() {
-    for (std::mutex& each : all) each.unlock();
-  }
-  std::mutex& next() { return all[handed++ % std::size(all)]; }
-
-  Padded all[16];
-  std::atomic<size_t> handed = 0;
-};
-constinit CacheLocks cache_locks;
-
-[[gnu::constructor(103)]] void guard_caches() { hold_across_fork<cache_locks>(); }
-
-// Marks each size and integer that differs from its like in an earlier call.
-void add_changes(const Signature& before, const Signature& now, Dynamism& dynamism) {
-  for (size_t i = 0; i < now.inputs.size() && before.inputs.size() == now.inputs.size(); ++i) {
-    const Shape& old_shape = before.inputs[i].type.shape;
-    const Shape& shape = now.inputs[i].type.shape;
-    for (int64_t d = 0; d < rank(shape) && old_shape.size() == shape.size(); ++d) {
-      if (old_shape[d] != shape[d] && !dynamism.sizes[i][d])
-        dynamism.sizes[i][d] = {d, 0, INT64_MAX};
+// The finding that a call like this one has no graph.
+struct Obstacle {
+  // Whether a call is that one, but for what was taken to vary.
+  bool stops(const TreeKey& call, Tensors inputs) const {
+    if (!call.looks_like(key)) return false;
+    for (size_t i = 0; i < traced.inputs.size(); ++i) {
+      TensorType type = traced.inputs[i].type;
+      if (inputs[i].dim() != rank(type.shape)) return false;
+      for (const auto& mark : dynamism.sizes[i]) {
+        if (mark && mark->dim < inputs[i].dim()) type.shape[mark->dim] = inputs[i].shape()[mark->dim];
+      }
+      if (type != inputs[i].type()) return false;
     }
+    for (size_t i = 0; i < traced.integers.size(); ++i) {
+      if (!dynamism.integers[i] && call.integers()[i] != traced.integers[i]) return false;
+    }
+    return true;
   }
-  for (size_t i = 0; i < now.integers.size() && before.integers.size() == now.integers.size();
-       ++i) {
-    if (before.integers[i] != now.integers[i]) dynamism.integers[i] = true;
+
+  TreeKey key;
+  Signature traced;
+  Dynamism dynamism;
+};
+
+bool is_alone() { return innermost_scope == nullptr && level_stack.observer == nullptr; }
+
+TensorList run_entry(const Entry& entry, TensorList& sources, DrawnKeys& keys, SymbolValues& sizes,
+                     Tensors destinations) {
+  TensorList results;
+  const DirectCall* direct = entry.direct.load(std::memory_order_acquire);
+  if (direct == nullptr || !destinations.empty() || !is_alone() || !(*direct)({}, sources, results)) {
+    keys.announce(sources);
+    results = entry.run(sources, sizes, destinations);
   }
+  if (!keys.empty()) keys.keep();
+  return results;
 }
 
-// Throws, before anything has changed, for a destination of the wrong type.
-bool takes_destinations(const Program& program, Tensors destinations, Tensors sources,
-                        SymbolValues& sizes) {
-  const Graph& graph = program.graph;
-  if (program.result_count() != destinations.size()) return false;
-  for (size_t i = 0; i < destinations.size(); ++i) {
-    const Value output = graph.outputs()[i];
-    // An input that is only passed on may have any type.
-    const bool passed = output.id < graph.inputs().size();
-    TensorType type = passed ? sources[output.id].type() : graph.type(output);
-    if (graph.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes(size); }, type);
-    check_destination(i, destinations[i], type);
+// Turns each proxy that the function stored outside into the result that it stands for.
+void fill_escaped(const Entry& entry, const TensorList& escaped, TensorList& results) {
+  const size_t first = results.size() - escaped.size();
+  TensorList views(escaped.size());
+  for (size_t i = 0; i < escaped.size(); ++i) {
+    const Tensor& value = results[first + i];
+    if (!entry.lost[i]) views[i] = restride(value, value.shape(), layout_of(value));
   }
-  return program.only_computes() && prepare_destinations(destinations, sources);
+  for (size_t i = 0; i < escaped.size(); ++i) {
+    if (views[i].defined()) escaped[i].impl().become(std::move(views[i]));
+  }
+  results.resize(first);
 }
 
 }  // namespace
 
-struct CompileCache::State {
-  // A graph is better than the finding that a call like this one has none.
-  EntryPtr find(const TreeKey& key, TensorList& sources, SymbolValues& sizes,
-                const std::vector<EntryPtr>& failed) {
-    const std::lock_guard lock(mutex);
-    for (const bool has_graph : {true, false}) {
-      const auto found = std::find_if(entries.begin(), entries.end(), [&](const EntryPtr& entry) {
-        return entry->program.has_value() == has_graph &&
-               std::count(failed.begin(), failed.end(), entry) == 0 &&
-               entry->fits(key, sources, sizes, nullptr);
-      });
-      if (found == entries.end()) continue;
-      std::rotate(entries.begin(), found, found + 1);
-      const EntryPtr& entry = entries.front();
-      has_graph ? ++hits : ++stats.fallbacks;
-      const bool lasts = has_graph && entry->captures.empty() && !entry->reads_sizes;
-      latest.store(lasts ? entry.get() : nullptr, std::memory_order_release);
-      return entry;
-    }
-    return nullptr;
+class CompileCache::State {
+ public:
+  State(const CompileOptions& options, const std::atomic<int64_t>& calls)
+      : options_(options), calls_(calls), graphs_("compile", options, /*plans=*/true) {}
+
+  bool run(const TreeKey& key, const Slots& inputs, HostCall& host, Tensors destinations, Run& run);
+
+  CompileStats stats() const {
+    CompileStats stats = graphs_.stats();
+    stats.hits = calls_.load(std::memory_order_relaxed) / kHit;
+    stats.fallbacks += fallbacks_.load(std::memory_order_relaxed);
+    return stats;
+  }
+  std::string explain() const;
+
+  // The precedent that was last used. A call that it fits takes no lock.
+  std::atomic<const Precedent*> latest = nullptr;
+
+ private:
+  // One call that is not served in the shortest way.
+  struct Attempt {
+    const TreeKey& key;
+    HostCall& host;
+    Tensors destinations;
+    TensorList sources;
+    // The precedents whose guards a size read from data has broken, and what the last one said.
+    std::vector<const Precedent*> failed = {};
+    std::string broken_guard = {};
+  };
+
+  const Precedent* find_precedent(Attempt& attempt, SymbolValues& sizes);
+  bool meets_obstacle(const Attempt& attempt);
+  bool run_checked(Attempt& attempt, const Precedent* unconfirmed, Run& run);
+  void judge(const Attempt& attempt, const BoundCall& call, const TrustInquiry& inquiry,
+             const Precedent* unconfirmed, Epochs epochs);
+  void add_precedent(std::unique_ptr<const Precedent> added);
+  void distrust(const char* reason, const BoundCall& call, bool for_good);
+  bool fall_back() {
+    fallbacks_.fetch_add(1, std::memory_order_relaxed);
+    return false;
   }
 
-  // An entry with all but what tracing gives, or null past the limit.
-  std::shared_ptr<Entry> begin_trace(const TreeKey& key, const TensorList& inputs,
-                                     Dynamism dynamism, std::string cause) {
-    const std::lock_guard lock(mutex);
-    SymbolValues sizes;
-    TensorList sources = inputs;
-    if (cause.empty() && (entries.empty() || entries.front()->fits(key, sources, sizes, &cause))) {
-      cause =
-          entries.empty() ? "it was the first call" : "another thread was tracing the same call";
-    }
-    if (std::ssize(history) > options.recompile_limit) {
-      ++stats.fallbacks;
-      if (limit_cause.empty()) {
-        log_message(text("compile: a function has been traced ", history.size(),
-                         " times, so calls that no graph fits now run eagerly. The latest cause: ",
-                         cause, ". See explain(), or raise recompile_limit."));
-      }
-      limit_cause = cause;
-      return nullptr;
-    }
-    auto entry = std::make_shared<Entry>(key, inputs, std::move(dynamism), std::move(cause));
-    for (size_t i = 0; i < history.size() && options.dynamic == Dynamic::kAuto; ++i) {
-      add_changes(history[i], entry->traced, entry->dynamism);
-    }
-    return entry;
-  }
+  const CompileOptions options_;
+  const std::atomic<int64_t>& calls_;
+  GraphCache graphs_;
+  std::atomic<int64_t> fallbacks_ = 0;
+  // Whether every call is checked. Otherwise those whose arguments point at something are.
+  std::atomic<bool> is_checked_ = false;
+  std::atomic<bool> has_obstacles_ = false;
+  // Why the latest checked call was, and its script.
+  std::atomic<const char*> check_reason_ = nullptr;
+  std::atomic<const Script*> checked_script_ = nullptr;
 
-  TraceRequest request_for(const Entry& entry) const {
-    const bool symbolic = options.dynamic != Dynamic::kNever || entry.dynamism.any();
-    return {.transform = "compile", .dynamism = symbolic ? &entry.dynamism : nullptr};
-  }
-
-  // No lock is held while the user's code runs, so two threads may trace the same call.
-  void trace(const std::shared_ptr<Entry>& entry, TensorList& sources, SymbolValues& sizes,
-             Tracer tracer) {
-    try {
-      std::tie(entry->program, entry->outcome) = tracer(request_for(*entry));
-    } catch (const TraceError& error) {
-      if (options.fullgraph) throw;
-      entry->obstacle = error.what();
-    }
-    if (entry->program) {
-      Program& program = *entry->program;
-      // A second trace can be compared only with one of the same types.
-      for (Signature::Input& input : program.signature.inputs) input.read |= options.verify;
-      entry->reads_sizes =
-          std::any_of(program.graph.nodes().begin(), program.graph.nodes().end(),
-                      [](const Node& node) { return &node.primitive() == &kItem; });
-      entry->plan.emplace(program, options.backend);
-      for (const Tensor& x : program.captured) {
-        entry->captures.emplace_back(x);
-        sources.push_back(x);
-      }
-      program.captured.clear();
-      // It fits, having been traced for this call. This gives its symbols their values.
-      program.accepts(sources, entry->key.integers(), /*strict=*/true, sizes, nullptr);
-    }
-    const std::string report = log_report(*entry);
-
-    const std::lock_guard lock(mutex);
-    ++(entry->program ? stats.compilations : stats.fallbacks);
-    entry->number = history.size();
-    history.push_back(entry->traced);
-    reports.push_back(report);
-    std::erase_if(entries, [](const EntryPtr& old) { return old->is_stale(); });
-    entries.insert(entries.begin(), entry);
-  }
-
-  // Logs what LAMINA_LOG asks for, and returns all of it but the graph.
-  static std::string log_report(const Entry& entry) {
-    std::string report = "Traced because " + entry.cause + ".\n";
-    if (!entry.program) report += "It runs eagerly: " + entry.obstacle + "\n";
-    if (is_logged("recompiles")) log_message(report);
-    if (is_logged("guards")) log_message("guards:\n" + entry.guards());
-    if (entry.plan && is_logged("graphs")) log_message(entry.plan->describe());
-    return report + entry.guards();
-  }
-
-  TensorList execute(const Entry& entry, Tensors sources, Tensors destinations, SymbolValues& sizes,
-                     const Tracer* verifier) const {
-    const Program& program = entry.program.value();
-    const bool direct = !destinations.empty() && verifier == nullptr && !entry.reads_sizes &&
-                        takes_destinations(program, destinations, sources, sizes);
-    // The verifier or a level could still refuse the call after its plan has run.
-    const bool may_write = verifier == nullptr && level_stack.top == nullptr;
-    const auto compute = [&] {
-      TensorList computed =
-          entry.plan.value().run(sources, sizes, direct ? destinations : Tensors(), may_write);
-      if (verifier != nullptr) entry.verify((*verifier)(request_for(entry)).first);
-      return computed;
-    };
-    return direct ? compute() : program.run(sources, sizes, compute);
-  }
-
-  CompileStats counts() const { return {stats.compilations, hits, stats.fallbacks}; }
-
-  const CompileOptions options;
-  // The most recently used entry, if it is one that is never dropped. A call that it fits takes no
-  // lock.
-  std::atomic<const Entry*> latest = nullptr;
-  std::atomic<int64_t> hits = 0;
-  std::mutex& mutex = cache_locks.next();
+  std::mutex& mutex_ = next_cache_lock();
   // The most recently used comes first.
-  std::vector<EntryPtr> entries;
-  // One of each for every trace so far.
-  std::vector<Signature> history;
-  std::vector<std::string> reports;
-  // Why the latest call past the limit found no graph.
-  std::string limit_cause;
-  CompileStats stats;
+  std::vector<std::unique_ptr<const Precedent>> precedents_;
+  // Another thread's call may still be using these.
+  std::vector<std::unique_ptr<const Precedent>> retired_;
+  std::vector<std::shared_ptr<const Obstacle>> obstacles_;
 };
 
-CompileCache::CompileCache(const CompileOptions& options) : state_(new State{options}) {
+bool CompileCache::State::run(const TreeKey& key, const Slots& inputs, HostCall& host,
+                              Tensors destinations, Run& run) {
+  // A trace that is under way takes the function's ops into its own graph.
+  if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return false;
+  Attempt attempt = {key, host, destinations, read_slots(inputs)};
+  for (int checks = 0; checks < 2; attempt.sources.resize(inputs.size())) {
+    const Precedent* precedent = find_precedent(attempt, run.sizes);
+    try {
+      // `into` promises that its second call allocates nothing, which host code might.
+      if (precedent == nullptr || options_.verify ||
+          (destinations.empty() && !precedent->confirmed.load(std::memory_order_relaxed))) {
+        ++checks;
+        attempt.sources.resize(inputs.size());
+        return run_checked(attempt, precedent, run);
+      }
+      DrawnKeys keys;
+      precedent->draw(keys, attempt.sources);
+      run.results = run_entry(precedent->entry, attempt.sources, keys, run.sizes, destinations);
+      run.outcome = precedent->outcome.get();
+      run.names = precedent->names;
+      return run.is_hit = true;
+    } catch (const SizeCheckError& error) {
+      attempt.broken_guard = std::string(error.what(), std::string_view(error.what()).find(".\n"));
+      attempt.failed.push_back(precedent);
+    }
+  }
+  // Only another thread's draws can break a graph that was just traced.
+  return fall_back();
+}
+
+const Precedent* CompileCache::State::find_precedent(Attempt& attempt, SymbolValues& sizes) {
+  if (is_checked_.load(std::memory_order_relaxed) || !attempt.key.is_comparable() ||
+      (options_.captures == Captures::kAuto && !attempt.key.is_complete())) {
+    return nullptr;
+  }
+  const auto serves = [&](const Precedent* precedent) {
+    return std::count(attempt.failed.begin(), attempt.failed.end(), precedent) == 0 &&
+           precedent->fits(attempt.key, attempt.sources, sizes);
+  };
+  const Precedent* const last = latest.load();
+  if (last != nullptr && serves(last)) return last;
+  const std::lock_guard lock(mutex_);
+  const auto found = std::find_if(precedents_.begin(), precedents_.end(), [&](const auto& precedent) {
+    return precedent.get() != last && serves(precedent.get());
+  });
+  if (found == precedents_.end()) return nullptr;
+  std::rotate(precedents_.begin(), found, found + 1);
+  latest.store(precedents_.front().get());
+  return precedents_.front().get();
+}
+
+bool CompileCache::State::meets_obstacle(const Attempt& attempt) {
+  if (!has_obstacles_.load(std::memory_order_acquire)) return false;
+  const TreeKey key = attempt.host.key(CallKey::Kind::kRough);
+  const std::lock_guard lock(mutex_);
+  return std::any_of(obstacles_.begin(), obstacles_.end(),
+                     [&](const auto& obstacle) { return obstacle->stops(key, attempt.sources); });
+}
+
+bool CompileCache::State::run_checked(Attempt& attempt, const Precedent* unconfirmed, Run& run) {
+  if (unconfirmed == nullptr && meets_obstacle(attempt)) return fall_back();
+  HostCall& host = attempt.host;
+  const Shape& integers = attempt.key.integers();
+  std::optional<TrustInquiry> inquiry;
+  if (!is_checked_.load(std::memory_order_relaxed)) {
+    inquiry.emplace(options_.captures, host.function_state());
+  }
+  const Epochs epochs = Epochs::now();
+  const auto code = [&](TensorList leaves, const Shape& sizes) {
+    return host.run(std::move(leaves), sizes);
+  };
+  BoundCall call;
+  std::optional<Dynamism> dynamism;
+  try {
+    if (!graphs_.bind({attempt.sources, integers, code, attempt.broken_guard}, call, dynamism)) {
+      return fall_back();
+    }
+  } catch (const TraceError& error) {
+    if (options_.fullgraph) throw;
+    auto obstacle = std::make_shared<const Obstacle>(
+        Obstacle{host.key(CallKey::Kind::kRough), Signature(attempt.sources, integers),
+                 dynamism.value_or(Dynamism(attempt.sources, integers.size(), /*all=*/false))});
+    graphs_.add_failure(attempt.sources, integers, error.what());
+    const std::lock_guard lock(mutex_);
+    if (std::ssize(obstacles_) > options_.recompile_limit) obstacles_.erase(obstacles_.begin());
+    obstacles_.push_back(std::move(obstacle));
+    has_obstacles_.store(true, std::memory_order_release);
+    return fall_back();
+  }
+  if (inquiry) {
+    judge(attempt, call, *inquiry, unconfirmed, epochs);
+  } else if (checked_script_.load(std::memory_order_relaxed) != call.run.known || call.run.staged_custom_rules) {
+    distrust(check_reason_.load(), call, /*for_good=*/true);
+  }
+  run.results = run_entry(*call.entry, call.run.sources, call.keys, call.sizes, attempt.destinations);
+  if (!call.run.escaped.empty()) fill_escaped(*call.entry, call.run.escaped, run.results);
+  run.sizes = std::move(call.sizes);
+  run.names = call.run.names;
+  run.owner = std::move(call.owner);
+  run.is_hit = call.origin == BoundCall::kKnown;
+  if (call.origin == BoundCall::kPastLimit) fall_back();
+  return true;
+}
+
+// Decides what the call says about later ones.
+void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
+                                const TrustInquiry& inquiry, const Precedent* unconfirmed,
+                                Epochs epochs) {
+  const size_t input_count = attempt.sources.size();
+  const TreeKey& key = attempt.key;
+  if (const char* objection = inquiry.objection(call, input_count)) {
+    return distrust(objection, call, /*for_good=*/true);
+  }
+  if (!key.is_comparable() || (options_.captures == Captures::kAuto && !key.is_complete())) {
+    return distrust(
+        "an argument has a pointer, a class that cannot be looked into, or a member that its "
+        "LAMINA_TREE leaves out",
+        call, /*for_good=*/false);
+  }
+  if (unconfirmed != nullptr) {
+    const std::string difference = unconfirmed->difference(call, attempt.host);
+    if (difference.empty()) return unconfirmed->confirmed.store(!options_.verify, std::memory_order_relaxed);
+    if (options_.verify) {
+      fail("compile: running the function again gave another graph: ", difference,
+           ".\n  Something that it reads has changed. Pass that as an argument, or use "
+           "Captures::kChecked.");
+    }
+    return distrust("two calls with the same arguments did different things", call, /*for_good=*/true);
+  }
+  // The function may have changed an argument that it got by reference.
+  if (call.owner != nullptr || (!key.is_complete() && !(attempt.host.key(CallKey::Kind::kTrusting) == key))) {
+    return;
+  }
+  auto precedent = std::make_unique<const Precedent>(key, input_count, call, attempt.host, epochs);
+  if (precedent->outcome == nullptr) {
+    return distrust("its result cannot be copied", call, /*for_good=*/false);
+  }
+  precedent->confirmed = !options_.verify && (options_.captures != Captures::kAuto || attempt.host.function_state().is_graph);
+  add_precedent(std::move(precedent));
+}
+
+void CompileCache::State::add_precedent(std::unique_ptr<const Precedent> added) {
+  // They are destroyed once the lock is free, since that runs the user's destructors.
+  std::vector<std::unique_ptr<const Precedent>> unused;
+  const std::lock_guard lock(mutex_);
+  // No other call is under way, and none that starts from now on can reach them.
+  if (calls_.load() % kHit == 1) unused.swap(retired_);
+  if (retired_.size() >= kMostPrecedents) return;
+  retired_.reserve(retired_.size() + precedents_.size());
+  precedents_.reserve(precedents_.size() + 1);
+  // Numbers that change on every call would otherwise crowd out the rest.
+  const auto gives_way = [&](const Precedent& old) {
+    return old.is_stale() || (&old.bindings == &added->bindings && old.bindings.has_run_time_values());
+  };
+  size_t kept = 0;
+  for (auto& old : precedents_) {
+    if (kept + 1 >= kMostPrecedents || gives_way(*old)) {
+      retired_.push_back(std::move(old));
+    } else {
+      precedents_[kept++].swap(old);
+    }
+  }
+  precedents_.resize(kept);
+  latest.store(added.get());
+  precedents_.insert(precedents_.begin(), std::move(added));
+}
+
+void CompileCache::State::distrust(const char* reason, const BoundCall& call, bool for_good) {
+  check_reason_.store(reason);
+  if (call.run.known != nullptr) checked_script_.store(call.run.known);
+  // A rule of the user's may read what has changed, so it has to run with the rest of the host code.
+  if (call.run.staged_custom_rules) graphs_.stop_staging();
+  if (!for_good || is_checked_.exchange(true)) return;
+  const std::lock_guard lock(mutex_);
+  latest.store(nullptr);
+  std::move(precedents_.begin(), precedents_.end(), std::back_inserter(retired_));
+  precedents_.clear();
+}
+
+std::string CompileCache::State::explain() const {
+  const CompileStats counts = stats();
+  std::string out = text("compilations: ", counts.compilations, ", hits: ", counts.hits,
+                         ", fallbacks: ", counts.fallbacks, "\n");
+  if (const char* reason = check_reason_.load()) {
+    const Script* script = checked_script_.load();
+    const size_t ops = script != nullptr ? op_count(*script) : 0;
+    out += text("Calls are checked, because ", reason, ".\n",
+                "  Each runs the function's host code again, with no kernels: ", ops,
+                " ops at about ", kCheckCost, " ns each, or ", ops * kCheckCost, " ns.\n",
+                "  To avoid that, pass what it uses as arguments that are tensors, numbers and "
+                "declared structs of those. If only the elements of captured tensors change, compile "
+                "with {.captures = Captures::kTrusted}.\n");
+  } else if (counts.compilations > 0) {
+    out += "The function is trusted: its host code runs again only for other host arguments.\n";
+  }
+  return out + graphs_.explain();
+}
+
+SymInt CompileCache::Run::size(SymInt size) {
+  if (!size.is_symbolic() || environment_id(size) != names) return size;
+  return sizes(renamed(size, sizes.symbols()->id()));
+}
+
+CompileCache::CompileCache(const CompileOptions& options)
+    : key_kind_(options.captures == Captures::kTrusted || options.captures == Captures::kConstant
+                    ? CallKey::Kind::kTrusting
+                    : CallKey::Kind::kExact),
+      state_(std::make_unique<State>(options, calls_)) {
   if (options.recompile_limit < 0) {
     fail("compile: recompile_limit must not be negative, and is ", options.recompile_limit);
   }
@@ -210,91 +346,19 @@ CompileCache::CompileCache(const CompileOptions& options) : state_(new State{opt
 
 CompileCache::~CompileCache() = default;
 
-CompileCache::Run CompileCache::run(const TreeKey& key, const Slots& inputs, Tracer tracer,
-                                    Tensors destinations) {
-  const Entry* entry = state_->latest.load(std::memory_order_acquire);
-  const DirectCall* direct =
-      entry != nullptr ? entry->direct.load(std::memory_order_acquire) : nullptr;
-  const bool alone = innermost_scope == nullptr && level_stack.observer == nullptr;
-  Run run;
-  if (direct != nullptr && alone && destinations.empty() && key == entry->key &&
-      (*direct)(inputs, run.results)) {
-    run.outcome = entry->outcome.get();
-    state_->hits.fetch_add(1, std::memory_order_relaxed);
-  } else {
-    run = find_and_run(key, inputs, tracer, destinations);
+bool CompileCache::run(const TreeKey& key, const Slots& inputs, HostCall& host, Tensors destinations,
+                       Run& run) {
+  const Precedent* latest = state_->latest.load();
+  if (latest != nullptr && latest->confirmed.load(std::memory_order_relaxed) && is_alone() &&
+      destinations.empty() && latest->run_directly(key, inputs, run.results)) {
+    run.outcome = latest->outcome.get();
+    return run.is_hit = true;
   }
-  return run;
+  return state_->run(key, inputs, host, destinations, run);
 }
 
-CompileCache::Run CompileCache::find_and_run(const TreeKey& key, const Slots& inputs, Tracer tracer,
-                                             Tensors destinations) {
-  // A trace that is under way takes the function's ops into its own graph.
-  if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return {};
-  State& state = *state_;
-  const Tracer* const verifier = state.options.verify ? &tracer : nullptr;
-  TensorList sources = read_slots(inputs);
-  SymbolValues sizes;
-  if (const Entry* entry = state.latest.load(std::memory_order_acquire);
-      entry != nullptr && entry->fits(key, sources, sizes, nullptr)) {
-    state.hits.fetch_add(1, std::memory_order_relaxed);
-    if (verifier == nullptr && entry->direct.load(std::memory_order_relaxed) == nullptr) {
-      if (const DirectCall* direct = entry->plan.value().direct_call())
-        entry->direct.store(direct, std::memory_order_release);
-    }
-    return {entry->outcome.get(), state.execute(*entry, sources, destinations, sizes, verifier),
-            std::move(sizes)};
-  }
-  // The graphs whose guards a size read from data has broken.
-  std::vector<EntryPtr> failed;
-  std::string cause;
-  for (bool fresh = false; !fresh; sources.resize(inputs.size())) {
-    EntryPtr entry = state.find(key, sources, sizes, failed);
-    if (entry == nullptr) {
-      const Dynamism asked(sources, key.integers().size(),
-                           state.options.dynamic == Dynamic::kAlways);
-      const std::shared_ptr<Entry> added = state.begin_trace(key, sources, asked, cause);
-      if (added == nullptr) break;
-      state.trace(added, sources, sizes, tracer);
-      entry = added;
-      fresh = true;
-    }
-    if (!entry->program) break;
-    try {
-      return {entry->outcome.get(),
-              state.execute(*entry, sources, destinations, sizes, fresh ? nullptr : verifier),
-              std::move(sizes), entry};
-    } catch (const SizeCheckError& error) {
-      cause = std::string(error.what(), std::string_view(error.what()).find(".\n"));
-      failed.push_back(entry);
-      const std::lock_guard lock(state.mutex);
-      // Only another thread's draws can break a graph that was just traced.
-      fresh ? ++state.stats.fallbacks : --state.hits;
-    }
-  }
-  return {};
-}
+CompileStats CompileCache::stats() const { return state_->stats(); }
 
-CompileStats CompileCache::stats() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->counts();
-}
-
-std::string CompileCache::explain() const {
-  const std::lock_guard lock(state_->mutex);
-  const CompileStats stats = state_->counts();
-  std::string out = text("compilations: ", stats.compilations, ", hits: ", stats.hits,
-                         ", fallbacks: ", stats.fallbacks, "\n");
-  for (size_t i = 0; i < state_->reports.size(); ++i) {
-    out += "\n" + state_->reports[i];
-    for (const EntryPtr& entry : state_->entries) {
-      if (entry->number == i && entry->plan) out += entry->plan->describe();
-    }
-  }
-  if (!state_->limit_cause.empty()) {
-    out += "\nPast recompile_limit, a call ran eagerly because " + state_->limit_cause + ".\n";
-  }
-  return out;
-}
+std::string CompileCache::explain() const { return state_->explain(); }
 
 }  // namespace lamina::internal

@@ -1,44 +1,65 @@
-// The graphs of one compiled function, and the choice among them.
+// The calls of one compiled function. A call is served in one of three ways. If an earlier one is
+// known to stand for it, that one's graph is run. Otherwise the function's host code is run against
+// its scripts, which gives a graph (graph_cache.h). Where there can be none, it runs eagerly.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
+#include "lamina/compiler/host_call.h"
 #include "lamina/compiler/options.h"
-#include "lamina/transforms/trace.h"
 
 namespace lamina::internal {
 
 class CompileCache {
  public:
-  // Gives the program, and the Outcome of its call.
-  using Tracer =
-      absl::FunctionRef<std::pair<Program, std::shared_ptr<const void>>(const TraceRequest&)>;
+  // One call. While it lives, so does all that it points at.
+  class Run {
+   public:
+    explicit Run(CompileCache& cache) : cache_(cache) { cache.calls_.fetch_add(1); }
+    ~Run() { cache_.calls_.fetch_add(is_hit ? kHit - 1 : -1); }
+    Run(const Run&) = delete;
+    Run& operator=(const Run&) = delete;
 
-  struct Run {
-    // Null if the call has to be made eagerly.
+    // The value of a size in the outcome.
+    bool is_symbolic() const { return sizes.symbols() != nullptr; }
+    SymInt size(SymInt size);
+
+    // That of an earlier call, or null if the function has just run.
     const void* outcome = nullptr;
     TensorList results;
     SymbolValues sizes;
-    // Keeps the outcome and the symbols alive.
+    // The environment that the outcome's symbolic sizes name.
+    uint64_t names = 0;
+    // An entry that no cache keeps.
     std::shared_ptr<const void> owner;
+    bool is_hit = false;
+
+   private:
+    CompileCache& cache_;
   };
 
   explicit CompileCache(const CompileOptions& options);
   ~CompileCache();
 
-  // Runs the graph that fits the call, tracing it first if there is none. `key` tells the C++ types
-  // of the arguments apart too. A result may be put in its destination, if there are any.
-  Run run(const TreeKey& key, const Slots& inputs, Tracer tracer, Tensors destinations);
+  CallKey::Kind key_kind() const { return key_kind_; }
+
+  // Returns false if the call has to be made eagerly. A result may be put in its destination, if
+  // there are any.
+  bool run(const TreeKey& key, const Slots& inputs, HostCall& host, Tensors destinations, Run& run);
 
   CompileStats stats() const;
   std::string explain() const;
 
  private:
-  struct State;
+  class State;
 
-  Run find_and_run(const TreeKey& key, const Slots& inputs, Tracer tracer, Tensors destinations);
+  // `calls_` counts the hits in units of this, and below it the calls that are under way.
+  static constexpr int64_t kHit = int64_t{1} << 16;
 
+  std::atomic<int64_t> calls_ = 0;
+  const CallKey::Kind key_kind_;
   std::unique_ptr<State> state_;
 };
 

@@ -35,9 +35,12 @@ std::unique_ptr<const DirectCall> DirectCall::of(const fusion::Schedule& schedul
       new DirectCall(schedule, std::move(launchers), std::move(inputs)));
 }
 
-bool DirectCall::operator()(const Slots& inputs, TensorList& results) const {
+bool DirectCall::operator()(const Slots& first, Tensors rest, TensorList& results) const {
+  const auto source = [&](size_t i) -> const Tensor& {
+    return i < first.size() ? *first[i] : rest[i - first.size()];
+  };
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Dense* dense = as_plain(*inputs[i]);
+    const Dense* dense = as_plain(source(i));
     const TensorType& type = inputs_[i];
     if (dense == nullptr || !dense->contiguous || dense->dtype() != type.dtype ||
         dense->type.device != type.device || !identical(dense->type.shape, type.shape)) {
@@ -48,7 +51,7 @@ bool DirectCall::operator()(const Slots& inputs, TensorList& results) const {
   std::byte* data[kMostBuffers];
   std::byte** next = data;
   for (const Buffer& buffer : schedule_.buffers) {
-    if (buffer.home == Buffer::kSource) *next = bytes_of(*inputs[buffer.position]);
+    if (buffer.home == Buffer::kSource) *next = bytes_of(source(buffer.position));
     if (buffer.home == Buffer::kArena) *next = arena + buffer.position;
     ++next;
   }

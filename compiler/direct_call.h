@@ -21,9 +21,9 @@ class DirectCall {
                                               std::vector<const Launcher*> launchers,
                                               std::vector<TensorType> inputs);
 
-  // Returns false, with no results, if an input is not plain, packed and of its type, or a check
+  // The sources are `first` and then `rest`. Returns false, with no results, if one is not plain, packed and of its type, or a check
   // fails.
-  bool operator()(const Slots& inputs, TensorList& results) const;
+  bool operator()(const Slots& first, Tensors rest, TensorList& results) const;
 
  private:
   DirectCall(const fusion::Schedule& schedule, std::vector<const Launcher*> launchers,

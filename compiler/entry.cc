@@ -2,79 +2,59 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_split.h"
+#include "lamina/compiler/destinations.h"
 
 namespace lamina::internal {
 namespace {
 
-// Whether the call is the traced one, but for what was taken to vary.
-bool is_alike(const Entry& entry, Tensors inputs, const Shape& integers) {
-  for (size_t i = 0; i < entry.traced.inputs.size(); ++i) {
-    TensorType type = entry.traced.inputs[i].type;
-    if (inputs[i].dim() != rank(type.shape)) return false;
-    for (const auto& mark : entry.dynamism.sizes[i]) {
-      if (mark) type.shape[mark->dim] = inputs[i].shape()[mark->dim];
-    }
-    if (type != inputs[i].type()) return false;
+// Throws, before anything has changed, for a destination of the wrong type.
+bool takes_destinations(const Program& program, Tensors destinations, Tensors sources,
+                        SymbolValues& sizes) {
+  const Graph& graph = program.graph;
+  if (program.result_count() != destinations.size()) return false;
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    const Value output = graph.outputs()[i];
+    // An input that is only passed on may have any type.
+    const bool passed = output.id < graph.inputs().size();
+    TensorType type = passed ? sources[output.id].type() : graph.type(output);
+    if (graph.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes(size); }, type);
+    check_destination(i, destinations[i], type);
   }
-  for (size_t i = 0; i < integers.size(); ++i) {
-    if (!entry.dynamism.integers[i] && integers[i] != entry.traced.integers[i]) return false;
-  }
-  return true;
+  return program.only_computes() && prepare_destinations(destinations, sources);
 }
 
 }  // namespace
 
-Entry::Entry(TreeKey key, Tensors inputs, Dynamism dynamism, std::string cause)
-    : key(std::move(key)),
-      traced(inputs, this->key.integers()),
-      dynamism(std::move(dynamism)),
-      cause(std::move(cause)) {}
+Entry::Entry(Expansion expansion)
+    : program(std::move(expansion.program)),
+      strides(std::move(expansion.strides)),
+      lost(std::move(expansion.lost)),
+      reads_sizes(std::any_of(program.graph.nodes().begin(), program.graph.nodes().end(),
+                              [](const Node& node) { return &node.primitive() == &kItem; })) {}
 
-bool Entry::fits(const TreeKey& call, TensorList& sources, SymbolValues& sizes,
-                 std::string* why) const {
-  const size_t given = sources.size();
-  const auto differs = [&](const char* reason) {
-    if (why != nullptr && reason != nullptr) *why = reason;
-    sources.resize(given);
-    return false;
+TensorList Entry::run(Tensors sources, SymbolValues& sizes, Tensors destinations) const {
+  const Plan& ready = plan.value();
+  const bool in_place = !destinations.empty() && !reads_sizes && lost.empty() &&
+                        takes_destinations(program, destinations, sources, sizes);
+  // A level could still refuse the call after its plan has run.
+  const bool may_write = level_stack.top == nullptr;
+  const auto compute = [&] {
+    return ready.run(sources, sizes, in_place ? destinations : Tensors(), may_write);
   };
-  if (!call.equal_but_for_integers(key)) {
-    return differs("the arguments' structure or a host value changed");
+  TensorList results = in_place ? compute() : program.run(sources, sizes, compute);
+  if (direct.load(std::memory_order_relaxed) == nullptr) {
+    if (const DirectCall* call = ready.direct_call()) direct.store(call, std::memory_order_release);
   }
-  if (!program)
-    return is_alike(*this, sources, call.integers()) || differs("a size or dtype changed");
-  for (const Watch& watch : captures) {
-    const Tensor captured = watch.get();
-    if (!captured.defined()) return differs("a captured tensor was replaced or destroyed");
-    sources.push_back(captured);
-  }
-  return program->accepts(sources, call.integers(), /*strict=*/true, sizes, why) ||
-         differs(nullptr);
+  return results;
 }
 
-bool Entry::is_stale() const {
-  return std::any_of(captures.begin(), captures.end(), [](const Watch& w) { return w.ended(); });
-}
-
-void Entry::verify(const Program& again) const {
-  const char* advice =
-      "\n  Something that the function captures has changed. Pass it as an argument.";
-  const std::vector<std::string> before = absl::StrSplit(text(program->graph), '\n');
-  const std::vector<std::string> now = absl::StrSplit(text(again.graph), '\n');
-  const auto [was, is] = std::mismatch(before.begin(), before.end(), now.begin(), now.end());
-  if (was != before.end() && is != now.end()) {
-    fail("compile: tracing again gave another graph.\n  it was:", *was, "\n  it is: ", *is, advice);
-  }
-  for (size_t i = 0; i < captures.size(); ++i) {
-    const Tensor captured = captures[i].get();
-    if (!captured.defined() || &captured.impl() == &again.captured[i].impl()) continue;
-    fail("compile: tracing again captured another tensor as c", i, ".", advice);
-  }
+bool Entry::is_same(const Expansion& other) const {
+  return lost == other.lost && same_attribute(strides, other.strides) &&
+         program.is_same(other.program);
 }
 
 std::string Entry::guards() const {
-  const Signature& signature = program ? program->signature : traced;
+  const Signature& signature = program.signature;
   std::string lines;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
     if (!signature.inputs[i].read) continue;
@@ -83,9 +63,7 @@ std::string Entry::guards() const {
   if (!signature.integers.empty()) {
     lines += text("  guard: the SymInt arguments are ", signature.integers, "\n");
   }
-  if (program) {
-    for (const std::string& guard : program->graph.guards()) lines += "  guard: " + guard + "\n";
-  }
+  for (const std::string& guard : program.graph.guards()) lines += "  guard: " + guard + "\n";
   return lines;
 }
 

@@ -14,10 +14,10 @@
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/dispatch/profile.h"
+#include "lamina/graph/interpret.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/transforms/opaque.h"
-#include "lamina/transforms/trace.h"
 
 namespace lamina::internal {
 namespace {
@@ -54,7 +54,7 @@ std::optional<ir::Target> target_for(const Graph& graph, Device device) {
 struct Executable::State {
   State(const Graph& source, const fusion::FlowOptions& options)
       : graph(simplify(source)),
-        interpreter(graph),
+        interpreter(graph, /*has_outer_symbols=*/live_symbols() != nullptr),
         device(options.device),
         target(target_for(graph, device)),
         schedule(graph, options, target),
@@ -113,7 +113,7 @@ struct Executable::State {
 
   std::unique_ptr<const DirectCall> direct_call(const fusion::FlowOptions& options) const {
     const auto is_strided = [](const std::optional<Shape>& strides) { return strides.has_value(); };
-    if (graph.symbols() != nullptr || symbolic_shapes || !graph.captures().empty() ||
+    if (graph.symbols() != nullptr || symbolic_shapes ||
         std::any_of(options.strides.begin(), options.strides.end(), is_strided)) {
       return nullptr;
     }
@@ -122,6 +122,7 @@ struct Executable::State {
     for (const auto& launcher : launchers) all.push_back(launcher.get());
     std::vector<TensorType> inputs;
     for (const Value input : graph.inputs()) inputs.push_back(graph.type(input));
+    for (const Value capture : graph.captures()) inputs.push_back(graph.type(capture));
     return DirectCall::of(schedule, std::move(all), std::move(inputs));
   }
 
@@ -194,7 +195,6 @@ class Executable::Run {
       if (!step.kernel) {
         run_op(step, state_.loops[s].get(), target != nullptr ? &writes : nullptr);
       } else if (!run_fused(s)) {
-        rewind(draws_);
         return false;
       }
       for (const int buffer : step.dying) repoint(tensors_[buffer], {});
@@ -280,7 +280,7 @@ class Executable::Run {
         operands.emplace_back(inputs.emplace_back(view_of(step.inputs[k])));
       }
     }
-    if (term.is(kItem)) return read_item(*term.node, inputs[0], sizes_, draws_);
+    if (term.is(kItem)) return read_item(*term.node, inputs[0], sizes_, {});
     if (loop != nullptr) return keep(step, loop->run(inputs, sizes_));
     OwnedAttributes attributes;
     if (sizes_.symbols() != nullptr) {
@@ -300,7 +300,6 @@ class Executable::Run {
       const Timed timed(call.primitive.name);
       find_kernel(call.primitive, state_.device)(KernelCall(call, outputs));
     }
-    if (call.primitive.draws) draws_.emplace_back(*term.node, outputs[0]);
   }
 
   void keep(const fusion::Step& step, TensorList outputs) {
@@ -321,7 +320,6 @@ class Executable::Run {
   // By buffer.
   ScratchArray<std::byte*> data_;
   ScratchArray<Tensor> tensors_;
-  Draws draws_;
 };
 
 Executable::Executable(const Graph& source, const fusion::FlowOptions& options)

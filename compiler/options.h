@@ -17,8 +17,17 @@ enum class Dynamic : uint8_t {
   kAlways,  // All.
 };
 
-// What runs a graph on plain tensors. Under a transform, kDefault compiles that transform of the
-// graph, and with any other the traced graph is replayed op by op.
+// How a compiled function treats what it captures, and what its arguments point at. To check a call
+// is to run the function's host code again, with no kernels, and to compare the ops that it asks for
+// with those that were traced.
+enum class Captures : uint8_t {
+  kAuto,      // Calls are checked, unless the function and its arguments are seen to have no state.
+  kChecked,   // Every call is checked, so a global variable cannot go stale either.
+  kTrusted,   // None is. The elements of captured tensors are live, and other captures are frozen.
+  kConstant,  // None is, and captured tensors are constants too.
+};
+
+// What runs a graph on plain tensors. Under a transform, it is given that transform of the graph.
 class Backend {
  public:
   // The backends that come with Lamina.
@@ -55,16 +64,18 @@ struct CompileOptions {
   // Which sizes are symbols, and what runs the graphs.
   Dynamic dynamic = Dynamic::kAuto;
   Backend backend;
-  // Trace again on every call, and throw if the graph differs, as when a captured number changed.
+  // For a function that is not checked: check every call, and throw if something frozen has changed.
   bool verify = false;
   // After this many traces beyond the first, a call that no graph fits runs eagerly. The first such
   // call prints a warning.
   int64_t recompile_limit = 64;
+  // Whether its calls are checked.
+  Captures captures = Captures::kAuto;
 };
 
 // What `Compiled::stats` gives.
 struct CompileStats {
-  // Graphs traced.
+  // Graphs compiled, those for calls under other transforms included.
   int64_t compilations = 0;
   // Calls that an earlier graph served.
   int64_t hits = 0;

@@ -34,18 +34,17 @@ std::optional<Device> sole_device(const Graph& graph) {
 
 }  // namespace
 
-Plan::Plan(const Program& program, const Backend& backend)
+Plan::Plan(const Program& program, std::vector<std::optional<Shape>> strides,
+           const CompileOptions& options)
     : program_(program),
+      options_(options),
       source_(program.graph),
       replay_(source_),
       device_(sole_device(source_)),
-      optimised_(backend == Backend::kDefault && device_.has_value() &&
-                 (*device_ == Device::cpu() || find_accelerator(*device_) != nullptr)) {
-  for (const Signature::Input& input : program.signature.inputs) strides_.push_back(input.strides);
-  for (const Tensor& x : program.captured) {
-    strides_.push_back(x.is_contiguous() ? std::nullopt : std::optional(x.strides()));
-  }
-  if (backend.compiler() != nullptr) {
+      optimised_(options.backend == Backend::kDefault && device_.has_value() &&
+                 (*device_ == Device::cpu() || find_accelerator(*device_) != nullptr)),
+      strides_(std::move(strides)) {
+  if (const Backend& backend = options.backend; backend.compiler() != nullptr) {
     foreign_ = backend.compiler()(simplified_.emplace(simplify(source_)));
     if (foreign_ == nullptr) fail("compile: the backend returned an empty function");
   }
@@ -73,6 +72,11 @@ const DirectCall* Plan::direct_call() const {
   return ready != nullptr && program_.only_computes() ? ready->direct_call() : nullptr;
 }
 
+CompileStats Plan::transformed_stats() const {
+  const TransformedPlans* plans = transformed_ready_.load(std::memory_order_acquire);
+  return plans != nullptr ? plans->stats() : CompileStats();
+}
+
 std::string Plan::describe() const {
   if (!optimised_) return text(simplified_ ? *simplified_ : source_);
   return text(executable().graph(), "kernels:\n", executable().steps());
@@ -83,8 +87,11 @@ TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
   if (replay_.is_plain(sources)) {
     if (optimised_) return executable().run(sources, sizes, destinations, may_write);
     if (foreign_ != nullptr) return run_foreign(sources, sizes);
-  } else if (optimised_ && TransformedPlans::serves(sources)) {
-    surveyed_.run([&] { transformed_ = TransformedPlans::of(program_); });
+  } else if ((optimised_ || foreign_ != nullptr) && TransformedPlans::serves(sources)) {
+    surveyed_.run([&] {
+      transformed_ = TransformedPlans::of(program_, options_);
+      transformed_ready_.store(transformed_.get(), std::memory_order_release);
+    });
     if (transformed_ != nullptr) return transformed_->run(sources, sizes);
   }
   return replay_.dispatch(sources, sizes);

@@ -18,15 +18,18 @@ class TransformedPlans;
 // Many threads may run it at once.
 class Plan {
  public:
-  // The program must outlive it, and still hold its captured tensors. This may add to its symbols,
-  // so nothing else may be using them yet.
-  Plan(const Program& program, const Backend& backend);
+  // The program must outlive it. This may add to its symbols, so nothing else may be using them yet.
+  // `strides` are those of its sources, where they are not contiguous.
+  Plan(const Program& program, std::vector<std::optional<Shape>> strides, const CompileOptions& options);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan();
 
   // The graph that plain tensors run, and then its kernels.
   std::string describe() const;
+
+  // Of the plans that calls under other transforms have needed.
+  CompileStats transformed_stats() const;
 
   // Null unless plain tensors have been run, and can be in that way.
   const DirectCall* direct_call() const;
@@ -40,13 +43,14 @@ class Plan {
   TensorList run_foreign(Tensors sources, SymbolValues& sizes) const;
 
   const Program& program_;
+  const CompileOptions options_;
   const Graph& source_;
   const Interpreter replay_;
   // That of all its tensors, if they have one.
   const std::optional<Device> device_;
   // Whether it is the default backend's, on one device that plans can run on.
   const bool optimised_;
-  std::vector<std::optional<Shape>> strides_;
+  const std::vector<std::optional<Shape>> strides_;
   // For a user's backend.
   std::optional<Graph> simplified_;
   Backend::Executable foreign_;
@@ -57,6 +61,7 @@ class Plan {
   mutable std::atomic<const Executable*> ready_ = nullptr;
   mutable Once surveyed_;
   mutable std::shared_ptr<const TransformedPlans> transformed_;
+  mutable std::atomic<const TransformedPlans*> transformed_ready_ = nullptr;
 };
 
 }  // namespace lamina::internal

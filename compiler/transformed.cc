@@ -2,8 +2,8 @@
 
 #include "lamina/compiler/compile.h"
 #include "lamina/core/dense.h"
+#include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
-#include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
 #include "lamina/transforms/opaque.h"
 #include "lamina/transforms/subgraph.h"
@@ -37,50 +37,25 @@ bool must_replay(const Graph& graph) {
   return any_node(graph, [](const Node& node) {
     const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
     if (opaque == nullptr) return &node.primitive() == &kItem;
-    return opaque->inlined() == nullptr && !opaque->control();
+    return (opaque->inlined() == nullptr && !opaque->control()) || !opaque->has_fixed_rules();
   });
 }
 
-// With the sources and then the keys as its inputs, and the results as its outputs. So it gives the
-// same when it runs again.
-Graph without_draws(const Graph& graph) {
-  GraphBuilder builder;
-  std::vector<Value> renamed(graph.value_count());
-  const auto add_input = [&](Value value) {
-    renamed[value.id] = builder.add_input(graph.type(value));
-  };
-  for (const Value input : graph.inputs()) add_input(input);
-  for (const Value capture : graph.captures()) add_input(capture);
-  for (const Node& node : graph.nodes()) {
-    if (node.primitive().draws) {
-      add_input(node.outputs()[0]);
-      continue;
-    }
-    NodeInputs inputs(node.inputs().begin(), node.inputs().end());
-    for (Node::Input& input : inputs) {
-      if (Value* value = std::get_if<Value>(&input)) *value = renamed[value->id];
-    }
-    TypeList types;
-    for (const Value output : node.outputs()) types.push_back(graph.type(output));
-    const Node& added =
-        builder.add_node(node.primitive(), std::move(inputs), node.raw_attributes(), types);
-    for (size_t i = 0; i < types.size(); ++i) renamed[node.outputs()[i].id] = added.outputs()[i];
-  }
-  for (const Value result : graph.results()) builder.add_output(renamed[result.id]);
-  if (graph.symbols() != nullptr) builder.set_symbols(graph.symbols()->shared_from_this());
-  return builder.finish();
+// The rules below are closures over a graph that never changes.
+CompileOptions rule_options(CompileOptions options) {
+  options.verify = false;
+  options.captures = Captures::kTrusted;
+  return options;
 }
 
 }  // namespace
 
 struct TransformedPlans::State {
-  explicit State(const Program& program)
-      : code(without_draws(program.graph)),
+  State(const Program& program, const CompileOptions& options)
+      : options(rule_options(options)),
+        code(program.graph),
         interpreter(code.graph()),
         inputs(program.signature.inputs) {
-    for (const Node& node : program.graph.nodes()) {
-      if (node.primitive().draws) draws.push_back(node);
-    }
     const auto add_symbols = [&](const Shape& sizes) {
       std::copy_if(sizes.begin(), sizes.end(), std::back_inserter(symbols),
                    [](SymInt size) { return size.is_symbolic(); });
@@ -115,13 +90,13 @@ struct TransformedPlans::State {
           return vector_of(transform([&](Tensors x) { return replay(x, request.integers); },
                                      operands, more, Flags(request.flags.begin(), middle),
                                      Flags(middle, request.flags.end()), request.randomness));
-        }));
+        }), options);
   }
 
+  const CompileOptions options;
   const Subgraph code;
   const Interpreter interpreter;
   const std::vector<Signature::Input> inputs;
-  std::vector<Node> draws;
   Shape symbols;
 
   const Compiled<Rule> value = rule([](ListFunction f, Tensors x, auto...) { return f(x); });
@@ -201,13 +176,23 @@ class TransformedPlans::Op final : public Opaque {
   TypeList types_;
 };
 
-TransformedPlans::TransformedPlans(const Program& program)
-    : state_(std::make_unique<State>(program)) {}
+TransformedPlans::TransformedPlans(const Program& program, const CompileOptions& options)
+    : state_(std::make_unique<State>(program, options)) {}
 TransformedPlans::~TransformedPlans() = default;
 
-std::shared_ptr<const TransformedPlans> TransformedPlans::of(const Program& program) {
+std::shared_ptr<const TransformedPlans> TransformedPlans::of(const Program& program, const CompileOptions& options) {
   if (must_replay(program.graph)) return nullptr;
-  return std::shared_ptr<const TransformedPlans>(new TransformedPlans(program));
+  return std::shared_ptr<const TransformedPlans>(new TransformedPlans(program, options));
+}
+
+CompileStats TransformedPlans::stats() const {
+  CompileStats total;
+  for (const auto* rule : {&state_->value, &state_->forward, &state_->reverse, &state_->mapped}) {
+    const CompileStats own = rule->stats();
+    total.compilations += own.compilations;
+    total.fallbacks += own.fallbacks;
+  }
+  return total;
 }
 
 bool TransformedPlans::serves(Tensors sources) {
@@ -228,21 +213,18 @@ bool TransformedPlans::serves(Tensors sources) {
 TensorList TransformedPlans::run(Tensors sources, SymbolValues& sizes) const {
   const RuleScope pure;
   const auto value_of = [&](SymInt size) { return sizes(size); };
-  TensorList operands = list_of(sources);
-  for (const Node& draw : state_->draws) operands.push_back(run_node(draw, {}, value_of, false)[0]);
   const Graph& graph = state_->code.graph();
   TypeList types;
-  for (const Value output : graph.outputs()) {
+  for (const Value output : graph.results()) {
     // An input that is only passed on may have any type.
     const auto input = std::find(graph.inputs().begin(), graph.inputs().end(), output);
-    types.push_back(input != graph.inputs().end() ? operands[input - graph.inputs().begin()].type()
+    types.push_back(input != graph.inputs().end() ? sources[input - graph.inputs().begin()].type()
                                                   : graph.type(output));
     map_sizes(value_of, types.back());
   }
   Shape integers = state_->symbols;
   map_sizes(value_of, integers);
-  return (*std::make_shared<Op>(shared_from_this(), std::move(integers), std::move(types)))(
-      operands);
+  return (*std::make_shared<Op>(shared_from_this(), std::move(integers), std::move(types)))(sources);
 }
 
 }  // namespace lamina::internal

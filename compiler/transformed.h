@@ -5,6 +5,7 @@
 // what it needs of the function's values, and keeps only the operands.
 #pragma once
 
+#include "lamina/compiler/options.h"
 #include "lamina/transforms/trace.h"
 
 namespace lamina::internal {
@@ -12,12 +13,14 @@ namespace lamina::internal {
 class TransformedPlans : public std::enable_shared_from_this<TransformedPlans> {
  public:
   // Null for a program that has to be replayed op by op: one that reads sizes from data, or calls a
-  // user's kernel, which would then run twice.
-  static std::shared_ptr<const TransformedPlans> of(const Program& program);
+  // user's kernel, which would then run twice, or has rules that read more than their tensors.
+  static std::shared_ptr<const TransformedPlans> of(const Program& program, const CompileOptions& options);
   ~TransformedPlans();
 
   // Whether vmap and the derivatives are the only levels that have to see a call on these.
   static bool serves(Tensors sources);
+
+  CompileStats stats() const;
 
   // As Interpreter::dispatch.
   TensorList run(Tensors sources, SymbolValues& sizes) const;
@@ -25,7 +28,7 @@ class TransformedPlans : public std::enable_shared_from_this<TransformedPlans> {
  private:
   class Op;
   struct State;
-  explicit TransformedPlans(const Program& program);
+  TransformedPlans(const Program& program, const CompileOptions& options);
 
   std::unique_ptr<const State> state_;
 };

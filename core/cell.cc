@@ -4,6 +4,15 @@
 
 namespace lamina::internal {
 
+TensorImpl* Alias::move_to(void* memory) noexcept {
+  static_assert(sizeof(Alias) <= kLargestImplBytes);
+  auto* const moved = ::new (memory) Alias(type, layout, cell, std::move(value_));
+  moved->detached = detached;
+  moved->origin = origin;
+  moved->version_ = version_;
+  return moved;
+}
+
 Layout layout_of(const Tensor& x) {
   const TensorImpl& impl = x.impl();
   if (impl.kind == TensorImpl::Kind::kDense) return static_cast<const Dense&>(impl).layout;

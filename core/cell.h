@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "lamina/core/layout.h"
 #include "lamina/core/scope.h"
 #include "lamina/core/tensor.h"
@@ -21,14 +22,45 @@ class Cell {
   // The pure value that a view with this shape and layout now has.
   virtual Tensor read(const Shape& shape, const Layout& layout, bool detached) = 0;
 
+  // Shows each value that it holds.
+  virtual void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const = 0;
+
   // The newest level when the memory came to be. No younger level's value may be written here.
   const LevelId birth;
   // The number of writes so far.
   uint64_t version = 0;
 };
 
+// A place in a list of the tensors that are alive, which a tensor leaves when it is destroyed. An
+// empty one serves as the list's head.
+class LiveEntry {
+ public:
+  LiveEntry() = default;
+  LiveEntry(const LiveEntry&) = delete;
+  LiveEntry& operator=(const LiveEntry&) = delete;
+  ~LiveEntry() { leave(); }
+
+  void join(LiveEntry& head) {
+    previous_ = std::exchange(head.previous_, this);
+    next_ = std::exchange(previous_->next_, this);
+  }
+  void leave() {
+    previous_->next_ = next_;
+    next_->previous_ = previous_;
+    previous_ = next_ = this;
+  }
+  LiveEntry* next() const { return next_; }
+
+  // For whoever keeps the list: how many of the tensor's references are accounted for.
+  uint32_t accounted = 0;
+
+ private:
+  LiveEntry* previous_ = this;
+  LiveEntry* next_ = this;
+};
+
 // A view taken under a level.
-class Alias final : public TensorImpl {
+class Alias final : public TensorImpl, public LiveEntry {
  public:
   Alias(const TensorType& type, Layout layout, std::shared_ptr<Cell> cell, Tensor value)
       : TensorImpl(Kind::kAlias, type),
@@ -37,6 +69,13 @@ class Alias final : public TensorImpl {
         value_(std::move(value)),
         version_(this->cell->version) {}
 
+  // NOLINTBEGIN(misc-new-delete-overloads): the sized form is the matching one.
+  static void* operator new(size_t /*bytes*/) { return allocate_host(kLargestImplBytes); }
+  static void operator delete(void* memory) { free_host(memory, kLargestImplBytes); }
+  // NOLINTEND(misc-new-delete-overloads)
+
+  // The value as it was last read, if it has been.
+  const Tensor& cached_value() const { return value_; }
   const Tensor& value() {
     if (version_ != cell->version || !value_.defined()) {
       value_ = cell->read(type.shape, layout, detached);
@@ -52,6 +91,8 @@ class Alias final : public TensorImpl {
   size_t origin = 0;
 
  private:
+  TensorImpl* move_to(void* memory) noexcept override;
+
   Tensor value_;
   uint64_t version_;
 };

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "lamina/core/device_memory.h"
+#include "lamina/core/shared_copy.h"
 
 namespace lamina::internal {
 namespace {
@@ -102,15 +103,19 @@ Tensor Dense::view(const TensorType& type, Layout layout) const {
 
 Tensor Dense::snapshot() const {
   const size_t size = extent_bytes();
-  // Memory borrowed inside a transform may be a local array, which is gone by the backward pass.
-  const bool copy_now = (size <= kCopiedSnapshotBytes && type.device == Device::cpu()) ||
-                        (storage->borrowed && storage->birth != 0);
-  Block block = copy_now ? Block(type.device, size) : Block(type.device, bytes(), size);
+  const bool small = size <= kCopiedSnapshotBytes && type.device == Device::cpu();
+  Block block = small ? Block(type.device, size) : Block(type.device, bytes(), size);
   block.storage()->frozen = true;
-  if (!copy_now) {
-    block.storage()->share(*storage);
-  } else {
+  if (small) {
     copy_on(type.device, block.storage()->data, bytes(), size);
+  } else if (storage->borrowed || storage->exposed.load(std::memory_order_relaxed)) {
+    const std::shared_ptr<void> copy = shared_copy(type.device, bytes(), size);
+    const Block holder(type.device, static_cast<std::byte*>(copy.get()), size);
+    holder.storage()->owner = copy;
+    block.storage()->data = holder.storage()->data;
+    block.storage()->share(*holder.storage());
+  } else {
+    block.storage()->share(*storage);
   }
   return block.header(::new (block.start())
                           Dense(type, block.storage(), {layout.strides, 0}, true));
@@ -120,6 +125,14 @@ bool Dense::is_sole_owner() const {
   return references.is_one() && storage->references.is_one() && !storage->borrowed &&
          !storage->frozen && contiguous && layout.offset == 0 &&
          storage->bytes == static_cast<size_t>(numel * element_size(dtype()));
+}
+
+TensorImpl* Dense::move_to(void* memory) noexcept {
+  static_assert(sizeof(Dense) <= kLargestImplBytes);
+  auto* const moved = ::new (memory) Dense(type, storage, layout, /*shares_block=*/false);
+  storage->references.increment();
+  moved->history = std::move(history);
+  return moved;
 }
 
 void Dense::destroy() {

@@ -17,8 +17,9 @@ class Dense final : public TensorImpl {
 
   // Another view of the same storage, with the same lineage.
   Tensor view(const TensorType& type, Layout layout) const;
-  // A tensor with these values that no later write changes. Few bytes are copied now, and many
-  // only if a write comes. It has no history.
+  // A tensor with these values that no later write changes. It has no history. Few bytes are copied
+  // now, and so is memory that a pointer of the user's could write to unseen. Other memory is copied
+  // only if a write comes.
   Tensor snapshot() const;
 
   // Whether no other handle or view reaches the memory, and the tensor fills it in order.
@@ -56,6 +57,7 @@ class Dense final : public TensorImpl {
   Dense(const TensorType& type, Storage* storage, int64_t numel);
   Dense(const TensorType& type, Storage* storage, Layout layout, bool shares_block);
   void destroy() override;
+  TensorImpl* move_to(void* memory) noexcept override;
 
   const bool shares_block_;
 };

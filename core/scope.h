@@ -11,7 +11,7 @@ namespace lamina::internal {
 // next. 0 stands for "outside every level".
 using LevelId = uint64_t;
 
-class Symbols;
+class LiveSymbols;
 
 class Scope {
  public:
@@ -25,7 +25,7 @@ class Scope {
   virtual std::string describe() const = 0;
 
   // The symbolic sizes that it brings, if any: see core/symbols.h.
-  virtual Symbols* symbols() const { return nullptr; }
+  virtual LiveSymbols* symbols() const { return nullptr; }
 
  protected:
   Scope(LevelId id, const Scope* enclosing) : id_(id), enclosing_(enclosing) {}

@@ -39,19 +39,19 @@ uint64_t enlist(Symbols* symbols) {
 
 std::shared_ptr<const Symbols> find_listed(SymInt value) {
   const std::lock_guard lock(directory_mutex);
-  const auto found = directory().by_id.find(offset_of(value) >> kExpressionBits);
+  const auto found = directory().by_id.find(environment_id(value));
   return found == directory().by_id.end() ? nullptr : found->second->weak_from_this().lock();
 }
 
-Symbols* find_live(SymInt value) {
+LiveSymbols* find_live(SymInt value) {
   for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->enclosing()) {
     if (scope->symbols() != nullptr && scope->symbols()->owns(value)) return scope->symbols();
   }
   return nullptr;
 }
 
-Symbols& environment_of(SymInt a, SymInt b) {
-  Symbols* symbols = find_live(a.is_symbolic() ? a : b);
+LiveSymbols& environment_of(SymInt a, SymInt b) {
+  LiveSymbols* symbols = find_live(a.is_symbolic() ? a : b);
   if (symbols == nullptr || (b.is_symbolic() && !symbols->owns(b))) {
     fail(
         "a symbolic size was used after its trace had ended, or on another thread.\n"
@@ -63,28 +63,38 @@ Symbols& environment_of(SymInt a, SymInt b) {
 
 }  // namespace
 
-Symbols::Symbols() : id_(enlist(this)), listed_(true) {}
+uint64_t environment_id(SymInt size) { return offset_of(size) >> kExpressionBits; }
+
+SymInt renamed(SymInt size, uint64_t environment) {
+  if (!size.is_symbolic()) return size;
+  const uint64_t expression = offset_of(size) & ((uint64_t{1} << kExpressionBits) - 1);
+  return sym_int_from_bits(INT64_MIN +
+                           static_cast<int64_t>(environment << kExpressionBits | expression));
+}
+
+uint64_t LiveSymbols::passing_id() {
+  // The upper half of the ids. Those of graphs count up from 1.
+  constexpr uint64_t kFirst = uint64_t{1} << (61 - kExpressionBits);
+  static constinit std::atomic<uint64_t> count = 0;
+  return kFirst + count.fetch_add(1, std::memory_order_relaxed) % kFirst;
+}
+
+Symbols::Symbols() : LiveSymbols(enlist(this)), listed_(true) {}
 
 Symbols::~Symbols() {
   if (!listed_) return;
   const std::lock_guard lock(directory_mutex);
-  directory().by_id.erase(id_);
+  directory().by_id.erase(id());
 }
 
-bool Symbols::owns(SymInt value) const {
-  return value.is_symbolic() && offset_of(value) >> kExpressionBits == id_;
-}
-
-SymInt Symbols::name(size_t expression) const {
+SymInt LiveSymbols::name(size_t expression) const {
   if (expression >> kExpressionBits != 0) {
     fail<TraceError>("a trace may hold at most 2^", kExpressionBits, " symbolic expressions");
   }
   return sym_int_from_bits(INT64_MIN + static_cast<int64_t>(id_ << kExpressionBits | expression));
 }
 
-size_t Symbols::expression_of(SymInt value) {
-  return offset_of(value) & ((uint64_t{1} << kExpressionBits) - 1);
-}
+size_t LiveSymbols::expression_of(SymInt value) { return offset_of(renamed(value, 0)); }
 
 bool match_symbol(SymbolValues& values, SymInt symbol, SymInt value) {
   const Symbols* symbols = values.symbols();
@@ -100,7 +110,7 @@ SymbolScope::SymbolScope(std::shared_ptr<Symbols> symbols)
   innermost_scope = this;
 }
 
-Symbols* live_symbols() {
+LiveSymbols* live_symbols() {
   for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->enclosing()) {
     if (scope->symbols() != nullptr) return scope->symbols();
   }
@@ -131,7 +141,7 @@ bool guard_equal(SymInt a, SymInt b) { return environment_of(a, b).guard_equal(a
 bool guard_less(SymInt a, SymInt b) { return environment_of(a, b).guard_less(a, b); }
 
 int64_t guard_value(SymInt a) {
-  Symbols& symbols = environment_of(a, a);
+  LiveSymbols& symbols = environment_of(a, a);
   const int64_t value = symbols.hint(a);
   symbols.guard_equal(a, value);
   return value;
@@ -150,7 +160,7 @@ SymInt SymbolValues::operator()(SymInt size) {
 
 std::ostream& operator<<(std::ostream& out, SymInt value) {
   if (!value.is_symbolic()) return out << internal::bits_of(value);
-  if (const internal::Symbols* live = internal::find_live(value)) return out << live->hint(value);
+  if (const internal::LiveSymbols* live = internal::find_live(value)) return out << live->hint(value);
   const auto listed = internal::find_listed(value);
   return out << (listed != nullptr ? listed->print(value) : "?");
 }

@@ -43,20 +43,44 @@ namespace internal {
 // Gives the value of each size, or any other replacement for it.
 using SizeMap = absl::FunctionRef<SymInt(SymInt)>;
 
-class Symbols : public std::enable_shared_from_this<Symbols> {
+// The same expression in the environment with another id. Any other size is itself. No environment
+// has the id 0.
+SymInt renamed(SymInt size, uint64_t environment);
+// The id of the environment that a symbolic size names.
+uint64_t environment_id(SymInt size);
+
+// What arithmetic on symbolic sizes reaches while their trace lasts.
+class LiveSymbols {
  public:
-  virtual ~Symbols();
+  uint64_t id() const { return id_; }
+  bool owns(SymInt value) const { return value.is_symbolic() && environment_id(value) == id_; }
 
-  bool owns(SymInt value) const;
-
-  // While its trace lasts. `op` is not kQuotient or kRemainder, and a divisor is not zero.
+  // `op` is not kQuotient or kRemainder, and a divisor is not zero.
   virtual SymInt apply(SymOp op, SymInt a, SymInt b) = 0;
   virtual bool guard_equal(SymInt a, SymInt b) = 0;
   virtual bool guard_less(SymInt a, SymInt b) = 0;
   // The value for the traced sizes.
   virtual int64_t hint(SymInt value) const = 0;
 
-  // At any time.
+ protected:
+  explicit LiveSymbols(uint64_t id) : id_(id) {}
+  LiveSymbols(const LiveSymbols&) = default;
+  ~LiveSymbols() = default;
+
+  // An id for symbols that last for one call. It comes round again after 2^37 of them.
+  static uint64_t passing_id();
+  SymInt name(size_t expression) const;
+  static size_t expression_of(SymInt value);
+
+ private:
+  const uint64_t id_;
+};
+
+// The symbols of a graph.
+class Symbols : public LiveSymbols, public std::enable_shared_from_this<Symbols> {
+ public:
+  virtual ~Symbols();
+
   virtual size_t expression_count() const = 0;
   virtual bool is_symbol(SymInt value) const = 0;
   virtual SymInt evaluate(SymInt value, SymbolValues& values) const = 0;
@@ -72,16 +96,13 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
 
  protected:
   Symbols();
-  Symbols(const Symbols& other) : enable_shared_from_this(other), id_(other.id_) {}
+  Symbols(const Symbols& other) : LiveSymbols(other), enable_shared_from_this(other) {}
 
-  SymInt name(size_t expression) const;
-  static size_t expression_of(SymInt value);
   static KnownSizes& known(SymbolValues& values) { return values.known_; }
 
  private:
   friend bool match_symbol(SymbolValues& values, SymInt symbol, SymInt value);
 
-  const uint64_t id_;
   const bool listed_ = false;
 };
 
@@ -102,7 +123,7 @@ class SymbolScope final : public Scope {
 };
 
 // The innermost environment that is in use on this thread, if any.
-Symbols* live_symbols();
+LiveSymbols* live_symbols();
 
 }  // namespace internal
 }  // namespace lamina

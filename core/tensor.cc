@@ -38,6 +38,13 @@ Dims normalize_dims(const char* op, const Dims& dims, const Tensor& x) {
   return result;
 }
 
+void TensorImpl::become(Tensor view) {
+  const uint32_t handles = references.count();
+  void* const memory = dynamic_cast<void*>(this);
+  this->~TensorImpl();
+  view.impl().move_to(memory)->references.set(handles);
+}
+
 void TensorImpl::fail_rank(const TensorType& type) {
   fail("a tensor would have ", rank(type.shape), " dims, those of vmap included: the limit is ",
        kMaxRank);

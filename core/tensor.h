@@ -38,7 +38,6 @@ namespace internal {
 
 // A handle that takes over one reference.
 inline Tensor adopt(TensorImpl* impl);
-// Rebinds a handle that is the library's own, so that no watch ends.
 inline void repoint(Tensor& handle, Tensor other) noexcept;
 // A handle that, like its copies, sets the impl's `used` when anything is asked of it.
 inline Tensor probed(const Tensor& x);
@@ -61,7 +60,7 @@ class Tensor {
   // An undefined tensor: it stands for "absent", and any use but `defined` throws.
   Tensor() = default;
   Tensor(const Tensor& other) noexcept : bits_(other.share()) {}
-  Tensor(Tensor&& other) noexcept : bits_(other.let_go()) {}
+  Tensor(Tensor&& other) noexcept : bits_(std::exchange(other.bits_, 0)) {}
   ~Tensor() {
     if (bits_ != 0) pointer()->release();
   }
@@ -69,7 +68,7 @@ class Tensor {
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
   // A named handle is rebound. A temporary is written, as by copy_ or fill_.
   Tensor& operator=(const Tensor& other) & noexcept { return rebind(other.share()); }
-  Tensor& operator=(Tensor&& other) & noexcept { return rebind(other.let_go()); }
+  Tensor& operator=(Tensor&& other) & noexcept { return rebind(std::exchange(other.bits_, 0)); }
   Tensor& operator=(const Tensor& source) &&;
   Tensor& operator=(const Scalar& value) &&;
   // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
@@ -256,35 +255,18 @@ class Tensor {
   friend bool internal::same_handle(const Tensor& a, const Tensor& b);
 
   static constexpr uintptr_t kProbed = ~(~uintptr_t{0} >> 1);
-  // The pointer's low bits hold how many watches had begun when this handle came to point there. A
-  // compiled function may have captured this very handle, and must notice that it has changed; but
-  // not if its watch is older than that.
-  static constexpr uintptr_t kStamp = internal::kAlignment - 1;
 
   internal::TensorImpl* pointer() const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return reinterpret_cast<internal::TensorImpl*>(bits_ & ~(kStamp | kProbed));
-  }
-  static uintptr_t stamped(internal::TensorImpl* impl) {
-    return reinterpret_cast<uintptr_t>(impl) |
-           (impl->watches.load(std::memory_order_relaxed) & kStamp);
+    return reinterpret_cast<internal::TensorImpl*>(bits_ & ~kProbed);
   }
   uintptr_t share() const noexcept {
-    if (bits_ == 0) return 0;
-    pointer()->references.increment();
-    return stamped(pointer()) | (bits_ & kProbed);
-  }
-  uintptr_t let_go() noexcept {
-    if (bits_ != 0 && pointer()->watches.load(std::memory_order_relaxed) > (bits_ & kStamp)) {
-      internal::end_watches(*pointer(), bits_ & kStamp, /*dying=*/false);
-      bits_ = stamped(pointer()) | (bits_ & kProbed);
-    }
-    return std::exchange(bits_, 0);
+    if (bits_ != 0) pointer()->references.increment();
+    return bits_;
   }
   Tensor& rebind(uintptr_t bits) noexcept {
     Tensor old;
-    old.bits_ = let_go();
-    bits_ = bits;
+    old.bits_ = std::exchange(bits_, bits);
     return *this;
   }
 
@@ -323,7 +305,7 @@ namespace internal {
 
 Tensor adopt(TensorImpl* impl) {
   Tensor handle;
-  if (impl != nullptr) handle.bits_ = Tensor::stamped(impl);
+  handle.bits_ = reinterpret_cast<uintptr_t>(impl);
   return handle;
 }
 void repoint(Tensor& handle, Tensor other) noexcept { std::swap(handle.bits_, other.bits_); }

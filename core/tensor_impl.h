@@ -14,13 +14,22 @@
 #include "lamina/core/memory.h"
 #include "lamina/core/tensor_type.h"
 
+namespace lamina {
+class Tensor;
+}  // namespace lamina
+
 namespace lamina::internal {
+
+// Room for a dense view or an alias.
+inline constexpr size_t kLargestImplBytes = 256;
 
 // Starts at one.
 class RefCount {
  public:
   void increment() { count_.fetch_add(1, std::memory_order_relaxed); }
-  bool is_one() const { return count_.load(std::memory_order_acquire) == 1; }
+  uint32_t count() const { return count_.load(std::memory_order_acquire); }
+  void set(uint32_t count) { count_.store(count, std::memory_order_relaxed); }
+  bool is_one() const { return count() == 1; }
   // True if that was the last reference. A sole owner makes no atomic write.
   bool decrement() { return is_one() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
 
@@ -45,10 +54,12 @@ class TensorImpl : public Pooled {
     if (references.decrement()) destroy();
   }
 
+  // Turns this object into `view`, a new dense view or alias that nothing else points at, so that
+  // all its handles come to point there. It must have at least kLargestImplBytes of memory.
+  void become(Tensor view);
+
   RefCount references;
   const Kind kind;
-  // How many watches have begun on it, up to kAlignment. See core/watch.h.
-  std::atomic<uint8_t> watches = 0;
   bool used = false;  // See `probed`.
   const TensorType type;
   std::unique_ptr<std::vector<DynamicDim>> dynamic_dims;
@@ -58,18 +69,14 @@ class TensorImpl : public Pooled {
     if (rank(type.shape) > kMaxRank) fail_rank(type);
   }
   TensorImpl(const TensorImpl& other) : Pooled(other), kind(other.kind), type(other.type) {}
-  virtual ~TensorImpl();
+  virtual ~TensorImpl() = default;
   virtual void destroy() { delete this; }
+
+  // For `become`: constructs its like in `memory`.
+  virtual TensorImpl* move_to(void* /*memory*/) noexcept { return nullptr; }
 
  private:
   [[noreturn, gnu::cold]] static void fail_rank(const TensorType& type);
 };
-
-// Ends every watch on `impl` but the first `spared`.
-void end_watches(TensorImpl& impl, size_t spared, bool dying) noexcept;
-
-inline TensorImpl::~TensorImpl() {
-  if (watches.load(std::memory_order_relaxed) != 0) end_watches(*this, 0, /*dying=*/true);
-}
 
 }  // namespace lamina::internal

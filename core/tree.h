@@ -1,26 +1,20 @@
-// Trees: what transforms take and return. A tree is a tensor, a host value, or a tuple, pair,
-// array, vector, map, unordered_map, optional or declared struct of trees. Its leaves are its
-// defined tensors, in order; a map's are in the order of its keys.
+// Trees: what transforms take and return. A tree is a tensor, a host value, a standard container,
+// tuple, pair, optional or variant of trees, a shared_ptr, unique_ptr or std::ref to one, or a
+// declared struct of them. Its leaves are its defined tensors, in order; a map's are in the order of
+// its keys.
 //
 //   struct Layer { Tensor weight; Tensor bias; double slope; };
 //   LAMINA_TREE(Layer, weight, bias, slope);   // in Layer's own namespace
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <concepts>
-#include <map>
-#include <optional>
-#include <tuple>
-#include <type_traits>
-#include <unordered_map>
-#include <utility>
-#include <vector>
+#include <typeinfo>
 
-#include "lamina/core/tensor.h"
+#include "lamina/core/tree_traits.h"
 
-// Declares a copyable struct to be a tree of the members named, of which there may be up to 64.
-// Transforms copy any other member along, and do not look at it.
+// Declares a struct to be a tree of the members named, of which there may be up to 64. Transforms
+// copy any other member along, and do not look at it. Naming a member whose tensors no transform
+// could find, such as a raw pointer or a struct that is not declared, is a compile error.
 #define LAMINA_TREE(Type, ...)                                                                    \
   template <class LaminaSelf>                                                                     \
   requires std::same_as<std::remove_const_t<LaminaSelf>, Type>                                    \
@@ -34,10 +28,18 @@
   }                                                                                               \
   static_assert(true)
 
-// For Lamina's own use. These list the members.
+// For Lamina's own use. It also vouches that the list names every member, which the compiler cannot
+// show of a class that has both a constructor and padding.
+#define LAMINA_INTERNAL_WHOLE_TREE(Type, ...)                                        \
+  template <class LaminaSelf>                                                        \
+  requires std::same_as<LaminaSelf, Type>                                            \
+  constexpr void lamina_tree_is_whole(const LaminaSelf* /*lamina_self*/) {}          \
+  LAMINA_TREE(Type, __VA_ARGS__)
+
+// These list the members.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LAMINA_INTERNAL_MEMBERS(first, ...) \
-  lamina_self.first __VA_OPT__(             \
+#define LAMINA_INTERNAL_MEMBERS(first, ...)                                          \
+  ::lamina::internal::member<decltype(lamina_self.first)>(lamina_self.first) __VA_OPT__( \
       , LAMINA_INTERNAL_MEMBERS_AGAIN LAMINA_INTERNAL_PARENTHESES(__VA_ARGS__))
 #define LAMINA_INTERNAL_MEMBERS_AGAIN() LAMINA_INTERNAL_MEMBERS
 #define LAMINA_INTERNAL_PARENTHESES ()
@@ -57,40 +59,18 @@
 namespace lamina {
 namespace internal {
 
-template <class T, template <class...> class Template>
-inline constexpr bool kIsA = false;
-template <class... Parameters, template <class...> class Template>
-inline constexpr bool kIsA<Template<Parameters...>, Template> = true;
-
-template <class T>
-inline constexpr bool kIsArray = false;
-template <class T, size_t kSize>
-inline constexpr bool kIsArray<std::array<T, kSize>> = true;
-
-// clang-format off
-template <class T> concept TensorLeaf = std::derived_from<T, Tensor>;
-template <class T> concept TupleNode = kIsA<T, std::tuple> || kIsA<T, std::pair>;
-template <class T> concept ListNode = kIsArray<T> || kIsA<T, std::vector>;
-template <class T> concept MapNode = kIsA<T, std::map> || kIsA<T, std::unordered_map>;
-template <class T> concept OptionalNode = kIsA<T, std::optional>;
-template <class T> concept StructNode = requires(T& tree) { lamina_tree_members(tree); };
-// clang-format on
-
-// Whether a value of this type can have leaves.
-template <class Tree, class T = std::remove_cvref_t<Tree>>
-constexpr bool holds_tensors() {
-  if constexpr (TupleNode<T>) {
-    return []<size_t... kI>(std::index_sequence<kI...>) {
-      return (holds_tensors<std::tuple_element_t<kI, T>>() || ...);
-    }
-    (std::make_index_sequence<std::tuple_size_v<T>>());
-  } else if constexpr (ListNode<T> || OptionalNode<T>) {
-    return holds_tensors<typename T::value_type>();
-  } else if constexpr (MapNode<T>) {
-    return holds_tensors<typename T::mapped_type>();
-  } else {
-    return TensorLeaf<T> || StructNode<T>;
-  }
+// A declared member, which the struct has as a `Declared`.
+template <class Declared, class T>
+constexpr T& member(T& value) {
+  static_assert(!std::is_reference_v<Declared>,
+                "LAMINA_TREE names a reference, which a copy of the struct would share. Make it a "
+                "std::reference_wrapper, or leave it out of the list.");
+  static_assert(!hides_tensors<Declared>(),
+                "LAMINA_TREE names a member that may hide tensors, which would never be trained, "
+                "saved or transformed. Declare its type with LAMINA_TREE too, and hold it by value, "
+                "by a smart pointer or by std::ref. If it has no such tensors, leave it out of the "
+                "list.");
+  return value;
 }
 
 // The type that keeps a copy of a tree: no references, and plain Tensors for subscripts.
@@ -108,19 +88,69 @@ template <class A, class B>
 struct OwnedType<std::pair<A, B>> {
   using Type = std::pair<Owned<A>, Owned<B>>;
 };
+template <class T>
+requires(holds_tensors<T>()) struct OwnedType<std::reference_wrapper<T>> {
+  using Type = Owned<T>;
+};
+
+// What a std::ref to a tree refers to, and any other value itself.
+template <class T>
+auto& unwrapped(T& value) {
+  if constexpr (kIsA<std::remove_const_t<T>, std::reference_wrapper> && holds_tensors<T>()) {
+    return value.get();
+  } else {
+    return value;
+  }
+}
+
+[[noreturn]] void fail_tree_depth();
+[[noreturn]] void fail_derived_pointee();
+
+// What a pointer node points at, or null.
+template <class T>
+auto* target_of(const T& pointer) {
+  auto* const target = [&] {
+    if constexpr (kIsA<T, std::reference_wrapper>) {
+      return &pointer.get();
+    } else {
+      return pointer.get();
+    }
+  }();
+  if constexpr (std::is_polymorphic_v<Pointee<T>>) {
+    if (target != nullptr && typeid(*target) != typeid(Pointee<T>)) fail_derived_pointee();
+  }
+  return target;
+}
+
+// The entries of a map, in the order of their keys.
+template <class Map>
+auto sorted_entries(const Map& map) {
+  std::vector<const typename Map::value_type*, PoolAllocator<const typename Map::value_type*>> all;
+  all.reserve(map.size());
+  for (const auto& entry : map) all.push_back(&entry);
+  if constexpr (UnorderedMapNode<Map> && std::totally_ordered<typename Map::key_type>) {
+    std::stable_sort(all.begin(), all.end(), [](auto* a, auto* b) { return a->first < b->first; });
+  }
+  return all;
+}
 
 // What `walk` reports. A visitor hides the methods that it cares about.
 struct TreeVisitor {
   // Subtrees with no tensors are skipped unless this is set.
   static constexpr bool kSeesHostValues = false;
+  // If not, a pointer to a tree is a host value.
+  static constexpr bool kFollowsPointers = true;
 
   void tensor(const Tensor& /*leaf*/) {}
   void undefined() {}
-  // How many children a node has. An undefined tensor has none, and a leaf one.
+  // How many children a node has, or which alternative of a variant. An undefined tensor has none,
+  // and a leaf one.
   void count(size_t /*children*/) {}
   // The key of the next entry of a map.
   void label(const auto& /*key*/) {}
   void host(const auto& /*value*/) {}
+  // A declared struct, before its members.
+  void structure(const auto& /*value*/) {}
 
   int depth = 0;
 };
@@ -139,29 +169,30 @@ void walk(Tree& tree, Visitor& visitor) {
     std::apply(each, tree);
   } else if constexpr (StructNode<T>) {
     // Only a struct can hold its own kind.
-    if (++visitor.depth > kMaxTreeDepth)
-      fail("a tree has structs nested too deeply: the limit is ", kMaxTreeDepth);
+    if (++visitor.depth > kMaxTreeDepth) fail_tree_depth();
+    visitor.structure(tree);
     auto members = lamina_tree_members(tree);
     walk(members, visitor);
     --visitor.depth;
   } else if constexpr (ListNode<T>) {
-    visitor.count(tree.size());
+    visitor.count(std::distance(std::begin(tree), std::end(tree)));
     for (auto&& child : std::as_const(tree)) each(child);
   } else if constexpr (OptionalNode<T>) {
     visitor.count(tree.has_value());
     if (tree.has_value()) each(*tree);
+  } else if constexpr (VariantNode<T>) {
+    visitor.count(tree.index());
+    std::visit(each, tree);
+  } else if constexpr (PointerNode<T> && Visitor::kFollowsPointers) {
+    // A pointer adds no level, so a tree and a pointer to one like it have the same structure.
+    auto* const target = target_of(tree);
+    target != nullptr ? each(*target) : visitor.count(SIZE_MAX);
   } else if constexpr (MapNode<T>) {
     visitor.count(tree.size());
-    std::vector<const typename T::value_type*> entries;
-    for (const auto& entry : tree) {
-      if constexpr (Visitor::kSeesHostValues) each(entry.first);
-      entries.push_back(&entry);
+    if constexpr (Visitor::kSeesHostValues) {
+      for (const auto& entry : tree) each(entry.first);
     }
-    if constexpr (kIsA<T, std::unordered_map> && std::totally_ordered<typename T::key_type>) {
-      std::sort(entries.begin(), entries.end(),
-                [](auto* a, auto* b) { return a->first < b->first; });
-    }
-    for (const auto* entry : entries) {
+    for (const auto* entry : sorted_entries(tree)) {
       visitor.label(entry->first);
       each(entry->second);
     }
@@ -170,18 +201,20 @@ void walk(Tree& tree, Visitor& visitor) {
   }
 }
 
-// The handles in a tree. Transforms rebind them with `repoint`, in their own copies only.
+// The handles in a tree. Transforms rebind them only in copies that they have made for the purpose.
 using Slots = absl::InlinedVector<Tensor*, 4, PoolAllocator<Tensor*>>;
 
+template <bool kBehindPointers>
 struct SlotFinder : TreeVisitor {
+  static constexpr bool kFollowsPointers = kBehindPointers;
   void tensor(const Tensor& leaf) { slots.push_back(const_cast<Tensor*>(&leaf)); }
   Slots& slots;
 };
 
-template <class Tree>
+template <bool kBehindPointers = true, class Tree>
 Slots slots_of(const Tree& tree) {
   Slots slots;
-  SlotFinder finder = {{}, slots};
+  SlotFinder<kBehindPointers> finder = {{}, slots};
   walk(tree, finder);
   return slots;
 }
@@ -192,14 +225,6 @@ void fill_slots(const Slots& slots, Tensors leaves);
 template <class Tree>
 TensorList leaves_of(const Tree& tree) {
   return read_slots(slots_of(tree));
-}
-
-// A copy of `tree` with other leaves.
-template <class Tree>
-Tree with_leaves(const Tree& tree, Tensors leaves) {
-  Tree copy = tree;
-  fill_slots(slots_of(copy), leaves);
-  return copy;
 }
 
 }  // namespace internal

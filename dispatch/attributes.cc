@@ -1,5 +1,7 @@
 #include "lamina/dispatch/attributes.h"
 
+#include "lamina/core/dense.h"
+
 namespace lamina::internal {
 
 void map_sizes(SizeMap map, Scalar& number) {
@@ -8,6 +10,12 @@ void map_sizes(SizeMap map, Scalar& number) {
 
 void map_sizes(SizeMap map, Shape& shape) {
   for (SymInt& size : shape) size = map(size);
+}
+
+bool same_constant(const Tensor& a, const Tensor& b) {
+  const Dense& first = *as_dense(a);
+  return same_attribute(a.type(), b.type()) &&
+         std::memcmp(first.bytes(), as_dense(b)->bytes(), first.extent_bytes()) == 0;
 }
 
 void AttributeList::add(const char* name, const Scalar& value) { items.push_back({name, value}); }

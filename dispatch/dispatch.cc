@@ -13,18 +13,6 @@ const Wrapper* as_wrapper(const Tensor& x) {
   return impl.kind == TensorImpl::Kind::kWrapper ? static_cast<const Wrapper*>(&impl) : nullptr;
 }
 
-// The pure value of `x`: a tensor that something else keeps alive, or else `scratch`.
-const Tensor& resolve(const Tensor& x, Tensor& scratch) {
-  const Tensor& visible = in_scope(x);
-  TensorImpl& impl = visible.impl();
-  if (impl.kind == TensorImpl::Kind::kAlias) return static_cast<Alias&>(impl).value();
-  Cell* cell = impl.kind == TensorImpl::Kind::kDense ? static_cast<Dense&>(impl).storage->cell.get()
-                                                     : static_cast<Wrapper&>(impl).cell.get();
-  if (cell == nullptr || cell->version == 0) return visible;
-  scratch = cell->read(visible.shape(), layout_of(visible), /*detached=*/false);
-  return scratch;
-}
-
 TensorList dispatch_through_levels(const Call& original) {
   Level* level = level_stack.top;
   if (level != nullptr && !original.primitive.draws) level = level->ambient();
@@ -56,6 +44,17 @@ TensorList dispatch_through_levels(const Call& original) {
 }
 
 }  // namespace
+
+const Tensor& resolve(const Tensor& x, Tensor& scratch) {
+  const Tensor& visible = in_scope(x);
+  TensorImpl& impl = visible.impl();
+  if (impl.kind == TensorImpl::Kind::kAlias) return static_cast<Alias&>(impl).value();
+  Cell* cell = impl.kind == TensorImpl::Kind::kDense ? static_cast<Dense&>(impl).storage->cell.get()
+                                                     : static_cast<Wrapper&>(impl).cell.get();
+  if (cell == nullptr || cell->version == 0) return visible;
+  scratch = cell->read(visible.shape(), layout_of(visible), /*detached=*/false);
+  return scratch;
+}
 
 void Call::fail_operand(size_t i) const {
   fail(primitive.name, ": operand ", i, " must be a tensor");
@@ -89,6 +88,10 @@ TensorList run_kernel(const Call& call) {
 
 Tensor dispatch(const Call& call) {
   if (is_plain(call)) return execute(call, call.primitive.infer(call, 0));
+  if (const auto [top, observer] = level_stack;
+      top != nullptr && top->takes_calls() && observer == nullptr) {
+    return top->process_direct(call);
+  }
   return std::move(dispatch_through_levels(call)[0]);
 }
 

@@ -45,6 +45,9 @@ bool is_plain(const Call& call);
 // place that notices a tensor which has outlived its level.
 Tensor current(const Tensor& x);
 
+// That value without the check: a tensor that something else keeps alive, or else `scratch`.
+const Tensor& resolve(const Tensor& x, Tensor& scratch);
+
 // That value, kept safe from later writes.
 Tensor snapshot(const Tensor& x);
 

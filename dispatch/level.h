@@ -110,6 +110,11 @@ class Level : public Scope {
   // Handles a call whose tensors are pure values of this level or of those below.
   virtual TensorList process(const Call& call) = 0;
 
+  // The same for a call with one output, whose tensors are still as the user gave them. It is asked
+  // only of the innermost level, and only if that `takes_calls`.
+  virtual Tensor process_direct(const Call& call) { return std::move(process(call)[0]); }
+  bool takes_calls() const { return takes_calls_; }
+
   // What a host read of one of this level's wrappers sees, or an error that names `remedy`.
   virtual Tensor read(const Tensor& x, const char* op, const char* remedy) = 0;
 
@@ -129,8 +134,9 @@ class Level : public Scope {
   // Whether it cuts what passes through it off from the derivatives below.
   virtual bool detaches() const { return false; }
 
-  // Throws, naming `op`, if the level forbids a write to `target`.
-  virtual void check_write(const char* /*op*/, const Tensor& /*target*/) const {}
+  // Throws, naming `op`, if the level forbids a write of `value` to `target`.
+  virtual void check_write(const char* /*op*/, const Tensor& /*target*/,
+                           const Tensor& /*value*/) const {}
 
   std::string describe() const override { return transform_; }
 
@@ -156,6 +162,8 @@ class Level : public Scope {
   // `kind` names the mechanism, such as "batched", and `transform` what the user called.
   Level(const char* kind, const char* transform, Reach reach);
 
+  void take_calls_directly() { takes_calls_ = true; }
+
   template <class Payload>
   Tensor make_wrapper(const TensorType& type, Payload payload) const {
     return adopt(new WrapperOf<Payload>(*this, type, std::move(payload)));
@@ -175,6 +183,7 @@ class Level : public Scope {
   Level* outer_;
   Level* ambient_;
   CapturingLevel* capturing_;
+  bool takes_calls_ = false;
 };
 
 // An ambient level inside which every older tensor is replaced by a stand-in, so that the level
@@ -186,6 +195,9 @@ class CapturingLevel : public Level {
 
   // Called by from_blob: a graph cannot know how long that memory lives.
   virtual void check_borrowing() {}
+
+  // Is shown each view that is made inside it, and each stand-in.
+  virtual void note_view(Alias& /*view*/) {}
 
  protected:
   CapturingLevel(const char* kind, const char* transform)

@@ -78,6 +78,10 @@ struct Primitive {
   // fit.
   TensorType (*infer)(const Call&, int output) = nullptr;
 
+  // Throws if the call breaks a part of the kernel's contract that the public ops keep, and that the
+  // shape rule therefore leaves unchecked. Only edited and stored graphs are put to it.
+  void (*validate)(const Call&) = nullptr;
+
   // The tangent of each output, with that output's type, or undefined for zero. It must be linear
   // in the tangents, and pass them only through primitives that have a transpose, since reverse
   // mode records those very ops. A primitive with no operands has none.
@@ -113,5 +117,10 @@ struct Primitive {
 
   mutable Kernel kernels[kDeviceTypeCount] = {};
 };
+
+// For `validate`: throws `what` unless the condition holds.
+inline void expect(bool holds, const char* what) {
+  if (!holds) fail(what);
+}
 
 }  // namespace lamina::internal

@@ -15,12 +15,18 @@ struct CollectiveAttributes {
   std::shared_ptr<Communicator> group;
   Transfer transfer;
 
+  static void fields(auto& field, auto&... a) {
+    field("group", a.group...);
+    field("kind", a.transfer.kind...);
+    field("to", a.transfer.to...);
+    field("from", a.transfer.from...);
+    field("rows", a.transfer.rows...);
+  }
   void list(AttributeList& out) const {
     out.add("ranks", group->size());
     if (transfer.to != Transfer::kNobody) out.add("to", transfer.to);
     if (transfer.from != Transfer::kNobody) out.add("from", transfer.from);
   }
-  void map_sizes(SizeMap map) { transfer.rows = map(transfer.rows); }
 };
 
 Tensor communicate(const Tensor& x, const CollectiveAttributes& attributes);

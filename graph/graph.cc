@@ -7,6 +7,7 @@
 #include "lamina/graph/builder.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/graph/item.h"
+#include "lamina/graph/verify.h"
 
 namespace lamina {
 using namespace internal;
@@ -212,21 +213,18 @@ void Graph::verify() const {
     const auto refuse = [&](const auto&... why) {
       fail("verify: node ", n, ", ", node.op(), ", ", why...);
     };
-    const auto count = std::ssize(node.inputs_);
-    if (primitive.run == nullptr &&
-        ((primitive.operand_count < 0 ? count == 0 : count != primitive.operand_count) ||
-         std::ssize(node.outputs_) != primitive.output_count)) {
-      refuse("cannot have ", count, " inputs and ", node.outputs_.size(), " outputs");
-    }
     const OperandList operands = operands_of(node, [&](Value value) -> const Tensor& {
       if (!made[value.id]) refuse("reads a value that no earlier node makes");
       return placeholder(value);
     });
     TypeList types;
     try {
-      types = infer_all({primitive, operands, node.raw_attributes()});
+      types = verified_types({primitive, operands, node.raw_attributes()});
     } catch (const Error& error) {
       refuse("does not accept its inputs: ", error.what());
+    }
+    if (types.size() != node.outputs_.size()) {
+      refuse("gives ", types.size(), " outputs in place of ", node.outputs_.size());
     }
     for (size_t i = 0; i < types.size(); ++i) {
       const Value output = node.outputs_[i];

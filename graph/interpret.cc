@@ -13,7 +13,7 @@ namespace {
 bool is_symbolic(const Graph& graph, const Node& node) {
   bool found = false;
   const auto look = [&](SymInt size) {
-    found = found || graph.symbols()->owns(size);
+    found = found || size.is_symbolic();
     return size;
   };
   const OwnedAttributes attributes(node.raw_attributes(), look);
@@ -43,8 +43,16 @@ TensorList run_call(const Call& call, bool plain) {
 
 }  // namespace
 
-constinit const Primitive kItem = {.name = "item",
-                                   .infer = [](const Call& call, int) { return call.x().type(); }};
+constinit const Primitive kItem = {
+    .name = "item",
+    .infer = [](const Call& call, int) { return call.x().type(); },
+    .validate =
+        [](const Call& call) {
+          const auto& item = call.get<ItemAttributes>();
+          expect(item.op != nullptr && item.remedy != nullptr, "it names no op");
+          expect(!call.x().is_floating_point() && call.x().numel() == 1, "it must read one integer");
+        },
+};
 
 void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Draws& draws) {
   const auto& item = node.raw_attributes().as<ItemAttributes>();
@@ -73,7 +81,7 @@ TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain)
   return run_call({node.primitive(), operands, attributes.get()}, plain);
 }
 
-Interpreter::Interpreter(const Graph& graph) : graph_(graph), steps_(graph.nodes().size()) {
+Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols) : graph_(graph), steps_(graph.nodes().size()) {
   if (was_edited(graph)) graph.verify();
   std::vector<bool> needed(graph.value_count());
   for (const Value result : graph.results()) needed[result.id] = true;
@@ -85,7 +93,7 @@ Interpreter::Interpreter(const Graph& graph) : graph_(graph), steps_(graph.nodes
     };
     for (const Value output : node.outputs()) see(output);
     for_each_use(node, see);
-    steps_[n].symbolic = graph.symbols() != nullptr && is_symbolic(graph, node);
+    steps_[n].symbolic = (has_outer_symbols || graph.symbols() != nullptr) && is_symbolic(graph, node);
     draws_ = draws_ || node.primitive().draws;
   }
 }

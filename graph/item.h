@@ -14,6 +14,13 @@ struct ItemAttributes {
   const char* remedy;
   int64_t min;
   int64_t max;
+  static void fields(auto& field, auto&... a) {
+    field("symbol", a.symbol...);
+    field("op", a.op...);
+    field("remedy", a.remedy...);
+    field("min", a.min...);
+    field("max", a.max...);
+  }
   void list(AttributeList& out) const { out.add("symbol", symbol); }
 };
 

@@ -70,7 +70,7 @@ struct MultiheadAttention {
   // Whether `dropout` applies. See nn::train.
   bool training = true;
 };
-LAMINA_TREE(MultiheadAttention, in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight,
+LAMINA_INTERNAL_WHOLE_TREE(MultiheadAttention, in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight,
             in_proj_bias, bias_k, bias_v, out_proj, num_heads, dropout, add_zero_attn, batch_first,
             training);
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lamina/core/tree.h"
+#include "lamina/transforms/tree_copy.h"
 
 namespace lamina {
 namespace nn {
@@ -46,6 +46,8 @@ struct ModuleContents {
   std::vector<Item> items;
   // The members named `training`.
   std::vector<bool*> modes;
+  // Of the struct that is being listed.
+  int depth = 0;
 };
 
 // Takes the first name from a list with commas.
@@ -74,6 +76,7 @@ void list_contents(const T& tree, const std::string& path, ModuleContents& conte
   } else if constexpr (TensorLeaf<T>) {
     contents.add(path, tree, std::derived_from<T, nn::Buffer>);
   } else if constexpr (requires { lamina_tree_names(&tree); }) {
+    if (++contents.depth > kMaxTreeDepth) fail_tree_depth();
     std::string_view names = lamina_tree_names(&tree);
     [[maybe_unused]] const auto member = [&]<class Member>(const Member& child) {
       const std::string_view name = take_member_name(names);
@@ -84,6 +87,7 @@ void list_contents(const T& tree, const std::string& path, ModuleContents& conte
       }
     };
     std::apply([&](const auto&... members) { (member(members), ...); }, lamina_tree_members(tree));
+    --contents.depth;
   } else if constexpr (!holds_tensors<T>()) {
     return;
   } else if constexpr (StructNode<T>) {
@@ -94,15 +98,17 @@ void list_contents(const T& tree, const std::string& path, ModuleContents& conte
     for (const auto& child : tree) numbered(child);
   } else if constexpr (OptionalNode<T>) {
     if (tree.has_value()) list_contents(*tree, path, contents);
+  } else if constexpr (VariantNode<T>) {
+    std::visit([&](const auto& child) { list_contents(child, path, contents); }, tree);
+  } else if constexpr (PointerNode<T>) {
+    if (const auto* target = target_of(tree)) list_contents(*target, path, contents);
   } else {
-    std::map<typename T::key_type, const typename T::mapped_type*> ordered;
-    for (const auto& [key, child] : tree) ordered.emplace(key, &child);
-    for (const auto& [key, child] : ordered) {
-      if constexpr (std::is_convertible_v<decltype(key), std::string_view>) {
-        list_contents(*child, contents.join(path, key), contents);
+    for (const auto* entry : sorted_entries(tree)) {
+      if constexpr (std::is_convertible_v<typename T::key_type, std::string_view>) {
+        list_contents(entry->second, contents.join(path, entry->first), contents);
       } else {
-        const std::string number = std::to_string(static_cast<int64_t>(key));
-        list_contents(*child, contents.join(path, number), contents);
+        const std::string number = std::to_string(static_cast<int64_t>(entry->first));
+        list_contents(entry->second, contents.join(path, number), contents);
       }
     }
   }

@@ -31,28 +31,30 @@ namespace nn {
 // matches no parameter is an error.
 template <class F>
 auto loss_and_grads(F f, std::vector<std::string> frozen = {}) {
-  return [f = std::move(f), frozen = std::move(frozen)]<class Module>(const Module& module,
-                                                                      auto&&... args) {
-    Module gradient = module;
-    const internal::ModuleContents places = internal::contents_of(gradient, !frozen.empty());
-    const std::vector<size_t> positions = internal::trainable_positions(places, frozen);
-    const auto fill = [&](const internal::ModuleContents& into, const std::vector<Tensor>& values) {
-      for (size_t i = 0; i < values.size(); ++i)
-        internal::repoint(*into.items[positions[i]].slot, values[i]);
+  using namespace internal;  // NOLINT(google-build-using-namespace)
+  const auto run = [frozen = std::move(frozen)](F& function, const auto& given, auto&... args) {
+    using Module = Owned<decltype(given)>;
+    const Module module = owned(given);
+    auto gradient = copy_tree(module);
+    const ModuleContents places = contents_of(gradient, !frozen.empty());
+    const std::vector<size_t> positions = trainable_positions(places, frozen);
+    const auto fill = [&](const ModuleContents& into, const std::vector<Tensor>& values) {
+      for (size_t i = 0; i < values.size(); ++i) *into.items[positions[i]].slot = values[i];
     };
     std::vector<Tensor> trainable;
     trainable.reserve(positions.size());
     for (const size_t position : positions) trainable.push_back(*places.items[position].slot);
 
     auto both = lamina::value_and_grad([&](const std::vector<Tensor>& tracked) {
-      Module copy = module;  // NOLINT(performance-unnecessary-copy-initialization): it is filled.
-      fill(internal::contents_of(copy, /*named=*/false), tracked);
-      return f(copy, args...);
+      auto copy = copy_tree(module);
+      fill(contents_of(copy, /*named=*/false), tracked);
+      return function(root_of<Module>(copy), args...);
     })(trainable);
-    for (const auto& item : places.items) internal::repoint(*item.slot, {});
+    for (const auto& item : places.items) *item.slot = Tensor();
     fill(places, std::get<1>(both));
     return std::make_tuple(std::move(std::get<0>(both)), std::move(gradient));
   };
+  return transformed<Selection<0>>(std::move(f), run);
 }
 
 // For the eager style: has backward() find the gradient of each parameter, which by default it does
@@ -72,8 +74,8 @@ void zero_grad(const Module& module) {
 // The grad() of each parameter, in the parameter's place. One that is held in two places has it in
 // the first.
 template <class Module>
-Module grads(const Module& module) {
-  Module gradient = module;
+auto grads(const Module& module) {
+  auto gradient = internal::copy_tree(internal::owned(module));
   internal::replace_by_grads(internal::contents_of(gradient, /*named=*/false));
   return gradient;
 }

@@ -46,7 +46,7 @@ struct Embedding {
   double norm_type = 2;
   bool scale_grad_by_freq = false;
 };
-LAMINA_TREE(Embedding, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq);
+LAMINA_INTERNAL_WHOLE_TREE(Embedding, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq);
 
 // As lamina::ConvOptions. A size that is a list has one entry per spatial dim, or one for all.
 struct ConvLayerOptions {

@@ -61,6 +61,6 @@ struct LSTM {
   bool training = true;
 };
 LAMINA_TREE(LSTM::Cell, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr);
-LAMINA_TREE(LSTM, cells, batch_first, dropout, bidirectional, training);
+LAMINA_INTERNAL_WHOLE_TREE(LSTM, cells, batch_first, dropout, bidirectional, training);
 
 }  // namespace lamina::nn

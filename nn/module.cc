@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lamina/core/host_state.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 
@@ -56,7 +57,7 @@ bool is_marked_leaf(const Tensor& x) {
 // Rebinds each item to what `make` gives for it, unless that is undefined. Tensors that were one
 // stay one, a leaf gives way to a leaf, and nothing changes if `make` throws.
 template <class Make>
-void replace_items(const ModuleContents& contents, bool watched, Make make) {
+void replace_items(const ModuleContents& contents, Make make) {
   const std::vector<size_t> first = contents.first_places();
   std::vector<Tensor> made(first.size());
   for (size_t i = 0; i < made.size(); ++i) {
@@ -67,10 +68,7 @@ void replace_items(const ModuleContents& contents, bool watched, Make make) {
     made[first[i]] = leaf && value.defined() ? value.requires_grad_() : value;
   }
   for (size_t i = 0; i < made.size(); ++i) {
-    if (!made[first[i]].defined()) continue;
-    // A compiled function that captured the module notices an assignment, and not `repoint`.
-    Tensor& slot = *contents.items[i].slot;
-    watched ? void(slot = made[first[i]]) : repoint(slot, made[first[i]]);
+    if (made[first[i]].defined()) *contents.items[i].slot = made[first[i]];
   }
 }
 
@@ -132,7 +130,8 @@ nn::IncompatibleKeys load_contents(const ModuleContents& contents, const nn::Sta
   }
 
   if (options.assign) {
-    replace_items(contents, /*watched=*/true, [&](size_t i, const Tensor&) { return given[i]; });
+    replace_items(contents, [&](size_t i, const Tensor&) { return given[i]; });
+    ++module_epoch;
     return keys;
   }
   // What is in the module's own memory, as after a change of keys, is set apart before any write.
@@ -155,15 +154,23 @@ void convert_contents(const ModuleContents& contents, const TensorOptions& optio
   if (options.dtype && !is_floating_point(*options.dtype)) {
     fail("nn::to: the dtype must be floating point, and is ", *options.dtype);
   }
-  replace_items(contents, /*watched=*/true, [&](size_t, const Tensor& x) {
+  replace_items(contents, [&](size_t, const Tensor& x) {
     const DType dtype = x.is_floating_point() ? options.dtype.value_or(x.dtype()) : x.dtype();
     const Device device = options.device.value_or(x.device());
     return dtype == x.dtype() && device == x.device() ? Tensor() : x.to({dtype, device});
   });
+  ++module_epoch;
+}
+
+void set_modes(const ModuleContents& contents, bool training) {
+  ++host_state_uses;
+  bool changed = false;
+  for (bool* mode : contents.modes) changed |= std::exchange(*mode, training) != training;
+  if (changed) ++module_epoch;
 }
 
 void clone_contents(const ModuleContents& contents) {
-  replace_items(contents, /*watched=*/false, [](size_t, const Tensor& x) { return x.clone(); });
+  replace_items(contents, [](size_t, const Tensor& x) { return x.clone(); });
 }
 
 TensorList stack_leaves(const std::vector<TensorList>& modules) {
@@ -208,8 +215,7 @@ std::vector<TensorList> unstack_leaves(Tensors stacked) {
   for (size_t k = 0; k < modules.size(); ++k) {
     ModuleContents contents;
     for (const Tensor& leaf : modules[k]) contents.add({}, leaf, false);
-    replace_items(contents, /*watched=*/false,
-                  [&](size_t, const Tensor& x) { return x[k].clone(); });
+    replace_items(contents, [&](size_t, const Tensor& x) { return x[k].clone(); });
   }
   return modules;
 }

@@ -9,7 +9,7 @@
 //
 // Its parameters are its floating-point Tensors, and its buffers are its nn::Buffers and its other
 // Tensors. Each is named by its path, as in PyTorch: "hidden.weight", and "blocks.3.bias" in a
-// vector. A copy of a module shares its tensors.
+// vector. A pointer adds nothing to a name. A copy of a module shares its tensors.
 #pragma once
 
 #include <map>
@@ -51,6 +51,7 @@ nn::StateDict state_dict_of(const ModuleContents& contents);
 nn::IncompatibleKeys load_contents(const ModuleContents& contents, const nn::StateDict& state,
                                    const nn::LoadOptions& options);
 void convert_contents(const ModuleContents& contents, const TensorOptions& options);
+void set_modes(const ModuleContents& contents, bool training);
 void clone_contents(const ModuleContents& contents);
 TensorList stack_leaves(const std::vector<TensorList>& modules);
 std::vector<TensorList> unstack_leaves(Tensors stacked);
@@ -88,7 +89,7 @@ IncompatibleKeys load_state_dict(Module& module, const StateDict& state,
 template <class Module>
 Module train(Module&& module, bool mode = true) {
   static_assert(!std::is_const_v<std::remove_reference_t<Module>>, "this changes the module");
-  for (bool* training : internal::contents_of(module, /*named=*/false).modes) *training = mode;
+  internal::set_modes(internal::contents_of(module, /*named=*/false), mode);
   return std::forward<Module>(module);
 }
 template <class Module>
@@ -105,10 +106,10 @@ Module to(Module&& module, const TensorOptions& options) {
   return std::forward<Module>(module);
 }
 
-// A copy with tensors of its own.
+// A copy with tensors of its own, and objects of its own behind its pointers.
 template <class Module>
-Module deep_copy(const Module& module) {
-  Module copy = module;
+auto deep_copy(const Module& module) {
+  auto copy = internal::copy_tree(internal::owned(module));
   internal::clone_contents(internal::contents_of(copy, /*named=*/false));
   return copy;
 }
@@ -119,7 +120,7 @@ template <class Module>
 Module stack_modules(const std::vector<Module>& modules) {
   std::vector<internal::TensorList> leaves;
   for (const Module& module : modules) {
-    if (internal::key_of(module) != internal::key_of(modules[0])) {
+    if (internal::comparable_key_of("stack_modules", module) != internal::key_of(modules[0])) {
       internal::fail("stack_modules: module ", leaves.size(),
                      " differs from module 0 in its structure, its options or its mode");
     }

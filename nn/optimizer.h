@@ -111,8 +111,8 @@ class Optimizer {
 
   // Updates the parameters of `module` in place. It must have the parameters' names and types that
   // the optimiser was made for. A parameter with no gradient is skipped, and its state stays.
-  template <class Module>
-  void step(const Module& module, const Module& gradient) const {
+  template <class Module, class Gradient = Module>
+  void step(const Module& module, const Gradient& gradient) const {
     update(internal::contents_of(module), internal::contents_of(gradient));
   }
   // The same with each parameter's grad(), after backward().

@@ -34,7 +34,9 @@ struct ErasedLayer {
     bool training;
   };
   struct Mould {
+    Mould(std::shared_ptr<const LayerMould> shared = {}) : shared(std::move(shared)) {}
     bool operator==(const Mould& other) const;
+    bool is_complete() const { return shared->key.is_complete(); }
     std::shared_ptr<const LayerMould> shared;
   };
 
@@ -51,13 +53,17 @@ LAMINA_TREE(ErasedLayer, tensors, modes, mould);
 
 template <class Layer>
 struct LayerMouldOf final : LayerMould {
-  LayerMouldOf(Layer layer, ErasedLayer& erased) : empty(std::move(layer)) {
+  static_assert(!hides_tensors<Layer>() && !kIsA<Layer, std::function> && !kHasReferences<Layer>,
+                "a layer of a Sequential is a struct that LAMINA_TREE declares, or a function that "
+                "captures no tensor");
+
+  LayerMouldOf(const Layer& layer, ErasedLayer& erased) : empty(copy_tree(layer)) {
     if constexpr (holds_tensors<Layer>()) erased.take(contents_of(empty), *this);
     key = key_of(empty);
   }
 
   Layer filled(const ErasedLayer& erased) const {
-    Layer layer = empty;
+    Layer layer = copy_tree(empty);
     if constexpr (holds_tensors<Layer>()) erased.give(contents_of(layer, /*named=*/false));
     return layer;
   }
@@ -86,9 +92,10 @@ class Sequential {
 
   // Adds a layer at the end.
   template <internal::LayerLike Layer>
-  void push_back(Layer layer) {
+  void push_back(Layer layer)  // NOLINT(performance-unnecessary-value-param): functions decay.
+ {
     internal::ErasedLayer erased;
-    erased.mould = {std::make_shared<internal::LayerMouldOf<Layer>>(std::move(layer), erased)};
+    erased.mould = {std::make_shared<internal::LayerMouldOf<Layer>>(layer, erased)};
     layers_.push_back(std::move(erased));
   }
 

@@ -25,7 +25,7 @@ std::shared_ptr<ValueCell> cell_over(const Dense& x) {
   const auto count = static_cast<int64_t>(x.storage->bytes) / element_size(x.dtype());
   const Shape shape = x.contiguous && x.numel == count ? x.type.shape : Shape{count};
   const Layout layout = {contiguous_strides(shape), 0};
-  auto cell = std::make_shared<ValueCell>(x.storage->birth);
+  auto cell = ValueCell::make(x.storage->birth);
   cell->add_origin(layout, snapshot(x.view({shape, x.dtype(), x.type.device}, layout)));
   return cell;
 }
@@ -35,7 +35,7 @@ std::shared_ptr<Cell> cell_of(const Tensor& x) {
   if (const std::shared_ptr<Cell>& cell = cell_slot(x)) return cell;
   if (const Dense* dense = as_dense(x)) return cell_over(*dense);
   auto& wrapper = static_cast<Wrapper&>(x.impl());
-  auto cell = std::make_shared<ValueCell>(wrapper.birth);
+  auto cell = ValueCell::make(wrapper.birth);
   cell->add_origin(layout_of(x), wrapper.copy());
   wrapper.cell = cell;
   return cell;
@@ -60,6 +60,9 @@ Tensor make_alias(const Tensor& base, const TensorType& type, Layout layout, con
   auto* alias = new Alias(type, std::move(layout), cell_of(base), value);
   alias->detached = detached || is_detached(base);
   if (base.impl().kind == Kind::kAlias) alias->origin = static_cast<Alias&>(base.impl()).origin;
+  if (const Level* top = level_stack.top; top != nullptr && top->capturing() != nullptr) {
+    top->capturing()->note_view(*alias);
+  }
   return adopt(alias);
 }
 
@@ -136,11 +139,18 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
   return make_alias(base, type, std::move(moved), value, /*detached=*/false);
 }
 
+void fail_outer_write(const char* op, const char* transform, const TensorType& target) {
+  fail(op, ": cannot write a value that belongs to ", transform, " into a ", target,
+       " tensor that was made outside it.\n"
+       "  Return the value, or make the tensor inside the function or an argument that ",
+       transform, " transforms. To keep a value without its derivative, detach() it.");
+}
+
 void check_write(const char* op, const Tensor& destination, const Tensor& value) {
   const Tensor& target = in_scope(destination);
   if (target.impl().kind == Kind::kWrapper) owner_of(static_cast<const Wrapper&>(target.impl()));
   for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
-    level->check_write(op, target);
+    level->check_write(op, target, value);
   }
   const Layout layout = layout_of(target);
   if (overlaps_itself(target.shape(), layout.strides)) {
@@ -151,13 +161,7 @@ void check_write(const char* op, const Tensor& destination, const Tensor& value)
   const Tensor pure = current(value);
   if (pure.impl().kind == Kind::kWrapper) {
     const auto& wrapper = static_cast<const Wrapper&>(pure.impl());
-    if (wrapper.level > birth_of(target)) {
-      fail(op, ": cannot write a value that belongs to ", wrapper.transform, " into a ",
-           target.type(),
-           " tensor that was made outside it.\n"
-           "  Return the value, or make the tensor inside the function or an argument that ",
-           wrapper.transform, " transforms. To keep a value without its derivative, detach() it.");
-    }
+    if (wrapper.level > birth_of(target)) fail_outer_write(op, wrapper.transform, target.type());
   }
   if (const Dense* dense = as_dense(target);
       dense != nullptr && views_leaf(*dense) && as_plain(pure) == nullptr) {
@@ -197,16 +201,18 @@ Tensor independent(Tensor x) {
   return as_dense(x)->is_sole_owner() ? std::move(x) : dispatch(kClone, {x});
 }
 
-Footprint::Footprint(const Tensor& x)
-    : space(find_cell(x)), shape(x.shape()), layout(layout_of(x)) {
-  if (const Dense* dense = as_dense(x); dense != nullptr && dense->storage->borrowed) {
-    // Two storages can borrow the same memory, so positions count from address zero.
-    static constexpr char kBorrowedSpaces[kDTypeCount] = {};
-    space = &kBorrowedSpaces[static_cast<size_t>(x.dtype())];
-    layout.offset = reinterpret_cast<uintptr_t>(dense->bytes()) / element_size(x.dtype());
-  } else if (space == nullptr) {
-    space = dense != nullptr ? static_cast<const void*>(dense->storage) : &x.impl();
-  }
+const void* space_of(const Tensor& x, SymInt& offset) {
+  const Dense* dense = as_dense(x);
+  if (dense == nullptr) return find_cell(x) != nullptr ? static_cast<const void*>(find_cell(x)) : &x.impl();
+  if (!dense->storage->borrowed) return dense->storage;
+  // Two storages can borrow the same memory, so positions count from address zero.
+  static constexpr char kBorrowedSpaces[kDTypeCount] = {};
+  offset = reinterpret_cast<uintptr_t>(dense->bytes()) / element_size(x.dtype());
+  return &kBorrowedSpaces[static_cast<size_t>(x.dtype())];
+}
+
+Footprint::Footprint(const Tensor& x) : shape(x.shape()), layout(layout_of(x)) {
+  space = space_of(x, layout.offset);
   end = layout.offset + extent(shape, layout.strides);
 }
 

@@ -26,6 +26,8 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout);
 // Throws, naming `op`, if `value` could not be written into `destination`.
 void check_write(const char* op, const Tensor& destination, const Tensor& value);
 
+[[noreturn]] void fail_outer_write(const char* op, const char* transform, const TensorType& target);
+
 // Whether the bytes from first to last element of the two meet.
 bool share_memory(const Dense& a, const Dense& b);
 
@@ -41,13 +43,16 @@ void write(const char* op, const Tensor& destination, const Tensor& value);
 // `x` as a result for the user: contiguous, writable, and sharing its elements with nothing.
 Tensor independent(Tensor x);
 
+// Tensors in different spaces never overlap. It may change `offset`, that of `x`, to suit the space.
+const void* space_of(const Tensor& x, SymInt& offset);
+
 // Where a tensor's elements lie, in a form that can be compared with any other tensor's.
 struct Footprint {
   explicit Footprint(const Tensor& x);
 
   bool overlaps(const Footprint& other) const;
 
-  const void* space;  // Tensors in different spaces never overlap.
+  const void* space;
   Shape shape;
   Layout layout;
   SymInt end;

@@ -46,25 +46,33 @@ Tensor rebuild(const ResultView& view, const Tensor& base) {
 
 const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& strides) {
   const Suspend outside(caller_);
-  Footprint footprint(in_scope(x));
-  if (strides) footprint.layout.strides = *strides;
+  const Tensor& outer = in_scope(x);
+  Layout layout = layout_of(outer);
+  if (strides) layout.strides = *strides;
+  const void* const space = space_of(outer, layout.offset);
+  if (sharing_ == Sharing::kNone) layout.offset = 0;
   const Tensor value = lift(x);
-  std::shared_ptr<ValueCell>& cell = cells_[footprint.space];
-  if (cell == nullptr) cell = std::make_shared<ValueCell>(id());
+  const std::optional<size_t> first = sharing_ == Sharing::kNone ? std::nullopt : spaces_.find(space);
+  std::shared_ptr<Cell> shared =
+      first ? static_cast<const Alias&>(sources_[*first].stand_in.impl()).cell : ValueCell::make(id());
+  auto& cell = static_cast<ValueCell&>(*shared);
   const Suspend inside(this);
-  const size_t origin = cell->add_origin(footprint.layout, value);
+  const size_t origin = cell.add_origin(layout, value);
   // After a write to the same memory, the value has to be read from the cell.
-  auto* alias =
-      new Alias(value.type(), footprint.layout, cell, cell->version == 0 ? value : Tensor());
+  auto* alias = new Alias(value.type(), std::move(layout), std::move(shared),
+                          cell.version == 0 ? value : Tensor());
   alias->origin = origin;
-  sources_.push_back({x, adopt(alias), cell.get(), origin});
+  alias->accounted = 1;
+  sources_.push_back({x, adopt(alias), &cell, origin});
+  note_view(*alias);
+  if (!first && sharing_ != Sharing::kNone) spaces_.add(space, sources_.size() - 1);
   return sources_.back().stand_in;
 }
 
 const Tensor& Capture::stand_in(const Tensor& x) {
-  if (const auto known = captured_.find(&x.impl()); known != captured_.end()) return *known->second;
+  if (const std::optional<size_t> known = captured_.find(&x.impl())) return stand_in_at(*known);
   const Tensor& added = add_source(x, {});
-  captured_[&x.impl()] = &added;
+  captured_.add(&x.impl(), sources_.size() - 1);
   return added;
 }
 
@@ -89,13 +97,15 @@ Effects Capture::effects(Tensors results) {
     effects.final_values.push_back(current(sources_[i].stand_in));
   }
   effects.depends_on_overlap =
-      !effects.written.empty() || std::any_of(cells_.begin(), cells_.end(), [](const auto& entry) {
-        return entry.second->mixed_origins();
+      !effects.written.empty() || std::any_of(sources_.begin(), sources_.end(), [](const Source& source) {
+        return source.cell->mixed_origins();
       });
   return effects;
 }
 
 void Capture::find_views(Tensors results, Effects& effects) const {
+  // One result that is no view shares its elements with nothing.
+  if (results.size() == 1 && results[0].impl().kind == TensorImpl::Kind::kWrapper) return;
   HashMap<const void*, std::vector<size_t>> groups;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];

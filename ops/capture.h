@@ -8,7 +8,7 @@
 #include <deque>
 #include <vector>
 
-#include "lamina/core/hash_map.h"
+#include "lamina/core/address_map.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/value_cell.h"
 
@@ -25,6 +25,18 @@ struct ResultView {
   bool detached = false;
   // It is the source itself, whatever its shape and layout.
   bool whole = false;
+
+  static void fields(auto& field, auto&... view) {
+    field("result", view.result...);
+    field("of_source", view.of_source...);
+    field("base", view.base...);
+    field("base_strides", view.base_strides...);
+    field("shape", view.shape...);
+    field("strides", view.layout.strides...);
+    field("offset", view.layout.offset...);
+    field("detached", view.detached...);
+    field("whole", view.whole...);
+  }
 };
 
 // What a function did, in pure values of the level.
@@ -52,11 +64,18 @@ class Capture : public CapturingLevel {
   Effects effects(Tensors results);
 
  protected:
+  // With kNone each source has a cell of its own, which is right unless one that overlaps another is
+  // written.
+  enum class Sharing : uint8_t { kByMemory, kNone };
+
   // `caller` is the innermost level where the sources come from.
-  Capture(const char* kind, const char* transform, Level* caller)
-      : CapturingLevel(kind, transform), caller_(caller) {}
+  Capture(const char* kind, const char* transform, Level* caller,
+          Sharing sharing = Sharing::kByMemory)
+      : CapturingLevel(kind, transform), caller_(caller), sharing_(sharing) {}
 
   Level* caller() const { return caller_; }
+  size_t source_count() const { return sources_.size(); }
+  const Tensor& stand_in_at(size_t source) const { return sources_[source].stand_in; }
 
   // The value of the next source, as a wrapper of this level. The caller's levels are live.
   virtual Tensor lift(const Tensor& x) = 0;
@@ -73,9 +92,11 @@ class Capture : public CapturingLevel {
   void find_views(Tensors results, Effects& effects) const;
 
   Level* caller_;
-  std::deque<Source> sources_;
-  HashMap<const TensorImpl*, const Tensor*> captured_;
-  HashMap<const void*, std::shared_ptr<ValueCell>> cells_;
+  Sharing sharing_;
+  std::deque<Source, PoolAllocator<Source>> sources_;
+  // The first source that is each captured tensor, and that lies in each space.
+  AddressMap captured_;
+  AddressMap spaces_;
 };
 
 // How the sources lie to one another: equal for two lists if and only if they overlap alike.

@@ -188,11 +188,16 @@ constinit const Primitive kLgamma = unary("lgamma", [](X x, X) { return digamma(
 constinit const Primitive kAbs = unary<kNumbers>("abs", [](X x, X) { return sign(x); });
 // clang-format on
 
-constinit const Primitive kPolygamma =
-    elementwise<kFloats>("polygamma", 1, [](const JvpCall& call) {
-      return results(
-          scale(call.t(), polygamma(call.get<PolygammaAttributes>().order + 1, call.x())));
-    });
+constinit const Primitive kPolygamma = [] {
+  Primitive primitive = elementwise<kFloats>("polygamma", 1, [](const JvpCall& call) {
+    return results(scale(call.t(), polygamma(call.get<PolygammaAttributes>().order + 1, call.x())));
+  });
+  primitive.validate = [](const Call& call) {
+    const int64_t order = call.get<PolygammaAttributes>().order;
+    expect(order >= 0 && order < INT64_MAX, "the order is out of range");
+  };
+  return primitive;
+}();
 
 constinit const Primitive kFloor = elementwise<kFloats>("floor", 1, zero_jvp);
 constinit const Primitive kCeil = elementwise<kFloats>("ceil", 1, zero_jvp);

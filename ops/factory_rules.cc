@@ -12,14 +12,23 @@ TensorType infer_factory(const Call& call, int /*output*/) {
   return type;
 }
 
+void validate_iota(const Call& call) {
+  const TensorType& type = call.get<TypeAttributes>().type;
+  expect(type.shape.size() == 1 && type.dtype == DType::kInt64, "it must give an int64 vector");
+}
+
+void validate_eye(const Call& call) {
+  expect(call.get<TypeAttributes>().type.shape.size() == 2, "it must give a matrix");
+}
+
 }  // namespace
 
 constinit const Primitive kFull = {
     .name = "full", .infer = infer_factory<FullAttributes>, .operand_count = 0};
 constinit const Primitive kIota = {
-    .name = "iota", .infer = infer_factory<TypeAttributes>, .operand_count = 0};
+    .name = "iota", .infer = infer_factory<TypeAttributes>, .validate = validate_iota, .operand_count = 0};
 constinit const Primitive kEye = {
-    .name = "eye", .infer = infer_factory<TypeAttributes>, .operand_count = 0};
+    .name = "eye", .infer = infer_factory<TypeAttributes>, .validate = validate_eye, .operand_count = 0};
 
 constinit const Primitive kConstant = {
     .name = "constant",

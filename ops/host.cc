@@ -64,7 +64,10 @@ void* Tensor::address(DType wanted, bool writable) const {
         " tensor is held by a transform, and has no memory of its own.\n"
         "  Read it with item() or to_vector(), or return it and take its address outside.");
   }
-  if (writable) prepare_write(*dense);
+  if (writable) {
+    prepare_write(*dense);
+    dense->storage->exposed = true;
+  }
   claim_on(device(), dense->bytes(), writable);
   return dense->bytes();
 }

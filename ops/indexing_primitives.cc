@@ -13,6 +13,12 @@ void check_int64(const char* op, const Tensor& index) {
   if (index.dtype() != DType::kInt64) fail(op, ": indices must be int64, not ", index.type());
 }
 
+void validate_index_check(const Call& call) {
+  const auto& check = call.get<CheckIndexAttributes>();
+  expect(check.op != nullptr, "it names no op");
+  expect(check.size >= 0, "the size is negative");
+}
+
 TensorType infer_check_index(const Call& call, int /*output*/) {
   check_int64(call.get<CheckIndexAttributes>().op, call.x());
   return call.x().type();
@@ -132,7 +138,7 @@ TensorList scatter_batch(const BatchCall& call) {
 }  // namespace
 
 constinit const Primitive kCheckIndex = {
-    .name = "check_index", .infer = infer_check_index, .jvp = zero_jvp, .batch = batch_leading};
+    .name = "check_index", .infer = infer_check_index, .validate = validate_index_check, .jvp = zero_jvp, .batch = batch_leading};
 
 constinit const Primitive kGather = {.name = "gather",
                                      .infer = infer_gather,

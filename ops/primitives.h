@@ -25,6 +25,9 @@ extern const Primitive kErf, kErfc, kLgamma, kFloor, kCeil, kRound;
 extern const Primitive kPolygamma;
 struct PolygammaAttributes {
   int64_t order;
+  static void fields(auto& field, auto&... a) {
+    field("order", a.order...);
+  }
   void list(AttributeList& out) const { out.add("order", order); }
 };
 
@@ -36,6 +39,10 @@ extern const Primitive kConvert;
 struct ConvertAttributes {
   DType dtype;
   Device device;
+  static void fields(auto& field, auto&... a) {
+    field("dtype", a.dtype...);
+    field("device", a.device...);
+  }
   void list(AttributeList& out) const {
     out.add("dtype", dtype);
     out.add("device", device);
@@ -81,23 +88,28 @@ extern const Primitive kFull;
 struct FullAttributes {
   TensorType type;
   Scalar value;
+  static void fields(auto& field, auto&... a) {
+    field("type", a.type...);
+    field("value", a.value...);
+  }
   void list(AttributeList& out) const {
     out.add("shape", type.shape);
     out.add("value", value);
     out.add("device", type.device);
   }
-  void map_sizes(SizeMap map) { map_fields(map, type, value); }
 };
 
 // kIota is int64 0, 1, 2, ... of a shape [n]. kEye has any dtype and a shape [rows, columns].
 extern const Primitive kIota, kEye;
 struct TypeAttributes {
   TensorType type;
+  static void fields(auto& field, auto&... a) {
+    field("type", a.type...);
+  }
   void list(AttributeList& out) const {
     out.add("shape", type.shape);
     out.add("device", type.device);
   }
-  void map_sizes(SizeMap map) { map_fields(map, type); }
 };
 
 // A copy of `values`, which is dense, contiguous, on the CPU and never written.
@@ -105,6 +117,10 @@ extern const Primitive kConstant;
 struct ConstantAttributes {
   Tensor values;
   Device device;
+  static void fields(auto& field, auto&... a) {
+    field("values", a.values...);
+    field("device", a.device...);
+  }
   void list(AttributeList& out) const {
     out.add("values", values);
     out.add("device", device);
@@ -117,14 +133,19 @@ struct ConstantAttributes {
 extern const Primitive kReshape, kExpand;
 struct ShapeAttributes {
   Shape shape;
+  static void fields(auto& field, auto&... a) {
+    field("shape", a.shape...);
+  }
   void list(AttributeList& out) const { out.add("shape", shape); }
-  void map_sizes(SizeMap map) { map_fields(map, shape); }
 };
 
 // Dim i of the output is dim dims[i] of the operand.
 extern const Primitive kPermute;
 struct DimsAttributes {
   Dims dims;
+  static void fields(auto& field, auto&... a) {
+    field("dims", a.dims...);
+  }
   void list(AttributeList& out) const { out.add("dims", dims); }
 };
 
@@ -135,13 +156,18 @@ struct SliceAttributes {
   SymInt start;
   SymInt length;
   SymInt step;
+  static void fields(auto& field, auto&... a) {
+    field("dim", a.dim...);
+    field("start", a.start...);
+    field("length", a.length...);
+    field("step", a.step...);
+  }
   void list(AttributeList& out) const {
     out.add("dim", dim);
     out.add("start", start);
     out.add("length", length);
     if (!identical(step, 1)) out.add("step", step);
   }
-  void map_sizes(SizeMap map) { map_fields(map, start, length, step); }
 };
 
 // One entry along `dim`, which is dropped.
@@ -149,11 +175,14 @@ extern const Primitive kSelect;
 struct SelectAttributes {
   int64_t dim;
   SymInt index;
+  static void fields(auto& field, auto&... a) {
+    field("dim", a.dim...);
+    field("index", a.index...);
+  }
   void list(AttributeList& out) const {
     out.add("dim", dim);
     out.add("index", index);
   }
-  void map_sizes(SizeMap map) { map_fields(map, index); }
 };
 
 // The first `batch_dims` dims are kept. The others are taken as one row-major run, from which
@@ -165,6 +194,13 @@ struct StridedAttributes {
   int64_t batch_dims = 0;
   // For kStridedScatter only.
   bool accumulate = false;
+  static void fields(auto& field, auto&... a) {
+    field("shape", a.shape...);
+    field("strides", a.layout.strides...);
+    field("offset", a.layout.offset...);
+    field("batch_dims", a.batch_dims...);
+    field("accumulate", a.accumulate...);
+  }
   void list(AttributeList& out) const {
     out.add("shape", shape);
     out.add("strides", layout.strides);
@@ -172,7 +208,6 @@ struct StridedAttributes {
     if (batch_dims != 0) out.add("batch_dims", batch_dims);
     if (accumulate) out.add("accumulate", accumulate);
   }
-  void map_sizes(SizeMap map) { map_fields(map, shape, layout.strides, layout.offset); }
 };
 
 // The same values with no derivative.
@@ -192,6 +227,9 @@ extern const Primitive kUnslice;
 extern const Primitive kConcat;
 struct DimAttributes {
   int64_t dim;
+  static void fields(auto& field, auto&... a) {
+    field("dim", a.dim...);
+  }
   void list(AttributeList& out) const { out.add("dim", dim); }
 };
 
@@ -207,6 +245,10 @@ extern const Primitive kSum, kProd, kAmax, kAmin;
 struct ReduceAttributes {
   Dims dims;
   bool keepdim;
+  static void fields(auto& field, auto&... a) {
+    field("dims", a.dims...);
+    field("keepdim", a.keepdim...);
+  }
   void list(AttributeList& out) const {
     out.add("dims", dims);
     if (keepdim) out.add("keepdim", keepdim);
@@ -222,6 +264,10 @@ extern const Primitive kCumsum, kCumprod;
 struct ScanAttributes {
   int64_t dim;
   bool reverse = false;
+  static void fields(auto& field, auto&... a) {
+    field("dim", a.dim...);
+    field("reverse", a.reverse...);
+  }
   void list(AttributeList& out) const {
     out.add("dim", dim);
     if (reverse) out.add("reverse", reverse);
@@ -240,13 +286,15 @@ struct SortAttributes {
   int64_t dim;
   bool descending;
   std::optional<SymInt> count;
+  static void fields(auto& field, auto&... a) {
+    field("dim", a.dim...);
+    field("descending", a.descending...);
+    field("count", a.count...);
+  }
   void list(AttributeList& out) const {
     out.add("dim", dim);
     out.add("descending", descending);
     if (count) out.add("count", *count);
-  }
-  void map_sizes(SizeMap map) {
-    if (count) count = map(*count);
   }
 };
 
@@ -255,6 +303,9 @@ struct SortAttributes {
 extern const Primitive kSearchsorted;
 struct SearchAttributes {
   bool right;
+  static void fields(auto& field, auto&... a) {
+    field("right", a.right...);
+  }
   void list(AttributeList& out) const { out.add("right", right); }
 };
 
@@ -271,13 +322,18 @@ struct CheckIndexAttributes {
   int64_t dim;
   SymInt size;
   bool wrap;
+  static void fields(auto& field, auto&... a) {
+    field("op", a.op...);
+    field("dim", a.dim...);
+    field("size", a.size...);
+    field("wrap", a.wrap...);
+  }
   void list(AttributeList& out) const {
     out.add("op", op);
     out.add("dim", dim);
     out.add("size", size);
     if (wrap) out.add("wrap", wrap);
   }
-  void map_sizes(SizeMap map) { map_fields(map, size); }
 };
 
 // (x, index) of one rank, with DimAttributes: out[i, k, j] = x[i, index[i, k, j], j] for dim 1. In
@@ -309,6 +365,10 @@ extern const Primitive kNextKey;
 struct KeyAttributes {
   std::shared_ptr<GeneratorState> generator;
   Device device;
+  static void fields(auto& field, auto&... a) {
+    field("generator", a.generator...);
+    field("device", a.device...);
+  }
   void list(AttributeList& out) const { out.add("device", device); }
 };
 

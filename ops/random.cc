@@ -6,6 +6,7 @@
 #include <numbers>
 #include <random>
 
+#include "lamina/core/host_state.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
@@ -155,7 +156,17 @@ constinit const Primitive internal::kNextKey = {
 constinit const Primitive internal::kRandomBits = {
     .name = "random_bits", .infer = infer_random_bits, .jvp = zero_jvp, .batch = batch_leading};
 
-Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>(seed)) {}
+Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>(seed)) {
+  ++host_state_uses;
+  ++generator_epoch;
+}
+
+Generator& Generator::operator=(const Generator& other) {
+  if (&other != this) state_ = other.state_;
+  ++host_state_uses;
+  ++generator_epoch;
+  return *this;
+}
 
 const Generator& Generator::manual_seed(uint64_t seed) const {
   set_state({seed, 0});
@@ -169,11 +180,15 @@ uint64_t Generator::seed() const {
   return seed;
 }
 
-uint64_t Generator::initial_seed() const { return state_->seed; }
+uint64_t Generator::initial_seed() const { return get_state().seed; }
 
-Generator::State Generator::get_state() const { return {state_->seed, state_->counter}; }
+Generator::State Generator::get_state() const {
+  ++host_state_uses;
+  return {state_->seed, state_->counter};
+}
 
 void Generator::set_state(const State& state) const {
+  ++host_state_uses;
   state_->seed = state.seed;
   state_->counter = state.draws;
 }

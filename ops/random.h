@@ -21,7 +21,7 @@ struct GeneratorState;
 }  // namespace internal
 
 // A handle to a stream of draws: copies share the stream. Many threads may draw from it at once.
-// Seeding and the state are host code, which a graph does not record.
+// Seeding and the state are host code: `compile` runs it on each call, and `make_fx` only once.
 class Generator {
  public:
   // Where a stream stands: its seed, and the number of draws so far.
@@ -35,7 +35,7 @@ class Generator {
   explicit Generator(uint64_t seed = 0);
   // There is no move, so that no handle is ever empty.
   Generator(const Generator&) = default;
-  Generator& operator=(const Generator&) = default;
+  Generator& operator=(const Generator& other);
 
   // Starts the stream of `seed` from its beginning.
   const Generator& manual_seed(uint64_t seed) const;

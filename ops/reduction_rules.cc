@@ -23,6 +23,12 @@ TensorType infer_reduction(const Call& call, int /*output*/) {
   return {reduced_shape(x.shape(), reduce.dims, reduce.keepdim), x.dtype(), x.device()};
 }
 
+void validate_reduction(const Call& call) {
+  const Dims& dims = call.get<ReduceAttributes>().dims;
+  expect(std::adjacent_find(dims.begin(), dims.end(), std::greater_equal()) == dims.end(),
+         "the dims must increase");
+}
+
 void check_not_empty(const Call& call, int64_t dim) {
   check_dim(call, call.x(), dim);
   if (call.x().shape()[dim] == 0) {
@@ -50,7 +56,7 @@ constexpr Primitive extreme(const char* name) {
             for (const int64_t dim : call.get<ReduceAttributes>().dims) check_not_empty(call, dim);
             return infer_reduction(call, 0);
           },
-      .jvp =
+      .validate = validate_reduction, .jvp =
           [](const JvpCall& call) {
             const DType dtype = call.x().dtype();
             const Tensor wins = (call.x() == lined_up(call, call.y())).to(compute_dtype(dtype));
@@ -104,7 +110,7 @@ Tensor product_of_others(const Tensor& x, int64_t dim) {
 constinit const Primitive kSum = {
     .name = "sum",
     .infer = infer_reduction,
-    .jvp = linear_jvp,
+    .validate = validate_reduction, .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           return results(expanded(lined_up(call, call.cotangent()), call.x().shape()));
@@ -116,7 +122,7 @@ constinit const Primitive kSum = {
 constinit const Primitive kProd = {
     .name = "prod",
     .infer = infer_reduction,
-    .jvp =
+    .validate = validate_reduction, .jvp =
         [](const JvpCall& call) {
           Tensor partial;
           Tensor tangent = call.t();

@@ -31,9 +31,8 @@ StridedAttributes relative(const Shape& shape, const Layout& layout, SymInt star
 }  // namespace
 
 size_t ValueCell::add_origin(const Layout& layout, const Tensor& value) {
-  const Range range(value.shape(), layout);
   const auto meets = [&](const Piece& piece) {
-    return range.meets({piece.value.shape(), piece.layout});
+    return Range(value.shape(), layout).meets({piece.value.shape(), piece.layout});
   };
   if (version > 0 && std::any_of(pieces_.begin(), pieces_.end(), meets)) {
     // `value` predates the writes, so it may only fill the gaps between the origins so far.

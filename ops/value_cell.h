@@ -10,6 +10,9 @@ namespace lamina::internal {
 class ValueCell : public Cell {
  public:
   using Cell::Cell;
+  static std::shared_ptr<ValueCell> make(LevelId birth) {
+    return std::allocate_shared<ValueCell>(PoolAllocator<ValueCell>(), birth);
+  }
 
   // Says that the elements at `layout` began with the pure `value`. Most cells have one such
   // origin. That of a capturing level has one per tensor that it was given from the same memory.
@@ -26,6 +29,9 @@ class ValueCell : public Cell {
   bool repeats_positions() const;
 
   Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
+  void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const override {
+    for (const Piece& piece : pieces_) visit(piece.value);
+  }
 
   // Throws, naming `op`, if the write would reach an origin whose elements are not distinct.
   void check_write(const char* op, const Shape& shape, const Layout& layout) const;

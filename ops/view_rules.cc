@@ -35,6 +35,27 @@ TensorType strided_type(const Call& call) {
   return with_shape(call.x(), joined(subshape(shape, 0, view.batch_dims), view.shape));
 }
 
+void validate_shape(const Call& call) {
+  check_sizes(call.primitive.name, call.get<ShapeAttributes>().shape);
+}
+
+void validate_permutation(const Call& call) {
+  Dims dims = call.get<DimsAttributes>().dims;
+  std::sort(dims.begin(), dims.end());
+  for (int64_t d = 0; d < std::ssize(dims); ++d) expect(dims[d] == d, "the dims are no order");
+}
+
+void validate_strided(const Call& call) {
+  const auto& view = call.get<StridedAttributes>();
+  const Shape& strides = view.layout.strides;
+  expect(view.batch_dims >= 0, "batch_dims is negative");
+  expect(strides.size() == view.shape.size(), "it needs one stride per dim");
+  for (const SymInt stride : strides) expect(stride >= 0, "a stride is negative");
+  // That of an empty view may be. As one comparison, this adds no guard that refuses those.
+  expect(sym_min(view.layout.offset, 0) * sym_min(product(view.shape), 1) == 0,
+         "the offset is negative");
+}
+
 TensorList batch_strided(const BatchCall& call) {
   StridedAttributes view = call.get<StridedAttributes>();
   ++view.batch_dims;
@@ -57,7 +78,7 @@ constinit const Primitive kReshape = {
           }
           return with_shape(call.x(), shape);
         },
-    .jvp = linear_jvp,
+    .validate = validate_shape, .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           return results(reshaped(call.cotangent(), call.x().shape()));
@@ -85,7 +106,7 @@ constinit const Primitive kExpand = {
           }
           return with_shape(call.x(), shape);
         },
-    .jvp = linear_jvp,
+    .validate = validate_shape, .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           return results(sum_to(call.cotangent(), call.x().shape()));
@@ -121,7 +142,7 @@ constinit const Primitive kPermute = {
           for (const int64_t dim : dims) shape.push_back(call.x().shape()[dim]);
           return with_shape(call.x(), std::move(shape));
         },
-    .jvp = linear_jvp,
+    .validate = validate_permutation, .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           const Dims& dims = call.get<DimsAttributes>().dims;
@@ -219,7 +240,7 @@ constinit const Primitive kSelect = {
 constinit const Primitive kStrided = {
     .name = "strided",
     .infer = [](const Call& call, int) { return strided_type(call); },
-    .jvp = linear_jvp,
+    .validate = validate_strided, .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           StridedAttributes view = call.get<StridedAttributes>();
@@ -251,7 +272,7 @@ constinit const Primitive kStridedScatter = {
           }
           return call.x().type();
         },
-    .jvp = linear_jvp,
+    .validate = validate_strided, .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           StridedAttributes view = call.get<StridedAttributes>();

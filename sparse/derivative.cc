@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lamina/dispatch/level.h"
+#include "lamina/sparse/analysis.h"
 #include "lamina/sparse/problem.h"
 
 namespace lamina::internal::sparse {
@@ -49,8 +50,50 @@ std::shared_ptr<const Pattern> Derivative::columns() const {
 
 int64_t Derivative::passes() const { return latest(true)->passes->count(); }
 
+std::shared_ptr<const Problem> Derivative::find_problem(const std::shared_ptr<const Problem>& known,
+                                                        Tensors inputs, const Counts& per_argument,
+                                                        Body body, TensorList& sources) {
+  const auto make = [&](std::optional<Recording> recording) {
+    return std::make_shared<const Problem>(settings_, std::move(recording), inputs, per_argument, body);
+  };
+  const bool alike = known != nullptr && known->takes(inputs, per_argument);
+  if (!alike || known->recording()) {
+    try {
+      for (std::string broken_guard;;) {
+        HostRun run(settings_.op(), graphs(), inputs, body, broken_guard);
+        sources = run.call.run.sources;
+        if (alike && known->recording()->serves(run)) return known;
+        try {
+          return make(Recording(run));
+        } catch (const SizeCheckError& error) {
+          if (!std::exchange(broken_guard, error.what()).empty()) throw;
+        }
+      }
+    } catch (const TraceError& error) {
+      if (!settings_.pattern) {
+        throw TraceError(text(error.what(), "\n  Or give ", settings_.op(),
+                              " the `pattern`, so that it needs no graph."));
+      }
+    }
+  }
+  sources.clear();
+  for (const Tensor& x : inputs) sources.push_back(untracked(x));
+  return alike && !known->recording() ? known : make(std::nullopt);
+}
+
+// Only the latest graph has passes, so there is no use in keeping many.
+std::shared_ptr<GraphCache> Derivative::graphs() {
+  constexpr size_t kMostKept = 16;
+  const std::lock_guard lock(mutex_);
+  if (graphs_ == nullptr || graphs_->size() > kMostKept) {
+    graphs_ = std::make_shared<GraphCache>(settings_.op(), CompileOptions{.recompile_limit = INT32_MAX},
+                                           /*plans=*/false);
+  }
+  return graphs_;
+}
+
 // No lock is held while the user's code runs, so two threads may do the same work.
-Derivative::Matrix Derivative::evaluate(const TreeKey& key, Tensors inputs,
+Derivative::Matrix Derivative::evaluate(Tensors inputs,
                                         const Counts& per_argument, Body body) {
   const char* op = settings_.op();
   for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
@@ -60,14 +103,10 @@ Derivative::Matrix Derivative::evaluate(const TreeKey& key, Tensors inputs,
   }
   const Suspend outside(nullptr);
   std::shared_ptr<const State> state = latest(false);
-  std::optional<TensorList> found = state ? state->problem->sources_for(key, inputs) : std::nullopt;
-  std::shared_ptr<const Problem> problem = found ? state->problem : nullptr;
-  if (!found) {
-    state = nullptr;
-    problem = std::make_shared<const Problem>(settings_, key, inputs, per_argument, body,
-                                              found.emplace());
-  }
-  const TensorList& sources = *found;
+  TensorList sources;
+  const std::shared_ptr<const Problem> problem =
+      find_problem(state ? state->problem : nullptr, inputs, per_argument, body, sources);
+  if (state && state->problem != problem) state = nullptr;
 
   const auto holds = [&](const Assumption& assumption) { return assumption.holds(sources); };
   const bool fresh =

@@ -7,11 +7,16 @@
 #include <optional>
 
 #include "lamina/core/object_mutex.h"
-#include "lamina/core/tree_key.h"
 #include "lamina/sparse/pattern.h"
 #include "lamina/transforms/invocation.h"
 
+namespace lamina::internal {
+class GraphCache;
+}  // namespace lamina::internal
+
 namespace lamina::internal::sparse {
+
+class Problem;
 
 struct Settings {
   const char* op() const { return hessian ? "sparse_hessian" : "sparse_jacobian"; }
@@ -37,7 +42,7 @@ class Derivative {
     Tensor values;
   };
   // `inputs` are the leaves of all arguments.
-  Matrix evaluate(const TreeKey& key, Tensors inputs, const Counts& per_argument, Body body);
+  Matrix evaluate(Tensors inputs, const Counts& per_argument, Body body);
 
   // Of the latest call. They throw before the first.
   std::shared_ptr<const Pattern> columns() const;
@@ -46,9 +51,14 @@ class Derivative {
  private:
   struct State;
   std::shared_ptr<const State> latest(bool must_exist) const;
+  std::shared_ptr<GraphCache> graphs();
+  // Gives the problem of a call, which is `known` if that serves, and the call's sources.
+  std::shared_ptr<const Problem> find_problem(const std::shared_ptr<const Problem>& known, Tensors inputs,
+                                              const Counts& per_argument, Body body, TensorList& sources);
 
   const Settings settings_;
   mutable ObjectMutex mutex_;
+  std::shared_ptr<GraphCache> graphs_;
   std::shared_ptr<const State> state_;
 };
 

@@ -28,27 +28,20 @@ double epsilon_of(DType dtype) {
 }  // namespace
 
 bool Assumption::holds(Tensors sources) const {
-  const Tensor now = source ? sources[*source] : captured.value().get();
-  if (!now.defined()) return false;
-  const Tensor packed = on_host(now);
+  // If nothing else has the tensor, the handle that the rule captured names another by now.
+  if (!source && captured.impl().references.is_one()) return false;
+  const Tensor packed = on_host(source ? sources[*source] : captured);
   const Dense& before = *as_dense(value);
   return before.numel == 0 ||
          std::memcmp(as_dense(packed)->bytes(), before.bytes(), before.extent_bytes()) == 0;
 }
 
-Problem::Problem(const Settings& settings, TreeKey key, Tensors inputs, const Counts& per_argument,
-                 Body body, TensorList& sources)
-    : settings_(settings), key_(std::move(key)), input_types_(types_of(inputs)) {
-  try {
-    recording_.emplace(settings.op(), inputs, body, sources);
-  } catch (const TraceError& error) {
-    if (!settings.pattern) {
-      throw TraceError(text(error.what(), "\n  Or give ", settings.op(),
-                            " the `pattern`, so that it needs no graph."));
-    }
-    sources = list_of(inputs);
-  }
-  for (Tensor& x : sources) repoint(x, untracked(x));
+Problem::Problem(const Settings& settings, std::optional<Recording> recording, Tensors inputs,
+                 const Counts& per_argument, Body body)
+    : settings_(settings),
+      input_types_(types_of(inputs)),
+      per_argument_(per_argument),
+      recording_(std::move(recording)) {
   set_axes(
       inputs, per_argument,
       recording_ ? recording_->code->result_types() : types_of(floating_results(body(inputs))));
@@ -59,7 +52,10 @@ Problem::Problem(const Settings& settings, TreeKey key, Tensors inputs, const Co
                          seeds);
   };
   // Only the number of passes in a chunk, and strides, differ between its graphs.
-  compiled_ = compile(traced, {.dynamic = Dynamic::kNever, .recompile_limit = 1024});
+  // The rules of a custom function are the user's code, which may read anything.
+  compiled_ = compile(traced, {.dynamic = Dynamic::kNever,
+                               .recompile_limit = 1024,
+                               .captures = recording_->has_custom ? Captures::kChecked : Captures::kTrusted});
 }
 
 void Problem::set_axes(Tensors inputs, const Counts& per_argument, const TypeList& results) {
@@ -105,13 +101,8 @@ void Problem::set_axes(Tensors inputs, const Counts& per_argument, const TypeLis
   }
 }
 
-std::optional<TensorList> Problem::sources_for(const TreeKey& key, Tensors inputs) const {
-  if (!(key == key_) || types_of(inputs) != input_types_) return std::nullopt;
-  TensorList sources = list_of(inputs);
-  if (recording_ && !recording_->add_captures(sources)) return std::nullopt;
-  for (Tensor& x : sources) repoint(x, untracked(x));
-  if (recording_ && !recording_->has_its_sizes(sources)) return std::nullopt;
-  return sources;
+bool Problem::takes(Tensors inputs, const Counts& per_argument) const {
+  return per_argument == per_argument_ && types_of(inputs) == input_types_;
 }
 
 // `f`, or for a Hessian its gradient.
@@ -144,7 +135,7 @@ Finding Problem::find_pattern(Tensors sources) const {
   std::vector<size_t> source_of_constant;
   for (size_t i = 0; i < sources.size(); ++i) {
     if (facts[i].moves) continue;
-    if (i < input_types_.size() && sources[i].is_floating_point()) {
+    if ((i < input_types_.size() || recording_->holds_numbers(i)) && sources[i].is_floating_point()) {
       facts[i] = analysis.parameter(sources[i].shape());
     } else {
       facts[i] = analysis.constant(sources[i]);
@@ -171,7 +162,7 @@ Finding Problem::find_pattern(Tensors sources) const {
     if (i < source_of_constant.size()) {
       assumption.source = source_of_constant[i];
     } else {
-      assumption.captured.emplace(analysis.constants[i]);
+      assumption.captured = analysis.constants[i];
     }
   }
   return finding;

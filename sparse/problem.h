@@ -16,7 +16,7 @@ struct Assumption {
 
   // One of the sources, or else a tensor that a custom function's rule captured.
   std::optional<size_t> source;
-  std::optional<Watch> captured;
+  Tensor captured;
   Tensor value;
 };
 
@@ -30,14 +30,15 @@ struct Finding {
 // is called again only for a function that cannot be traced.
 class Problem {
  public:
-  // `sources` gets those of this call.
-  Problem(const Settings& settings, TreeKey key, Tensors inputs, const Counts& per_argument,
-          Body body, TensorList& sources);
+  // There is no recording of a function that cannot be traced.
+  Problem(const Settings& settings, std::optional<Recording> recording, Tensors inputs,
+          const Counts& per_argument, Body body);
   Problem(const Problem&) = delete;
   Problem& operator=(const Problem&) = delete;
 
-  // The sources of a call, if it is one of this problem.
-  std::optional<TensorList> sources_for(const TreeKey& key, Tensors inputs) const;
+  // Whether the arguments of a call are like its own.
+  bool takes(Tensors inputs, const Counts& per_argument) const;
+  const std::optional<Recording>& recording() const { return recording_; }
 
   Finding find_pattern(Tensors sources) const;
   Passes plan(Pattern columns, bool may_reverse, Tensors sources, Body body) const;
@@ -51,9 +52,8 @@ class Problem {
   bool is_symmetric() const;
 
   const Settings& settings_;
-  TreeKey key_;
   TypeList input_types_;
-  // Absent if the function cannot be traced.
+  Counts per_argument_;
   std::optional<Recording> recording_;
   Axes axes_;
   // Of the result of a function whose Hessian is wanted.

@@ -4,18 +4,16 @@
 
 #include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
+#include "lamina/sparse/analysis.h"
 #include "lamina/transforms/opaque.h"
-#include "lamina/transforms/trace.h"
 
 namespace lamina::internal::sparse {
 namespace {
 
-// A copy of a graph's nodes, with each symbol replaced by the value that it had in the trace.
+// A copy of a graph's nodes, with each symbol replaced by its value.
 struct FixedCopy {
-  explicit FixedCopy(const Graph& graph) : renamed(graph.value_count()) {
-    const auto fix = [&](SymInt size) -> SymInt {
-      return size.is_symbolic() ? SymInt(graph.symbols()->hint(size)) : size;
-    };
+  FixedCopy(const Graph& graph, SymbolValues& values) : renamed(graph.value_count()) {
+    const auto fix = [&](SymInt size) { return values(size); };
     const auto type_of = [&](Value value) {
       TensorType type = graph.type(value);
       map_sizes(fix, type);
@@ -67,32 +65,46 @@ TensorList floating_results(const Outputs& outputs) {
   return results;
 }
 
-Recording::Recording(const char* op, Tensors inputs, Body body, TensorList& sources) {
-  TensorList results;
-  const auto of_floats = [&](Tensors leaves) {
-    results = floating_results(body(leaves));
-    Outputs outputs = {{}, results.size()};
-    for (Tensor& result : results) outputs.slots.push_back(&result);
-    return outputs;
+HostRun::HostRun(const char* op, std::shared_ptr<GraphCache> graphs, Tensors inputs, Body body,
+                 const std::string& broken_guard)
+    : graphs(std::move(graphs)) {
+  const auto code = [&](const TensorList& leaves, const Shape& /*integers*/) {
+    const Outputs outputs = body(leaves);
+    differentiated.clear();
+    for (size_t i = 0; i < outputs.primary; ++i) {
+      differentiated.push_back(outputs.slots[i]->is_floating_point());
+    }
+    return outputs.slots;
   };
-  const Dynamism none(inputs, 0, /*all=*/false);
-  const Program program({.transform = op, .dynamism = &none}, inputs, {}, of_floats);
-  const Graph& graph = program.graph;
+  std::optional<Dynamism> dynamism;
+  this->graphs->bind({inputs, {}, code, broken_guard}, call, dynamism);
+  if (call.run.staged_custom_rules) this->graphs->stop_staging();
+  const Graph& graph = call.entry->program.graph;
   if (!graph.writes().empty()) {
     fail(op, ": the function wrote to a ", graph.type(graph.writes()[0].target),
          " tensor that it did not make.\n  Write to a clone() of it.");
   }
-  if (std::any_of(graph.nodes().begin(), graph.nodes().end(),
-                  [](const Node& node) { return node.primitive().draws; })) {
+  if (!call.keys.empty()) {
     fail(op, ": the function draws random numbers, which its passes would have to share.\n",
          "  Draw outside, and pass the numbers as an argument.");
   }
-  for (const Tensor& x : program.captured) captures_.emplace_back(x);
-  sources = list_of(inputs, program.captured);
+  for (Tensor& x : call.run.sources) x = untracked(x);
+}
 
-  const FixedCopy copy(graph);
-  std::vector<Value> outputs(results.size());
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = copy.renamed[graph.outputs()[i].id];
+Recording::Recording(HostRun& run)
+    : owner_(run.call.owner != nullptr ? run.call.owner : run.graphs),
+      entry_(run.call.entry),
+      differentiated_(run.differentiated),
+      number_sources_(run.call.own_sources,
+                      run.call.own_sources + run.call.bindings->vectors().size()) {
+  const Graph& graph = entry_->program.graph;
+  // This gives the sizes that are read from data their values.
+  if (entry_->reads_sizes) Interpreter(graph).execute(run.call.run.sources, run.call.sizes);
+  const FixedCopy copy(graph, run.call.sizes);
+  std::vector<Value> outputs;
+  for (size_t i = 0; i < differentiated_.size(); ++i) {
+    if (differentiated_[i]) outputs.push_back(copy.renamed[graph.outputs()[i].id]);
+  }
   code = copy.giving(outputs);
   sizes_ = copy.sizes;
   if (!sizes_.empty()) size_code_ = copy.giving(copy.read);
@@ -113,17 +125,15 @@ void Recording::survey(const Graph& graph) {
   }
 }
 
-bool Recording::add_captures(TensorList& sources) const {
-  for (const Watch& watch : captures_) {
-    if (!sources.emplace_back(watch.get()).defined()) return false;
-  }
-  return true;
+bool Recording::holds_numbers(size_t source) const {
+  return source >= number_sources_.first && source < number_sources_.second;
 }
 
-bool Recording::has_its_sizes(Tensors sources) const {
+bool Recording::serves(const HostRun& run) const {
+  if (run.call.entry != entry_ || run.differentiated != differentiated_) return false;
   if (sizes_.empty()) return true;
   try {
-    const TensorList now = (*size_code_)(sources);
+    const TensorList now = (*size_code_)(run.call.run.sources);
     return std::equal(now.begin(), now.end(), sizes_.begin(),
                       [](const Tensor& x, int64_t size) { return x.item<int64_t>() == size; });
   } catch (const Error&) {

@@ -1,7 +1,7 @@
 // Recording: a function as a graph of fixed sizes, and the calls for which that graph holds.
 #pragma once
 
-#include "lamina/core/watch.h"
+#include "lamina/compiler/graph_cache.h"
 #include "lamina/transforms/subgraph.h"
 
 namespace lamina::internal::sparse {
@@ -9,16 +9,29 @@ namespace lamina::internal::sparse {
 // The floating-point tensors among a function's differentiated results.
 TensorList floating_results(const Outputs& outputs);
 
+// A run of a function's host code.
+struct HostRun {
+  // Throws TraceError if a graph cannot hold the function, and Error if it writes or draws.
+  // `broken_guard` is as in GraphCache::Request.
+  HostRun(const char* op, std::shared_ptr<GraphCache> graphs, Tensors inputs, Body body,
+          const std::string& broken_guard = {});
+
+  std::shared_ptr<GraphCache> graphs;
+  // No eager autograd follows its sources.
+  BoundCall call;
+  // By output of the graph, whether it is one of the floating results.
+  Flags differentiated;
+};
+
 class Recording {
  public:
-  // Throws TraceError if a graph cannot hold the function, and Error if it writes or draws.
-  // `sources` gets the inputs and then the captured tensors, which it holds weakly itself.
-  Recording(const char* op, Tensors inputs, Body body, TensorList& sources);
+  // Throws SizeCheckError if a size that is read from data is not what the run assumed.
+  explicit Recording(HostRun& run);
 
-  // Adds the captured tensors to the inputs of a call. False if one has been replaced.
-  bool add_captures(TensorList& sources) const;
-  // Whether the sizes that it read from data, as x[mask] does, are as they were.
-  bool has_its_sizes(Tensors sources) const;
+  // Whether it is the graph of another run too, with the same sizes.
+  bool serves(const HostRun& run) const;
+  // Whether a source is a vector of floating-point numbers that change between calls.
+  bool holds_numbers(size_t source) const;
 
   // It gives the floating results.
   SubgraphPtr code;
@@ -30,7 +43,11 @@ class Recording {
  private:
   void survey(const Graph& graph);
 
-  std::vector<Watch> captures_;
+  // It keeps `entry_` alive.
+  std::shared_ptr<const void> owner_;
+  const Entry* entry_;
+  Flags differentiated_;
+  std::pair<size_t, size_t> number_sources_;
   SubgraphPtr size_code_;
   std::vector<int64_t> sizes_;
 };

@@ -16,7 +16,6 @@
 
 #include <Eigen/SparseCore>
 
-#include "lamina/compiler/compile.h"
 #include "lamina/sparse/derivative.h"
 
 namespace lamina {
@@ -81,9 +80,9 @@ bool set_pattern(Eigen::SparseMatrix<T>& matrix, const Pattern& columns) {
 //
 // The first call finds the pattern, colours it and compiles the passes. The pattern holds for all
 // values of the floating-point arguments. It may rest on the values of captured tensors and of
-// integer and bool arguments: each call compares those, and looks again if one has changed. Other
-// tensor types or host values, or a captured tensor that was replaced, start it all afresh. As in
-// `compile`, a capture that is not a tensor is frozen.
+// integer and bool arguments: each call compares those, and looks again if one has changed. Each
+// call also runs the function's host code, as a checked call of `compile` does, and starts afresh if
+// that asks for other ops. A number that has changed becomes a run-time value.
 template <class F, int... kArguments>
 class SparseDerivative {
  public:
@@ -104,12 +103,10 @@ class SparseDerivative {
     using Inputs = std::tuple<Owned<const Args>...>;
     // It holds the checks of the chosen arguments.
     static_cast<void>(&Select<kArguments...>::template pick<Args...>);
-    const Inputs inputs(args...);
-    TreeKey key = key_of(inputs);
-    key.host(static_cast<const void*>(&type_tag<Inputs>));
+    const Inputs inputs(owned(args)...);
     const Invocation body(inputs, unpacked(shared_->f));
     const auto [columns, values] =
-        shared_->derivative.evaluate(key, leaves_of(inputs), leaf_counts(inputs), body);
+        shared_->derivative.evaluate(leaves_of(inputs), leaf_counts(inputs), body);
     const double* first = values.template data_ptr<const double>();
     const bool rebuilt = internal::sparse::set_pattern(matrix, *columns);
     std::transform(first, first + columns->size(), matrix.valuePtr(),

@@ -15,7 +15,7 @@ void Arguments::replace(size_t i, Tensor wrapper, const Shape& strides) {
   if (is_contiguous(wrapper.shape(), strides)) return repoint(inner_[i], std::move(wrapper));
   // Whether a reshape is a view depends on strides, and must not change under a transform.
   const Layout layout = {strides, 0};
-  auto cell = std::make_shared<ValueCell>(newest_level());
+  auto cell = ValueCell::make(newest_level());
   cell->add_origin(layout, wrapper);
   repoint(inner_[i], adopt(new Alias(wrapper.type(), layout, std::move(cell), wrapper)));
 }
@@ -54,6 +54,11 @@ void Arguments::collect_writes(absl::FunctionRef<Tensor(size_t, const Tensor&)> 
 void Arguments::write_back() {
   for (const auto& [i, value] : writes_) internal::check_write(transform_, originals_[i], value);
   for (const auto& [i, value] : writes_) write(transform_, originals_[i], value);
+}
+
+void Arguments::write_back(Tensors values) {
+  for (size_t i = 0; i < values.size(); ++i) writes_[i].second = values[i];
+  write_back();
 }
 
 void make_independent(const Slots& slots) {

@@ -26,6 +26,8 @@ class Arguments {
   void collect_writes(absl::FunctionRef<Tensor(size_t i, const Tensor& inner)> unwrap);
   // After the level.
   void write_back();
+  // The same with other final values, in the order that they were collected.
+  void write_back(Tensors values);
 
  private:
   const char* transform_;

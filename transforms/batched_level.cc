@@ -1,9 +1,30 @@
 #include "lamina/transforms/batched_level.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "lamina/ops/rules.h"
 #include "lamina/transforms/opaque.h"
 
 namespace lamina::internal {
+
+Shape example_strides(const Tensor& x, int64_t dim) {
+  const Shape shape = without_dim(x.shape(), dim);
+  const Shape all = x.strides();
+  Shape strides = without_dim(all, dim);
+  if (all[dim] == 0 || all[dim] >= extent(shape, strides)) return strides;
+  Dims order(shape.size(), 0);
+  std::iota(order.rbegin(), order.rend(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return strides[a] < strides[b]; });
+  SymInt step = 1;
+  for (const int64_t d : order) {
+    if (strides[d] == 0) continue;
+    strides[d] = step;
+    step *= shape[d];
+  }
+  return strides;
+}
 
 TensorList run_chunks(const char* transform, SymInt total, const BatchOptions& options,
                       absl::FunctionRef<TensorList(const Chunk&)> run) {
@@ -82,7 +103,7 @@ Tensor BatchedLevel::draw_key(const Call& call) {
          "  Pass {.randomness = Randomness::kDifferent} or {.randomness = Randomness::kSame}.");
   }
   if (draws_ == chunk_.keys.size()) {
-    Tensor key = dispatch(call);
+    Tensor key = std::move(dispatch_all(call)[0]);
     if (chunk_.randomness == Randomness::kDifferent) {
       key = dispatch(kRandomBits, {key}, ShapeAttributes{{chunk_.total, 2}});
     }
@@ -98,7 +119,7 @@ Tensor BatchedLevel::read(const Tensor& /*x*/, const char* op, const char* remed
        chunk_.total, " examples.\n  ", remedy);
 }
 
-void BatchedLevel::check_write(const char* op, const Tensor& target) const {
+void BatchedLevel::check_write(const char* op, const Tensor& target, const Tensor& /*value*/) const {
   if (arguments_ != nullptr) arguments_->check_write(op, target);
 }
 

@@ -22,6 +22,10 @@ struct Chunk {
   bool is_last() const { return start + size == total; }
 };
 
+// The strides of one example. Where examples interleave, the gaps between its elements would be as
+// large as the batch, so they are closed and only the order of its dims is kept.
+Shape example_strides(const Tensor& x, int64_t dim);
+
 // Runs each chunk of a batch, and joins the results along their first dim.
 TensorList run_chunks(const char* transform, SymInt total, const BatchOptions& options,
                       absl::FunctionRef<TensorList(const Chunk&)> run);
@@ -42,7 +46,7 @@ class BatchedLevel final : public Level {
   TensorList process(const Call& call) override;
   Tensor read(const Tensor& x, const char* op, const char* remedy) override;
   Tensor inner_value(const Tensor& x) const override { return *payload<Tensor>(x); }
-  void check_write(const char* op, const Tensor& target) const override;
+  void check_write(const char* op, const Tensor& target, const Tensor& value) const override;
   std::string describe() const override;
 
  private:

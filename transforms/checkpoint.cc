@@ -1,6 +1,7 @@
 // checkpoint. Its operands are the function's captures, and they are all that a tape keeps.
 #include "lamina/transforms/control_flow.h"
 #include "lamina/transforms/opaque.h"
+#include "lamina/transforms/script/block.h"
 #include "lamina/transforms/subgraph.h"
 
 namespace lamina::internal {
@@ -16,6 +17,11 @@ class Checkpoint final : public Opaque {
   }
   std::optional<Control> control() const override { return Control{{&code_->graph()}}; }
 
+  TensorList trace_again(Tensors operands) const override {
+    return checkpoint_lists([&] { return (*code_)(operands); });
+  }
+
+  void validate(Tensors operands) const override { code_->check_sources(types_of(operands)); }
   TypeList infer(Tensors /*operands*/) const override { return code_->result_types(); }
   TensorList run(Tensors operands) const override { return (*code_)(operands); }
 
@@ -39,10 +45,22 @@ class Checkpoint final : public Opaque {
   SubgraphPtr code_;
 };
 
+constexpr Staged kStagedCheckpoint = {.name = "checkpoint",
+                                      .run = [](Tensors /*operands*/, const Shape& /*settings*/,
+                                                auto blocks) {
+                                        return checkpoint_lists([&] { return blocks[0]({}); });
+                                      },
+                                      .exports = true};
+
 }  // namespace
 
 TensorList checkpoint_lists(Thunk f) {
-  const Closure closure("checkpoint", {}, [&](Tensors) { return f(); });
+  const auto body = [&](Tensors) { return f(); };
+  if (ScriptLevel* script = ScriptLevel::innermost()) {
+    const TypeList types = stage_body(*script, "checkpoint", {}, body, Block::Kind::kWritingBody);
+    return apply_staged(*script, kStagedCheckpoint, {}, {}, [&] { return TypeList(types); });
+  }
+  const Closure closure("checkpoint", {}, body);
   return closure.write_back("checkpoint",
                             (*std::make_shared<Checkpoint>(closure.code))(closure.captured));
 }

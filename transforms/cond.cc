@@ -5,6 +5,7 @@
 #include "lamina/ops/rules.h"
 #include "lamina/transforms/control_flow.h"
 #include "lamina/transforms/opaque.h"
+#include "lamina/transforms/script/block.h"
 #include "lamina/transforms/subgraph.h"
 
 namespace lamina::internal {
@@ -31,6 +32,15 @@ class Cond final : public Opaque {
     return Control{{&branches_[1]->graph(), &branches_[0]->graph()}};
   }
 
+  TensorList trace_again(Tensors operands) const override {
+    return choose(operands[0], [&](bool taken) { return (*branches_[taken])(part(taken, operands)); });
+  }
+
+  void validate(Tensors operands) const override {
+    check_condition(operands);
+    branches_[1]->check_sources(types_of(part(true, operands)));
+    branches_[0]->check_sources(types_of(operands.subspan(start(false))));
+  }
   TypeList infer(Tensors /*operands*/) const override { return branches_[1]->result_types(); }
 
   TensorList run(Tensors operands) const override {
@@ -132,6 +142,14 @@ class Cond final : public Opaque {
   SubgraphPtr branches_[2];
 };
 
+constexpr Staged kStagedCond = {"cond",
+                                [](Tensors predicate, const Shape& /*settings*/, auto blocks) {
+                                  return cond_lists(
+                                      predicate[0], [&] { return blocks[0]({}); },
+                                      [&] { return blocks[1]({}); });
+                                },
+                                /*block_count=*/2};
+
 }  // namespace
 
 Tensor as_predicate(const char* op, const Tensor& predicate) {
@@ -143,12 +161,21 @@ Tensor as_predicate(const char* op, const Tensor& predicate) {
 }
 
 TensorList cond_lists(const Tensor& predicate, Thunk if_true, Thunk if_false) {
-  const Closure first("cond", {}, [&](Tensors) { return if_true(); });
-  const Closure second("cond", {}, [&](Tensors) { return if_false(); });
+  const auto true_body = [&](Tensors) { return if_true(); };
+  const auto false_body = [&](Tensors) { return if_false(); };
+  const auto check_results = [](const TypeList& first, const TypeList& second) {
+    check_same_types("cond", "the results of the two branches", first, second);
+  };
+  if (ScriptLevel* script = ScriptLevel::innermost()) {
+    const TypeList types = stage_body(*script, "cond", {}, true_body);
+    check_results(types, stage_body(*script, "cond", {}, false_body));
+    return apply_staged(*script, kStagedCond, {predicate}, {}, [&] { return TypeList(types); });
+  }
+  const Closure first("cond", {}, true_body);
+  const Closure second("cond", {}, false_body);
   first.check_pure("cond");
   second.check_pure("cond");
-  check_same_types("cond", "the results of the two branches", first.code->result_types(),
-                   second.code->result_types());
+  check_results(first.code->result_types(), second.code->result_types());
   return (*std::make_shared<Cond>(first.code, second.code))(
       list_of({predicate}, first.captured, second.captured));
 }

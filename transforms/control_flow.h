@@ -43,7 +43,7 @@ Tensor as_predicate(const char* op, const Tensor& predicate);
 // The leaves of `tree`, which must be like `model` in its structure and its host values.
 template <class Tree>
 TensorList leaves_alike(const char* op, const char* what, const Tree& tree, const Tree& model) {
-  if (key_of(tree) != key_of(model)) {
+  if (comparable_key_of(op, tree) != key_of(model)) {
     fail(op, ": ", what, " must have the same structure and host values.\n",
          "  Hold a value that varies in a tensor.");
   }
@@ -89,7 +89,7 @@ auto while_loop(Condition&& condition, Body&& body, const State& initial,
                 const WhileOptions& options = {}) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   using Tree = Owned<State>;
-  Tree model = initial;
+  Tree model = owned(initial);
   const auto with_condition = [&](Tree& state) {
     return list_of({as_predicate("while_loop", spread(condition)(state))},
                    leaves_alike("while_loop", "the state before and after a step", state, model));
@@ -113,8 +113,8 @@ auto while_loop(Condition&& condition, Body&& body, const State& initial,
 template <class F, class Carry, class Xs>
 auto scan(F&& f, const Carry& initial, const Xs& xs, const ScanOptions& options = {}) {
   using namespace internal;            // NOLINT(google-build-using-namespace)
-  const Owned<Carry> carry = initial;  // NOLINT(performance-unnecessary-copy-initialization)
-  const Owned<Xs> entries = xs;        // NOLINT(performance-unnecessary-copy-initialization)
+  const Owned<Carry> carry = owned(initial);
+  const Owned<Xs> entries = owned(xs);
   using Both = decltype(call_owned(f, std::declval<Owned<Carry>&>(), std::declval<Owned<Xs>&>()));
   static_assert(TupleNode<Both>,
                 "scan needs a function that returns a tuple or a pair: {carry, y}");
@@ -126,7 +126,7 @@ auto scan(F&& f, const Carry& initial, const Xs& xs, const ScanOptions& options 
     const Both both = call_owned(f, now, x);
     return list_of(leaves_alike<Owned<Carry>>("scan", "the carry before and after a step",
                                               std::get<0>(both), carry),
-                   leaves_of(ys.emplace(std::get<1>(both))));
+                   leaves_of(ys.emplace(owned(std::get<1>(both)))));
   };
   const TensorList all = scan_lists(step, first, leaves_of(entries), options);
   return std::make_tuple(with_leaves(carry, Tensors(all).first(first.size())),

@@ -2,6 +2,7 @@
 // that captured. Each vmap that it has passed adds a layer, through which its rules are mapped.
 #include "lamina/transforms/custom_function.h"
 
+#include "lamina/graph/compare.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
 #include "lamina/transforms/batched_level.h"
@@ -44,9 +45,28 @@ class Custom final : public Opaque {
     return copy;
   }
 
+  bool is_same(const Opaque& opaque) const override {
+    const auto& other = static_cast<const Custom&>(opaque);
+    return code_ != nullptr && other.code_ != nullptr && same_attribute(layers_, other.layers_) &&
+           record_->is_same(*other.record_) && same_graph(code_->graph(), other.code_->graph());
+  }
+  bool has_fixed_rules() const override { return record_->holds_only_values(); }
+
   const Graph* inlined() const override { return layers_.empty() ? &code_->graph() : nullptr; }
   Graphs graphs() const override { return code_ != nullptr ? Graphs{&code_->graph()} : Graphs(); }
 
+  void validate(Tensors operands) const override {
+    TypeList types = types_of(operands);
+    for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
+      for (size_t i = 0; i < types.size(); ++i) {
+        if (!layer->batched[i]) continue;
+        expect(!types[i].shape.empty() && types[i].shape[0] == layer->batch.size,
+               "an operand lacks the batch");
+        types[i].shape = without_dim(types[i].shape, 0);
+      }
+    }
+    code_->check_sources(types);
+  }
   TypeList infer(Tensors /*operands*/) const override {
     TypeList types = code_->result_types();
     for (TensorType& type : types) type.shape = joined(batch_shape(), type.shape);
@@ -135,6 +155,11 @@ class Custom final : public Opaque {
   struct Layer {
     Flags batched;
     Batch batch;
+    static void fields(auto& field, auto&... layer) {
+      field("batched", layer.batched...);
+      field("size", layer.batch.size...);
+      field("randomness", layer.batch.randomness...);
+    }
   };
   // For each of some values, the operand that it is batched like. An output has every batch.
   using Places = std::vector<std::optional<size_t>>;

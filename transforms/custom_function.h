@@ -18,6 +18,7 @@
 #include <memory>
 #include <typeinfo>
 
+#include "lamina/core/tree_key.h"
 #include "lamina/transforms/invocation.h"
 #include "lamina/transforms/skeleton.h"
 
@@ -31,17 +32,19 @@ class Box {
  public:
   virtual ~Box() = default;
   virtual const std::type_info& type() const = 0;
+  virtual TreeKey key() const = 0;
   virtual std::shared_ptr<const Box> with_sizes(SizeMap map) const = 0;
 };
 
 template <class Tree>
 class BoxOf final : public Box {
  public:
-  explicit BoxOf(const Tree& value) : tree(value) { keep_only_types(slots_of(tree)); }
+  explicit BoxOf(const Tree& value) : tree(copy_tree(value)) { keep_only_types(slots_of(tree)); }
 
   const std::type_info& type() const override { return typeid(Tree); }
+  TreeKey key() const override { return key_of(tree); }
   std::shared_ptr<const Box> with_sizes(SizeMap map) const override {
-    auto copy = std::make_shared<BoxOf>(*this);
+    auto copy = std::make_shared<BoxOf>(tree);
     map_tree_sizes(map, copy->tree);
     return copy;
   }
@@ -190,7 +193,7 @@ struct Function {
         found.jvp = erase_rule<&Derived::jvp>(&Derived::jvp);
       return found;
     }();
-    const Inputs inputs(args...);
+    const Inputs inputs(owned(args)...);
     const auto [result, leaves] =
         apply_custom(rules, std::make_shared<BoxOf<Inputs>>(inputs), handles_of(inputs));
     return with_leaves(static_cast<const BoxOf<Result>&>(*result).tree, leaves);

@@ -1,5 +1,6 @@
 #include "lamina/transforms/custom_op.h"
 
+#include "lamina/core/dense.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
@@ -20,6 +21,10 @@ class CustomOp::Call final : public Opaque {
     return shared_from_this();
   }
 
+  bool is_same(const Opaque& other) const override {
+    return &definition_ == &static_cast<const Call&>(other).definition_;
+  }
+
   TypeList infer(Tensors operands) const override {
     std::vector<TensorType> inputs;
     for (const Tensor& x : operands) inputs.push_back(x.type());
@@ -37,6 +42,8 @@ class CustomOp::Call final : public Opaque {
     for (const TensorType& type : infer(operands))
       outputs.push_back(zeros(type.shape, {type.dtype, type.device}));
     definition_.kernel(inputs, outputs);
+    // A kernel keeps no pointer to its outputs.
+    for (const Tensor& y : outputs) as_dense(y)->storage->exposed = false;
     return list_of(outputs);
   }
 

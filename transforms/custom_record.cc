@@ -42,7 +42,7 @@ class RuleLevel final : public Level {
     return dispatch_all(draw);
   }
 
-  void check_write(const char* op, const Tensor& target) const override {
+  void check_write(const char* op, const Tensor& target, const Tensor& /*value*/) const override {
     const Footprint written(target);
     for (const Tensor& x : handed_) {
       if (!written.overlaps(Footprint(x))) continue;
@@ -197,6 +197,26 @@ TensorList CustomRecord::jvp(Tensors saved, Tensors tangents) const {
 
 TensorList CustomRecord::backward(Tensors saved, Tensors cotangents) const {
   return derivative(/*backward=*/true, saved, cotangents);
+}
+
+bool CustomRecord::is_same(const CustomRecord& other) const {
+  const auto same_box = [](const Box& a, const Box& b) {
+    return a.type() == b.type() && a.key() == b.key();
+  };
+  const auto same_entry = [&](const Context::Entry& a, const Context::Entry& b) {
+    return same_box(*a.box, *b.box);
+  };
+  const std::vector<Context::Entry>& entries = other.context_.entries_;
+  return rules_ == other.rules_ && same_box(*arguments_, *other.arguments_) &&
+         saved_ == other.saved_ && outputs_present_ == other.outputs_present_ &&
+         std::equal(context_.entries_.begin(), context_.entries_.end(), entries.begin(),
+                    entries.end(), same_entry);
+}
+
+bool CustomRecord::holds_only_values() const {
+  return arguments_->key().is_complete() &&
+         std::all_of(context_.entries_.begin(), context_.entries_.end(),
+                     [](const Context::Entry& entry) { return entry.box->key().is_complete(); });
 }
 
 void CustomRecord::map_sizes(SizeMap map) {

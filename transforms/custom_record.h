@@ -36,6 +36,10 @@ class CustomRecord {
   TensorList backward(Tensors saved, Tensors cotangents) const;
 
   void map_sizes(SizeMap map);
+  // Whether the rules of the two would do the same.
+  bool is_same(const CustomRecord& other) const;
+  // Whether the host values that its rules are given point at nothing that could change.
+  bool holds_only_values() const;
 
  private:
   TensorList derivative(bool backward, Tensors saved, Tensors given) const;

@@ -74,7 +74,7 @@ class DualLevel final : public Level {
     return inner_value(x);
   }
   Tensor inner_value(const Tensor& x) const override { return payload<Dual>(x)->primal; }
-  void check_write(const char* op, const Tensor& target) const override {
+  void check_write(const char* op, const Tensor& target, const Tensor& /*value*/) const override {
     arguments_.check_write(op, target);
   }
 

@@ -15,7 +15,7 @@ template <class F = internal::UnaryFunction>
 auto functionalize(F f) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   return transformed<PassAs<Held>>(std::move(f), []<class... Args>(F& function, Args&... args) {
-    const std::tuple<Held<Args>...> inputs(args...);
+    const std::tuple<Held<Args>...> inputs(held(args)...);
     const Invocation body(inputs, unpacked(function));
     run_functionalize(leaves_of(inputs), body);
     return or_void(body.result());

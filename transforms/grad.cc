@@ -2,13 +2,14 @@
 
 #include "lamina/ops/factories.h"
 #include "lamina/transforms/dual_level.h"
+#include "lamina/transforms/script/staged_transforms.h"
 #include "lamina/transforms/tape.h"
 
 namespace lamina::internal {
 
 TensorList run_grad(Tensors primals, const Counts& per_argument, const Slots& others, Body body) {
   check_differentiable("grad", primals, per_argument);
-  Recorded recorded = record("grad", primals, others, [&](Tensors leaves) {
+  const auto checked = [&](Tensors leaves) {
     Outputs outputs = body(leaves);
     if (outputs.primary == 0) fail("grad: the function returned an undefined tensor");
     const Tensor& value = *outputs.slots[0];
@@ -17,7 +18,9 @@ TensorList run_grad(Tensors primals, const Counts& per_argument, const Slots& ot
            value.type(), ".\n  Reduce it with sum(), or use jacrev or vjp.");
     }
     return outputs;
-  });
+  };
+  if (ScriptLevel* script = staging_level()) return stage_grad(*script, primals, others, checked);
+  Recorded recorded = record("grad", primals, others, checked);
   TensorList slopes = pull_back(recorded.tape, std::move(recorded.saved),
                                 {ones_like(recorded.tape.output_types[0])});
   make_independent(recorded.outputs.slots);

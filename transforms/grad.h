@@ -61,7 +61,7 @@ auto hvp(F&& f, const Primals& primals, const Vectors& vectors) {
     return WithAux{std::move(std::get<1>(both)), std::move(std::get<0>(both))};
   };
   auto all =
-      jvp(gradient, std::tuple<Owned<Primals>>(primals), std::tuple<Owned<Vectors>>(vectors));
+      jvp(gradient, std::tuple<Owned<Primals>>(owned(primals)), std::tuple<Owned<Vectors>>(owned(vectors)));
   return std::make_tuple(std::move(std::get<2>(all)), std::move(std::get<1>(all)));
 }
 

@@ -28,7 +28,7 @@ bool run_gradcheck(const GradcheckOptions& options, Tensors inputs, Body body);
 template <class F = internal::UnaryFunction, class Inputs>
 bool gradcheck(F&& f, const Inputs& inputs, const GradcheckOptions& options = {}) {
   using namespace internal;           // NOLINT(google-build-using-namespace)
-  const Owned<Inputs> copy = inputs;  // NOLINT(performance-unnecessary-copy-initialization)
+  const Owned<Inputs> copy = owned(inputs);
   return run_gradcheck(options, leaves_of(copy), Invocation(copy, spread(f)));
 }
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "absl/functional/function_ref.h"
-#include "lamina/core/tree.h"
+#include "lamina/transforms/tree_copy.h"
 
 namespace lamina {
 
@@ -27,9 +27,13 @@ namespace internal {
 // The default type of a transform's function, which lets an overloaded op be named: grad(sin).
 using UnaryFunction = Tensor (*)(const Tensor&);
 
+// What a transform takes an argument for.
+template <class Arg>
+using Unwrapped = std::remove_reference_t<decltype(unwrapped(std::declval<Arg&>()))>;
+
 // `Passing` says how a transform hands its arguments to `F`.
 template <class F, class Passing, class... Args>
-concept Accepts = Passing::template accepts<F, std::remove_reference_t<Args>...>();
+concept Accepts = Passing::template accepts<F, Unwrapped<Args>...>();
 
 // What a transform returns. It takes just what its function takes, which may change itself.
 template <class Passing, class F, class Run>
@@ -39,7 +43,10 @@ class Transformed {
 
   template <class... Args>
   requires Accepts<F, Passing, Args...>
-  auto operator()(Args&&... args) const { return run_(f_, args...); }
+  auto operator()(Args&&... args) const { return run_(f_, unwrapped(args)...); }
+
+  // It has no other state that a call could find changed.
+  friend const F& lamina_inner_function(const Transformed& self) { return self.f_; }
 
  private:
   mutable F f_;
@@ -133,8 +140,15 @@ class Invocation {
   Invocation(const Inputs& inputs, F call) : inputs_(inputs), call_(std::move(call)) {}
 
   Outputs operator()(Tensors leaves) const {
-    Inputs copy = with_leaves(inputs_, leaves);
-    const Result& result = result_.emplace(call_owned(call_, copy));
+    static_assert(!kHasReferences<Result>, "return a tree by value, and not by std::ref");
+    auto copy = with_leaves(inputs_, leaves);
+    // What a result points at may be the caller's own, whose leaves must stay as they are.
+    if constexpr ((pointers_in<Result>() & kShared) != 0) {
+      result_.emplace(copy_tree(call_owned(call_, root_of<Inputs>(copy))));
+    } else {
+      result_.emplace(call_owned(call_, root_of<Inputs>(copy)));
+    }
+    const Result& result = *result_;
     return {slots_of(result), slots_of(primary(result)).size(), leaf_counts(result)};
   }
 
@@ -184,7 +198,7 @@ class Selection {
                   "a derivative is taken by tensors: use tensor(x) for a number, and declare a "
                   "struct with LAMINA_TREE");
     return std::tuple<std::tuple_element_t<kSelected, All>...>(
-        std::get<kSelected>(std::tie(args...))...);
+        owned(std::get<kSelected>(std::tie(args...)))...);
   }
 
   // What has the structure of the selected arguments: one alone, or the tuple of several.
@@ -201,7 +215,7 @@ class Selection {
   template <class... Args>
   static Slots others(const Args&... args) {
     Slots slots;
-    SlotFinder finder = {{}, slots};
+    SlotFinder<true> finder = {{}, slots};
     size_t position = 0;
     ((rank_of(position++) == kPositions.size() ? walk(args, finder) : void()), ...);
     return slots;
@@ -262,15 +276,24 @@ auto spread(F& f) {
 template <class First, class... Rest>
 auto pack(const First& first, const Rest&... rest) {
   if constexpr (sizeof...(Rest) == 0) {
-    return Owned<const First>(first);
+    return owned(first);
   } else {
-    return std::tuple<Owned<const First>, Owned<const Rest>...>(first, rest...);
+    return std::tuple<Owned<const First>, Owned<const Rest>...>(owned(first), owned(rest)...);
   }
 }
 
 // A copy of an argument that has tensors, and a reference to any other.
 template <class Arg>
 using Held = std::conditional_t<holds_tensors<Arg>(), Owned<Arg>, Arg&>;
+
+template <class Arg>
+Held<Arg> held(Arg& arg) {
+  if constexpr (holds_tensors<Arg>()) {
+    return owned(arg);
+  } else {
+    return arg;
+  }
+}
 
 }  // namespace internal
 }  // namespace lamina

@@ -10,6 +10,7 @@
 #include "lamina/ops/views.h"
 #include "lamina/transforms/batched_level.h"
 #include "lamina/transforms/dual_level.h"
+#include "lamina/transforms/script/staged_transforms.h"
 #include "lamina/transforms/tape.h"
 
 namespace lamina::internal {
@@ -103,6 +104,9 @@ Slots aux_slots(const Outputs& outputs) {
 TensorList run_jacfwd(const BatchOptions& options, Tensors primals, const Counts& per_argument,
                       const Slots& others, Body body) {
   check_differentiable("jacfwd", primals, per_argument);
+  if (ScriptLevel* script = staging_level(options)) {
+    return stage_jacobian(*script, /*forward=*/true, options.randomness, primals, others, body);
+  }
   const Basis basis(primals);
   Outputs outputs;
   TensorList columns = run_chunks("jacfwd", basis.size(), options, [&](const Chunk& chunk) {
@@ -133,6 +137,9 @@ TensorList run_jacfwd(const BatchOptions& options, Tensors primals, const Counts
 TensorList run_jacrev(const BatchOptions& options, Tensors primals, const Counts& per_argument,
                       const Slots& others, Body body) {
   check_differentiable("jacrev", primals, per_argument);
+  if (ScriptLevel* script = staging_level(options)) {
+    return stage_jacobian(*script, /*forward=*/false, options.randomness, primals, others, body);
+  }
   Recorded recorded = record("jacrev", primals, others, body);
   const Tape& tape = recorded.tape;
   make_independent(aux_slots(recorded.outputs));

@@ -32,19 +32,28 @@ auto substitute(const Tree& tree, const Make& make) {
     return std::apply(each, tree);
   } else if constexpr (StructNode<Tree>) {
     return std::apply(each, lamina_tree_members(tree));
-  } else if constexpr (kIsArray<Tree>) {
+  } else if constexpr (kIsArray<Tree> && !std::is_array_v<Tree>) {
     using Children = std::array<decltype(inner(tree[0])), std::tuple_size_v<Tree>>;
     return std::apply([&](const auto&... children) { return Children{inner(children)...}; }, tree);
   } else if constexpr (OptionalNode<Tree>) {
     return tree ? std::make_optional(inner(*tree)) : std::nullopt;
+  } else if constexpr (PointerNode<Tree>) {
+    using Child = decltype(inner(*target_of(tree)));
+    return target_of(tree) != nullptr ? std::make_shared<Child>(inner(*target_of(tree))) : nullptr;
+  } else if constexpr (VariantNode<Tree>) {
+    return [&]<size_t... kI>(std::index_sequence<kI...>) {
+      std::optional<std::variant<decltype(inner(std::get<kI>(tree)))...>> child;
+      ((tree.index() == kI ? void(child.emplace(std::in_place_index<kI>, inner(std::get<kI>(tree)))) : void()), ...);
+      return std::move(child).value();
+    }(std::make_index_sequence<std::variant_size_v<Tree>>());
   } else if constexpr (MapNode<Tree>) {
-    std::map<typename Tree::key_type, decltype(inner(tree.begin()->second))> children;
+    using Child = decltype(inner(tree.begin()->second));
+    std::conditional_t<kIsOneOf<Tree, std::map, std::unordered_map>, std::map<typename Tree::key_type, Child>, std::multimap<typename Tree::key_type, Child>> children;
     for (const auto& [key, child] : tree) children.emplace(key, inner(child));
     return children;
   } else {
-    std::vector<decltype(inner(tree[0]))> children;
-    children.reserve(tree.size());
-    for (const auto& child : tree) children.push_back(inner(child));
+    std::vector<decltype(inner(*std::begin(tree)))> children;
+    std::transform(std::begin(tree), std::end(tree), std::back_inserter(children), inner);
     return children;
   }
 }

@@ -2,12 +2,14 @@
 
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/transforms/dual_level.h"
+#include "lamina/transforms/script/staged_transforms.h"
 
 namespace lamina::internal {
 
 TensorList run_jvp(Tensors primals, Tensors tangents, Body body) {
   check_differentiable("jvp", primals, {primals.size()});
   check_types("jvp", "tangent", tangents, primals);
+  if (ScriptLevel* script = staging_level()) return stage_jvp(*script, primals, tangents, body);
   TensorList seeds(primals.size());
   for (size_t i = 0; i < seeds.size(); ++i) {
     if (primals[i].is_floating_point()) seeds[i] = snapshot(tangents[i]);

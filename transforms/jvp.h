@@ -33,7 +33,7 @@ TensorList leaves_like(const char* transform, const char* what, const Tree& tree
 template <class F = internal::UnaryFunction, class Primals, class Tangents>
 auto jvp(F&& f, const Primals& primals, const Tangents& tangents) {
   using namespace internal;               // NOLINT(google-build-using-namespace)
-  const Owned<Primals> inputs = primals;  // NOLINT(performance-unnecessary-copy-initialization)
+  const Owned<Primals> inputs = owned(primals);
   const Invocation body(inputs, spread(f));
   const TensorList changes =
       run_jvp(leaves_of(inputs), leaves_like("jvp", "tangents", tangents, inputs), body);

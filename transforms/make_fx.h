@@ -1,6 +1,7 @@
 // make_fx: a function as a graph that can be read, edited and run.
 #pragma once
 
+#include "lamina/transforms/outcome.h"
 #include "lamina/transforms/trace.h"
 
 namespace lamina {
@@ -20,6 +21,46 @@ struct TraceOptions {
 namespace internal {
 TensorList replay(const Program& program, Tensors inputs, const Shape& integers,
                   SymbolValues& sizes);
+
+// An argument of a call, as the type that was traced.
+template <class Input, class Arg>
+using AsInput = std::conditional_t<std::same_as<std::remove_const_t<Arg>, Input>, const Input&, Input>;
+
+// What an Outcome keeps of a changed argument. What a std::ref refers to does not outlive the trace.
+template <class Arg>
+using Changed = std::conditional_t<kHasReferences<Owned<Arg>>, Nothing, Owned<Arg>>;
+
+template <class Arg>
+std::optional<Changed<Arg>> if_changed(Owned<Arg>& now, const Fingerprint<true>& before) {
+  if (Fingerprint<true>(now) == before) return std::nullopt;
+  if constexpr (kHasReferences<Owned<Arg>>) {
+    fail("make_fx: the function changed an argument that has a std::ref, other than by a write");
+  } else {
+    return std::move(now);
+  }
+}
+
+// Traces `f` on copies of `args`. Gives the program and the Outcome.
+template <class F, class... Args>
+auto trace_call(const TraceRequest& request, F& f, Args&... args) {
+  using Inputs = std::tuple<Owned<Args>...>;
+  auto copy = copy_tree(Inputs(owned(args)...));
+  Inputs& inputs = root_of<Inputs>(copy);
+  IntegerFinder<true> finder;
+  walk(inputs, finder);
+  const Invocation body(inputs, [&](Inputs& now) {
+    return [&]<size_t... kI>(std::index_sequence<kI...>) {
+      const std::array<Fingerprint<true>, sizeof...(Args)> before = {Fingerprint<true>(std::get<kI>(now))...};
+      auto result = call_owned(f, static_cast<CopyOf<Args>&>(std::get<kI>(now))...);
+      return Outcome<decltype(result), Changed<Args>...>{
+          std::move(result), {if_changed<Args>(std::get<kI>(now), before[kI])...}};
+    }
+    (std::index_sequence_for<Args...>());
+  });
+  Program program(request, leaves_of(inputs), finder.integers, body);
+  return std::pair(std::move(program), std::move(body.result()));
+}
+
 }  // namespace internal
 
 // What make_fx gives. It is called like the function, under any transform too, with tensors of the
@@ -34,8 +75,8 @@ class Traced {
 
   // Runs the graph on these arguments.
   template <class... Args>
-  requires(std::convertible_to<Args&, Inputs>&&...) auto operator()(Args&&... args) const {
-    const std::tuple<Inputs...> inputs(args...);
+  requires(std::convertible_to<Args&, internal::AsInput<Inputs, std::remove_reference_t<Args>>>&&...) auto operator()(Args&&... args) const {
+    const std::tuple<internal::AsInput<Inputs, std::remove_reference_t<Args>>...> inputs(args...);
     const internal::TreeKey key = internal::key_of(inputs);
     if (!key.equal_but_for_integers(key_)) {
       internal::fail(
@@ -46,10 +87,15 @@ class Traced {
     SymbolValues sizes;
     internal::TensorList results =
         internal::replay(program_, internal::leaves_of(inputs), key.integers(), sizes);
-    return outcome_.deliver(results, sizes, args...);
+    Outcome outcome = internal::with_leaves(outcome_, results);
+    if (sizes.symbols() != nullptr) {
+      internal::map_tree_sizes([&](SymInt size) { return sizes(size); }, outcome);
+    }
+    return outcome.deliver(/*whole=*/false, args...);
   }
 
   // The rest is for Lamina's own use.
+  friend void lamina_is_graph(const Traced& /*self*/) {}
   const internal::Program& program() const { return program_; }
   Traced(internal::TreeKey key, internal::Program program, Outcome outcome)
       : key_(std::move(key)), program_(std::move(program)), outcome_(std::move(outcome)) {}
@@ -73,8 +119,8 @@ auto make_fx(F f, const TraceOptions& options = {}) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   return transformed<PassAs<CopyOf>>(std::move(f), [options]<class... Args>(F& function,
                                                                             Args&... args) {
-    const std::tuple<Owned<Args>...> inputs(args...);
-    TreeKey key = key_of(inputs);
+    const std::tuple<Owned<Args>...> inputs(owned(args)...);
+    TreeKey key = comparable_key_of("make_fx", inputs);
     std::optional<Dynamism> all;
     if (options.mode == TraceMode::kSymbolic)
       all.emplace(leaves_of(inputs), key.integers().size(), true);

@@ -2,6 +2,7 @@
 
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/graph/compare.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/transforms/skeleton.h"
 
@@ -12,6 +13,11 @@ struct OpaqueAttributes {
   std::shared_ptr<const Opaque> op;
   void list(AttributeList& out) const { op->list(out); }
   void map_sizes(SizeMap map) { op = op->with_sizes(map); }
+  bool operator==(const OpaqueAttributes& other) const {
+    const Opaque& first = *op;
+    const Opaque& second = *other.op;
+    return typeid(first) == typeid(second) && first.is_same(second);
+  }
 };
 
 // Its operands are the kept values and then the tangents, and its outputs the reached tangents.
@@ -94,6 +100,10 @@ TensorList opaque_jvp(const JvpCall& call) {
 constexpr Primitive opaque(const char* name) {
   return {
       .name = name,
+      .validate =
+          [](const Call& call) {
+            call.get<OpaqueAttributes>().op->validate(tensors_of(call.operands));
+          },
       .jvp = opaque_jvp,
       .infer_opaque =
           [](const Call& call) {
@@ -122,6 +132,16 @@ constinit const Primitive kCompiled = opaque("compiled");
 TensorList Opaque::operator()(Tensors operands) const {
   const OperandList list(operands.begin(), operands.end());
   return dispatch_all(Call{primitive_, list, OpaqueAttributes{shared_from_this()}});
+}
+
+bool Opaque::is_same(const Opaque& other) const {
+  const std::optional<Control> a = control();
+  const std::optional<Control> b = other.control();
+  if (!a || !b) return this == &other;
+  const auto same_body = [](const Graph* x, const Graph* y) { return same_graph(*x, *y); };
+  return a->carried == b->carried && a->reverse == b->reverse &&
+         same_attribute(a->max_steps, b->max_steps) &&
+         std::equal(a->bodies.begin(), a->bodies.end(), b->bodies.begin(), same_body);
 }
 
 const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes) {

@@ -53,6 +53,11 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   virtual void list(AttributeList& out) const = 0;
   virtual std::shared_ptr<const Opaque> with_sizes(SizeMap map) const = 0;
 
+  // Whether it does just what `other`, which is of its own class, does. This serves control flow.
+  virtual bool is_same(const Opaque& other) const;
+
+  // Throws unless its code can take these operands. As for Primitive::validate.
+  virtual void validate(Tensors /*operands*/) const {}
   virtual TypeList infer(Tensors operands) const = 0;
   // On plain operands. The results may be views of them.
   virtual TensorList run(Tensors operands) const = 0;
@@ -74,6 +79,10 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   // A graph that a plan may run in its place, if there is one.
   virtual const Graph* inlined() const { return nullptr; }
   virtual std::optional<Control> control() const { return std::nullopt; }
+  // For one that has a Control: the same op, made anew from its bodies by the public route.
+  virtual TensorList trace_again(Tensors operands) const { return (*this)(operands); }
+  // Whether its rules read nothing but their tensors, so that what they do can be compiled.
+  virtual bool has_fixed_rules() const { return true; }
   // The traced code that it runs.
   virtual Graphs graphs() const { return control().value_or(Control()).bodies; }
 

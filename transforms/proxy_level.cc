@@ -36,6 +36,14 @@ Tensor ProxyLevel::lift(const Tensor& x) {
                       Proxy{value, options_.real && as_dense(x) != nullptr ? x : Tensor()});
 }
 
+Tensor ProxyLevel::add_value(const TensorType& type, bool is_input) {
+  return make_wrapper(type, Proxy{is_input ? builder_.add_input(type) : builder_.add_capture(type)});
+}
+
+void ProxyLevel::add_item(const Tensor& x, const ItemAttributes& item) {
+  builder_.add_node(kItem, {value_of(x)}, item, {x.type()});
+}
+
 Value ProxyLevel::value_of(const Tensor& x) const { return payload<Proxy>(x)->value; }
 
 Tensor ProxyLevel::inner_value(const Tensor& x) const { return payload<Proxy>(x)->real; }
@@ -54,6 +62,8 @@ Graph ProxyLevel::finish(const Effects& effects) {
 
 TensorList ProxyLevel::process(const Call& call) {
   if (call.primitive.draws && options_.hoists_draws) return results(hoist_draw(call));
+  // A key that has been drawn already needs no node.
+  if (call.primitive.draws && call.primitive.run != nullptr) return call.primitive.run(call);
   const TypeList types = infer_all(call);
   NodeInputs inputs;
   OperandList values;
@@ -75,7 +85,7 @@ TensorList ProxyLevel::process(const Call& call) {
 
 Tensor ProxyLevel::hoist_draw(const Call& call) {
   const Suspend outside(caller());
-  const Tensor key = dispatch(call);
+  const Tensor key = dispatch_all(call)[0];
   const Suspend inside(this);
   keys_.push_back(builder_.graph().captures().size());
   return current(key);
@@ -133,21 +143,29 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
 std::optional<SymInt> ProxyLevel::name_integer(const Tensor& x, const char* op, const char* remedy,
                                                int64_t min, int64_t max) {
   // A call whose guard on the symbol fails starts again, and other processes would not.
-  if (options_.symbols == nullptr || communicates(builder_.graph())) return std::nullopt;
+  if (options_.symbols == nullptr || !options_.reads_sizes || communicates(builder_.graph())) {
+    return std::nullopt;
+  }
   const SymInt hint = read_integer(op, compute_late(value_of(x), op, remedy), remedy, min, max);
   const SymInt symbol = options_.symbols->add_read(hint, min, max);
-  builder_.add_node(kItem, {value_of(x)}, ItemAttributes{symbol, op, remedy, min, max}, {x.type()});
+  add_item(x, {symbol, op, remedy, min, max});
   return symbol;
 }
 
 Tensor ProxyLevel::read(const Tensor& x, const char* op, const char* remedy) {
-  fail<TraceError>(op, ": cannot read the value of a ", x.type(), " tensor while ", transform(),
+  fail_read_in_trace(transform(), x, op, remedy);
+}
+
+void ProxyLevel::check_borrowing() { fail_borrow_in_trace(transform()); }
+
+void fail_read_in_trace(const char* transform, const Tensor& x, const char* op, const char* remedy) {
+  fail<TraceError>(op, ": cannot read the value of a ", x.type(), " tensor while ", transform,
                    " traces, since the graph would hold for that value only.\n  ", remedy);
 }
 
-void ProxyLevel::check_borrowing() {
+void fail_borrow_in_trace(const char* transform) {
   fail<TraceError>("from_blob: a graph cannot know how long this memory lives.\n",
-                   "  Call from_blob outside ", transform(), ", and pass or capture the tensor.");
+                   "  Call from_blob outside ", transform, ", and pass or capture the tensor.");
 }
 
 }  // namespace lamina::internal

@@ -4,6 +4,7 @@
 #include "lamina/core/hash_map.h"
 #include "lamina/fake/shape_env.h"
 #include "lamina/graph/builder.h"
+#include "lamina/graph/item.h"
 #include "lamina/ops/capture.h"
 #include "lamina/ops/primitives.h"
 
@@ -16,6 +17,7 @@ class ProxyLevel final : public Capture {
     bool real = false;
     // With these, an integer that is read from a tensor becomes a symbol.
     ShapeEnv* symbols = nullptr;
+    bool reads_sizes = true;
     // Make each draw at once, under the caller's levels, and capture its key.
     bool hoists_draws = false;
   };
@@ -25,6 +27,11 @@ class ProxyLevel final : public Capture {
 
   // The stand-in of an argument, which the function sees with this type and these strides.
   const Tensor& add_input(const Tensor& x, const TensorType& type, const Shape& strides);
+
+  // An input or a capture that stands for no tensor, as a pure value. It is none of the `sources`.
+  Tensor add_value(const TensorType& type, bool is_input);
+  // Has the graph give a symbol its value from `x`.
+  void add_item(const Tensor& x, const ItemAttributes& item);
 
   // The graph, with these outputs and writes.
   Graph finish(const Effects& effects);
@@ -56,5 +63,10 @@ class ProxyLevel final : public Capture {
   // What compute_late has found so far, by value.
   std::vector<Tensor> computed_;
 };
+
+// What a trace says when its function reads a value on the host, and when it calls from_blob.
+[[noreturn]] void fail_read_in_trace(const char* transform, const Tensor& x, const char* op,
+                                     const char* remedy);
+[[noreturn]] void fail_borrow_in_trace(const char* transform);
 
 }  // namespace lamina::internal

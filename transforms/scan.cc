@@ -6,12 +6,25 @@
 #include "lamina/ops/views.h"
 #include "lamina/transforms/control_flow.h"
 #include "lamina/transforms/loop.h"
+#include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
 namespace {
 
 Tensor entry_of(const Tensor& x, SymInt index) {
   return dispatch(kSelect, {x}, SelectAttributes{0, index});
+}
+
+SymInt common_length(Tensors xs, std::optional<SymInt> length) {
+  if (!length && xs.empty())
+    fail("scan: xs holds no tensor, so give the number of steps as `length`");
+  if (length && *length < 0) fail("scan: the length must not be negative, and is ", *length);
+  for (const Tensor& x : xs) {
+    if (x.dim() == 0) fail("scan: cannot go through the 0-dim ", x.type());
+    if (!length) length = x.size(0);
+    if (x.size(0) != *length) fail("scan: ", x.type(), " does not have ", *length, " entries");
+  }
+  return *length;
 }
 
 class Scan final : public Loop {
@@ -33,6 +46,17 @@ class Scan final : public Loop {
     return Control{{&step_->graph()}, carried_, reverse_};
   }
 
+  TensorList trace_again(Tensors operands) const override {
+    const auto step = [&](Tensors inputs) { return (*step_)(list_of(inputs, captures(operands))); };
+    return scan_lists(step, carry(operands), xs(operands), {reverse_});
+  }
+
+  void validate(Tensors operands) const override {
+    TypeList types = types_of(operands);
+    common_length(xs(operands), std::nullopt);
+    for (size_t i = carried_; i < inputs_; ++i) types[i].shape = without_dim(types[i].shape, 0);
+    step_->check_sources(types);
+  }
   TypeList infer(Tensors operands) const override {
     TypeList types = step_->result_types();
     for (size_t i = carried_; i < types.size(); ++i) {
@@ -162,17 +186,12 @@ class Scan final : public Loop {
   bool reverse_;
 };
 
-SymInt common_length(Tensors xs, std::optional<SymInt> length) {
-  if (!length && xs.empty())
-    fail("scan: xs holds no tensor, so give the number of steps as `length`");
-  if (length && *length < 0) fail("scan: the length must not be negative, and is ", *length);
-  for (const Tensor& x : xs) {
-    if (x.dim() == 0) fail("scan: cannot go through the 0-dim ", x.type());
-    if (!length) length = x.size(0);
-    if (x.size(0) != *length) fail("scan: ", x.type(), " does not have ", *length, " entries");
-  }
-  return *length;
-}
+// Its settings are the number of tensors in the carry, the direction and the length.
+constexpr Staged kStagedScan = {"scan", [](Tensors operands, const Shape& settings, auto blocks) {
+                                  return scan_lists(blocks[0], operands.first(settings[0]),
+                                                    operands.subspan(settings[0]),
+                                                    {settings[1] != 0, settings[2]});
+                                }};
 
 }  // namespace
 
@@ -182,16 +201,28 @@ TensorList scan_lists(ListFunction step, Tensors carry, Tensors xs, const ScanOp
   for (const Tensor& x : xs) {
     inputs.push_back(placeholder({without_dim(x.shape(), 0), x.dtype(), x.device()}));
   }
+  const auto check_carry = [&](const TypeList& results) {
+    check_same_types("scan", "the carry before and after a step", types_of(carry), results);
+  };
+  if (ScriptLevel* script = ScriptLevel::innermost()) {
+    TypeList types = stage_body(*script, "scan", types_of(inputs), step);
+    check_carry(types);
+    for (size_t i = carry.size(); i < types.size(); ++i) {
+      types[i].shape = with_dim(types[i].shape, 0, length);
+    }
+    return apply_staged(*script, kStagedScan, list_of(carry, xs),
+                        {carry.size(), options.reverse, length}, [&] { return types; });
+  }
   const Closure closure("scan", inputs, step);
   closure.check_pure("scan");
-  check_same_types("scan", "the carry before and after a step", types_of(carry),
-                   closure.code->result_types());
+  check_carry(closure.code->result_types());
   if (!xs.empty() && closure.keys.empty()) {
     return (*std::make_shared<Scan>(closure.code, carry.size(), options.reverse))(
         list_of(carry, xs, closure.captured));
   }
+  const TensorList hashed = closure.with_hashed_keys();
   const auto numbered = [&](Tensors all) {
-    return (*closure.code)(list_of(all.first(inputs.size()), closure.captured_at(all.back())));
+    return (*closure.code)(list_of(all.first(inputs.size()), closure.with_keys_at(hashed, all.back())));
   };
   const Device device = inputs.empty() ? Device::cpu() : inputs[0].device();
   return scan_lists(numbered, carry, list_of(xs, {arange(length, device)}), options);

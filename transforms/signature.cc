@@ -4,6 +4,7 @@
 
 #include "lamina/core/dense.h"
 #include "lamina/core/layout.h"
+#include "lamina/dispatch/attributes.h"
 #include "lamina/fake/shape_env.h"
 
 namespace lamina {
@@ -24,10 +25,6 @@ void mark_dynamic(const Tensor& x, int64_t dim, int64_t min, int64_t max) {
 namespace internal {
 namespace {
 
-Signature::Input describe_input(const Tensor& x) {
-  return {x.type(), x.is_contiguous() ? std::nullopt : std::optional(x.strides())};
-}
-
 bool match_each(const Shape& pattern, const Shape& given, SymbolValues& values) {
   return std::equal(pattern.begin(), pattern.end(), given.begin(), given.end(),
                     [&](SymInt size, SymInt value) { return match_symbol(values, size, value); });
@@ -38,6 +35,10 @@ bool has_symbol(const Shape& shape) {
 }
 
 }  // namespace
+
+Signature::Input describe_input(const Tensor& x) {
+  return {x.type(), x.is_contiguous() ? std::nullopt : std::optional(x.strides())};
+}
 
 Dynamism::Dynamism(Tensors inputs, size_t integer_count, bool all) : integers(integer_count, all) {
   for (const Tensor& input : inputs) {
@@ -67,8 +68,6 @@ void Signature::make_symbolic(const Dynamism& dynamism, ShapeEnv& symbols) {
       if (!mark) continue;
       SymInt& size = input.type.shape[mark->dim];
       size = symbols.add_input('s', size, 0, INT64_MAX);
-      symbols.guard_less(size, mark->min);
-      symbols.guard_less(mark->max, size);
     }
     if (!input.strides || !has_symbol(input.type.shape)) continue;
     for (SymInt& stride : *input.strides) {
@@ -79,6 +78,39 @@ void Signature::make_symbolic(const Dynamism& dynamism, ShapeEnv& symbols) {
     if (dynamism.integers[i])
       integers[i] = symbols.add_input('k', integers[i], SymInt::kMin, INT64_MAX);
   }
+}
+
+void Signature::guard_ranges(const Dynamism& dynamism) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (const std::optional<DynamicDim>& mark : dynamism.sizes[i]) {
+      if (!mark) continue;
+      const SymInt size = inputs[i].type.shape[mark->dim];
+      if (mark->min > 0) guard_less(size, mark->min);
+      if (mark->max < INT64_MAX) guard_less(mark->max, size);
+    }
+  }
+}
+
+void Signature::declare_symbols(const Dims& values, ShapeEnv& symbols) const {
+  const int64_t* value = values.data();
+  const auto declare = [&](char prefix, const Shape& sizes, int64_t min) {
+    for (const SymInt size : sizes) {
+      if (size.is_symbolic()) symbols.add_input(prefix, *value++, min, INT64_MAX);
+    }
+  };
+  for (const Input& input : inputs) {
+    declare('s', input.type.shape, 0);
+    if (input.strides) declare('t', *input.strides, 0);
+  }
+  declare('k', integers, SymInt::kMin);
+}
+
+void Signature::map_sizes(SizeMap map) {
+  for (Input& input : inputs) {
+    internal::map_sizes(map, input.type);
+    map_attribute(map, input.strides);
+  }
+  internal::map_sizes(map, integers);
 }
 
 bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolValues& values,

@@ -43,6 +43,11 @@ struct Signature {
   // All constants.
   Signature(Tensors inputs, Shape integers);
   void make_symbolic(const Dynamism& dynamism, ShapeEnv& symbols);
+  // Holds its symbols, which must be live, to the bounds that mark_dynamic gave.
+  void guard_ranges(const Dynamism& dynamism) const;
+  // Gives an empty environment symbols like its own, with these values.
+  void declare_symbols(const Dims& values, ShapeEnv& symbols) const;
+  void map_sizes(SizeMap map);
 
   // Gives the symbols their values from a call. If it does not fit, `why` gets the reason. If
   // `strict`, as for compile, all strides count and an input that was not read does not. Otherwise
@@ -54,6 +59,7 @@ struct Signature {
   Shape integers;
 };
 
+Signature::Input describe_input(const Tensor& x);
 std::ostream& operator<<(std::ostream& out, const Signature::Input& input);
 
 }  // namespace internal

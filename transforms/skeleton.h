@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "lamina/core/tree.h"
 #include "lamina/dispatch/attributes.h"
+#include "lamina/transforms/tree_copy.h"
 
 namespace lamina::internal {
 
@@ -14,15 +14,25 @@ void keep_only_types(const Slots& slots);
 // Replaces the sizes of tensors that have only their types.
 void map_placeholders(SizeMap map, TensorList& placeholders);
 
+// A host value that keeps such a tree.
 template <class Tree>
-std::shared_ptr<const Tree> skeleton_of(const Tree& tree) {
-  auto copy = std::make_shared<Tree>(tree);
-  keep_only_types(slots_of(*copy));
-  return copy;
-}
+class Skeleton {
+ public:
+  explicit Skeleton(const Tree& tree) : tree_(shared_deep_copy(tree)) {
+    keep_only_types(slots_of(*tree_));
+  }
 
+  const Tree& operator*() const { return *tree_; }
+  friend bool operator==(const Skeleton&, const Skeleton&) = default;
+
+ private:
+  std::shared_ptr<const Tree> tree_;
+};
+
+template <bool kBehindPointers>
 struct SizeMapper : TreeVisitor {
   static constexpr bool kSeesHostValues = true;
+  static constexpr bool kFollowsPointers = kBehindPointers;
   template <class T>
   void host(const T& value) {
     if constexpr (requires(T & changed) { map_sizes(map, changed); }) {
@@ -33,9 +43,9 @@ struct SizeMapper : TreeVisitor {
 };
 
 // Replaces the sizes among the host values: in each that `map_sizes` takes.
-template <class Tree>
+template <bool kBehindPointers = true, class Tree>
 void map_tree_sizes(SizeMap map, Tree& tree) {
-  SizeMapper mapper = {{}, map};
+  SizeMapper<kBehindPointers> mapper = {{}, map};
   walk(tree, mapper);
 }
 

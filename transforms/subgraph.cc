@@ -20,6 +20,17 @@ TypeList Subgraph::result_types() const {
   return types;
 }
 
+void Subgraph::check_sources(absl::Span<const TensorType> types) const {
+  if (types.size() != source_count()) {
+    fail("its code takes ", source_count(), " tensors, and is given ", types.size());
+  }
+  const size_t inputs = graph_.inputs().size();
+  for (size_t i = 0; i < types.size(); ++i) {
+    const TensorType& own = graph_.type(i < inputs ? graph_.inputs()[i] : graph_.captures()[i - inputs]);
+    if (own != types[i]) fail("its code takes ", own, ", and is given ", types[i]);
+  }
+}
+
 Flags Subgraph::spread(absl::Span<const bool> sources, bool derivative) const {
   std::vector<bool> marked(graph_.value_count());
   const bool* source = sources.data();
@@ -65,10 +76,13 @@ Closure::Closure(const char* op, Tensors inputs, ListFunction f) {
   written = std::move(effects.written);
 }
 
-void Closure::check_pure(const char* op) const {
-  if (written.empty()) return;
-  fail(op, ": the function wrote to a ", code->graph().type(code->graph().writes()[0].target),
+void fail_impure(const char* op, const TensorType& target) {
+  fail(op, ": the function wrote to a ", target,
        " tensor that it did not make.\n  Write to a clone() of it, and return that.");
+}
+
+void Closure::check_pure(const char* op) const {
+  if (!written.empty()) fail_impure(op, code->graph().type(code->graph().writes()[0].target));
 }
 
 TensorList Closure::write_back(const char* op, TensorList results) const {
@@ -84,15 +98,20 @@ TensorList Closure::write_back(const char* op, TensorList results) const {
   return results;
 }
 
-TensorList Closure::captured_at(const Tensor& step) const {
-  // An odd multiple of the step, so no two steps share a seed and none is near the user's.
-  constexpr int64_t kSeedStride = 0x1e3779b97f4a7c15;
+// A key is a seed and a counter. A loop's hash starts a stream of its own, in which its steps count.
+// An inner loop hashes again, so no two steps of any nest of loops share a key.
+TensorList Closure::with_hashed_keys() const {
   TensorList values = captured;
-  for (const size_t key : keys) {
-    const Tensor shift = (step + 1) * tensor({kSeedStride, 0}, step.options());
-    repoint(values[key], values[key] + shift.to(values[key].device()));
-  }
+  for (const size_t key : keys) values[key] = dispatch(kRandomBits, {values[key]}, ShapeAttributes{{2}});
   return values;
+}
+
+TensorList Closure::with_keys_at(TensorList hashed, const Tensor& step) const {
+  for (const size_t key : keys) {
+    const Tensor shift = step * tensor({0, 1}, step.options());
+    hashed[key] = hashed[key] + shift.to(hashed[key].device());
+  }
+  return hashed;
 }
 
 void check_same_types(const char* op, const char* what, absl::Span<const TensorType> first,
@@ -102,6 +121,11 @@ void check_same_types(const char* op, const char* what, absl::Span<const TensorT
     fail(op, ": ", what, " must have the same types, but tensor ", i, " is ", first[i],
          " in one and ", second[i], " in the other");
   }
+}
+
+void check_condition(Tensors operands) {
+  expect(!operands.empty() && operands[0].dtype() == DType::kBool && operands[0].dim() == 0,
+         "its first operand must be a 0-dim bool");
 }
 
 TypeList types_of(Tensors tensors) {

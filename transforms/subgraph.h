@@ -19,6 +19,8 @@ class Subgraph {
   // Takes its inputs and then its captures. Gives its outputs and then the values that it writes.
   TensorList operator()(Tensors sources) const;
   TypeList result_types() const;
+  // Throws unless its sources have these types.
+  void check_sources(absl::Span<const TensorType> types) const;
 
   // The results that depend on the marked sources: in any way, or through a derivative.
   Flags dependent(absl::Span<const bool> sources) const { return spread(sources, false); }
@@ -46,8 +48,10 @@ struct Closure {
   // Carries out its writes to captured tensors, whose values end `results`, and drops those.
   TensorList write_back(const char* op, TensorList results) const;
 
-  // `captured`, with each key replaced by one that is particular to `step`, a 0-dim int64 tensor.
-  TensorList captured_at(const Tensor& step) const;
+  // For a loop: `captured`, with each key replaced by a hash of it.
+  TensorList with_hashed_keys() const;
+  // That, with each key replaced by one that is particular to `step`, a 0-dim int64 tensor.
+  TensorList with_keys_at(TensorList hashed, const Tensor& step) const;
 
   SubgraphPtr code;
   TensorList captured;
@@ -57,9 +61,15 @@ struct Closure {
   std::vector<size_t> written;
 };
 
+// The function of `op` wrote to a tensor that it did not make.
+[[noreturn]] void fail_impure(const char* op, const TensorType& target);
+
 // Throws unless the two lists, which are what `what` says, have equal types.
 void check_same_types(const char* op, const char* what, absl::Span<const TensorType> first,
                       absl::Span<const TensorType> second);
+
+// Throws unless the first operand of a branch or a loop is a condition.
+void check_condition(Tensors operands);
 
 TypeList types_of(Tensors tensors);
 

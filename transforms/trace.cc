@@ -1,21 +1,18 @@
 #include "lamina/transforms/trace.h"
 
 #include "lamina/core/dense.h"
-#include "lamina/core/device_memory.h"
+#include "lamina/graph/compare.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/transforms/proxy_level.h"
+#include "lamina/transforms/script/draws.h"
+#include "lamina/transforms/skeleton.h"
 
 namespace lamina::internal {
 
 void rewind(const Draws& draws) {
   for (auto draw = draws.rbegin(); draw != draws.rend(); ++draw) {
-    const Dense* key = as_dense(draw->second);
-    if (key == nullptr) continue;
-    const uint64_t used = read_from(key->type.device, key->data<uint64_t>() + 1);
-    uint64_t expected = used + 1;
-    draw->first.raw_attributes().as<KeyAttributes>().generator->counter.compare_exchange_strong(
-        expected, used);
+    rewind(*draw->first.raw_attributes().as<KeyAttributes>().generator, draw->second);
   }
 }
 
@@ -38,6 +35,7 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
   if (request.dynamism != nullptr && live_symbols() == nullptr) {
     scope.emplace(symbols = std::make_shared<ShapeEnv>());
     signature.make_symbolic(*request.dynamism, *symbols);
+    signature.guard_ranges(*request.dynamism);
     for (size_t i = 0; i < integers.size(); ++i) *integers[i] = signature.integers[i];
   }
   const bool real = request.real && !ops_are_withheld();
@@ -68,6 +66,24 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
     for (Signature::Input& input : signature.inputs) input.read |= !aliasing.overlap->empty();
   }
   aliasing_ = std::make_shared<const Aliasing>(std::move(aliasing));
+}
+
+Program::Program(const char* transform, Signature signature, Graph graph, size_t result_count,
+                 Effects effects)
+    : signature(std::move(signature)),
+      graph(std::move(graph)),
+      aliasing_(std::make_shared<const Aliasing>(Aliasing{
+          transform, result_count, std::move(effects.views), std::move(effects.written)})) {}
+
+bool Program::is_same(const Program& other) const {
+  const auto read_alike = [](const Signature::Input& a, const Signature::Input& b) {
+    return a.read == b.read;
+  };
+  return result_count() == other.result_count() &&
+         same_attribute(aliasing_->views, other.aliasing_->views) &&
+         identical(signature.integers, other.signature.integers) && same_graph(graph, other.graph) &&
+         std::equal(signature.inputs.begin(), signature.inputs.end(), other.signature.inputs.begin(),
+                    read_alike);
 }
 
 bool Program::accepts(Tensors sources, const Shape& integers, bool strict, SymbolValues& sizes,
@@ -128,10 +144,6 @@ TensorList Program::finish(Tensors sources, SymbolValues& sizes, TensorList comp
                               aliasing_->written, std::move(final_values));
   results.resize(aliasing_->result_count);
   return results;
-}
-
-bool same_handles(Tensors a, Tensors b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), same_handle);
 }
 
 }  // namespace lamina::internal

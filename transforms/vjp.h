@@ -31,10 +31,10 @@ template <class From, class To, Direction kDirection>
 class LinearMap {
  public:
   LinearMap(Linearization derivative, const From& from, const To& to)
-      : derivative_(std::move(derivative)), from_(skeleton_of(from)), to_(skeleton_of(to)) {}
+      : derivative_(std::move(derivative)), from_(from), to_(to) {}
 
   template <class... Trees>
-  To operator()(const Trees&... trees) const {
+  auto operator()(const Trees&... trees) const {
     constexpr bool kBackward = kDirection == Direction::kBackward;
     const TensorList given =
         leaves_like(kBackward ? "vjp" : "linearize", kBackward ? "cotangents" : "tangents",
@@ -51,8 +51,8 @@ class LinearMap {
   auto members() const { return std::tie(derivative_.saved, derivative_.tape, from_, to_); }
 
   Linearization derivative_;
-  std::shared_ptr<const From> from_;
-  std::shared_ptr<const To> to_;
+  Skeleton<From> from_;
+  Skeleton<To> to_;
 };
 
 }  // namespace internal

@@ -1,16 +1,12 @@
 #include "lamina/transforms/vmap.h"
 
-#include <algorithm>
-#include <numeric>
-
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
 #include "lamina/transforms/batched_level.h"
+#include "lamina/transforms/script/staged_transforms.h"
 
 namespace lamina::internal {
 namespace {
-
-using BatchDims = absl::InlinedVector<std::optional<int64_t>, 4>;
 
 // One entry per leaf, from one per part.
 BatchDims per_leaf(const char* option, const std::vector<std::optional<int64_t>>& given,
@@ -51,31 +47,21 @@ Tensor moved(const Tensor& x, int64_t from, int64_t to) {
   return from == to ? x : movedim(x, from, to);
 }
 
-// The strides of one example. Where examples interleave, the gaps between its elements would be as
-// large as the batch, so they are closed and only the order of its dims is kept.
-Shape example_strides(const Tensor& x, int64_t dim) {
-  const Shape shape = without_dim(x.shape(), dim);
-  const Shape all = x.strides();
-  Shape strides = without_dim(all, dim);
-  if (all[dim] == 0 || all[dim] >= extent(shape, strides)) return strides;
-  Dims order(shape.size(), 0);
-  std::iota(order.rbegin(), order.rend(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int64_t a, int64_t b) { return strides[a] < strides[b]; });
-  SymInt step = 1;
-  for (const int64_t d : order) {
-    if (strides[d] == 0) continue;
-    strides[d] = step;
-    step *= shape[d];
-  }
-  return strides;
-}
-
 }  // namespace
 
 void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argument, Body body) {
   BatchDims in_dims = per_leaf("in_dims", options.in_dims, per_argument, "arguments");
   const SymInt total = batch_size(inputs, in_dims);
+  const auto out_dims_of = [&](const Outputs& results) {
+    BatchDims dims = per_leaf("out_dims", options.out_dims, results.parts, "outputs");
+    for (size_t i = 0; i < dims.size(); ++i) {
+      if (dims[i]) dims[i] = normalize_new_dim("vmap", *dims[i], *results.slots[i]);
+    }
+    return dims;
+  };
+  if (ScriptLevel* script = staging_level({options.randomness, options.chunk_size})) {
+    return stage_vmap(*script, options.randomness, total, inputs, in_dims, body, out_dims_of);
+  }
   const Slots no_others;
   Outputs outputs;
   BatchDims out_dims;
@@ -95,11 +81,10 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
                           example_strides(pieces[i], *in_dims[i]));
       }
       outputs = body(arguments.inner());
-      out_dims = per_leaf("out_dims", options.out_dims, outputs.parts, "outputs");
+      out_dims = out_dims_of(outputs);
       for (size_t i = 0; i < out_dims.size(); ++i) {
         Tensor& output = *outputs.slots[i];
         if (out_dims[i]) {
-          out_dims[i] = normalize_new_dim("vmap", *out_dims[i], output);
           batches.push_back(level.unwrap(output));
           repoint(output, {});
         } else if (level.is_batched(output)) {

@@ -45,7 +45,7 @@ auto vmap(F f, VmapOptions options = {}) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   return transformed<PassAs<Held>>(
       std::move(f), [options = std::move(options)]<class... Args>(F& function, Args&... args) {
-        const std::tuple<Held<Args>...> inputs(args...);
+        const std::tuple<Held<Args>...> inputs(held(args)...);
         const Invocation body(inputs, unpacked(function));
         run_vmap(options, leaves_of(inputs), leaf_counts(inputs), body);
         return or_void(body.result());

@@ -5,6 +5,7 @@
 #include "lamina/ops/reductions.h"
 #include "lamina/transforms/control_flow.h"
 #include "lamina/transforms/loop.h"
+#include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
 namespace {
@@ -26,6 +27,14 @@ class While final : public Loop {
     return Control{{&step_->graph()}, carried_, false, max_steps_};
   }
 
+  TensorList trace_again(Tensors operands) const override {
+    const auto step = [&](Tensors state) {
+      return (*step_)(list_of(state, operands.subspan(carried_)));
+    };
+    return while_lists(step, operands.first(carried_), max_steps_);
+  }
+
+  void validate(Tensors operands) const override { step_->check_sources(types_of(operands)); }
   TypeList infer(Tensors /*operands*/) const override { return step_->result_types(); }
 
   TensorList run(Tensors operands) const override {
@@ -101,25 +110,40 @@ class While final : public Loop {
   std::optional<SymInt> max_steps_;
 };
 
+// Its one setting, if it has one, is the bound on the steps.
+constexpr Staged kStagedWhile = {"while_loop", [](Tensors state, const Shape& settings, auto blocks) {
+                                   return while_lists(blocks[0], state,
+                                                      settings.empty() ? std::nullopt
+                                                                       : std::optional(settings[0]));
+                                 }};
+
 }  // namespace
 
 TensorList while_lists(ListFunction step, Tensors state, std::optional<SymInt> max_steps) {
   if (max_steps && *max_steps < 0) {
     fail("while_loop: max_steps must not be negative, and is ", *max_steps);
   }
+  // An error counts the user's tensors, which follow the condition.
+  const auto check_state = [&](const TypeList& next) {
+    check_same_types("while_loop", "the state before and after a step", types_of(state.subspan(1)),
+                     absl::MakeConstSpan(next).subspan(1));
+  };
+  if (ScriptLevel* script = ScriptLevel::innermost()) {
+    check_state(stage_body(*script, "while_loop", types_of(state), step));
+    return apply_staged(*script, kStagedWhile, state, max_steps ? Shape{*max_steps} : Shape(),
+                        [&] { return types_of(state); });
+  }
   const Closure closure("while_loop", state, step);
   closure.check_pure("while_loop");
-  // An error counts the user's tensors, which follow the condition.
-  const TypeList next = closure.code->result_types();
-  check_same_types("while_loop", "the state before and after a step", types_of(state.subspan(1)),
-                   absl::MakeConstSpan(next).subspan(1));
+  check_state(closure.code->result_types());
   if (closure.keys.empty()) {
     return (*std::make_shared<While>(closure.code, state.size(), max_steps))(
         list_of(state, closure.captured));
   }
+  const TensorList hashed = closure.with_hashed_keys();
   const auto numbered = [&](Tensors all) {
     return list_of(
-        (*closure.code)(list_of(all.first(state.size()), closure.captured_at(all.back()))),
+        (*closure.code)(list_of(all.first(state.size()), closure.with_keys_at(hashed, all.back()))),
         {all.back() + 1});
   };
   const Tensor first = zeros({}, {DType::kInt64, state[0].device()});

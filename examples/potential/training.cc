@@ -139,7 +139,7 @@ std::tuple<Errors, Potential> errors_and_gradient(const Potential& model, const 
 Errors train_step(const TrainState& state, const Batch& batch, const optim::Schedule& schedule,
                   const Total& total) {
   const auto [errors, gradient] = errors_and_gradient(state.model, batch, total);
-  optim::clip_norm_(gradient, 1);
+  optim::clip_norm_(state.model, gradient, 1);
   state.optimizer.lr.fill_(schedule(state.optimizer.step_count));
   state.optimizer.step(state.model, gradient);
   return errors;

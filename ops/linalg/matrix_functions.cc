@@ -77,10 +77,15 @@ TensorList derivative_transpose(const TransposeCall& call) {
   return cotangents;
 }
 
+// The work doubles with each direction.
+void validate_directions(const Call& call) {
+  expect(call.operands.size() <= 17, "the derivative's order is above 16");
+}
+
 constexpr Primitive with_derivatives(const char* name) {
   return {.name = name,
           .infer = infer_derivative,
-          .jvp = derivative_jvp,
+          .validate = validate_directions, .jvp = derivative_jvp,
           .transpose = derivative_transpose,
           .batch = batch_broadcasting,
           .operand_count = -1};

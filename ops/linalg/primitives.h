@@ -18,6 +18,9 @@ extern const Primitive kCholesky;
 enum class Factors { kNone, kReduced, kComplete };
 struct FactorAttributes {
   Factors factors;
+  static void fields(auto& field, auto&... a) {
+    field("factors", a.factors...);
+  }
   void list(AttributeList& out) const {
     constexpr const char* kNames[] = {"none", "reduced", "complete"};
     out.add("factors", kNames[static_cast<int>(factors)]);
@@ -42,6 +45,10 @@ struct SolveAttributes {
   enum Part { kWhole, kLower, kUpper } part;
   // The op that reports a singular `a`, for kWhole. With none, x has infinities or NaN instead.
   const char* checked_by = nullptr;
+  static void fields(auto& field, auto&... a) {
+    field("part", a.part...);
+    field("checked_by", a.checked_by...);
+  }
   void list(AttributeList& out) const {
     if (part != kWhole) out.add("triangle", part == kLower ? "lower" : "upper");
     if (checked_by != nullptr) out.add("checked_by", checked_by);

@@ -139,11 +139,20 @@ TensorList batch(const BatchCall& call) {
   return results(unfold_batch(folded[0], to.dim, runs(to), call.size));
 }
 
+void validate(const Call& call) {
+  const auto& conv = call.get<ConvAttributes>();
+  for (const int d : {0, 1}) {
+    expect(conv.stride[d] >= 1 && conv.dilation[d] >= 1 && conv.padding[d] >= 0 &&
+               std::max({conv.stride[d], conv.dilation[d], conv.padding[d]}) <= INT32_MAX,
+           "a stride, padding or dilation is out of range");
+  }
+}
+
 template <Role kOutput>
 constexpr Primitive giving(const char* name) {
   return {.name = name,
           .infer = infer<kOutput>,
-          .jvp = bilinear_jvp,
+          .validate = validate, .jvp = bilinear_jvp,
           .transpose = transpose<kOutput>,
           .batch = batch<kOutput>,
           .operand_count = 2};

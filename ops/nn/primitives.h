@@ -25,6 +25,13 @@ struct ConvAttributes {
   std::array<int64_t, 2> padding;
   std::array<int64_t, 2> dilation;
   SymInt groups;
+  static void fields(auto& field, auto&... a) {
+    field("size", a.size...);
+    field("stride", a.stride...);
+    field("padding", a.padding...);
+    field("dilation", a.dilation...);
+    field("groups", a.groups...);
+  }
   void list(AttributeList& out) const {
     out.add("size", Shape(size));
     out.add("stride", Dims(stride));
@@ -32,7 +39,6 @@ struct ConvAttributes {
     out.add("dilation", Dims(dilation));
     if (!identical(groups, 1)) out.add("groups", groups);
   }
-  void map_sizes(SizeMap map) { map_fields(map, size[0], size[1], groups); }
 };
 
 }  // namespace lamina::internal

@@ -77,7 +77,7 @@ TEST_F(Large, ACompiledTrainingStepFollowsTheCpuAndItsWeightsAreSaved) {
     const auto step = compile(
         [&](const Tensor& x, const Tensor& y) {
           const nn::Sequential gradient = grad(loss)(net, x, y);
-          optim::clip_norm_(gradient, 1.0);
+          optim::clip_norm_(net, gradient, 1.0);
           optimizer.step(net, gradient);
         },
         {.fullgraph = true});

@@ -184,7 +184,7 @@ TEST(Training, AWholeStepIsOneGraphThatEqualsTheEagerStyle) {
   const optim::Schedule schedule = optim::one_cycle_lr(0.05, 40);
   const auto step = [&](const Training& now, const Tensor& x) {
     const auto [loss, gradient] = value_and_grad(error_of)(now.net, x);
-    optim::clip_norm_(gradient, 0.5);
+    optim::clip_norm_(now.net, gradient, 0.5);
     now.optimizer.lr.fill_(schedule(now.optimizer.step_count));
     now.optimizer.step(now.net, gradient);
     return loss;

@@ -1,0 +1,23 @@
+// From a script to a graph: its blocks are run through the real transforms, into a trace.
+#pragma once
+
+#include "lamina/transforms/script/bindings.h"
+#include "lamina/transforms/script/script_level.h"
+#include "lamina/transforms/trace.h"
+
+namespace lamina::internal {
+
+struct Expansion {
+  // Its captures are the run's other sources, and then those that the bindings add.
+  Program program;
+  // By source. An absent one is contiguous.
+  std::vector<std::optional<Shape>> strides;
+  // By tensor that the function stored outside: whether it belonged to a transform that has ended.
+  std::vector<bool> lost;
+};
+
+// The graph of `run`, with its literals as `bindings` has them. It throws what a rule throws, and
+// ScriptRestart if a rule of the user's does what no check of the script would see.
+Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bindings);
+
+}  // namespace lamina::internal

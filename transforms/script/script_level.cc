@@ -1,0 +1,421 @@
+#include "lamina/transforms/script/script_level.h"
+
+#include <algorithm>
+
+#include "lamina/core/dense.h"
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/graph/interpret.h"
+#include "lamina/ops/aliasing.h"
+#include "lamina/ops/rules.h"
+#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/proxy_level.h"
+#include "lamina/transforms/skeleton.h"
+
+namespace lamina::internal {
+namespace {
+
+// In LiveEntry::accounted: a cell or a view holds it, so the user does not.
+constexpr uint32_t kInternal = UINT32_MAX / 2;
+
+bool has_symbols(const Shape& sizes) {
+  return std::any_of(sizes.begin(), sizes.end(), [](SymInt size) { return size.is_symbolic(); });
+}
+
+bool overlaps_a_written_source(Tensors sources, absl::Span<const size_t> written) {
+  return std::any_of(written.begin(), written.end(), [&](size_t i) {
+    return std::any_of(sources.begin(), sources.end(), [&](const Tensor& other) {
+      return &other != &sources[i] && overlap(sources[i], other);
+    });
+  });
+}
+
+}  // namespace
+
+// It has the memory to become a real tensor, should the function store it outside.
+class ScriptLevel::Proxy final : public Wrapper, public LiveEntry {
+ public:
+  Proxy(ScriptLevel& owner, const TensorType& type, size_t value)
+      : Wrapper(owner, type), value(static_cast<int64_t>(value)), owner_(owner) {
+    join(owner.proxies_);
+  }
+  // NOLINTBEGIN(misc-new-delete-overloads): the sized form is the matching one.
+  static void* operator new(size_t /*bytes*/) { return allocate_host(kLargestImplBytes); }
+  static void operator delete(void* memory) { free_host(memory, kLargestImplBytes); }
+  // NOLINTEND(misc-new-delete-overloads)
+
+  // It is called only on the value of a live level.
+  Tensor copy() const override { return adopt(new Proxy(owner_, type, value)); }
+
+  const int64_t value;
+
+ private:
+  ScriptLevel& owner_;
+};
+
+void run_script(const ScriptOptions& options, const Script& start, const KnownScripts& known,
+                const Shape& integers, HostCode code, DrawnKeys& keys, ScriptRun& run) {
+  Level* const caller = level_stack.top;
+  {
+    const Suspend fresh(nullptr);
+    ScriptLevel level(options, start, known, keys, run, caller);
+    Shape inner_integers = integers;
+    TensorList leaves = level.add_inputs(inner_integers);
+    level.finish(code(std::move(leaves), inner_integers));
+  }
+  if (!run.symbols.empty() && !options.follows_overlap &&
+      overlaps_a_written_source(run.sources, end_of(*run.script).written)) {
+    throw ScriptRestart{ScriptRestart::kOverlapMatters};
+  }
+}
+
+ScriptLevel::ScriptLevel(const ScriptOptions& options, const Script& start,
+                         const KnownScripts& known, DrawnKeys& keys, ScriptRun& run, Level* caller)
+    : Capture("proxy", options.transform, caller,
+              run.symbols.empty() || options.follows_overlap ? Sharing::kByMemory : Sharing::kNone),
+      options_(options),
+      run_(run),
+      keys_(keys),
+      cursor_(start, known),
+      late_(run.sources, run.literals),
+      symbols_(cursor_, run.symbols, run.literals, late_, caller) {
+  static_assert(sizeof(Proxy) <= kLargestImplBytes);
+  take_calls_directly();
+}
+
+ScriptLevel::~ScriptLevel() {
+  // What is still alive may be destroyed on any thread, at any time.
+  for (LiveEntry* list : {&proxies_, &views_}) {
+    while (list->next() != list) list->next()->leave();
+  }
+}
+
+ScriptLevel* ScriptLevel::innermost() {
+  const Level* top = level_stack.top;
+  return top != nullptr && top->takes_calls() ? static_cast<ScriptLevel*>(top->capturing()) : nullptr;
+}
+
+LiveSymbols* ScriptLevel::symbols() const {
+  return options_.reads_sizes || symbols_.is_used() ? &symbols_ : nullptr;
+}
+
+// ---- Sources.
+
+TensorList ScriptLevel::add_inputs(Shape& integers) {
+  const Script& start = cursor_.script();
+  // The cursor may move to another script, but not before the first step.
+  const Signature& signature = start.signature;
+  const auto live = [&](SymInt size) { return symbols_.live(size); };
+  TensorList leaves;
+  leaves.reserve(signature.inputs.size());
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    const Tensor& x = run_.sources[i];
+    const Signature::Input& input = signature.inputs[i];
+    if (!has_symbols(input.type.shape)) {
+      input_type_ = &x.type();
+      leaves.push_back(probed(add_argument(x)));
+      continue;
+    }
+    TensorType type = input.type;
+    std::optional<Shape> strides = input.strides;
+    map_sizes(live, type);
+    map_attribute(live, strides);
+    input_type_ = &type;
+    leaves.push_back(probed(add_argument(x, strides ? *strides : contiguous_strides(type.shape))));
+  }
+  if (run_.symbols.empty()) return leaves;
+  Signature named = signature;
+  named.map_sizes(live);
+  named.guard_ranges(start.dynamism);
+  integers = std::move(named.integers);
+  return leaves;
+}
+
+Tensor ScriptLevel::lift(const Tensor& x) {
+  if (const TensorType* input = std::exchange(input_type_, nullptr)) {
+    return make_proxy(source_count(), *input);
+  }
+  const SourceAttributes source = {x.type(),
+                                   x.is_contiguous() ? std::nullopt : std::optional(x.strides())};
+  const Step* step = follow(0, kSource, {}, source);
+  if (step == nullptr) step = &write(0, kSource, {}, source, {x.type()});
+  run_.sources.push_back(x);
+  return make_proxy(step->first_output, x.type());
+}
+
+// ---- Values.
+
+Tensor ScriptLevel::make_proxy(size_t value, const TensorType& type) {
+  return adopt(new Proxy(*this, type, value));
+}
+
+TensorList ScriptLevel::outputs_of(const Step& step) {
+  TensorList outputs;
+  for (size_t v = step.first_output; v < step.first_output + step.output_count; ++v) {
+    TensorType type = cursor_.script().types[v];
+    if (symbols_.is_used()) map_sizes([&](SymInt size) { return symbols_.live(size); }, type);
+    outputs.push_back(make_proxy(v, type));
+  }
+  return outputs;
+}
+
+inline int64_t ScriptLevel::value_of(const Tensor& x) {
+  const TensorImpl& impl = x.impl();
+  if (impl.kind == TensorImpl::Kind::kWrapper) {
+    const auto& wrapper = static_cast<const Wrapper&>(impl);
+    if (wrapper.level == id() && (wrapper.cell == nullptr || wrapper.cell->version == 0)) {
+      return static_cast<const Proxy&>(wrapper).value;
+    }
+  }
+  Tensor scratch;
+  const Tensor& pure = resolve(x, scratch);
+  // Any other wrapper belongs to a level that has ended or is suspended, and this says so.
+  if (!owns(pure)) owner_of(static_cast<const Wrapper&>(pure.impl()));
+  return static_cast<const Proxy&>(pure.impl()).value;
+}
+
+inline int64_t ScriptLevel::encode(const Operand& operand) {
+  if (operand.is_tensor()) return value_of(operand.tensor());
+  const Scalar& number = operand.number();
+  if (number.is_floating_point()) return kFloatLiteral;
+  if (number.is_bool()) return number.to<bool>() ? kTrue : kFalse;
+  if (!number.is_symbolic()) return kIntegerLiteral;
+  // That of an earlier run is an error, which the arithmetic reports.
+  const auto size = number.to<SymInt>();
+  return bits_of(symbols_.stored(symbols_.owns(size) ? size : size + 0));
+}
+
+inline void ScriptLevel::take_literals(Operands operands) {
+  for (const Operand& operand : operands) {
+    if (operand.is_tensor() || operand.number().is_bool() || operand.number().is_symbolic()) continue;
+    run_.literals.numbers.push_back(bits_of(operand.number()));
+  }
+}
+
+// ---- Steps.
+
+inline const Step* ScriptLevel::follow(uint32_t depth, const Primitive& primitive,
+                                       absl::Span<const int64_t> operands,
+                                       AttributesRef attributes) {
+  OwnedAttributes stored;
+  if (symbols_.is_used() && !attributes.empty() && cursor_.is_following()) {
+    stored = OwnedAttributes(attributes, [&](SymInt size) { return symbols_.stored(size); });
+    attributes = stored.get();
+  }
+  return cursor_.follow([&](const Step& step) {
+    if (step.primitive != &primitive || step.depth != depth ||
+        step.operands.size() != operands.size()) {
+      return false;
+    }
+    const int64_t* const expected = step.operands.data();
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (expected[i] != operands[i]) return false;
+    }
+    return step.attributes.get().is_same(attributes);
+  });
+}
+
+const Step& ScriptLevel::write(uint32_t depth, const Primitive& primitive,
+                               absl::Span<const int64_t> operands, AttributesRef attributes,
+                               TypeList types) {
+  const auto stored = [&](SymInt size) { return symbols_.stored(size); };
+  if (symbols_.is_used()) symbols_.catch_up();
+  for (TensorType& type : types) map_sizes(stored, type);
+  return cursor_.write(
+      primitive, operands,
+      symbols_.is_used() ? OwnedAttributes(attributes, stored) : OwnedAttributes(attributes), depth,
+      types, run_.literals.numbers.size());
+}
+
+const Step* ScriptLevel::step_for(uint32_t depth, const Call& call, const Call& stored) {
+  Numbers operands;
+  for (const Operand& operand : stored.operands) operands.push_back(encode(operand));
+  // The questions that a shape rule asks about symbols come before its op.
+  const Step* step = cursor_.expected() == &kSizeQuery
+                         ? nullptr
+                         : follow(depth, call.primitive, operands, stored.attributes);
+  if (step == nullptr) {
+    TypeList types = infer_all(call);
+    step = follow(depth, call.primitive, operands, stored.attributes);
+    if (step == nullptr) {
+      step = &write(depth, call.primitive, operands, stored.attributes, std::move(types));
+    }
+  }
+  take_literals(stored.operands);
+  return step;
+}
+
+TensorList ScriptLevel::add_step(const Primitive& primitive, Tensors operands,
+                                 AttributesRef attributes, absl::FunctionRef<TypeList()> types) {
+  Numbers values;
+  for (const Tensor& x : operands) values.push_back(value_of(x));
+  const Step* step = follow(nesting.depth, primitive, values, attributes);
+  return outputs_of(step != nullptr ? *step
+                                    : write(nesting.depth, primitive, values, attributes, types()));
+}
+
+// This is the whole cost of an op in a checked call.
+Tensor ScriptLevel::process_direct_at(uint32_t depth, Level& level, const Call& call) {
+  const size_t count = call.operands.size();
+  int64_t operands[3];
+  if (count > 0 && count <= std::size(operands) && !symbols_.is_used()) {
+    for (size_t i = 0; i < count; ++i) operands[i] = encode(call.operands[i]);
+    if (const Step* step = follow(depth, call.primitive, {operands, count}, call.attributes)) {
+      take_literals(call.operands);
+      return make_proxy(step->first_output, cursor_.script().types[step->first_output]);
+    }
+  }
+  return std::move(process_at(depth, level, call)[0]);
+}
+
+TensorList ScriptLevel::process_at(uint32_t depth, Level& level, const Call& call) {
+  const Suspend inside(&level);
+  if (call.operands.empty() && call.primitive.run == nullptr) return process_factory(depth, call);
+  if (as_opaque(call.primitive, call.attributes) != nullptr) {
+    return process_opaque(depth, call);
+  }
+  return outputs_of(*step_for(depth, call, call));
+}
+
+TensorList ScriptLevel::process_factory(uint32_t depth, const Call& call) {
+  if (&call.primitive == &kFull) {
+    const auto& [type, value] = call.get<FullAttributes>();
+    return outputs_of(*step_for(depth, call, {kFull, {value}, TypeAttributes{type}}));
+  }
+  if (&call.primitive == &kConstant) {
+    const TypeAttributes type = {kConstant.infer(call, 0)};
+    const Step* step = step_for(depth, call, {kConstant, {}, type});
+    run_.literals.constants.push_back(call.get<ConstantAttributes>().values);
+    return outputs_of(*step);
+  }
+  if (!call.primitive.draws) return outputs_of(*step_for(depth, call, call));
+  const Tensor key = keys_.draw({call.get<KeyAttributes>(), run_.sources.size()});
+  return add_step(kDraw, {key}, {}, [&] { return TypeList{key.type()}; });
+}
+
+// The numbers in the code that an op holds would be part of the step's identity, and could not become
+// run-time values. So that code is run again as steps, wherever that keeps the meaning.
+TensorList ScriptLevel::process_opaque(uint32_t depth, const Call& call) {
+  const Opaque& opaque = *as_opaque(call.primitive, call.attributes);
+  const TensorList operands = tensors_of(call.operands);
+  if (opaque.control()) return opaque.trace_again(operands);
+
+  const bool is_custom = &call.primitive == &kCustomFunction;
+  run_.staged_custom_rules = run_.staged_custom_rules || (is_custom && nesting.derivatives > 0);
+  const auto is_plain = [](const Tensor& x) { return as_plain(x) != nullptr; };
+  if (is_custom && options_.inlines_custom_functions && nesting.depth == nesting.bodies &&
+      opaque.inlined() != nullptr && (run_.inlined_custom_functions || cursor_.is_following()) &&
+      std::all_of(run_.sources.begin(), run_.sources.end(), is_plain)) {
+    // No rule of the function can be asked for any more.
+    Numbers values;
+    for (const Tensor& x : operands) values.push_back(value_of(x));
+    if (const Step* step = follow(depth, call.primitive, values, call.attributes)) {
+      return outputs_of(*step);
+    }
+    run_.inlined_custom_functions = true;
+    SymbolValues none;
+    TensorList outputs = Interpreter(*opaque.inlined()).dispatch(operands, none);
+    for (Tensor& output : outputs) output = independent(std::move(output));
+    return outputs;
+  }
+  return outputs_of(*step_for(depth, call, call));
+}
+
+// ---- Reading on the host.
+
+Tensor ScriptLevel::read(const Tensor& x, const char* op, const char* remedy) {
+  fail_read_in_trace(transform(), x, op, remedy);
+}
+
+std::optional<SymInt> ScriptLevel::name_integer(const Tensor& x, const char* op, const char* remedy,
+                                                int64_t min, int64_t max) {
+  if (symbols() == nullptr || nesting.bodies > 0) return std::nullopt;
+  const auto& proxy = static_cast<const Proxy&>(x.impl());
+  return symbols_.read(proxy.value, {0, op, remedy, min, max}, nesting.depth);
+}
+
+void ScriptLevel::check_borrowing() { fail_borrow_in_trace(transform()); }
+
+// ---- The end of the run.
+
+// Whatever is alive and held neither by the results nor by Lamina, the function has stored outside.
+TensorList ScriptLevel::find_escaped(const Slots& results) {
+  const auto account = [&](const Tensor& x, uint32_t count) {
+    if (!x.defined()) return;
+    if (owns(x)) static_cast<Proxy&>(x.impl()).accounted += count;
+    if (x.impl().kind == TensorImpl::Kind::kAlias && birth_of(x) >= id()) {
+      static_cast<Alias&>(x.impl()).accounted += count;
+    }
+  };
+  const auto hide = [&](const Tensor& x) {
+    if (x.defined() && owns(x)) static_cast<Proxy&>(x.impl()).accounted = kInternal;
+  };
+  for (const Tensor* slot : results) account(*slot, 1);
+  TensorList escaped;
+  const auto judge = [&](TensorImpl& impl, const LiveEntry& entry) {
+    if (impl.references.count() <= entry.accounted) return;
+    impl.references.increment();
+    escaped.push_back(adopt(&impl));
+  };
+  for (LiveEntry* entry = views_.next(); entry != &views_; entry = entry->next()) {
+    auto& view = static_cast<Alias&>(*entry);
+    hide(view.cached_value());
+    view.cell->visit_values(hide);
+    judge(view, view);
+  }
+  for (LiveEntry* entry = proxies_.next(); entry != &proxies_; entry = entry->next()) {
+    if (const auto& cell = static_cast<Proxy&>(*entry).cell) cell->visit_values(hide);
+  }
+  for (LiveEntry* entry = proxies_.next(); entry != &proxies_; entry = entry->next()) {
+    judge(static_cast<Proxy&>(*entry), *entry);
+  }
+  // A view of a value that belonged to some transform that has ended stays unusable.
+  const auto is_dead = [](const Tensor& x) {
+    try {
+      current(x);
+      return false;
+    } catch (const Error&) {
+      return true;
+    }
+  };
+  escaped.erase(std::remove_if(escaped.begin(), escaped.end(), is_dead), escaped.end());
+  return escaped;
+}
+
+void ScriptLevel::finish(const Slots& results) {
+  const size_t input_count = cursor_.script().signature.inputs.size();
+  EndAttributes end = {results.size()};
+  for (size_t i = 0; i < input_count; ++i) {
+    const Tensor& stand_in = stand_in_at(i);
+    end.read.push_back(stand_in.impl().used || has_symbols(stand_in.shape()));
+  }
+  run_.escaped = find_escaped(results);
+  Effects effects = this->effects(list_of(read_slots(results), run_.escaped));
+  keep_only_types(results);
+  end.escaped_count = run_.escaped.size();
+  end.views = std::move(effects.views);
+  end.written = std::move(effects.written);
+  end.depends_on_overlap = effects.depends_on_overlap;
+  if (end.depends_on_overlap) {
+    // A write to one may have reached another that the function never looked at.
+    const Suspend outside(caller());
+    if (!overlap_pattern(run_.sources).empty()) std::fill(end.read.begin(), end.read.end(), true);
+  }
+  add_step(kEnd, list_of(effects.results, effects.final_values), end, [] { return TypeList(); });
+
+  run_.script = &cursor_.script();
+  run_.left = cursor_.left();
+  run_.left_at = cursor_.left_at();
+  run_.names = symbols_.id();
+  run_.guessed = symbols_.has_guessed();
+  run_.draft = cursor_.take_draft();
+  if (run_.draft == nullptr) return;
+  for (size_t i = 0; i < input_count; ++i) {
+    Signature::Input& input = run_.draft->signature.inputs[i];
+    if (!has_symbols(input.type.shape)) input = describe_input(run_.sources[i]);
+    input.read = end.read[i];
+    run_.draft->types[i] = input.type;
+    map_sizes([](SymInt size) { return renamed(size, 0); }, run_.draft->types[i]);
+  }
+}
+
+}  // namespace lamina::internal
