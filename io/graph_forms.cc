@@ -13,9 +13,9 @@ namespace {
 template <class A, class Fields>
 constexpr AttributeForm form(Fields /*fields*/) {
   return {[](Encoder& encoder, AttributesRef attributes) {
-            Json::Object json;
+            Json::object_t json;
             const auto field = [&](const char* name, const auto& member) {
-              json.emplace_back(name, encoder(member));
+              json.emplace(name, encoder(member));
             };
             Fields()(field, attributes.as<A>());
             return Json(std::move(json));
@@ -24,11 +24,11 @@ constexpr AttributeForm form(Fields /*fields*/) {
             A attributes = {};
             size_t count = 0;
             const auto field = [&](const char* name, auto& member) {
-              decoder(json.at(name), member);
+              decoder(field_in(json, name), member);
               ++count;
             };
             Fields()(field, attributes);
-            if (json.object().size() != count) fail("it has an attribute that is unknown");
+            if (object_in(json).size() != count) fail("it has an attribute that is unknown");
             return OwnedAttributes(attributes);
           }};
 }

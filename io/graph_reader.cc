@@ -100,28 +100,29 @@ class GraphReader {
  public:
   GraphReader(const Json& json, Decoder& decoder, bool is_body)
       : decoder_(decoder), is_body_(is_body) {
-    for (const TensorType& type : types_in(json.at("inputs"))) {
+    for (const TensorType& type : types_in(field_in(json, "inputs"))) {
       values_.push_back(builder.add_input(type));
     }
-    for (const TensorType& type : types_in(json.at("captures"))) {
+    for (const TensorType& type : types_in(field_in(json, "captures"))) {
       values_.push_back(builder.add_capture(type));
     }
     size_t position = 0;
-    for (const Json& node : json.at("nodes").array()) {
-      const std::string& op = node.at("op").string();
+    for (const Json& node : list_in(field_in(json, "nodes"))) {
+      const std::string& op = string_in(field_in(node, "op"));
       within([&] { add_node(op, node); }, "node ", position++, ", ", shown(op));
     }
-    for (const Json& output : json.at("outputs").array()) builder.add_output(value_of(output));
+    for (const Json& output : list_in(field_in(json, "outputs")))
+      builder.add_output(value_of(output));
   }
 
-  Value value_of(const Json& number) const { return values_[number.index(values_.size())]; }
+  Value value_of(const Json& number) const { return values_[index_in(number, values_.size())]; }
 
   GraphBuilder builder;
 
  private:
   TypeList types_in(const Json& list) {
     TypeList types;
-    for (const Json& type : list.array()) types.push_back(decoder_.as<TensorType>(type));
+    for (const Json& type : list_in(list)) types.push_back(decoder_.as<TensorType>(type));
     return types;
   }
 
@@ -131,18 +132,19 @@ class GraphReader {
     const Primitive& primitive = *form->primitive;
     NodeInputs inputs;
     OperandList operands;
-    for (const Json& input : node.at("inputs").array()) {
-      if (input.get_if<Json::Object>() != nullptr) {
-        inputs.emplace_back(decoder_.as<Scalar>(input.at("number")));
+    for (const Json& input : list_in(field_in(node, "inputs"))) {
+      if (input.is_object()) {
+        inputs.emplace_back(decoder_.as<Scalar>(field_in(input, "number")));
         operands.emplace_back(std::get<Scalar>(inputs.back()));
       } else {
         inputs.emplace_back(value_of(input));
         operands.emplace_back(placeholder_of(builder.graph(), value_of(input)));
       }
     }
-    const TypeList types = types_in(node.at("outputs"));
+    const TypeList types = types_in(field_in(node, "outputs"));
     if (is_control(primitive)) {
-      return add_control(primitive, node.at("attributes"), inputs, tensors_of(operands), types);
+      return add_control(primitive, field_in(node, "attributes"), inputs, tensors_of(operands),
+                         types);
     }
 
     const auto count = std::ssize(operands);
@@ -151,8 +153,9 @@ class GraphReader {
     }
     if (is_body_ && has_effect(primitive)) fail("it cannot be inside a branch or a loop");
     const OwnedAttributes attributes =
-        form->attributes == nullptr ? OwnedAttributes()
-                                    : form->attributes->decode(decoder_, node.at("attributes"));
+        form->attributes == nullptr
+            ? OwnedAttributes()
+            : form->attributes->decode(decoder_, field_in(node, "attributes"));
     const Call call = {primitive, operands, attributes.get()};
     if (form->check != nullptr) form->check(call);
     if (&primitive == &kItem) decoder_.check_next_read(&call.get<ItemAttributes>());
@@ -163,11 +166,11 @@ class GraphReader {
 
   void add_control(const Primitive& primitive, const Json& attributes, const NodeInputs& inputs,
                    Tensors operands, const TypeList& types) {
-    ControlCall call = {primitive, attributes.at("carried").index(operands.size() + 1),
-                        attributes.at("reverse").boolean(),
-                        decoder_.as<std::optional<SymInt>>(attributes.at("max_steps"))};
+    ControlCall call = {primitive, index_in(field_in(attributes, "carried"), operands.size() + 1),
+                        boolean_in(field_in(attributes, "reverse")),
+                        decoder_.as<std::optional<SymInt>>(field_in(attributes, "max_steps"))};
     for (const Json& body :
-         Decoder::entries(attributes.at("bodies"), &primitive == &kCond ? 2 : 1)) {
+         Decoder::entries(field_in(attributes, "bodies"), &primitive == &kCond ? 2 : 1)) {
       call.bodies.push_back(
           std::make_shared<const Subgraph>(GraphReader(body, decoder_, true).builder.finish()));
     }
@@ -200,13 +203,13 @@ Json json_of(const Metadata& metadata) {
     fail("its format is version ", shown(version), ", and this release reads up to ",
          kGraphVersion);
   }
-  return Json::parse(metadata.at(kGraphKey));
+  return parse_json(metadata.at(kGraphKey));
 }
 
 Signature signature_of(const Json& json, const Graph& graph, Decoder& decoder) {
-  Signature signature({}, decoder.as<Shape>(json.at("integers")));
+  Signature signature({}, decoder.as<Shape>(field_in(json, "integers")));
   decoder.check_symbols(signature.integers, 'k');
-  const Json::Array& strides = Decoder::entries(json.at("strides"), graph.inputs().size());
+  const Json::array_t& strides = Decoder::entries(field_in(json, "strides"), graph.inputs().size());
   for (size_t i = 0; i < strides.size(); ++i) {
     const Signature::Input input = {graph.type(graph.inputs()[i]),
                                     decoder.as<std::optional<Shape>>(strides[i])};
@@ -219,7 +222,7 @@ Signature signature_of(const Json& json, const Graph& graph, Decoder& decoder) {
 
 std::vector<Tensor> captures_of(const Json& json, const Graph& graph, Decoder& decoder) {
   std::vector<Tensor> captured;
-  for (const Json& name : Decoder::entries(json.at("captured"), graph.captures().size())) {
+  for (const Json& name : Decoder::entries(field_in(json, "captured"), graph.captures().size())) {
     const TensorType& type = graph.type(graph.captures()[captured.size()]);
     captured.push_back(decoder.as<Tensor>(name).to(type.device));
     check_types("captures", {captured.back().type()}, {type});
@@ -237,9 +240,9 @@ io::LoadedGraph graph_of(const Safetensors& file) {
   decoder.check_next_read(nullptr);
   const Graph& graph = reader.builder.graph();
   std::vector<size_t> written;
-  for (const Json& write : json.at("writes").array()) {
-    const Json::Array& pair = Decoder::entries(write, 2);
-    written.push_back(pair[0].index(graph.inputs().size() + graph.captures().size()));
+  for (const Json& write : list_in(field_in(json, "writes"))) {
+    const Json::array_t& pair = Decoder::entries(write, 2);
+    written.push_back(index_in(pair[0], graph.inputs().size() + graph.captures().size()));
     const Value target = reader.value_of(pair[0]);
     const Value value = reader.value_of(pair[1]);
     check_types("writes", {graph.type(value)}, {graph.type(target)});

@@ -46,7 +46,7 @@ constexpr Name<SymOp> kOps[] = {{SymOp::kFloorDiv, "floordiv"},
 constexpr Name<char> kSymbols[] = {{'s', "size"}, {'t', "stride"}, {'k', "integer"}, {'u', "read"}};
 
 template <class T, size_t kCount>
-Json name_in(const Name<T> (&names)[kCount], T value) {
+const char* name_in(const Name<T> (&names)[kCount], T value) {
   for (const auto& [known, name] : names) {
     if (known == value) return name;
   }
@@ -56,9 +56,9 @@ Json name_in(const Name<T> (&names)[kCount], T value) {
 template <class T, size_t kCount>
 T value_in(const Name<T> (&names)[kCount], const Json& json) {
   for (const auto& [value, name] : names) {
-    if (json.string() == name) return value;
+    if (string_in(json) == name) return value;
   }
-  fail("the name ", shown(json.string()), " is unknown");
+  fail("the name ", shown(string_in(json)), " is unknown");
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ Json Encoder::operator()(const Scalar& value) {
   if (value.is_bool()) return value.to<bool>();
   if (value.is_integer()) return bits_of(value);
   if (std::isfinite(value.to<double>())) return value.to<double>();
-  return Json::Object{{"float_bits", bits_of(value)}};
+  return Json::object_t{{"float_bits", bits_of(value)}};
 }
 
 Json Encoder::operator()(DType value) { return name_in(kDTypeNames, value); }
@@ -92,11 +92,11 @@ Json Encoder::operator()(SolveAttributes::Part value) { return name_in(kParts, v
 
 Json Encoder::operator()(Device value) {
   if (value == Device::cpu()) return "cpu";
-  return Json::Object{{"cuda", value.index()}};
+  return Json::object_t{{"cuda", value.index()}};
 }
 
 Json Encoder::operator()(const TensorType& value) {
-  return Json::Array{(*this)(value.dtype), (*this)(value.shape), (*this)(value.device)};
+  return Json::array_t{(*this)(value.dtype), (*this)(value.shape), (*this)(value.device)};
 }
 
 Json Encoder::operator()(const Tensor& value) {
@@ -113,9 +113,9 @@ Json Encoder::operator()(const std::shared_ptr<GeneratorState>& value) {
 
 // Each term is a coefficient and its factors.
 Json Encoder::terms_of(const Polynomial& sum) {
-  Json::Array terms;
+  Json::array_t terms;
   for (const auto& [factors, coefficient] : sum) {
-    Json::Array term = {bits_of(narrowed(coefficient))};
+    Json::array_t term = {bits_of(narrowed(coefficient))};
     for (const size_t factor : factors) term.emplace_back(name_of(factor));
     terms.emplace_back(std::move(term));
   }
@@ -124,27 +124,27 @@ Json Encoder::terms_of(const Polynomial& sum) {
 
 Json Encoder::definition_of(size_t entry, const std::vector<ItemAttributes>& reads) {
   const Expression& expression = symbols_->expression(entry);
-  Json::Object fields = {{"name", name_of(entry)}};
+  Json::object_t fields = {{"name", name_of(entry)}};
   if (const auto* sum = std::get_if<Polynomial>(&expression)) {
-    fields.insert(fields.end(), {{"kind", "sum"}, {"terms", terms_of(*sum)}});
+    fields.insert({{"kind", "sum"}, {"terms", terms_of(*sum)}});
   } else if (const auto* binary = std::get_if<Binary>(&expression)) {
-    fields.insert(fields.end(), {{"kind", "call"},
-                                 {"op", name_in(kOps, binary->op)},
-                                 {"a", terms_of(binary->a)},
-                                 {"b", terms_of(binary->b)}});
+    fields.insert({{"kind", "call"},
+                   {"op", name_in(kOps, binary->op)},
+                   {"a", terms_of(binary->a)},
+                   {"b", terms_of(binary->b)}});
   } else {
-    fields.insert(fields.end(), {{"kind", name_in(kSymbols, std::get<Symbol>(expression).name[0])},
-                                 {"traced", symbols_->hint(symbols_->name(entry))}});
+    fields.insert({{"kind", name_in(kSymbols, std::get<Symbol>(expression).name[0])},
+                   {"traced", symbols_->hint(symbols_->name(entry))}});
     for (const ItemAttributes& read : reads) {
       if (ShapeEnv::expression_of(read.symbol) != entry) continue;
-      fields.insert(fields.end(), {{"min", read.min}, {"max", read.max}});
+      fields.insert({{"min", read.min}, {"max", read.max}});
     }
   }
   return fields;
 }
 
 Json Encoder::guards() {
-  Json::Array list;
+  Json::array_t list;
   if (symbols_ == nullptr) return list;
   for (const auto& [entry, interval, inside] : symbols_->guard_list()) {
     const bool below = interval.low != -Interval::kUnbounded;
@@ -152,52 +152,53 @@ Json Encoder::guards() {
     // No SymInt reaches such a bound.
     if (bound < SymInt::kMin || bound > INT64_MAX) continue;
     const char* relation = interval.is_point() ? (inside ? "==" : "!=") : (below ? ">=" : "<=");
-    list.emplace_back(Json::Array{name_of(entry), relation, static_cast<int64_t>(bound)});
+    list.emplace_back(Json::array_t{name_of(entry), relation, static_cast<int64_t>(bound)});
   }
   return list;
 }
 
-void Encoder::add_tables(Json::Object& file, const std::vector<ItemAttributes>& reads) {
-  file.emplace_back("guards", guards());
+void Encoder::add_tables(Json::object_t& file, const std::vector<ItemAttributes>& reads) {
+  file.emplace("guards", guards());
   // A definition uses only earlier ones.
-  Json::Array sizes;
+  Json::array_t sizes;
   for (size_t entry = symbols_ == nullptr ? 0 : symbols_->expression_count(); entry-- > 0;) {
     if (used_.contains(entry)) sizes.push_back(definition_of(entry, reads));
   }
-  file.emplace_back("sizes", Json::Array(sizes.rbegin(), sizes.rend()));
-  Json::Array generators;
+  file.emplace("sizes", Json::array_t(sizes.rbegin(), sizes.rend()));
+  Json::array_t generators;
   for (const auto& state : generators_) {
-    generators.emplace_back(
-        Json::Object{{"seed", state->seed.load()}, {"draws", state->counter.load()}});
+    // A file's integers are signed.
+    generators.emplace_back(Json::object_t{{"seed", static_cast<int64_t>(state->seed)},
+                                           {"draws", static_cast<int64_t>(state->counter)}});
   }
-  file.emplace_back("generators", std::move(generators));
+  file.emplace("generators", std::move(generators));
 }
 
 // ---- Decoding.
 
 Decoder::Decoder(const Json& file, const NamedTensors& tensors) : tensors_(tensors) {
-  for (const Json& definition : file.at("sizes").array()) {
-    const std::string& name = definition.at("name").string();
+  for (const Json& definition : list_in(field_in(file, "sizes"))) {
+    const std::string& name = string_in(field_in(definition, "name"));
     const SymInt size = within([&] { return add_size(definition); }, "the size ", shown(name));
     if (!sizes_.emplace(name, size).second) fail("the size ", shown(name), " is defined twice");
   }
-  const Json::Array& guards = file.at("guards").array();
+  const Json::array_t& guards = list_in(field_in(file, "guards"));
   if (guards.size() * symbols_->expression_count() > kMostGuardsTimesExpressions) {
     fail("it has ", guards.size(), " guards on ", symbols_->expression_count(),
          " expressions: the limit of the product is ", kMostGuardsTimesExpressions);
   }
   for (const Json& guard : guards) add_guard(guard);
-  for (const Json& state : file.at("generators").array()) {
-    generators_.push_back(std::make_shared<GeneratorState>(state.at("seed").integer()));
-    generators_.back()->counter = state.at("draws").integer();
+  for (const Json& state : list_in(field_in(file, "generators"))) {
+    generators_.push_back(std::make_shared<GeneratorState>(integer_in(field_in(state, "seed"))));
+    generators_.back()->counter = integer_in(field_in(state, "draws"));
   }
 }
 
 SymInt Decoder::sum_of(const Json& terms) {
   SymInt sum = 0;
-  for (const Json& factors : terms.array()) {
+  for (const Json& factors : list_in(terms)) {
     SymInt term = 1;
-    for (const Json& factor : factors.array()) term *= as<SymInt>(factor);
+    for (const Json& factor : list_in(factors)) term *= as<SymInt>(factor);
     sum += term;
     if (symbols_->expression_count() > kMostExpressions) {
       fail("there are more than ", kMostExpressions, " symbolic expressions");
@@ -207,12 +208,12 @@ SymInt Decoder::sum_of(const Json& terms) {
 }
 
 SymInt Decoder::add_symbol(const Json& definition) {
-  const char prefix = value_in(kSymbols, definition.at("kind"));
-  const int64_t hint = SymInt(definition.at("traced").integer());
+  const char prefix = value_in(kSymbols, field_in(definition, "kind"));
+  const int64_t hint = SymInt(integer_in(field_in(definition, "traced")));
   ItemAttributes read = {.min = prefix == 'k' ? SymInt::kMin : 0, .max = INT64_MAX};
   if (prefix == 'u') {
-    read.min = definition.at("min").integer();
-    read.max = definition.at("max").integer();
+    read.min = integer_in(field_in(definition, "min"));
+    read.max = integer_in(field_in(definition, "max"));
   }
   if (hint < read.min || hint > read.max) fail("its traced value ", hint, " is out of its range");
   if (prefix != 'u') return symbols_->add_input(prefix, hint, read.min, read.max);
@@ -221,12 +222,12 @@ SymInt Decoder::add_symbol(const Json& definition) {
 }
 
 SymInt Decoder::add_size(const Json& definition) {
-  const std::string& kind = definition.at("kind").string();
-  if (kind == "sum") return sum_of(definition.at("terms"));
+  const std::string& kind = string_in(field_in(definition, "kind"));
+  if (kind == "sum") return sum_of(field_in(definition, "terms"));
   if (kind != "call") return add_symbol(definition);
-  const SymOp op = value_in(kOps, definition.at("op"));
-  const SymInt a = sum_of(definition.at("a"));
-  const SymInt b = sum_of(definition.at("b"));
+  const SymOp op = value_in(kOps, field_in(definition, "op"));
+  const SymInt a = sum_of(field_in(definition, "a"));
+  const SymInt b = sum_of(field_in(definition, "b"));
   if ((op == SymOp::kFloorDiv || op == SymOp::kMod) && symbols_->hint(b) == 0) {
     fail("it divides by zero");
   }
@@ -234,10 +235,10 @@ SymInt Decoder::add_size(const Json& definition) {
 }
 
 void Decoder::add_guard(const Json& guard) {
-  const Json::Array& parts = entries(guard, 3);
+  const Json::array_t& parts = entries(guard, 3);
   const auto size = as<SymInt>(parts[0]);
-  const std::string& relation = parts[1].string();
-  const SymInt bound = parts[2].integer();
+  const std::string& relation = string_in(parts[1]);
+  const SymInt bound = integer_in(parts[2]);
   if ((relation == "==" && size == bound) || (relation == "!=" && size != bound) ||
       (relation == ">=" && size >= bound) || (relation == "<=" && size <= bound)) {
     return;
@@ -249,8 +250,7 @@ void Decoder::check_symbols(const Shape& sizes, char prefix) const {
   for (const SymInt size : sizes) {
     if (!size.is_symbolic()) continue;
     if (symbols_->is_symbol(size) && symbols_->print(size)[0] == prefix) continue;
-    fail("an argument's ", name_in(kSymbols, prefix).string(), " cannot be ",
-         symbols_->print(size));
+    fail("an argument's ", name_in(kSymbols, prefix), " cannot be ", symbols_->print(size));
   }
 }
 
@@ -268,41 +268,41 @@ std::shared_ptr<const Symbols> Decoder::symbols() const {
   return symbols_->expression_count() == 0 ? nullptr : symbols_;
 }
 
-const Json::Array& Decoder::entries(const Json& json, size_t count) {
-  if (json.array().size() != count) {
+const Json::array_t& Decoder::entries(const Json& json, size_t count) {
+  if (list_in(json).size() != count) {
     fail("expected a list of ", count, ", and found ", shown(json.dump()));
   }
-  return json.array();
+  return list_in(json);
 }
 
 void Decoder::operator()(const Json& json, const char*& value) {
   constexpr size_t kLongest = 1000;
   if (json.is_null()) return;
-  if (json.string().size() > kLongest) fail("a message has more than ", kLongest, " bytes");
+  if (string_in(json).size() > kLongest) fail("a message has more than ", kLongest, " bytes");
   const std::lock_guard lock(messages_mutex);
   static auto* const known = new std::set<std::string>;
-  value = known->insert(json.string()).first->c_str();
+  value = known->insert(string_in(json)).first->c_str();
 }
 
 void Decoder::operator()(const Json& json, SymInt& value) {
-  if (const auto* name = json.get_if<std::string>()) {
-    const auto found = sizes_.find(*name);
-    if (found == sizes_.end()) fail("there is no size ", shown(*name));
+  if (json.is_string()) {
+    const auto found = sizes_.find(string_in(json));
+    if (found == sizes_.end()) fail("there is no size ", shown(string_in(json)));
     value = found->second;
   } else {
-    value = json.integer();
+    value = integer_in(json);
   }
 }
 
 void Decoder::operator()(const Json& json, Scalar& value) {
-  if (const auto* flag = json.get_if<bool>()) {
-    value = *flag;
-  } else if (const auto* real = json.get_if<double>()) {
-    value = *real;
-  } else if (json.get_if<Json::Object>() != nullptr) {
-    value = std::bit_cast<double>(json.at("float_bits").integer());
+  if (json.is_boolean()) {
+    value = json.get<bool>();
+  } else if (json.is_number_float()) {
+    value = json.get<double>();
+  } else if (json.is_object()) {
+    value = std::bit_cast<double>(integer_in(field_in(json, "float_bits")));
   } else {
-    value = json.get_if<std::string>() != nullptr ? Scalar(as<SymInt>(json)) : json.integer();
+    value = json.is_string() ? Scalar(as<SymInt>(json)) : integer_in(json);
   }
 }
 
@@ -313,14 +313,13 @@ void Decoder::operator()(const Json& json, SolveAttributes::Part& value) {
 }
 
 void Decoder::operator()(const Json& json, Device& value) {
-  const auto* name = json.get_if<std::string>();
-  value = name != nullptr && *name == "cpu"
+  value = json == "cpu"
               ? Device::cpu()
-              : Device::cuda(static_cast<int>(json.at("cuda").index(UINT8_MAX + 1)));
+              : Device::cuda(static_cast<int>(index_in(field_in(json, "cuda"), UINT8_MAX + 1)));
 }
 
 void Decoder::operator()(const Json& json, TensorType& value) {
-  const Json::Array& parts = entries(json, 3);
+  const Json::array_t& parts = entries(json, 3);
   value = {as<Shape>(parts[1]), as<DType>(parts[0]), as<Device>(parts[2])};
   if (rank(value.shape) > kMaxRank) fail("a tensor has more than ", kMaxRank, " dims");
   // A symbolic size is checked by the op that gives it, since a check here could add a guard.
@@ -330,15 +329,14 @@ void Decoder::operator()(const Json& json, TensorType& value) {
 }
 
 void Decoder::operator()(const Json& json, Tensor& value) {
-  const auto found = tensors_.find(json.string());
-  if (found == tensors_.end()) fail("there is no tensor ", shown(json.string()));
+  const auto found = tensors_.find(string_in(json));
+  if (found == tensors_.end()) fail("there is no tensor ", shown(string_in(json)));
   value = found->second;
 }
 
 void Decoder::operator()(const Json& json, std::shared_ptr<GeneratorState>& value) {
-  const auto* name = json.get_if<std::string>();
-  value = name != nullptr && *name == "default" ? default_generator().impl()
-                                                : generators_[json.index(generators_.size())];
+  value = json == "default" ? default_generator().impl()
+                            : generators_[index_in(json, generators_.size())];
 }
 
 }  // namespace lamina::internal::stored

@@ -49,13 +49,13 @@ class Encoder {
   }
   template <class List, class = typename List::iterator>
   Json operator()(const List& values) {
-    Json::Array list;
+    Json::array_t list;
     for (const auto& value : values) list.push_back((*this)(value));
     return list;
   }
 
   // Adds the tables, once all else is encoded. `reads` are the attributes of the item nodes.
-  void add_tables(Json::Object& file, const std::vector<ItemAttributes>& reads);
+  void add_tables(Json::object_t& file, const std::vector<ItemAttributes>& reads);
 
   NamedTensors tensors;
 
@@ -76,8 +76,8 @@ class Decoder {
   // comparison that the stored guards do not decide becomes one more.
   Decoder(const Json& file, const NamedTensors& tensors);
 
-  void operator()(const Json& json, bool& value) { value = json.boolean(); }
-  void operator()(const Json& json, int64_t& value) { value = json.integer(); }
+  void operator()(const Json& json, bool& value) { value = boolean_in(json); }
+  void operator()(const Json& json, int64_t& value) { value = integer_in(json); }
   // The text lasts for ever.
   void operator()(const Json& json, const char*& value);
   void operator()(const Json& json, SymInt& value);
@@ -95,7 +95,7 @@ class Decoder {
   }
   template <class T>
   void operator()(const Json& json, lists::IntegerList<T>& values) {
-    for (const Json& entry : json.array()) (*this)(entry, values.emplace_back());
+    for (const Json& entry : list_in(json)) (*this)(entry, values.emplace_back());
   }
   template <class T, size_t kCount>
   void operator()(const Json& json, std::array<T, kCount>& values) {
@@ -110,7 +110,7 @@ class Decoder {
   }
 
   // A list of exactly `count`.
-  static const Json::Array& entries(const Json& json, size_t count);
+  static const Json::array_t& entries(const Json& json, size_t count);
 
   // A symbol's range is taken on trust, so it must get its value from where its kind says. Throws
   // unless each of `sizes` is a constant or a symbol with this prefix.

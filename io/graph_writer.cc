@@ -22,19 +22,19 @@ class GraphWriter {
   GraphWriter(const Graph& graph, Encoder& encoder)
       : graph_(graph), encoder_(encoder), numbers_(graph.value_count()) {}
 
-  Json::Object write(absl::Span<const Value> outputs) {
-    Json::Object json;
-    json.emplace_back("inputs", define(graph_.inputs()));
-    json.emplace_back("captures", define(graph_.captures()));
-    Json::Array nodes;
+  Json::object_t write(absl::Span<const Value> outputs) {
+    Json::object_t json;
+    json.emplace("inputs", define(graph_.inputs()));
+    json.emplace("captures", define(graph_.captures()));
+    Json::array_t nodes;
     for (const Node& node : graph_.nodes()) nodes.push_back(write(node));
-    json.emplace_back("nodes", std::move(nodes));
-    json.emplace_back("outputs", numbers_of(outputs));
+    json.emplace("nodes", std::move(nodes));
+    json.emplace("outputs", numbers_of(outputs));
     return json;
   }
 
   Json numbers_of(absl::Span<const Value> values) const {
-    Json::Array list;
+    Json::array_t list;
     for (const Value value : values) list.emplace_back(numbers_[value.id]);
     return list;
   }
@@ -42,7 +42,7 @@ class GraphWriter {
  private:
   // Numbers the values, and gives their types.
   Json define(absl::Span<const Value> values) {
-    Json::Array types;
+    Json::array_t types;
     for (const Value value : values) {
       numbers_[value.id] = count_++;
       types.push_back(encoder_(graph_.type(value)));
@@ -51,36 +51,36 @@ class GraphWriter {
   }
 
   Json write(const Control& control) {
-    Json::Array bodies;
+    Json::array_t bodies;
     for (const Graph* body : control.bodies) {
       bodies.emplace_back(GraphWriter(*body, encoder_).write(body->results()));
     }
-    Json::Object json = {{"carried", control.carried},
-                         {"reverse", control.reverse},
-                         {"max_steps", encoder_(control.max_steps)}};
-    json.emplace_back("bodies", std::move(bodies));
+    Json::object_t json = {{"carried", control.carried},
+                           {"reverse", control.reverse},
+                           {"max_steps", encoder_(control.max_steps)}};
+    json.emplace("bodies", std::move(bodies));
     return json;
   }
 
   Json write(const Node& node) {
     const Form* form = find_form(node.primitive());
     if (form == nullptr) refuse(node);
-    Json::Array inputs;
+    Json::array_t inputs;
     for (const Node::Input& input : node.inputs()) {
       if (const Value* value = std::get_if<Value>(&input)) {
         inputs.emplace_back(numbers_[value->id]);
       } else {
-        inputs.emplace_back(Json::Object{{"number", encoder_(std::get<Scalar>(input))}});
+        inputs.emplace_back(Json::object_t{{"number", encoder_(std::get<Scalar>(input))}});
       }
     }
-    Json::Object json = {{"op", std::string(form->name)}, {"inputs", std::move(inputs)}};
+    Json::object_t json = {{"op", std::string(form->name)}, {"inputs", std::move(inputs)}};
     if (is_control(node.primitive())) {
-      json.emplace_back("attributes",
-                        write(*as_opaque(node.primitive(), node.raw_attributes())->control()));
+      json.emplace("attributes",
+                   write(*as_opaque(node.primitive(), node.raw_attributes())->control()));
     } else if (form->attributes != nullptr) {
-      json.emplace_back("attributes", form->attributes->encode(encoder_, node.raw_attributes()));
+      json.emplace("attributes", form->attributes->encode(encoder_, node.raw_attributes()));
     }
-    json.emplace_back("outputs", define(node.outputs()));
+    json.emplace("outputs", define(node.outputs()));
     return json;
   }
 
@@ -108,29 +108,29 @@ Safetensors encode(const Program& program) {
   Encoder encoder(graph.symbols());
   GraphWriter writer(graph, encoder);
   // Any further outputs are the bases of results that were views.
-  Json::Object json =
+  Json::object_t json =
       writer.write(absl::MakeConstSpan(graph.outputs()).first(program.result_count()));
-  Json::Array writes;
+  Json::array_t writes;
   for (const Graph::Write& write : graph.writes()) {
     writes.push_back(writer.numbers_of({write.target, write.value}));
   }
-  json.emplace_back("writes", std::move(writes));
-  Json::Array strides;
+  json.emplace("writes", std::move(writes));
+  Json::array_t strides;
   for (const Signature::Input& input : program.signature.inputs) {
     strides.push_back(encoder(input.strides));
   }
-  json.emplace_back("strides", std::move(strides));
-  json.emplace_back("integers", encoder(program.signature.integers));
-  Json::Array captured;
+  json.emplace("strides", std::move(strides));
+  json.emplace("integers", encoder(program.signature.integers));
+  Json::array_t captured;
   for (const Tensor& x : program.captured) captured.push_back(encoder(on_host(x)));
-  json.emplace_back("captured", std::move(captured));
+  json.emplace("captured", std::move(captured));
   std::vector<ItemAttributes> reads;
   for (const Node& node : graph.nodes()) {
     if (&node.primitive() == &kItem) reads.push_back(node.raw_attributes().as<ItemAttributes>());
   }
   encoder.add_tables(json, reads);
   return {std::move(encoder.tensors),
-          {{kVersionKey, kGraphVersion}, {kGraphKey, Json(std::move(json)).dump()}}};
+          {{kVersionKey, kGraphVersion}, {kGraphKey, json_text(std::move(json))}}};
 }
 
 }  // namespace

@@ -1,70 +1,31 @@
-// JSON with limits. Only json.cc includes the parser, which is slow to compile.
+// nlohmann's JSON, with limits on what is parsed, and accessors that never convert.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <variant>
-#include <vector>
+
+#include "nlohmann/json.hpp"
 
 namespace lamina::internal::stored {
 
-class Json {
- public:
-  using Array = std::vector<Json>;
-  using Object = std::vector<std::pair<std::string, Json>>;
+// Not ordered_json, which takes time quadratic in an object's size to parse.
+using Json = nlohmann::json;
 
-  static constexpr size_t kDeepest = 128;
-  static constexpr size_t kMostValues = size_t{1} << 22;
+// Throws on a repeated key, past 2^22 values, and past a depth of 128.
+Json parse_json(std::string_view text);
+// Throws if a string is not UTF-8, or if parse_json would refuse the text.
+std::string json_text(const Json& json);
 
-  // Throws on a repeated key, and past the limits.
-  static Json parse(std::string_view text);
-  // Throws if a string is not UTF-8, and past the limits.
-  std::string dump() const;
-
-  Json();
-  Json(bool value);
-  Json(int64_t value);
-  template <std::integral T>
-  Json(T value) : Json(static_cast<int64_t>(value)) {}
-  // It must be finite.
-  Json(double value);
-  Json(std::string value);
-  Json(const char* value);
-  Json(Array value);
-  Json(Object value);
-  Json(const Json& other);
-  Json(Json&& other) noexcept;
-  Json& operator=(Json other) noexcept;
-  ~Json();
-
-  bool is_null() const { return value_.index() == 0; }
-  template <class T>
-  const T* get_if() const {
-    return std::get_if<T>(&value_);
-  }
-
-  // Each throws if the value is of another kind.
-  bool boolean() const;
-  int64_t integer() const;
-  const std::string& string() const;
-  const Array& array() const;
-  const Object& object() const;
-  const Json& at(std::string_view key) const;
-  // An integer in [0, end).
-  size_t index(size_t end) const;
-
- private:
-  class Builder;
-  class Printer;
-
-  template <class T>
-  const T& as(const char* kind) const;
-
-  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
-};
+// Each throws if the value is of another kind.
+bool boolean_in(const Json& json);
+int64_t integer_in(const Json& json);
+const std::string& string_in(const Json& json);
+const Json::array_t& list_in(const Json& json);
+const Json::object_t& object_in(const Json& json);
+const Json& field_in(const Json& json, const char* key);
+// An integer in [0, end).
+size_t index_in(const Json& json, size_t end);
 
 // Throws unless `text` is UTF-8.
 void check_utf8(const std::string& text);

@@ -60,16 +60,16 @@ Parts split(std::string_view bytes) {
   if (size > std::min(kLargestHeader, cursor.rest().size())) refuse_other_formats(bytes);
   check_header_size(size);
   const std::string_view header = cursor.take(size);
-  return {Json::parse(header), cursor.rest()};
+  return {parse_json(header), cursor.rest()};
 }
 
 Metadata metadata_of(const Json& header) {
   Metadata metadata;
-  for (const auto& [name, entries] : header.object()) {
+  for (const auto& [name, entries] : object_in(header)) {
     if (name != kMetadataKey || entries.is_null()) continue;
-    for (const auto& entry : entries.object()) {
+    for (const auto& entry : object_in(entries)) {
       metadata[entry.first] =
-          within([&] { return entry.second.string(); }, "the metadata ", shown(entry.first));
+          within([&] { return string_in(entry.second); }, "the metadata ", shown(entry.first));
     }
   }
   return metadata;
@@ -84,18 +84,18 @@ struct Entry {
 };
 
 Entry entry_of(const std::string& name, const Json& fields) {
-  const Encoding encoding = encoding_of(fields.at("dtype").string());
+  const Encoding encoding = encoding_of(string_in(field_in(fields, "dtype")));
   std::vector<int64_t> sizes;
-  for (const Json& size : fields.at("shape").array()) sizes.push_back(size.integer());
+  for (const Json& size : list_in(field_in(fields, "shape"))) sizes.push_back(integer_in(size));
   const Shape shape = checked_shape(sizes);
-  const Json::Array& offsets = fields.at("data_offsets").array();
+  const Json::array_t& offsets = list_in(field_in(fields, "data_offsets"));
   if (offsets.size() != 2) fail("it needs two offsets, and has ", offsets.size());
-  const int64_t begin = offsets[0].integer();
-  const int64_t end = offsets[1].integer();
+  const int64_t begin = integer_in(offsets[0]);
+  const int64_t end = integer_in(offsets[1]);
   const uint64_t needed = byte_count(shape, encoding.dtype);
   if (begin < 0 || end < begin || static_cast<uint64_t>(end - begin) != needed) {
-    fail(fields.at("dtype").string(), shape, " takes ", needed, " bytes, and its offsets are ",
-         begin, " and ", end);
+    fail(string_in(field_in(fields, "dtype")), shape, " takes ", needed,
+         " bytes, and its offsets are ", begin, " and ", end);
   }
   return {&name, encoding, shape, static_cast<uint64_t>(begin), static_cast<uint64_t>(end)};
 }
@@ -141,7 +141,7 @@ Safetensors parse_safetensors(const Bytes& bytes) {
   const Parts parts = split(bytes.view);
   Safetensors file = {.metadata = metadata_of(parts.header)};
   std::vector<Entry> entries;
-  for (const auto& member : parts.header.object()) {
+  for (const auto& member : object_in(parts.header)) {
     if (member.first == kMetadataKey) continue;
     entries.push_back(within([&] { return entry_of(member.first, member.second); }, "the tensor ",
                              shown(member.first)));
@@ -166,9 +166,9 @@ void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata&
   std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
     return element_size(a->second.dtype()) > element_size(b->second.dtype());
   });
-  Json::Object header;
+  Json::object_t header;
   if (!metadata.empty()) {
-    header.emplace_back(kMetadataKey, Json::Object(metadata.begin(), metadata.end()));
+    header.emplace(kMetadataKey, Json::object_t(metadata.begin(), metadata.end()));
   }
   SymInt end = 0;
   for (const auto* entry : order) {
@@ -176,12 +176,12 @@ void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata&
     const std::vector<int64_t> sizes(x.shape().begin(), x.shape().end());
     const int64_t begin = end;
     end += byte_count(checked_shape(sizes), x.dtype());
-    header.emplace_back(entry->first,
-                        Json::Object{{"dtype", name_of(x.dtype())},
-                                     {"shape", Json::Array(sizes.begin(), sizes.end())},
-                                     {"data_offsets", Json::Array{begin, int64_t{end}}}});
+    header.emplace(entry->first,
+                   Json::object_t{{"dtype", name_of(x.dtype())},
+                                  {"shape", Json::array_t(sizes.begin(), sizes.end())},
+                                  {"data_offsets", Json::array_t{begin, int64_t{end}}}});
   }
-  std::string json = Json(std::move(header)).dump();
+  std::string json = json_text(std::move(header));
   json.append((0 - sizeof(uint64_t) - json.size()) % kAlignment, ' ');
   check_header_size(json.size());
   out.append(packed(uint64_t{json.size()}));

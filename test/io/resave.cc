@@ -19,10 +19,10 @@ Safetensors load_any(const std::filesystem::path& path) {
 Json resave(const std::filesystem::path& input, const std::filesystem::path& output,
             bool compress) {
   Safetensors file = load_any(input);
-  Json::Object seen;
+  Json::object_t seen;
   for (auto& [name, x] : file.tensors) {
-    seen.emplace_back(
-        name, Json::Array{text(x.type()), absl::BytesToHexString(std::string(bytes_of(x)))});
+    seen.emplace(name,
+                 Json::array_t{text(x.type()), absl::BytesToHexString(std::string(bytes_of(x)))});
     // The same values, in another layout.
     if (x.dim() >= 2) x = x.mT().clone().mT();
   }
