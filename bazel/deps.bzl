@@ -53,7 +53,7 @@ _DEPENDENCIES = {
     "benchmark": ("libbenchmark-dev", ["benchmark"]),
     "mpi": ("libopenmpi-dev openmpi-bin", ["ompi-c"]),
     "json": ("nlohmann-json3-dev", ["nlohmann_json"]),
-    "zlib": ("zlib1g-dev", ["zlib"]),
+    "zip": ("libzip-dev", ["libzip"]),
 }
 
 # What the library's targets take from an Abseil that Bazel builds. test/consumer checks the list.
@@ -77,7 +77,7 @@ def _labels(name, label):
         return [label.split("//")[0] + target for target in _ABSEIL_TARGETS]
     return [label]
 
-def lamina_deps(absl = None, eigen = None, json = None, zlib = None):
+def lamina_deps(absl = None, eigen = None, json = None, zip = None):
     """Declares `@lamina_absl//:absl` and the others, except those that are declared already.
 
     What is not given comes from the system.
@@ -86,9 +86,9 @@ def lamina_deps(absl = None, eigen = None, json = None, zlib = None):
       absl: Abseil's repository, such as "@com_google_absl".
       eigen: The target that provides <Eigen/Core>, such as "@eigen".
       json: The target that provides <nlohmann/json.hpp>.
-      zlib: The target that provides <zlib.h>.
+      zip: The target that provides libzip's <zip.h>.
     """
-    own = {"absl": absl, "eigen": eigen, "json": json, "zlib": zlib}
+    own = {"absl": absl, "eigen": eigen, "json": json, "zip": zip}
     for name, (packages, modules) in _DEPENDENCIES.items():
         repository = "lamina_" + name
         if own.get(name):

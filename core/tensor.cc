@@ -47,7 +47,9 @@ void TensorImpl::fail_rank(const TensorType& type) {
 
 void Tensor::note_use() const {
   if (!defined()) {
-    internal::fail("an undefined tensor was used: it was default-constructed or moved from");
+    internal::fail(
+        "an undefined tensor was used: it was default-constructed or moved from, or stands for a "
+        "member of a file that no dtype holds");
   }
   pointer()->used = true;
 }

@@ -51,6 +51,11 @@ Shape checked_shape(const std::vector<int64_t>& sizes) {
   return shape;
 }
 
+DType loaded_dtype(const Encoding& encoding) {
+  if (!encoding.is_unsigned) return encoding.dtype;
+  return encoding.dtype == DType::kInt16 ? DType::kInt32 : DType::kInt64;
+}
+
 Tensor decoded(Tensor raw, const Encoding& encoding) {
   const Dense& x = *as_dense(raw);
   if (encoding.big_endian) swap_bytes(x);
@@ -63,7 +68,8 @@ Tensor decoded(Tensor raw, const Encoding& encoding) {
   if (x.dtype() == DType::kInt16) return widened<uint16_t, int32_t>(x);
   if (x.dtype() == DType::kInt32) return widened<uint32_t, int64_t>(x);
   for (const uint64_t value : absl::MakeConstSpan(x.data<uint64_t>(), x.numel)) {
-    if (value > INT64_MAX) fail("uint64 loads as int64, which does not hold the value ", value);
+    if (value <= INT64_MAX) continue;
+    fail<NoDTypeError>("uint64 loads as int64, which does not hold the value ", value);
   }
   return raw;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lamina/core/dense.h"
+#include "lamina/core/error.h"
 
 namespace lamina::internal::stored {
 
@@ -17,6 +18,12 @@ struct Encoding {
   bool big_endian = false;
 };
 
+// No dtype holds an array's elements, though the file is sound.
+class NoDTypeError : public Error {
+ public:
+  using Error::Error;
+};
+
 // Throws unless a tensor can have these sizes.
 Shape checked_shape(const std::vector<int64_t>& sizes);
 
@@ -24,7 +31,11 @@ inline uint64_t byte_count(const Shape& shape, DType dtype) {
   return static_cast<int64_t>(product(shape) * element_size(dtype));
 }
 
+// What `decoded` gives.
+DType loaded_dtype(const Encoding& encoding);
+
 // The values that the bytes of `raw` stand for. It is contiguous, and may be changed and returned.
+// Throws NoDTypeError for a uint64 that int64 does not hold.
 Tensor decoded(Tensor raw, const Encoding& encoding);
 
 // A dense tensor in row-major order on the CPU. No level sees a copy that this makes.

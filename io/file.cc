@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <system_error>
 
+#include "lamina/backends/cpu/threads.h"
 #include "lamina/dispatch/level.h"
 
 namespace lamina::internal::stored {
@@ -31,16 +33,19 @@ void check_regular(const struct stat& status) {
   if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
 }
 
-struct Descriptor {
-  explicit Descriptor(int number) : number(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
+int open_to_read(const path& file) {
+  check_name(file);
+  // Opening a pipe would otherwise wait for a writer.
+  const int number = open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  check_system(number >= 0);
+  return number;
+}
 
-  int number;
-};
+struct stat status_of(const Descriptor& file) {
+  struct stat status = {};
+  check_system(fstat(file.number, &status) == 0);
+  return status;
+}
 
 // Where a chain of symbolic links ends, whether or not a file is there yet.
 path followed(path file) {
@@ -138,20 +143,53 @@ void replace_file(const path& given, absl::FunctionRef<void(Output&)> fill) {
 
 }  // namespace
 
-Bytes map_file(const path& path) {
-  check_name(path);
-  // Opening a pipe would otherwise wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status = {};
-  check_system(file.number >= 0 && fstat(file.number, &status) == 0);
+Descriptor::~Descriptor() {
+  if (number >= 0) close(number);
+}
+
+Input::Input(const path& path) : file_(open_to_read(path)) {
+  const struct stat status = status_of(file_);
   check_regular(status);
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) fail("it is empty");
+  if (status.st_size == 0) fail("it is empty");
+  size_ = status.st_size;
+  modified_ = status.st_mtim;
+}
+
+void Input::read(uint64_t position, char* into, size_t count) const {
+  // From the page cache, the time goes into faults and copying, which threads can share.
+  constexpr int64_t kChunkBytes = int64_t{2} << 20;
+  cpu::parallel_for(static_cast<int64_t>(count), kChunkBytes, [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const ssize_t found =
+          pread(file_.number, into + begin, end - begin, static_cast<off_t>(position + begin));
+      if (found < 0 && errno == EINTR) continue;
+      check_system(found >= 0);
+      if (found == 0) fail("it is cut short");
+      begin += found;
+    }
+  });
+}
+
+std::string Input::read(uint64_t position, size_t count) const {
+  std::string bytes(count, '\0');
+  read(position, bytes.data(), count);
+  return bytes;
+}
+
+std::shared_ptr<char> Input::map() const {
   void* start =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number, 0);
+      mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file_.number, 0);
   check_system(start != MAP_FAILED);  // NOLINT(performance-no-int-to-ptr)
-  return {{static_cast<const char*>(start), size},
-          {start, [size](void* mapping) { munmap(mapping, size); }}};
+  return {static_cast<char*>(start), [size = size_](char* mapping) { munmap(mapping, size); }};
+}
+
+// Not by the time of the status's last change, which a harmless rename or unlink moves too.
+void Input::check_unchanged() const {
+  const struct stat status = status_of(file_);
+  if (static_cast<uint64_t>(status.st_size) != size_ || status.st_mtim.tv_sec != modified_.tv_sec ||
+      status.st_mtim.tv_nsec != modified_.tv_nsec) {
+    fail("it changed while it was being read. Load it once its writer is done.");
+  }
 }
 
 void check_not_tracing() {
@@ -165,7 +203,7 @@ void check_not_tracing() {
   }
 }
 
-void refuse_other_formats(std::string_view bytes) {
+void Input::refuse_other_formats() const {
   constexpr std::pair<std::string_view, const char*> kFormats[] = {
       {"version https://git-lfs", "a Git LFS pointer. Run `git lfs pull` to get the file itself"},
       {"<!DOCTYPE", "a web page"},
@@ -175,19 +213,10 @@ void refuse_other_formats(std::string_view bytes) {
       {"PK\x03\x04", "a zip archive, such as a .npz file or what torch.save writes"},
       {"\x1f\x8b\x08", "compressed with gzip"},
       {"GGUF", "a GGUF file"}};
+  const std::string bytes = read(0, std::min<uint64_t>(size_, 32));
   for (const auto& [start, kind] : kFormats) {
     if (bytes.starts_with(start)) fail("it is ", kind);
   }
-}
-
-std::string_view Cursor::take(uint64_t count) {
-  if (count > rest_.size()) {
-    fail("it is cut short: ", what_, " needs ", count, " more bytes, and ", rest_.size(),
-         " are left");
-  }
-  const std::string_view taken = rest_.substr(0, count);
-  rest_.remove_prefix(count);
-  return taken;
 }
 
 void Output::overwrite(uint64_t position, std::string_view bytes) const {

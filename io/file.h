@@ -1,9 +1,9 @@
-// Reading a file by mapping it, and writing one all or nothing.
+// Reading a file that another program may change, and writing one all or nothing.
 #pragma once
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
+#include <ctime>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -16,51 +16,72 @@ namespace lamina::internal::stored {
 
 static_assert(std::endian::native == std::endian::little, "the formats are little-endian");
 
-// What every parser reads.
-struct Bytes {
-  std::string_view view;
-  // If there is one, it keeps the bytes alive, and tensors may lie in them and write to them.
-  std::shared_ptr<void> owner;
+struct Descriptor {
+  explicit Descriptor(int number) : number(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int number;
 };
 
-// A private mapping: writes to it never reach the file.
-Bytes map_file(const std::filesystem::path& path);
+// An open, regular file that is not empty. No read of it can raise a signal.
+class Input {
+ public:
+  explicit Input(const std::filesystem::path& path);
+
+  int descriptor() const { return file_.number; }
+  // When it was opened.
+  uint64_t size() const { return size_; }
+
+  // Each throws unless all the bytes are there.
+  void read(uint64_t position, char* into, size_t count) const;
+  std::string read(uint64_t position, size_t count) const;
+
+  // A private mapping of all of it: writes to that never reach the file.
+  std::shared_ptr<char> map() const;
+
+  // What `body` gives, unless the file has been written to since it was opened. That is then the
+  // error, even if `body` throws another.
+  template <class Body>
+  auto unless_changed(Body body) const {
+    auto result = [&] {
+      try {
+        return body();
+      } catch (const Error&) {
+        check_unchanged();
+        throw;
+      }
+    }();
+    check_unchanged();
+    return result;
+  }
+
+  // Throws if it begins as some other common kind of file does, and says which.
+  void refuse_other_formats() const;
+
+ private:
+  void check_unchanged() const;
+
+  Descriptor file_;
+  uint64_t size_;
+  timespec modified_;
+};
 
 // Throws TraceError inside a trace, whose graph would not read the file again.
 void check_not_tracing();
 
-// What `parse` makes of a file's bytes. An error names `op` and the file.
+// What `parse` makes of a file. An error names `op` and the file.
 template <class Parse>
 auto read_file(const char* op, const std::filesystem::path& path, Parse parse) {
   return within(
       [&] {
         check_not_tracing();
-        return parse(map_file(path));
+        const Input input(path);
+        return input.unless_changed([&] { return parse(input); });
       },
       op, ": cannot read ", shown(path.native()));
 }
-
-// Throws if the bytes begin as some other common kind of file does, and says which.
-void refuse_other_formats(std::string_view bytes);
-
-// Takes pieces off the front of some bytes. Running out is an error that names `what`.
-class Cursor {
- public:
-  Cursor(std::string_view bytes, const char* what) : rest_(bytes), what_(what) {}
-
-  std::string_view take(uint64_t count);
-  template <class T>
-  T number() {
-    T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
-    return value;
-  }
-  std::string_view rest() const { return rest_; }
-
- private:
-  std::string_view rest_;
-  const char* what_;
-};
 
 // The bytes of the numbers, one after another.
 template <class... Numbers>

@@ -255,15 +255,16 @@ io::LoadedGraph graph_of(const Safetensors& file) {
       std::move(signature), std::move(captured), std::move(written), reader.builder.finish()}));
 }
 
-io::LoadedGraph parse_graph(const Bytes& bytes) { return graph_of(parse_safetensors(bytes)); }
-
 }  // namespace internal::stored
 
 namespace io {
 using namespace internal;
 
 LoadedGraph load_graph(const std::filesystem::path& path) {
-  return stored::read_file("load_graph", path, stored::parse_graph);
+  return stored::read_file("load_graph", path, [](const stored::Input& input) {
+    const stored::SafetensorsFile file(input);
+    return stored::graph_of({file.load({}, /*map=*/false), file.metadata()});
+  });
 }
 
 const Graph& LoadedGraph::graph() const { return program_->graph; }

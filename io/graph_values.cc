@@ -331,6 +331,7 @@ void Decoder::operator()(const Json& json, TensorType& value) {
 void Decoder::operator()(const Json& json, Tensor& value) {
   const auto found = tensors_.find(string_in(json));
   if (found == tensors_.end()) fail("there is no tensor ", shown(string_in(json)));
+  if (!found->second.defined()) fail("Lamina has no dtype for the tensor ", shown(found->first));
   value = found->second;
 }
 

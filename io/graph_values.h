@@ -10,8 +10,8 @@
 
 #include "lamina/fake/shape_env.h"
 #include "lamina/graph/item.h"
-#include "lamina/io/formats.h"
 #include "lamina/io/json.h"
+#include "lamina/io/safetensors.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/primitives.h"
 
@@ -22,6 +22,11 @@ namespace lamina::internal::stored {
 inline constexpr const char* kVersionKey = "lamina.graph.version";
 inline constexpr const char* kGraphKey = "lamina.graph";
 inline constexpr const char* kGraphVersion = "1";
+
+struct Safetensors {
+  NamedTensors tensors;
+  Metadata metadata;
+};
 
 // Throws unless the file holds a graph that is safe to run.
 io::LoadedGraph graph_of(const Safetensors& file);

@@ -72,7 +72,7 @@ void save_graph(const std::filesystem::path& path, const Traced<Outcome, Inputs.
   internal::stored::save_program(path, traced.program());
 }
 
-// Checks every node against its op's contract. The file is mapped, as by load_safetensors.
+// Checks every node against its op's contract.
 LoadedGraph load_graph(const std::filesystem::path& path);
 
 // The graph in Graphviz's DOT language, with the body of each branch and loop in a box.

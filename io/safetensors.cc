@@ -1,13 +1,10 @@
-// A safetensors file is the length of a JSON header, the header, and the tensors' bytes with no
-// gap.
+#include "lamina/io/safetensors.h"
+
 #include <algorithm>
 
-#include "lamina/io/elements.h"
-#include "lamina/io/formats.h"
 #include "lamina/io/json.h"
 
-namespace lamina {
-namespace internal::stored {
+namespace lamina::internal::stored {
 namespace {
 
 // The format's own limit.
@@ -30,11 +27,11 @@ constexpr std::pair<std::string_view, Encoding> kDTypes[] = {{"BOOL", {DType::kB
                                                              {"U32", {DType::kInt32, true}},
                                                              {"U64", {DType::kInt64, true}}};
 
-Encoding encoding_of(std::string_view name) {
+std::optional<Encoding> encoding_of(std::string_view name) {
   for (const auto& [known, encoding] : kDTypes) {
     if (known == name) return encoding;
   }
-  fail("Lamina has no dtype for ", shown(name));
+  return std::nullopt;
 }
 
 std::string name_of(DType dtype) {
@@ -49,18 +46,18 @@ void check_header_size(uint64_t size) {
   fail("a safetensors header has at most ", kLargestHeader, " bytes, and this one has ", size);
 }
 
-struct Parts {
-  Json header;
-  std::string_view data;
-};
-
-Parts split(std::string_view bytes) {
-  Cursor cursor(bytes, "the header");
-  const auto size = cursor.number<uint64_t>();
-  if (size > std::min(kLargestHeader, cursor.rest().size())) refuse_other_formats(bytes);
+std::string header_text(const Input& input) {
+  uint64_t size = 0;
+  if (input.size() < sizeof size) fail("it is cut short: it has only ", input.size(), " bytes");
+  input.read(0, reinterpret_cast<char*>(&size), sizeof size);
+  const uint64_t left = input.size() - sizeof size;
+  if (size > std::min(kLargestHeader, left)) input.refuse_other_formats();
+  if (size > kLargestHeader && input.read(0, 1) == "{") {
+    fail("it begins as JSON does. If it is the index of shards, its name must end in \".json\".");
+  }
   check_header_size(size);
-  const std::string_view header = cursor.take(size);
-  return {parse_json(header), cursor.rest()};
+  if (size > left) fail("it is cut short: the header takes ", size, " bytes, and it has ", left);
+  return input.read(sizeof size, size);
 }
 
 Metadata metadata_of(const Json& header) {
@@ -75,16 +72,10 @@ Metadata metadata_of(const Json& header) {
   return metadata;
 }
 
-struct Entry {
-  const std::string* name;
-  Encoding encoding;
-  Shape shape;
-  uint64_t begin;
-  uint64_t end;
-};
+using Entry = SafetensorsFile::Entry;
 
-Entry entry_of(const std::string& name, const Json& fields) {
-  const Encoding encoding = encoding_of(string_in(field_in(fields, "dtype")));
+Entry entry_of(const Json& fields) {
+  const std::string& type = string_in(field_in(fields, "dtype"));
   std::vector<int64_t> sizes;
   for (const Json& size : list_in(field_in(fields, "shape"))) sizes.push_back(integer_in(size));
   const Shape shape = checked_shape(sizes);
@@ -92,29 +83,33 @@ Entry entry_of(const std::string& name, const Json& fields) {
   if (offsets.size() != 2) fail("it needs two offsets, and has ", offsets.size());
   const int64_t begin = integer_in(offsets[0]);
   const int64_t end = integer_in(offsets[1]);
-  const uint64_t needed = byte_count(shape, encoding.dtype);
-  if (begin < 0 || end < begin || static_cast<uint64_t>(end - begin) != needed) {
-    fail(string_in(field_in(fields, "dtype")), shape, " takes ", needed,
-         " bytes, and its offsets are ", begin, " and ", end);
+  const bool ordered = begin >= 0 && end >= begin;
+  Entry entry = {
+      {std::nullopt, type, shape}, static_cast<uint64_t>(begin), static_cast<uint64_t>(end)};
+  if (const std::optional<Encoding> encoding = encoding_of(type)) {
+    const uint64_t needed = byte_count(shape, encoding->dtype);
+    if (!ordered || entry.end - entry.begin != needed) {
+      fail(type, shape, " takes ", needed, " bytes, and its offsets are ", begin, " and ", end);
+    }
+    entry.member.dtype = loaded_dtype(*encoding);
   }
-  return {&name, encoding, shape, static_cast<uint64_t>(begin), static_cast<uint64_t>(end)};
+  if (!ordered) fail("no bytes lie between its offsets ", begin, " and ", end);
+  return entry;
 }
 
 // Throws unless the entries fill the data exactly.
-void check_tiling(std::vector<Entry>& entries, uint64_t size) {
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
-    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
-  });
+void check_tiling(const std::map<std::string, Entry>& entries, uint64_t size) {
+  std::vector<std::tuple<uint64_t, uint64_t, std::string_view>> ranges;
+  ranges.reserve(entries.size());
+  for (const auto& [name, entry] : entries) ranges.emplace_back(entry.begin, entry.end, name);
+  std::sort(ranges.begin(), ranges.end());
   uint64_t filled = 0;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    const Entry& entry = entries[i];
-    if (entry.begin < filled) {
-      fail("the tensors ", shown(*entries[i - 1].name), " and ", shown(*entry.name), " overlap");
-    }
-    if (entry.begin > filled) {
-      fail(entry.begin - filled, " bytes before ", shown(*entry.name), " belong to no tensor");
-    }
-    filled = entry.end;
+  std::string_view previous;
+  for (const auto& [begin, end, name] : ranges) {
+    if (begin < filled) fail("the tensors ", shown(previous), " and ", shown(name), " overlap");
+    if (begin > filled) fail(begin - filled, " bytes before ", shown(name), " belong to no tensor");
+    filled = end;
+    previous = name;
   }
   if (filled > size) {
     fail("it is cut short: the tensors take ", filled, " bytes, and it has ", size, " for them");
@@ -122,37 +117,49 @@ void check_tiling(std::vector<Entry>& entries, uint64_t size) {
   if (filled < size) fail(size - filled, " bytes at its end belong to no tensor");
 }
 
-Tensor tensor_of(const Entry& entry, const char* data, const std::shared_ptr<void>& owner) {
-  const TensorType type = {entry.shape, entry.encoding.dtype};
-  char* const first = const_cast<char*>(data) + entry.begin;
-  const size_t size = entry.end - entry.begin;
-  const bool aligned = reinterpret_cast<uintptr_t>(first) % element_size(type.dtype) == 0;
-  if (owner != nullptr && aligned && size > 0) {
-    return Dense::borrow(type, contiguous_strides(type.shape), first, owner);
-  }
-  Tensor copy = Dense::allocate(type);
-  std::copy_n(first, size, as_dense(copy)->data<char>());
-  return copy;
-}
-
 }  // namespace
 
-Safetensors parse_safetensors(const Bytes& bytes) {
-  const Parts parts = split(bytes.view);
-  Safetensors file = {.metadata = metadata_of(parts.header)};
-  std::vector<Entry> entries;
-  for (const auto& member : object_in(parts.header)) {
-    if (member.first == kMetadataKey) continue;
-    entries.push_back(within([&] { return entry_of(member.first, member.second); }, "the tensor ",
-                             shown(member.first)));
+SafetensorsFile::SafetensorsFile(const Input& input) : input_(input) {
+  const std::string text = header_text(input);
+  const Json header = parse_json(text);
+  data_start_ = sizeof(uint64_t) + text.size();
+  metadata_ = metadata_of(header);
+  for (const auto& field : object_in(header)) {
+    if (field.first == kMetadataKey) continue;
+    entries_[field.first] =
+        within([&] { return entry_of(field.second); }, "the tensor ", shown(field.first));
   }
-  check_tiling(entries, parts.data.size());
-  for (const Entry& entry : entries) {
-    file.tensors[*entry.name] = within(
-        [&] { return decoded(tensor_of(entry, parts.data.data(), bytes.owner), entry.encoding); },
-        "the tensor ", shown(*entry.name));
+  check_tiling(entries_, input.size() - data_start_);
+}
+
+Members SafetensorsFile::members() const {
+  Members members;
+  for (const auto& [name, entry] : entries_) members.emplace(name, entry.member);
+  return members;
+}
+
+Tensor SafetensorsFile::read(const Entry& entry, const std::shared_ptr<char>& mapping) const {
+  const std::optional<Encoding> encoding = encoding_of(entry.member.stored_type);
+  if (!encoding) fail<NoDTypeError>("Lamina has no dtype for ", shown(entry.member.stored_type));
+  const TensorType type = {entry.member.shape, encoding->dtype};
+  const uint64_t position = data_start_ + entry.begin;
+  if (mapping != nullptr && position % element_size(type.dtype) == 0 && entry.end > entry.begin) {
+    return decoded(
+        Dense::borrow(type, contiguous_strides(type.shape), mapping.get() + position, mapping),
+        *encoding);
   }
-  return file;
+  const Tensor raw = Dense::allocate(type);
+  input_.read(position, as_dense(raw)->data<char>(), entry.end - entry.begin);
+  return decoded(raw, *encoding);
+}
+
+NamedTensors SafetensorsFile::load(const io::Names& names, bool map) const {
+  const std::shared_ptr<char> mapping = map ? input_.map() : nullptr;
+  NamedTensors tensors;
+  for (const std::string& name : chosen(entries_, names)) {
+    tensors[name] = load_member(name, names, [&] { return read(entries_.at(name), mapping); });
+  }
+  return tensors;
 }
 
 void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata& metadata) {
@@ -189,23 +196,4 @@ void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata&
   for (const auto* entry : order) out.append(bytes_of(on_host(entry->second)));
 }
 
-}  // namespace internal::stored
-
-using namespace internal::stored;
-
-NamedTensors io::load_safetensors(const std::filesystem::path& path) {
-  return read_file("load_safetensors", path, parse_safetensors).tensors;
-}
-
-Metadata io::safetensors_metadata(const std::filesystem::path& path) {
-  return read_file("safetensors_metadata", path,
-                   [](const Bytes& bytes) { return metadata_of(split(bytes.view).header); });
-}
-
-void io::save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
-                          const Metadata& metadata) {
-  write_file("save_safetensors", path,
-             [&](Output& out) { write_safetensors(out, tensors, metadata); });
-}
-
-}  // namespace lamina
+}  // namespace lamina::internal::stored

@@ -1,60 +1,64 @@
-// As much of the zip format as .npz files use: stored and deflated members, and zip64.
+// Zip archives through libzip, with the checks that it leaves to its caller.
 #pragma once
 
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "lamina/core/tensor.h"
 #include "lamina/io/file.h"
 
-struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
+struct zip;       // NOLINT(readability-identifier-naming): libzip's
+struct zip_file;  // NOLINT(readability-identifier-naming): libzip's
 
 namespace lamina::internal::stored {
 
 struct ZipMember {
-  std::string_view name;
-  // As it lies in the archive.
-  std::string_view data;
-  bool deflated;
-  // Of what that unpacks to.
+  std::string name;
+  uint64_t index;
+  // Of what it unpacks to.
   uint64_t size;
-  uint32_t crc;
 };
 
-// No two of them overlap, and each could unpack to its size.
-std::vector<ZipMember> zip_members(std::string_view archive);
+class ZipArchive {
+ public:
+  explicit ZipArchive(const Input& input);
+
+  // Each is stored or deflated, and could unpack to its size. Together they fit in the file.
+  const std::vector<ZipMember>& members() const { return members_; }
+
+ private:
+  friend class Unzipper;
+
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  std::vector<ZipMember> members_;
+};
 
 // Unpacks a member piece by piece.
 class Unzipper {
  public:
-  explicit Unzipper(const ZipMember& member);
+  Unzipper(const ZipArchive& archive, const ZipMember& member);
 
   void read(char* into, size_t count);
-  // Throws unless the member ends here and has its checksum.
+  // Reads what is left, and throws unless the member has its size and its checksum.
   void finish();
 
  private:
-  size_t inflate_into(char* into, size_t count);
+  size_t read_some(char* into, size_t count);
 
-  const ZipMember& member_;
-  std::string_view rest_;
-  std::shared_ptr<z_stream_s> stream_;
-  uint32_t crc_ = 0;
+  std::unique_ptr<zip_file, int (*)(zip_file*)> file_;
+  uint64_t size_;
+  uint64_t left_;
 };
 
-class Zipper {
- public:
-  Zipper(Output& out, bool deflate) : out_(out), deflate_(deflate) {}
-
-  void add(const std::string& name, std::initializer_list<std::string_view> pieces);
-  void finish();
-
- private:
-  Output& out_;
-  bool deflate_;
-  std::string directory_;
-  uint64_t count_ = 0;
+// Its bytes are `header`, and then those of `elements` in row-major order.
+struct NewZipMember {
+  std::string name;
+  std::string header;
+  Tensor elements;
 };
+
+// The same members give the same bytes. At most one is copied to the host at a time.
+void write_zip(Output& out, const std::vector<NewZipMember>& members, bool deflate);
 
 }  // namespace lamina::internal::stored

@@ -1,46 +1,96 @@
 #include "lamina/test/fuzz/parsers.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
+#include <iterator>
 
-#include "lamina/io/formats.h"
+#include "lamina/io/io.h"
 #include "lamina/lamina.h"
 
 namespace lamina::fuzz {
 namespace {
 
-namespace stored = internal::stored;
 using Path = std::filesystem::path;
 using Seeds = std::vector<std::string>;
+using NamedTensors = std::map<std::string, Tensor>;
 
-std::string saved_by(const std::function<void(const Path&)>& save) {
-  const Path path = std::filesystem::temp_directory_path() / ("seed" + std::to_string(getpid()));
-  save(path);
-  std::string bytes(stored::map_file(path).view);
-  std::filesystem::remove(path);
-  return bytes;
+// It has this process's own files, and goes when that ends.
+const Path& folder() {
+  static const struct Folder {
+    Folder() { std::filesystem::create_directories(path); }
+    ~Folder() {
+      std::error_code ignored;
+      std::filesystem::remove_all(path, ignored);
+    }
+    Path path = std::filesystem::temp_directory_path() / ("lamina_fuzz" + std::to_string(getpid()));
+  } own;
+  return own.path;
 }
 
-stored::NamedTensors samples() {
+std::string saved_by(const std::function<void(const Path&)>& save) {
+  save(folder() / "seed");
+  std::ifstream file(folder() / "seed", std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+// The path of a file in memory, which holds these bytes until the next call.
+Path file_of(std::string_view bytes) {
+  static const int descriptor = memfd_create("input", MFD_CLOEXEC);
+  if (ftruncate(descriptor, 0) != 0 ||
+      pwrite(descriptor, bytes.data(), bytes.size(), 0) != std::ssize(bytes)) {
+    throw std::runtime_error("cannot write the input to a file");
+  }
+  return "/proc/self/fd/" + std::to_string(descriptor);
+}
+
+NamedTensors samples() {
   return {{"a.weight", arange(6, DType::kFloat32).view({2, 3})},
           {"flag", tensor(true)},
           {"none", zeros({0, 2}, DType::kInt64)},
           {"small", ones({40}, DType::kFloat16)}};
 }
 
-void touch(const stored::NamedTensors& tensors) {
-  for (const auto& [name, x] : tensors) x.to_vector<double>();
+void touch(const NamedTensors& tensors) {
+  for (const auto& [name, x] : tensors) {
+    if (x.defined()) x.to_vector<double>();
+  }
 }
 
 // A safetensors header whose length is given in front could never grow. So an input may also be the
 // header, a zero byte and the data.
-stored::Bytes with_length(std::string_view input) {
-  const auto bytes = std::make_shared<std::string>(input);
+Path with_length(std::string_view input) {
+  std::string bytes(input);
   if (const uint64_t length = input.find('\0'); input.starts_with("{\"") && length < input.size()) {
-    bytes->erase(length, 1).insert(0, reinterpret_cast<const char*>(&length), sizeof length);
+    bytes.erase(length, 1).insert(0, reinterpret_cast<const char*>(&length), sizeof length);
   }
-  return {*bytes, bytes};
+  return file_of(bytes);
+}
+
+void use_npz(std::string_view input) {
+  const Path file = file_of(input);
+  io::list_npz(file);
+  touch(io::load_npz(file, {.max_bytes = 1 << 24}));
+}
+
+void use_safetensors(std::string_view input) {
+  const Path file = with_length(input);
+  for (const bool map : {false, true}) touch(io::load_safetensors(file, {.map = map}));
+}
+
+// The input is the index of two shards that stay as they are.
+void use_index(std::string_view input) {
+  static const Path index = [] {
+    io::save_safetensors(folder() / "one", {{"a", ones({2})}, {"b", tensor(true)}});
+    io::save_safetensors(folder() / "two", {{"c", zeros({3, 0})}});
+    std::filesystem::create_symlink(file_of(""), folder() / "index.json");
+    return folder() / "index.json";
+  }();
+  file_of(input);
+  io::safetensors_metadata(index);
+  touch(io::load_safetensors(index));
 }
 
 std::string without_length(const std::string& file) {
@@ -63,7 +113,7 @@ bool is_cheap(const Graph& graph) {
 }
 
 void use_graph(std::string_view input) {
-  const io::LoadedGraph loaded = stored::parse_graph(with_length(input));
+  const io::LoadedGraph loaded = io::load_graph(with_length(input));
   const Graph& graph = loaded.graph();
   io::to_dot(graph);
   if (!is_cheap(graph)) return;
@@ -128,7 +178,7 @@ void use_einsum(std::string_view input) {
 const std::map<std::string, Parser>& parsers() {
   static const std::map<std::string, Parser> all = {
       {"npy",
-       {[](std::string_view input) { stored::parse_npy(input).to_vector<double>(); },
+       {[](std::string_view input) { io::load_npy(file_of(input)).to_vector<double>(); },
         [] {
           Seeds seeds;
           for (const auto& entry : samples())
@@ -136,20 +186,24 @@ const std::map<std::string, Parser>& parsers() {
           return seeds;
         }}},
       {"npz",
-       {[](std::string_view input) { touch(stored::parse_npz(input, {.max_bytes = 1 << 24})); },
+       {use_npz,
         []() -> Seeds {
           return {saved_by([](const Path& path) { io::save_npz(path, samples()); }),
                   saved_by([](const Path& path) { io::save_npz(path, samples(), {true}); })};
         }}},
       {"safetensors",
-       {[](std::string_view input) {
-          touch(stored::parse_safetensors(with_length(input)).tensors);
-        },
+       {use_safetensors,
         []() -> Seeds {
           const std::string file = saved_by([](const Path& path) {
             io::save_safetensors(path, samples(), {{"format", "pt"}});
           });
           return {file, without_length(file)};
+        }}},
+      {"index",
+       {use_index,
+        []() -> Seeds {
+          return {
+              R"({"metadata":{"total_size":9},"weight_map":{"a":"one","b":"./one","c":"two"}})"};
         }}},
       {"graph", {use_graph, graph_seeds}},
       {"einsum",

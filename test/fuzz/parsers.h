@@ -1,4 +1,4 @@
-// The parsers that Lamina wrote, each as a function of any bytes.
+// Lamina's parsers, each as a function of any bytes.
 #pragma once
 
 #include <map>

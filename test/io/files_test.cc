@@ -2,41 +2,24 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <atomic>
 #include <csignal>
+#include <thread>
 
-#include "lamina/io/formats.h"
-#include "lamina/io/zip.h"
-#include "test/io/folder.h"
+#include "test/io/crafted.h"
 
 namespace lamina::test {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace internal::stored;
-using namespace std::string_literals;
 
-using Files = InFolder;
-
-std::string safetensors(const std::string& header, const std::string& data = "") {
-  return packed(uint64_t{header.size()}) + header + data;
-}
-
-std::string entry(const char* name, const char* dtype, const char* shape, const char* offsets) {
-  return internal::text('"', name, R"(":{"dtype":")", dtype, R"(","shape":[)", shape,
-                        R"(],"data_offsets":[)", offsets, "]}");
-}
-
-std::string npy(const std::string& dict, const std::string& data = "") {
-  return "\x93NUMPY\1\0"s + packed(static_cast<uint16_t>(dict.size())) + dict + data;
-}
-
-std::string npy(const char* descr, const char* shape, const std::string& data) {
-  return npy("{'descr': '"s + descr + "', 'fortran_order': False, 'shape': " + shape + "}", data);
-}
-
-void put(const fs::path& path, const std::string& bytes) {
-  std::ofstream(path, std::ios::binary) << bytes;
-}
+class Files : public InFolder {
+ protected:
+  Tensor parse_npy(const std::string& bytes) { return put(file_, bytes), io::load_npy(file_); }
+  NamedTensors parse_npz(const std::string& bytes) {
+    return put(file_, bytes), io::load_npz(file_);
+  }
+};
 
 NamedTensors samples(bool for_numpy) {
   NamedTensors all;
@@ -55,14 +38,6 @@ NamedTensors samples(bool for_numpy) {
   return all;
 }
 
-void expect_same(const NamedTensors& actual, const NamedTensors& expected) {
-  ASSERT_EQ(actual.size(), expected.size());
-  for (const auto& [name, x] : expected) {
-    EXPECT_TRUE(same_bits(actual.at(name), x)) << name;
-    EXPECT_TRUE(actual.at(name).is_contiguous()) << name;
-  }
-}
-
 // ---- safetensors
 
 TEST_F(Files, SafetensorsKeepEveryDTypeAndLayout) {
@@ -75,13 +50,15 @@ TEST_F(Files, SafetensorsKeepEveryDTypeAndLayout) {
   EXPECT_TRUE(io::safetensors_metadata(file_).empty());
 }
 
-TEST_F(Files, SafetensorsAreMappedPrivatelyAndOutliveTheirFile) {
+TEST_F(Files, SafetensorsAreMappedOnRequestPrivatelyAndOutliveTheirFile) {
   io::save_safetensors(file_, {{"a", ones({2000})}, {"b", arange(5.0)}});
   const std::string before = contents(file_);
   const auto is_mapped = [&] {
     return contents("/proc/self/maps").find("lamina_io/") != std::string::npos;
   };
   NamedTensors loaded = io::load_safetensors(file_);
+  EXPECT_FALSE(is_mapped());
+  loaded = io::load_safetensors(file_, {.map = true});
   loaded["a"] *= 3;
   EXPECT_EQ(contents(file_), before);
   io::save_safetensors(file_, loaded);
@@ -99,10 +76,10 @@ TEST_F(Files, SafetensorsMayBeMisalignedUnsignedOrLooseBools) {
   const std::string header = R"({"__metadata__":null,)" + entry("b", "BOOL", "3", "0,3") + "," +
                              entry("d", "F64", "", "3,11") + "," + entry("u", "U16", "1", "11,13") +
                              "," + entry("v", "U32", "1", "13,17") + "}";
-  for (size_t padding = 0; padding < 8; ++padding) {
+  for (size_t padding = 0; padding < 16; ++padding) {
     put(file_, safetensors(header + std::string(padding, ' '),
                            "\0\2\xff"s + packed(2.5, uint16_t{65535}, uint32_t{4'000'000'000})));
-    const NamedTensors loaded = io::load_safetensors(file_);
+    const NamedTensors loaded = io::load_safetensors(file_, {.map = padding >= 8});
     expect_same(loaded, {{"b", tensor({false, true, true})},
                          {"d", f64(2.5)},
                          {"u", tensor({65535}, DType::kInt32)},
@@ -133,8 +110,9 @@ TEST_F(Files, BadSafetensorsAreRefusedByCause) {
       {safetensors(std::string(100'000, '[')), "more than 128 deep"},
       {safetensors(R"({"__metadata__":{"n":1}})"), "metadata \"n\": expected a string"},
       {safetensors(R"({"a":{"dtype":"U8"}})"), "\"shape\" is missing"},
-      {one("C64", "1", "0,8", 8), "no dtype for \"C64\""},
-      {one("U64", "1", "0,8", 8), "does not hold the value 18446744073709551615"},
+      {R"({"metadata": {}, "weight_map": {}})", "its name must end in \".json\""},
+      {one("C64", "1", "8,0", 8), "between its offsets 8 and 0"},
+      {one("C64", "1", "0,9", 8), "cut short"},
       {one("F32", "-1", "0,4", 4), "negative"},
       {one("F32", "1.5", "0,4", 4), "expected an integer"},
       {one("F32", "4294967296,4294967296", "0,0", 0), "too large"},
@@ -167,7 +145,7 @@ TEST_F(Files, NpyKeepsEveryDTypeAndLayout) {
   EXPECT_TRUE(throws([&] { io::save_npy(file_, ones({1}, DType::kBFloat16)); }, "no bfloat16"));
 }
 
-TEST(Npy, ReadsEveryVersionOrderAndSpelling) {
+TEST_F(Files, NpyIsReadInEveryVersionOrderAndSpelling) {
   const Tensor expected = tensor({{1, 3, 5}, {2, 4, 258}}, DType::kInt16);
   const std::string data = "\0\1\0\2\0\3\0\4\0\5\1\2"s;
   for (const std::string dict : {"{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }  \n",
@@ -183,7 +161,7 @@ TEST(Npy, ReadsEveryVersionOrderAndSpelling) {
   EXPECT_TRUE(same_bits(parse_npy(npy("|b1", "(2,)", "\7\0"s)), tensor({true, false})));
 }
 
-TEST(Npy, IsRefusedByCause) {
+TEST_F(Files, BadNpyIsRefusedByCause) {
   const std::pair<std::string, const char*> cases[] = {
       {"1,2,3\n4,5,6\n", "does not begin as a .npy"},
       {"\x93NUMPY\4\0\0\0"s, "version is 4.0"},
@@ -191,7 +169,8 @@ TEST(Npy, IsRefusedByCause) {
       {"\x93NUMPY\1\0\xff\0{"s, "cut short"},
       {npy("{'descr': '<f4'}"), "lacks"},
       {npy("{'descr': '<f4', 'descr': '<f4'}"), "repeated"},
-      {npy("{'descr': [('a', '<f4')]}"), "structured"},
+      {npy("{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': ()}"), "structured"},
+      {npy("{'descr': [('a', '<f4')"), "a closing bracket"},
       {npy("{'descr"), "expected a string"},
       {npy("<c8", "()", ""), "complex"},
       {npy("|O", "()", ""), "pickled"},
@@ -225,13 +204,32 @@ TEST(Npz, ReadsWhatNumPyWrote) {
               {{"fortran", arange(6.0).view({2, 3})}, {"big_endian", tensor({-2, 1 << 20})}});
 }
 
+// Lamina 0.1 wrote it, with every size in a zip64 field.
+TEST(Npz, ReadsWhatAnEarlierReleaseWrote) {
+  expect_same(io::load_npz("test/io/data/earlier.npz"),
+              {{"é", arange(6.0).view({2, 3})}, {"flag", tensor(true)}});
+}
+
+TEST_F(Files, NpzHasTheSameBytesInEveryTimeZone) {
+  std::vector<std::string> saved;
+  for (const char* zone : {"WEST+11", "EAST-13"}) {
+    setenv("TZ", zone, 1);
+    tzset();
+    io::save_npz(file_, samples(true), {.compress = true});
+    saved.push_back(contents(file_));
+  }
+  unsetenv("TZ");
+  EXPECT_EQ(saved[0], saved[1]);
+  // The date in the first member's header is 1980-01-01.
+  EXPECT_EQ(saved[0].substr(12, 2), "\x21\0"s);
+}
+
 TEST_F(Files, BadNpzIsRefusedByCause) {
   const auto archive = [&](const std::vector<std::string>& names, bool deflate) {
-    write_file("", file_, [&](Output& out) {
-      Zipper zipper(out, deflate);
-      for (const std::string& name : names) zipper.add(name, {npy("|u1", "(4,)", "data")});
-      zipper.finish();
-    });
+    std::vector<std::pair<std::string, std::string>> members;
+    members.reserve(names.size());
+    for (const std::string& name : names) members.emplace_back(name, npy("|u1", "(4,)", "data"));
+    put_zip(file_, members, deflate);
     return contents(file_);
   };
   // `offset` counts from the last place of `mark`.
@@ -241,20 +239,27 @@ TEST_F(Files, BadNpzIsRefusedByCause) {
   };
   const std::string plain = archive({"a.npy"}, false);
   const std::string deflated = archive({"a.npy"}, true);
-  // In the directory, the name is followed by the zip64 sizes and position.
-  const auto claiming = [&](uint64_t size) { return patched(deflated, "a.npy", 9, packed(size)); };
+  // An entry of the directory has the packed size at 20, and the unpacked one at 24.
+  const auto claiming = [&](const std::string& bytes, uint32_t size) {
+    return patched(bytes, "PK\1\2", 24, packed(size));
+  };
   const std::pair<std::string, const char*> cases[] = {
       {plain.substr(0, plain.size() - 1), "cut short"},
       {npy("|u1", "(4,)", "data"), "it is a .npy file"},
+      {"1,2,3\n", "not a zip archive"},
       {patched(plain, "data", 0, "D"), "checksum"},
+      {patched(plain, "|u1", 1, "S"), "checksum"},
+      {patched(plain, "NUMPY", 0, "M"), "does not begin as a .npy"},
       {patched(plain, "PK\1\2", 8, "\1"), "encrypted"},
       {patched(plain, "PK\1\2", 10, "\14"), "method 12"},
-      {patched(plain, "PK\6\6", 32, "\2"), "claims 2"},
-      {patched(deflated, "PK\3\4", 55, "\7"), "compressed data is damaged"},
-      {claiming(uint64_t{1} << 40), "cannot unpack to the 1099511627776"},
-      {claiming(1000), "bytes follow"},
+      {patched(plain, "PK\5\6", 8, "\2\0\2"s), "directory at its end is damaged"},
+      {patched(deflated, "PK\3\4", 35, "\7"), "cannot be unpacked"},
+      {claiming(deflated, 4'000'000'000), "cannot unpack to the 4000000000"},
+      {claiming(deflated, 1000), "bytes follow"},
+      {patched(plain, "PK\1\2", 20, packed(uint32_t{999}, uint32_t{999})), "take more than its"},
       {archive({"a.npy", "a"}, false), "\"a\" appears twice"},
-      {patched(archive({"a.npy", "a.npy"}, true), "a.npy", 25, packed(uint64_t{0})), "overlap"}};
+      {patched(archive({"a.npy", "b.npy"}, false), "b.npy", 0, "a"), "\"a\" appears twice"},
+      {archive({"model/data.pkl", "model/version"}, false), "torch.save"}};
   for (const auto& bad : cases) EXPECT_TRUE(throws([&] { parse_npz(bad.first); }, bad.second));
   EXPECT_EQ(parse_npz(archive({"a.npy", "b/", "__MACOSX/._a.npy"}, true)).size(), 1);
 
@@ -262,14 +267,14 @@ TEST_F(Files, BadNpzIsRefusedByCause) {
   EXPECT_TRUE(throws([&] { io::load_npz(file_, {.max_bytes = 400'000}); }, "max_bytes"));
   EXPECT_EQ(io::load_npz(file_, {.max_bytes = 400'128}).size(), 1);
   io::save_npz(file_, {{"a", rand({400'000}, DType::kFloat64)}}, {.compress = true});
-  const std::string bomb = patched(contents(file_), "a.npy", 9, packed(uint64_t{2} << 30));
+  const std::string bomb = claiming(contents(file_), uint32_t{2} << 30);
   EXPECT_TRUE(throws([&] { parse_npz(bomb); }, "the limit is 1073741824"));
 }
 
 // ---- Every format.
 
 TEST_F(Files, EveryTruncationIsRefusedAndNoChangedByteCrashes) {
-  const auto check = [&](const std::function<void(std::string_view)>& parse) {
+  const auto check = [&](const std::function<void(const std::string&)>& parse) {
     const std::string whole = contents(file_);
     for (size_t i = 0; i < whole.size(); ++i) {
       EXPECT_THROW(parse(whole.substr(0, i)), Error) << i;
@@ -281,13 +286,95 @@ TEST_F(Files, EveryTruncationIsRefusedAndNoChangedByteCrashes) {
   };
   const NamedTensors two = {{"a", arange(6).view({2, 3})}, {"b", tensor(true)}};
   io::save_safetensors(file_, two, {{"k", "v"}});
-  check([](std::string_view bytes) { parse_safetensors({bytes}); });
+  check([&](const std::string& bytes) { put(file_, bytes), io::load_safetensors(file_); });
   io::save_npy(file_, two.at("a"));
-  check(parse_npy);
+  check([&](const std::string& bytes) { parse_npy(bytes); });
   for (const bool compress : {false, true}) {
     io::save_npz(file_, two, {.compress = compress});
-    check([](std::string_view bytes) { parse_npz(bytes); });
+    check([&](const std::string& bytes) { parse_npz(bytes); });
   }
+}
+
+struct Format {
+  const char* name;
+  void (*save)(const fs::path& path, const Tensor& x);
+  Tensor (*load)(const fs::path& path);
+};
+
+const Format kFormats[] = {{"safetensors",
+                            [](auto& path, auto& x) {
+                              io::save_safetensors(path, {{"x", x}});
+                            },
+                            [](auto& path) { return io::load_safetensors(path).at("x"); }},
+                           {"npy", io::save_npy, io::load_npy},
+                           {"npz",
+                            [](auto& path, auto& x) {
+                              io::save_npz(path, {{"x", x}});
+                            },
+                            [](auto& path) { return io::load_npz(path).at("x"); }},
+                           {"graph",
+                            [](auto& path, auto& x) {
+                              io::save_graph(
+                                  path, make_fx([&](const Tensor& y) { return x * y; })(ones({})));
+                            },
+                            [](auto& path) { return io::load_graph(path).captures().at(0); }}};
+
+// `put` truncates the file and writes into it, as cp does.
+TEST_F(Files, LoadedTensorsKeepTheirValuesWhenTheFileIsWrittenOver) {
+  for (const Format& format : kFormats) {
+    format.save(file_, full({100'000}, 2.0));
+    const std::string other = contents(file_);
+    format.save(file_, full({100'000}, 1.0));
+    const Tensor x = format.load(file_);
+    for (const std::string& bytes : {other, ""s}) {
+      put(file_, bytes);
+      EXPECT_TRUE(equal(x, ones({100'000}))) << format.name;
+    }
+  }
+}
+
+TEST_F(Files, ALoadDuringCopiesGivesOneWholeFileOrThrows) {
+  constexpr int64_t kCount = 1 << 21;
+  for (const Format& format : kFormats) {
+    std::string versions[2];
+    for (const int i : {0, 1}) {
+      format.save(file_, full({kCount}, i + 1.0));
+      versions[i] = contents(file_);
+    }
+    std::atomic<bool> done = false;
+    std::thread copier([&] {
+      for (int i = 0; i < 12; ++i) {
+        // Longer than a tick of the clock that stamps files.
+        std::this_thread::sleep_for(std::chrono::milliseconds(15));
+        put(file_, versions[i % 2]);
+      }
+      done = true;
+    });
+    while (!done) {
+      Tensor x;
+      if (throws([&] { x = format.load(file_); }, "")) continue;
+      EXPECT_TRUE(equal(x, full({kCount}, 1.0)) || equal(x, full({kCount}, 2.0))) << format.name;
+    }
+    copier.join();
+    EXPECT_TRUE(equal(format.load(file_), full({kCount}, 2.0))) << format.name;
+  }
+}
+
+TEST_F(Files, AWriteDuringALoadIsTheErrorAndASaveIsNone) {
+  using internal::stored::Input;
+  const auto read_after = [&](const std::function<void()>& change) {
+    put(file_, "first");
+    fs::last_write_time(file_, fs::file_time_type::clock::now() - std::chrono::hours(1));
+    return internal::stored::read_file("load", file_, [&](const Input& input) {
+      change();
+      return input.read(0, 5);
+    });
+  };
+  for (const char* bytes : {"other", "cut"}) {
+    EXPECT_TRUE(throws([&] { read_after([&] { put(file_, bytes); }); }, "changed while it was"));
+  }
+  EXPECT_EQ(read_after([&] { io::save_npy(file_, tensor(1)); }), "first");
+  EXPECT_EQ(read_after([&] { fs::remove(file_); }), "first");
 }
 
 TEST_F(Files, AFailedSaveLeavesTheOldFileAndNothingElse) {
@@ -322,6 +409,8 @@ TEST_F(Files, AFailedSaveLeavesTheOldFileAndNothingElse) {
   EXPECT_TRUE(throws([&] { io::save_safetensors(file_, {{"__metadata__", x}}); }, "reserves"));
   EXPECT_TRUE(
       throws([&] { vmap([&](const Tensor& y) { return io::save_npy(file_, y), y; })(x); }, "vmap"));
+  const auto save_example = [&](const Tensor& y) { return io::save_npz(file_, {{"y", y}}), y; };
+  EXPECT_TRUE(throws([&] { vmap(save_example)(x); }, "vmap"));
   EXPECT_EQ(contents(file_), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), fs::directory_iterator()), 1);
 }

@@ -18,6 +18,10 @@ namespace stored = internal::stored;
 
 constexpr const char* kVersion1 = "test/io/data/version1.graph";
 
+stored::Safetensors parts_of(const std::filesystem::path& path) {
+  return {io::load_safetensors(path), io::safetensors_metadata(path)};
+}
+
 class Graphs : public InFolder {
  protected:
   template <class Traced>
@@ -241,8 +245,7 @@ TEST_F(Graphs, RefuseCustomCodeUntilItIsReplaced) {
 }
 
 TEST(StoredGraphs, AreRefusedByCause) {
-  const std::string bytes = contents(kVersion1);
-  const stored::Safetensors good = stored::parse_safetensors({bytes});
+  const stored::Safetensors good = parts_of(kVersion1);
   const char* const cases[][3] = {
       {R"("op":"expm1")", R"("op":"exp2")", "no such op"},
       {R"("op":"expm1","inputs":[0])", R"("op":"expm1","inputs":[9999])", "found 9999"},
@@ -268,13 +271,16 @@ TEST(StoredGraphs, AreRefusedByCause) {
   stored::Safetensors later = good;
   later.metadata[stored::kVersionKey] = "2";
   EXPECT_TRUE(throws([&] { stored::graph_of(later); }, "version \"2\""));
+  stored::Safetensors unreadable = good;
+  unreadable.tensors["0"] = Tensor();
+  EXPECT_TRUE(throws([&] { stored::graph_of(unreadable); }, "no dtype for the tensor \"0\""));
   EXPECT_TRUE(throws([&] { stored::graph_of({}); }, "holds no graph"));
 }
 
 TEST_F(Graphs, CheckTheStatedRangeOfASizeThatTheyRead) {
   const ListFunction f = [](const Tensors& x) { return Tensors{nonzero(x[0])}; };
   io::save_graph(file_, traced(f, {ones({2})}));
-  stored::Safetensors file = stored::parse_safetensors({contents(file_)});
+  stored::Safetensors file = parts_of(file_);
   absl::StrReplaceAll({{R"("max":9223372036854775807)", R"("max":2)"}},
                       &file.metadata[stored::kGraphKey]);
   EXPECT_TRUE(throws([&] { stored::graph_of(file)(ones({3})); }, "read 3, which is not in [0, 2]"));
@@ -282,8 +288,7 @@ TEST_F(Graphs, CheckTheStatedRangeOfASizeThatTheyRead) {
 
 // Set LAMINA_MUTATIONS for a longer search.
 TEST(StoredGraphs, WithAnyNumberChangedRunOrThrow) {
-  const std::string bytes = contents(kVersion1);
-  const stored::Safetensors good = stored::parse_safetensors({bytes});
+  const stored::Safetensors good = parts_of(kVersion1);
   const char* const numbers[] = {
       "0", "1", "2", "3", "5", "-1", "-7", "\"e0\"", "9223372036854775807"};
   const char* wanted = std::getenv("LAMINA_MUTATIONS");

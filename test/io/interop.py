@@ -145,6 +145,13 @@ def check_safetensors(lamina: Lamina, arrays: Arrays, metadata: dict[str, str] |
                 require(file.get_tensor(name).tobytes() == array.tobytes(), f"{name} changed")
 
 
+def check_mixed_npz(lamina: Lamina, array: Any) -> None:
+    """An array that Lamina cannot hold stands between two that it can."""
+    others = {"a": sample("float32", (3, 5)), "c": sample("int16", (7,))}
+    np.savez_compressed("in.npz", a=others["a"], b=array, c=others["c"])
+    lamina.expect(others, "npz")
+
+
 def check_refusal(lamina: Lamina, array: Any, cause: str) -> None:
     np.save("in.npy", array)
     seen = lamina.resave("in.npy", "out.npy")
@@ -197,10 +204,12 @@ def cases() -> Iterator[tuple[str, Callable[[Lamina], None]]]:
         (np.array([{}]), "pickled"),
         (np.zeros(2, "datetime64[s]"), "dates"),
         (np.zeros(2, [("a", "f4")]), "structured"),
+        (np.zeros(2, [("it's \"(\\", [("b", "i2", (2, 3))])]), "structured"),
         (np.zeros(2, ml_dtypes.bfloat16), "bfloat16"),
         (np.array([2**63], np.uint64), "does not hold"),
     ]:
         yield f"refusing {array.dtype}", partial(check_refusal, array=array, cause=cause)
+        yield f"npz with {array.dtype}", partial(check_mixed_npz, array=array)
 
 
 def main(tool: str) -> int:

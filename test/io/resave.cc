@@ -1,16 +1,21 @@
 // The C++ half of test/io/interop. For each line "INPUT OUTPUT COMPRESS" on its input, it loads one
-// file, saves its tensors to the other, and prints what it loaded as a line of JSON.
+// file, saves its defined tensors to the other, and prints what it loaded as a line of JSON.
 #include <iostream>
 
 #include "absl/strings/escaping.h"
 #include "lamina/io/elements.h"
-#include "lamina/io/formats.h"
 #include "lamina/io/json.h"
+#include "lamina/io/safetensors.h"
 
 namespace lamina::internal::stored {
 namespace {
 
-Safetensors load_any(const std::filesystem::path& path) {
+struct Contents {
+  NamedTensors tensors;
+  Metadata metadata;
+};
+
+Contents load_any(const std::filesystem::path& path) {
   if (path.extension() == ".npy") return {{{"", io::load_npy(path)}}};
   if (path.extension() == ".npz") return {io::load_npz(path)};
   return {io::load_safetensors(path), io::safetensors_metadata(path)};
@@ -18,7 +23,8 @@ Safetensors load_any(const std::filesystem::path& path) {
 
 Json resave(const std::filesystem::path& input, const std::filesystem::path& output,
             bool compress) {
-  Safetensors file = load_any(input);
+  Contents file = load_any(input);
+  std::erase_if(file.tensors, [](const auto& entry) { return !entry.second.defined(); });
   Json::object_t seen;
   for (auto& [name, x] : file.tensors) {
     seen.emplace(name,

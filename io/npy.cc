@@ -1,18 +1,17 @@
-// A .npy file is a signature, a Python dict that describes one array, and the array's bytes. A .npz
-// file is a zip archive of those.
+#include "lamina/io/npy.h"
+
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
-#include "lamina/io/elements.h"
-#include "lamina/io/formats.h"
-#include "lamina/io/zip.h"
+#include "lamina/io/file.h"
+#include "lamina/io/io.h"
 
 namespace lamina {
 namespace internal::stored {
 namespace {
 
 constexpr std::string_view kSignature = "\x93NUMPY";
-constexpr std::string_view kSuffix = ".npy";
 constexpr uint32_t kLargestDict = 65535;
 
 constexpr std::pair<std::string_view, Encoding> kNumPyTypes[] = {
@@ -24,6 +23,7 @@ constexpr std::pair<std::string_view, Encoding> kNumPyTypes[] = {
 
 const char* lacking(std::string_view code) {
   constexpr std::pair<std::string_view, const char*> kKinds[] = {
+      {"[(", "structured records"},
       {"c", "complex numbers"},
       {"O", "pickled Python objects"},
       {"SU", "strings"},
@@ -36,35 +36,25 @@ const char* lacking(std::string_view code) {
   return "unknown elements";
 }
 
-Encoding encoding_of_descr(std::string_view descr) {
-  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const auto& [known, encoding] : kNumPyTypes) {
-    if (known == code) return {encoding.dtype, encoding.is_unsigned, descr.starts_with('>')};
-  }
-  fail("Lamina has no dtype for ", shown(descr), ": it holds ", lacking(code));
+std::string_view without_byte_order(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
 }
-
-struct Header {
-  Encoding encoding;
-  bool fortran_order;
-  Shape shape;
-};
 
 // Reads {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }, however Python may spell it.
 class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : rest_(text) {}
 
-  Header parse() {
-    std::optional<Encoding> encoding;
+  NpyHeader parse() {
+    std::optional<std::string_view> descr;
     std::optional<bool> fortran_order;
     std::optional<Shape> shape;
     list("{", "}", [&] {
       const std::string_view key = string();
       expect(":");
-      if (key == "descr" && !encoding) {
-        if (accept("[") || accept("(")) fail("Lamina has no dtype for a structured array");
-        encoding = encoding_of_descr(string());
+      if (key == "descr" && !descr) {
+        skip_space();
+        descr = at_any("[(") ? bracketed() : string();
       } else if (key == "fortran_order" && !fortran_order) {
         fortran_order = accept("True");
         if (!*fortran_order) expect("False");
@@ -78,10 +68,10 @@ class HeaderParser {
     });
     skip_space();
     if (!rest_.empty()) refuse("its end");
-    if (!encoding || !fortran_order || !shape) {
+    if (!descr || !fortran_order || !shape) {
       fail("the header lacks one of descr, fortran_order and shape");
     }
-    return {*encoding, *fortran_order, *shape};
+    return {std::string(*descr), *fortran_order, *shape};
   }
 
  private:
@@ -90,6 +80,9 @@ class HeaderParser {
   }
   void skip_space() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+  }
+  bool at_any(std::string_view characters) const {
+    return rest_.substr(0, 1).find_first_of(characters) == 0;
   }
   bool accept(std::string_view token) {
     skip_space();
@@ -109,11 +102,28 @@ class HeaderParser {
   }
   std::string_view string() {
     accept("u");  // Python 2's.
-    const size_t end = rest_.find_first_of("'\"") == 0 ? rest_.find(rest_[0], 1) : rest_.npos;
-    if (end == rest_.npos) refuse("a string");
+    size_t end = at_any("'\"") ? 1 : rest_.size();
+    while (end < rest_.size() && rest_[end] != rest_[0]) end += rest_[end] == '\\' ? 2 : 1;
+    if (end >= rest_.size()) refuse("a string");
     const std::string_view value = rest_.substr(1, end - 1);
     rest_.remove_prefix(end + 1);
     return value;
+  }
+  // The fields of a record, as they are written.
+  std::string_view bracketed() {
+    const std::string_view start = rest_;
+    int depth = 0;
+    do {
+      if (rest_.empty()) refuse("a closing bracket");
+      if (at_any("'\"")) {
+        string();
+        continue;
+      }
+      if (rest_[0] == '[' || rest_[0] == '(') ++depth;
+      if (rest_[0] == ']' || rest_[0] == ')') --depth;
+      rest_.remove_prefix(1);
+    } while (depth > 0);
+    return start.substr(0, start.size() - rest_.size());
   }
   int64_t integer() {
     int64_t value = 0;
@@ -134,45 +144,62 @@ Tensor transposed_copy(const Tensor& x) {
                             {Shape(strides.rbegin(), strides.rend()), 0}));
 }
 
-// Reads a .npy file of `size` bytes, which `read` gives in order.
-Tensor read_npy(uint64_t size, absl::FunctionRef<void(char*, size_t)> read) {
-  const auto take = [&](size_t count) {
-    if (count > size) fail("it is cut short inside its header");
-    std::string bytes(count, '\0');
-    read(bytes.data(), count);
-    size -= count;
-    return bytes;
-  };
-  if (take(std::min<uint64_t>(size, kSignature.size())) != kSignature) {
-    fail("it does not begin as a .npy file does");
+}  // namespace
+
+std::optional<Encoding> NpyHeader::encoding() const {
+  for (const auto& [code, known] : kNumPyTypes) {
+    if (code != without_byte_order(descr)) continue;
+    return Encoding{known.dtype, known.is_unsigned, descr.starts_with('>')};
   }
+  return std::nullopt;
+}
+
+std::string NpyReader::take(size_t count) {
+  if (count > left_) fail("it is cut short inside its header");
+  std::string bytes(count, '\0');
+  read_(bytes.data(), count);
+  left_ -= count;
+  return bytes;
+}
+
+std::optional<NpyHeader> NpyReader::header() {
+  if (take(std::min<uint64_t>(left_, kSignature.size())) != kSignature) return std::nullopt;
   const std::string version = take(2);
   const int major = static_cast<uint8_t>(version[0]);
   const int minor = static_cast<uint8_t>(version[1]);
   if (major < 1 || major > 3 || minor != 0) {
     fail("its version is ", major, ".", minor, ", and only 1.0, 2.0 and 3.0 can be read");
   }
-  const std::string width = major == 1 ? take(2) + packed(uint16_t{0}) : take(4);
-  const auto length = Cursor(width, "the header").number<uint32_t>();
+  const std::string width = take(major == 1 ? 2 : 4);
+  uint32_t length = 0;
+  std::memcpy(&length, width.data(), width.size());
   if (length > kLargestDict) {
     fail("its header has ", length, " bytes: the limit is ", kLargestDict);
   }
-  Header header = HeaderParser(take(length)).parse();
-  const uint64_t needed = byte_count(header.shape, header.encoding.dtype);
-  if (needed > size) {
-    fail("it is cut short: the shape ", header.shape, " takes ", needed, " bytes, and it has ",
-         size);
+  return HeaderParser(take(length)).parse();
+}
+
+Tensor NpyReader::array(NpyHeader header) {
+  const std::optional<Encoding> encoding = header.encoding();
+  if (!encoding) {
+    fail<NoDTypeError>("Lamina has no dtype for ", shown(header.descr), ": it holds ",
+                       lacking(without_byte_order(header.descr)));
   }
-  if (needed < size) fail(size - needed, " bytes follow its array of shape ", header.shape);
+  const uint64_t needed = byte_count(header.shape, encoding->dtype);
+  if (needed > left_) {
+    fail("it is cut short: the shape ", header.shape, " takes ", needed, " bytes, and it has ",
+         left_);
+  }
+  if (needed < left_) fail(left_ - needed, " bytes follow its array of shape ", header.shape);
   if (header.fortran_order) std::reverse(header.shape.begin(), header.shape.end());
-  const Tensor raw = Dense::allocate({header.shape, header.encoding.dtype});
-  read(as_dense(raw)->data<char>(), needed);
-  Tensor values = decoded(raw, header.encoding);
+  const Tensor raw = Dense::allocate({header.shape, encoding->dtype});
+  read_(as_dense(raw)->data<char>(), needed);
+  Tensor values = decoded(raw, *encoding);
   if (header.fortran_order) return transposed_copy(values);
   return values;
 }
 
-std::string header_of(const Tensor& x) {
+std::string npy_header_of(const Tensor& x) {
   const auto* const found =
       std::find_if(std::begin(kNumPyTypes), std::end(kNumPyTypes),
                    [&](auto entry) { return entry.second.dtype == x.dtype(); });
@@ -191,81 +218,26 @@ std::string header_of(const Tensor& x) {
   return std::string(kSignature) + packed(uint16_t{1}, static_cast<uint16_t>(dict.size())) + dict;
 }
 
-// What a file manager adds when it packs a folder.
-bool is_litter(std::string_view name) {
-  return name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store");
-}
-
-}  // namespace
-
-Tensor parse_npy(std::string_view bytes) {
-  if (!bytes.starts_with(kSignature)) refuse_other_formats(bytes);
-  return read_npy(bytes.size(),
-                  [&](char* into, size_t count) { bytes.remove_prefix(bytes.copy(into, count)); });
-}
-
-NamedTensors parse_npz(std::string_view bytes, const io::LoadNpzOptions& options) {
-  std::map<std::string, ZipMember> members;
-  uint64_t total = 0;
-  for (const ZipMember& member : zip_members(bytes)) {
-    std::string_view name = member.name;
-    if (is_litter(name)) continue;
-    if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
-    if (!members.emplace(name, member).second) fail("the name ", shown(name), " appears twice");
-    total += member.size;
-  }
-  const uint64_t limit =
-      options.max_bytes.value_or(std::max<uint64_t>(uint64_t{1} << 30, 100 * bytes.size()));
-  if (total > limit) {
-    fail("its ", bytes.size(), " bytes would unpack to ", total, ": the limit is ", limit,
-         ".\n  If that is as it should be, raise the option max_bytes.");
-  }
-  NamedTensors tensors;
-  for (const auto& entry : members) {
-    const auto unpack = [&] {
-      Unzipper unzipper(entry.second);
-      Tensor array = read_npy(entry.second.size,
-                              [&](char* into, size_t count) { unzipper.read(into, count); });
-      unzipper.finish();
-      return array;
-    };
-    tensors[entry.first] = within(unpack, "the member ", shown(entry.second.name));
-  }
-  return tensors;
-}
-
 }  // namespace internal::stored
 
 using namespace internal::stored;
 
 Tensor io::load_npy(const std::filesystem::path& path) {
-  return read_file("load_npy", path, [](const Bytes& bytes) { return parse_npy(bytes.view); });
+  return read_file("load_npy", path, [](const Input& input) {
+    NpyReader reader(input.size(), [&, position = uint64_t{0}](char* into, size_t count) mutable {
+      input.read(position, into, count);
+      position += count;
+    });
+    if (const std::optional<NpyHeader> header = reader.header()) return reader.array(*header);
+    input.refuse_other_formats();
+    internal::fail("it does not begin as a .npy file does");
+  });
 }
 
 void io::save_npy(const std::filesystem::path& path, const Tensor& tensor) {
   write_file("save_npy", path, [&](Output& out) {
-    out.append(header_of(tensor));
+    out.append(npy_header_of(tensor));
     out.append(bytes_of(on_host(tensor)));
-  });
-}
-
-NamedTensors io::load_npz(const std::filesystem::path& path, const LoadNpzOptions& options) {
-  return read_file("load_npz", path,
-                   [&](const Bytes& bytes) { return parse_npz(bytes.view, options); });
-}
-
-void io::save_npz(const std::filesystem::path& path, const NamedTensors& tensors,
-                  const SaveNpzOptions& options) {
-  write_file("save_npz", path, [&](Output& out) {
-    Zipper zipper(out, options.compress);
-    for (const auto& entry : tensors) {
-      const auto add = [&] {
-        zipper.add(entry.first + std::string(kSuffix),
-                   {header_of(entry.second), bytes_of(on_host(entry.second))});
-      };
-      within(add, "the tensor ", shown(entry.first));
-    }
-    zipper.finish();
   });
 }
 
