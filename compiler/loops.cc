@@ -17,7 +17,7 @@ Tensor entry_of(const Tensor& x, int64_t index) {
 }
 
 bool holds(const Tensor& condition) {
-  return read_from(condition.device(), as_dense(condition)->data<bool>());
+  return read_from(condition.device(), as_dense(condition)->data<uint8_t>()) != 0;
 }
 
 }  // namespace

@@ -77,11 +77,13 @@ Tensor decoded(Tensor raw, const Encoding& encoding) {
 Tensor on_host(const Tensor& x) {
   Tensor dense = readable("save", x, "Return the tensor, and save it outside.");
   const TensorType type = {dense.shape(), dense.dtype(), Device::cpu()};
-  if (dense.device() != type.device) {
-    return execute({kConvert, {dense}, ConvertAttributes{type.dtype, type.device}}, type);
-  }
-  if (as_dense(dense)->contiguous) return dense;
-  return execute({kClone, {dense}, {}}, type);
+  const bool is_there = dense.device() == type.device;
+  // Another library may have written any byte for true, and the formats want 1.
+  if (is_there && as_dense(dense)->contiguous && type.dtype != DType::kBool) return dense;
+  return decoded(
+      is_there ? execute({kClone, {dense}, {}}, type)
+               : execute({kConvert, {dense}, ConvertAttributes{type.dtype, type.device}}, type),
+      {type.dtype});
 }
 
 }  // namespace stored

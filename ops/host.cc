@@ -19,6 +19,10 @@ constexpr const char* kBranchRemedy = "To branch on it, use where() or cond().";
 // A dense tensor as `dtype` on the CPU, contiguous if asked. No level sees the copy.
 Tensor host_copy(const Tensor& dense, DType dtype, bool contiguous) {
   const TensorType type = {dense.shape(), dtype, Device::cpu()};
+  // In a tensor any byte but 0 is true. A C++ bool may hold only 0 or 1.
+  if (dense.dtype() == DType::kBool && dtype == DType::kBool) {
+    return host_copy(host_copy(dense, DType::kUInt8, false), dtype, contiguous);
+  }
   if (dense.type() != type)
     return execute({kConvert, {dense}, ConvertAttributes{dtype, type.device}}, type);
   return contiguous && !as_dense(dense)->contiguous ? execute({kClone, {dense}, {}}, type) : dense;
@@ -42,7 +46,9 @@ Scalar Tensor::item() const {
 
 Scalar Tensor::read_item() const {
   if (numel() != 1) fail("item: needs a tensor of one element, and got ", type());
-  const Tensor value = host_copy(readable("item", *this, kBranchRemedy), dtype(), false);
+  const Tensor dense = readable("item", *this, kBranchRemedy);
+  if (dtype() == DType::kBool) return read_from(device(), as_dense(dense)->data<uint8_t>()) != 0;
+  const Tensor value = host_copy(dense, dtype(), false);
   return visit_dtype(dtype(), [&]<class T>(T) -> Scalar {
     return static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(
         *as_dense(value)->data<T>());

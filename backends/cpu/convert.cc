@@ -8,6 +8,12 @@
 namespace lamina::internal::cpu {
 namespace {
 
+// Memory that another library wrote may hold any byte but 0 for true.
+template <class To>
+To from_bool(uint8_t byte) {
+  return static_cast<To>(byte != 0);
+}
+
 // Null for a pair that goes by way of float.
 MapLoop find_conversion(DType to, DType from) {
   if (to == DType::kFloat32 && from == DType::kFloat16) return all_loops().from_float16;
@@ -21,8 +27,10 @@ MapLoop find_conversion(DType to, DType from) {
       if constexpr (std::is_same_v<To, From> ||
                     ((std::is_class_v<To> || std::is_class_v<From>)&&!kFloat8)) {
         return nullptr;
+      } else if constexpr (std::is_same_v<From, bool>) {
+        return kElementLoop<from_bool<To>>;
       } else {
-        return kElementLoop<convert_element<To, Stored<From>>>;
+        return kElementLoop<convert_element<To, From>>;
       }
     });
   });

@@ -1,16 +1,11 @@
 // Makes a MapLoop of a function on single elements. The compiler vectorises it where it can.
 #pragma once
 
-#include <type_traits>
 #include <utility>
 
 #include "lamina/backends/cpu/loops.h"
 
 namespace lamina::internal::cpu {
-
-// A bool is read and written as a byte.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
 // One row of a Source.
 template <class T>

@@ -84,11 +84,29 @@ struct IntegerOps {
   }
 };
 
-// Bytes of 0 and 1, of which only a sum would leave that range.
+template <uint8_t (*kFunction)(uint8_t, uint8_t)>
+uint8_t of_truths(uint8_t a, uint8_t b) {
+  return kFunction(a != 0 ? 1 : 0, b != 0 ? 1 : 0);
+}
+
+// Memory that another library wrote may hold any byte but 0 for true. The other loops of uint8
+// keep whether a byte is 0.
 constexpr OpLoops bool_loops() {
-  OpLoops loops = IntegerOps<uint8_t>::loops();
+  using Bytes = IntegerOps<uint8_t>;
+  OpLoops loops = Bytes::loops();
   loops.map[Op::kAdd] = loops.map[Op::kMaximum];
+  loops.map[Op::kMul] = loops.map[Op::kMinimum];
+  loops.map[Op::kAnd] = loops.map[Op::kMinimum];
+  loops.map[Op::kXor] = kElementLoop<of_truths<Bytes::bit_xor>>;
+  loops.map[Op::kEq] = kElementLoop<of_truths<CommonOps<uint8_t>::eq>>;
+  loops.map[Op::kNe] = loops.map[Op::kXor];
+  loops.map[Op::kLt] = kElementLoop<of_truths<CommonOps<uint8_t>::lt>>;
+  loops.map[Op::kLe] = kElementLoop<of_truths<CommonOps<uint8_t>::le>>;
+  loops.map[Op::kPow] = kElementLoop<of_truths<Bytes::pow>>;
+  loops.map[Op::kFmod] = kElementLoop<of_truths<Bytes::fmod>>;
+  loops.map[Op::kQuotient] = kElementLoop<of_truths<Bytes::quotient>>;
   loops.reduce[Op::kAdd] = loops.reduce[Op::kMaximum];
+  loops.reduce[Op::kMul] = loops.reduce[Op::kMinimum];
   return loops;
 }
 

@@ -49,7 +49,10 @@ void find_extreme_in(const Dense& x, int64_t dim, int64_t* out) {
 // Integers are read as they are: a copy in int64 could take eight times their memory.
 template <bool kLargest>
 void find_extreme(const KernelCall& call) {
-  const Input x(call.input(), arithmetic_dtype(call.input().dtype()), Input::kContiguous);
+  // Bools become 0 and 1, whatever bytes stood for true.
+  const DType given = call.input().dtype();
+  const DType dtype = given == DType::kBool ? DType::kUInt8 : arithmetic_dtype(given);
+  const Input x(call.input(), dtype, Input::kContiguous);
   visit_dtype(x->dtype(), [&]<class T>(T) {
     if constexpr (std::is_arithmetic_v<T>) {
       find_extreme_in<kLargest, T>(*x, call.get<DimAttributes>().dim,

@@ -19,6 +19,7 @@ inline Bytes bytes_at(const void* p) { return static_cast<Bytes>(const_cast<void
 inline void copy(Bytes to, Bytes from, int64_t count) { if (count > 0 && to != from) std::memcpy(to, from, count); }
 inline void clear(Bytes to, int64_t count) { if (count > 0) std::memset(to, 0, count); }
 template <class T> T load(Bytes p, int64_t i) { T x; std::memcpy(&x, p + i * sizeof x, sizeof x); return x; }
+template <> inline bool load<bool>(Bytes p, int64_t i) { return load<unsigned char>(p, i) != 0; }
 template <class T> void store(Bytes p, int64_t i, T x) { std::memcpy(p + i * sizeof x, &x, sizeof x); }
 template <class T> T from_bits(std::uint64_t bits) { T x; std::memcpy(&x, &bits, sizeof x); return x; }
 

@@ -181,6 +181,15 @@ TEST_F(Runtime, AForkIsRefusedTheDeviceAndKeepsTheCpu) {
   EXPECT_TRUE(close(here(x + x), f64({2, 4})));
 }
 
+TEST_F(Runtime, TakesAnyByteButZeroInAForeignBoolForTrue) {
+  DLManagedTensor* const loan = io::to_dlpack(there(tensor({255, 0, 2, 1}, DType::kUInt8)));
+  loan->dl_tensor.dtype.code = 6;
+  const Tensor mask = io::from_dlpack(loan);
+  EXPECT_EQ(sum(mask).item<int64_t>(), 3);
+  EXPECT_EQ(sum(mask == there(tensor(true))).item<int64_t>(), 3);
+  EXPECT_EQ(argmax(mask.flip(0)).item<int64_t>(), 0);
+}
+
 TEST_F(Runtime, SharesMemoryThroughDlpack) {
   const Tensor x = there(f64({{1, 2}, {3, 4}}));
   DLManagedTensor* const loan = io::to_dlpack(x.t());

@@ -44,6 +44,12 @@ To bits_as(From value) {
 
 inline f64 not_a_number() { return bits_as<f64>(0x7ff8000000000000ULL); }
 
+// Memory that another library wrote may hold any byte but 0 for true.
+template <>
+inline bool read<bool>(const void* base, Int offset) {
+  return read<u8>(base, offset) != 0;
+}
+
 // ---- Conversions, as in core/dtype.h.
 
 // The value, in the type that it is computed in.
