@@ -14,7 +14,7 @@ bool prepare_destinations(Tensors destinations, Tensors sources) {
       return as_plain(x) == nullptr || share_memory(*dense, *as_dense(x));
     };
     if (dense == nullptr || dense->lineage() != nullptr || !dense->contiguous ||
-        std::any_of(sources.begin(), sources.end(), meets) ||
+        dense->storage->read_only || std::any_of(sources.begin(), sources.end(), meets) ||
         std::any_of(destinations.begin(), destinations.begin() + i, meets)) {
       return false;
     }

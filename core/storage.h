@@ -44,6 +44,8 @@ class Storage {
   RefCount references;
   // The memory is someone else's.
   bool borrowed = false;
+  // Its owner allows no write.
+  bool read_only = false;
   // Only levels hold it, so nothing writes to it.
   bool frozen = false;
   // Where `data` is. The block is always on the host.

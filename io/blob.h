@@ -11,8 +11,11 @@ namespace lamina {
 namespace internal {
 // As `borrow`. The storage keeps `owner` until it dies.
 Tensor adopt_memory(void* data, DType dtype, const Shape& shape,
-                    const std::optional<Shape>& strides, std::shared_ptr<void> owner,
-                    Device device = Device::cpu());
+                    const std::optional<Shape>& strides, bool read_only,
+                    std::shared_ptr<void> owner, Device device = Device::cpu());
+
+// Whether `x` is over memory whose owner allows no write.
+bool is_read_only(const Tensor& x);
 }  // namespace internal
 
 // A CPU tensor over `data` that calls `deleter(data)` once, when it and all its views are gone, or
@@ -22,7 +25,7 @@ Tensor from_blob(T* data, const Shape& shape, const std::optional<Shape>& stride
                  Deleter deleter) {
   using Element = std::remove_const_t<T>;
   auto* const address = const_cast<Element*>(data);
-  return internal::adopt_memory(address, dtype_of<Element>(), shape, strides,
+  return internal::adopt_memory(address, dtype_of<Element>(), shape, strides, std::is_const_v<T>,
                                 std::shared_ptr<Element>(address, std::move(deleter)));
 }
 template <class T, std::invocable<T*> Deleter>

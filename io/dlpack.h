@@ -44,7 +44,9 @@ Managed* lend(const Tensor& x) {
   };
   auto loan = std::make_unique<Loan>();
   DLTensor& to = loan->managed.dl_tensor;
-  to.data = visit_dtype(x.dtype(), [&]<class T>(T) -> void* { return x.data_ptr<T>(); });
+  to.data = visit_dtype(x.dtype(), [&]<class T>(T) -> void* {
+    return is_read_only(x) ? const_cast<T*>(x.data_ptr<const T>()) : x.data_ptr<T>();
+  });
   const Shape strides = x.strides();
   loan->tensor = x;
   loan->shape.assign(x.shape().begin(), x.shape().end());
@@ -94,7 +96,7 @@ inline std::shared_ptr<void> outlasting_work(Device device, void* memory,
           }};
 }
 
-inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
+inline Tensor tensor_over(const DLTensor& from, bool read_only, std::shared_ptr<void> owner) {
   const Device device = device_from(from.device);
   const DType dtype = dtype_from(from.dtype);
   if (from.ndim < 0 || (from.ndim > 0 && from.shape == nullptr)) {
@@ -114,7 +116,7 @@ inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
   char* const first =
       from.data == nullptr ? nullptr : static_cast<char*>(from.data) + from.byte_offset;
   if (device != Device::cpu()) owner = outlasting_work(device, first, std::move(owner));
-  return adopt_memory(first, dtype, shape, strides, std::move(owner), device);
+  return adopt_memory(first, dtype, shape, strides, read_only, std::move(owner), device);
 }
 
 }  // namespace internal::dlpack
@@ -122,7 +124,13 @@ inline Tensor tensor_over(const DLTensor& from, std::shared_ptr<void> owner) {
 namespace io {
 
 // Lends the memory of `x`, which no transform may hold. Whoever gets the result calls its deleter.
+// Throws if the memory is read-only, which this struct cannot say.
 [[nodiscard]] inline DLManagedTensor* to_dlpack(const Tensor& x) {
+  if (internal::is_read_only(x)) {
+    internal::fail("to_dlpack: this ", x.type(),
+                   " tensor is over read-only memory, which a DLManagedTensor cannot say.\n"
+                   "  Use to_dlpack_versioned, or lend a clone() of it.");
+  }
   return internal::dlpack::lend<DLManagedTensor>(x);
 }
 
@@ -130,27 +138,28 @@ namespace io {
 // gone, or at once if it throws.
 inline Tensor from_dlpack(DLManagedTensor* managed) {
   std::shared_ptr<void> owner = internal::dlpack::take(managed);
-  return internal::dlpack::tensor_over(managed->dl_tensor, std::move(owner));
+  return internal::dlpack::tensor_over(managed->dl_tensor, /*read_only=*/false, std::move(owner));
 }
 
 #ifdef DLPACK_MAJOR_VERSION
 
-// As to_dlpack, in the struct that has a version.
+// As to_dlpack, in the struct that has a version and a flag for read-only memory.
 [[nodiscard]] inline DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& x) {
   auto* const managed = internal::dlpack::lend<DLManagedTensorVersioned>(x);
   managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  managed->flags = internal::is_read_only(x) ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
   return managed;
 }
 
-// As above. No tensor is read-only, so it is up to the caller not to write to one that is marked
-// so.
+// As above. If `managed` is marked read-only, a write to the tensor or a view of it throws.
 inline Tensor from_dlpack(DLManagedTensorVersioned* managed) {
   std::shared_ptr<void> owner = internal::dlpack::take(managed);
   if (managed->version.major != DLPACK_MAJOR_VERSION) {
     internal::fail("from_dlpack: the tensor is of DLPack ", managed->version.major,
                    ", and this program knows ", DLPACK_MAJOR_VERSION);
   }
-  return internal::dlpack::tensor_over(managed->dl_tensor, std::move(owner));
+  const bool read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  return internal::dlpack::tensor_over(managed->dl_tensor, read_only, std::move(owner));
 }
 
 #endif

@@ -36,6 +36,12 @@ EigenMapOf<T, kColumns> eigen_map_of(const char* op, const Tensor& x) {
   const int64_t columns = kDims == 1 ? SymInt(1) : x.size(1);
   const int64_t down = strides[0];
   const int64_t across = kDims == 1 ? strides[0] * rows : strides[1];
+  // Eigen::Ref takes a stride of 0 for "the default", and would read past the elements.
+  if (x.numel() != 0 && ((down == 0 && rows > 1) || (across == 0 && columns > 1))) {
+    fail(op, ": this ", x.type(),
+         " view has a stride of 0, as after expand(), which Eigen misreads.\n",
+         "  Pass contiguous() of it.");
+  }
   return EigenMapOf<T, kColumns>(data, rows, columns, {across, down});
 }
 
@@ -43,12 +49,13 @@ template <class Matrix>
 Tensor over_eigen(Matrix& matrix, std::shared_ptr<void> owner) {
   using Element = typename Matrix::Scalar;
   void* const data = const_cast<Element*>(matrix.data());
+  constexpr bool kReadOnly = std::is_const_v<std::remove_pointer_t<decltype(matrix.data())>>;
   if constexpr (Matrix::IsVectorAtCompileTime) {
     return adopt_memory(data, dtype_of<Element>(), {matrix.size()}, Shape{matrix.innerStride()},
-                        std::move(owner));
+                        kReadOnly, std::move(owner));
   } else {
     return adopt_memory(data, dtype_of<Element>(), {matrix.rows(), matrix.cols()},
-                        Shape{matrix.rowStride(), matrix.colStride()}, std::move(owner));
+                        Shape{matrix.rowStride(), matrix.colStride()}, kReadOnly, std::move(owner));
   }
 }
 
@@ -77,8 +84,8 @@ class EigenMap : public internal::EigenMapOf<T, kColumns> {
   Tensor tensor_;
 };
 
-// A 2-dim tensor of any strides as a matrix. T must match the dtype; ask for `const T` unless you
-// write. No transform may hold the tensor.
+// A 2-dim tensor as a matrix. It may have any strides but the 0 that `expand` gives. T must match
+// the dtype; ask for `const T` unless you write. No transform may hold the tensor.
 template <class T>
 EigenMap<T, Eigen::Dynamic> eigen_matrix(const Tensor& x) {
   return {internal::eigen_map_of<T, Eigen::Dynamic>("eigen_matrix", x), x};
@@ -92,7 +99,8 @@ EigenMap<T, 1> eigen_vector(const Tensor& x) {
 
 // A tensor over a matrix, array, map, block or other expression whose elements lie in memory. It is
 // 1-dim for a vector type, and otherwise 2-dim. It takes over a matrix or array that is a temporary
-// or is moved. Any other memory must outlive the tensor, and not be resized.
+// or is moved. Any other memory must outlive the tensor, and not be resized. If the elements are
+// const, a write to the tensor throws.
 template <class Expression, class Matrix = std::remove_cvref_t<Expression>>
 requires std::derived_from<Matrix, Eigen::DenseBase<Matrix>> Tensor
 from_eigen(Expression&& matrix) {

@@ -4,6 +4,7 @@
 
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
 #include "lamina/io/blob.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/ops/promotion.h"
@@ -11,10 +12,17 @@
 namespace lamina::internal {
 
 Tensor adopt_memory(void* data, DType dtype, const Shape& shape,
-                    const std::optional<Shape>& strides, std::shared_ptr<void> owner,
-                    Device device) {
-  const Tensor checked = borrow(data, dtype, shape, strides);
-  return Dense::borrow({shape, dtype, device}, checked.strides(), data, std::move(owner));
+                    const std::optional<Shape>& strides, bool read_only,
+                    std::shared_ptr<void> owner, Device device) {
+  const Tensor checked = borrow(data, dtype, shape, strides, read_only);
+  Tensor x = Dense::borrow({shape, dtype, device}, checked.strides(), data, std::move(owner));
+  as_dense(x)->storage->read_only = read_only;
+  return x;
+}
+
+bool is_read_only(const Tensor& x) {
+  const Dense* dense = as_dense(in_scope(x));
+  return dense != nullptr && dense->storage->read_only;
 }
 
 namespace stored {

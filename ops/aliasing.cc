@@ -79,6 +79,12 @@ Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef att
   return view;
 }
 
+void check_writable(const char* op, const Dense& x) {
+  if (!x.storage->read_only) return;
+  fail(op, ": cannot write into a ", x.type,
+       " tensor over read-only memory.\n  Write into a clone() of it.");
+}
+
 void store(const Dense& destination, const Tensor& value) {
   const Dense& origin = *as_dense(value);
   const Tensor apart =
@@ -139,6 +145,7 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
 void check_write(const char* op, const Tensor& destination, const Tensor& value) {
   const Tensor& target = in_scope(destination);
   if (target.impl().kind == Kind::kWrapper) owner_of(static_cast<const Wrapper&>(target.impl()));
+  if (const Dense* dense = as_dense(target)) check_writable(op, *dense);
   for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
     level->check_write(op, target);
   }
@@ -176,6 +183,7 @@ bool share_memory(const Dense& a, const Dense& b) {
 }
 
 void prepare_write(const Dense& destination) {
+  check_writable("an op in place", destination);
   destination.storage->prepare_write(destination.bytes(), destination.extent_bytes());
 }
 

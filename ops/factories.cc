@@ -74,7 +74,7 @@ Tensor tensor(const Literal& values, const TensorOptions& options) {
 }
 
 Tensor internal::borrow(void* data, DType dtype, const Shape& shape,
-                        const std::optional<Shape>& strides) {
+                        const std::optional<Shape>& strides, bool read_only) {
   check_sizes("from_blob", shape);
   if (data == nullptr && product(shape) != 0) fail("from_blob: the pointer is null");
   if (reinterpret_cast<uintptr_t>(data) % element_size(dtype) != 0) {
@@ -88,8 +88,10 @@ Tensor internal::borrow(void* data, DType dtype, const Shape& shape,
   for (Level* level = level_stack.top; level != nullptr; level = level->outer()) {
     if (level->capturing() == level) level->capturing()->check_borrowing();
   }
-  return Dense::borrow({shape, dtype, Device::cpu()}, strides.value_or(contiguous_strides(shape)),
-                       data);
+  Tensor x = Dense::borrow({shape, dtype, Device::cpu()},
+                           strides.value_or(contiguous_strides(shape)), data);
+  as_dense(x)->storage->read_only = read_only;
+  return x;
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {

@@ -49,16 +49,18 @@ class Literal {
 Tensor tensor(const Literal& values, const TensorOptions& options = {});
 
 namespace internal {
-Tensor borrow(void* data, DType dtype, const Shape& shape, const std::optional<Shape>& strides);
+Tensor borrow(void* data, DType dtype, const Shape& shape, const std::optional<Shape>& strides,
+              bool read_only);
 }  // namespace internal
 
 // A CPU tensor over the caller's memory, which must outlive it and its views. Nothing is copied,
-// and writes go to that memory. Strides are in elements and default to row-major.
+// and writes go to that memory, or if it is const, are errors. Strides are in elements and default
+// to row-major.
 template <class T>
 Tensor from_blob(T* data, const Shape& shape, const std::optional<Shape>& strides = {}) {
-  // A tensor is not const, so it is up to the owner of const memory not to write to it.
   using Element = std::remove_const_t<T>;
-  return internal::borrow(const_cast<Element*>(data), dtype_of<Element>(), shape, strides);
+  return internal::borrow(const_cast<Element*>(data), dtype_of<Element>(), shape, strides,
+                          std::is_const_v<T>);
 }
 template <class T>
 Tensor from_blob(T* data, const Shape& shape, std::initializer_list<SymInt> strides) {

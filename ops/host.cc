@@ -70,6 +70,10 @@ void* Tensor::address(DType wanted, bool writable) const {
         " tensor is held by a transform, and has no memory of its own.\n"
         "  Read it with item() or to_vector(), or return it and take its address outside.");
   }
+  if (writable && dense->storage->read_only) {
+    fail("data_ptr: this ", type(), " tensor is over read-only memory.\n",
+         "  Ask for a pointer to const, or take a clone() of it.");
+  }
   if (writable) prepare_write(*dense);
   claim_on(device(), dense->bytes(), writable);
   return dense->bytes();

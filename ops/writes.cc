@@ -39,6 +39,7 @@ bool update_directly(const Primitive& primitive, const Tensor& x, const Operand&
   if (!x.is_floating_point() || level_stack.top != nullptr || !is_plain(call)) return false;
   const Dense& target = *as_dense(x);
   if (!target.contiguous || target.numel == 0 || target.lineage() != nullptr) return false;
+  if (target.storage->read_only) return false;
   if (other.is_tensor()) {
     const Dense& source = *as_dense(other.tensor());
     if (source.dtype() != target.dtype() || source.type.device != target.type.device ||

@@ -1,4 +1,6 @@
 // Memory that is shared with no copy: from_blob with a deleter, DLPack and Eigen.
+#include "test/io/versioned_dlpack.h"
+// It must see the versioned struct.
 #include "lamina/io/dlpack.h"
 #include "lamina/io/eigen.h"
 #include "test/support.h"
@@ -57,14 +59,12 @@ TEST(DLPack, SharesEveryDTypeBothWays) {
       EXPECT_TRUE(close(x, ones_like(x)));
     }
   }
-#ifdef DLPACK_MAJOR_VERSION
   const Tensor x = zeros({2});
   io::from_dlpack(io::to_dlpack_versioned(x)).fill_(1);
   EXPECT_TRUE(close(x, ones({2})));
   DLManagedTensorVersioned* later = io::to_dlpack_versioned(x);
   ++later->version.major;
   EXPECT_TRUE(throws([&] { io::from_dlpack(later); }, "this program knows"));
-#endif
 }
 
 TEST(DLPack, BorrowsForeignMemoryAndAlwaysGivesItBack) {
@@ -100,6 +100,69 @@ TEST(DLPack, BorrowsForeignMemoryAndAlwaysGivesItBack) {
   }
 }
 
+// Every way of writing must throw, and leave the four elements of `x` as they were.
+void expect_read_only(const Tensor& x) {
+  const Tensor before = clone(x);
+  const Tensor index = tensor({1});
+  const auto increment = [](const Tensor& y) { return y += 1, sum(y); };
+  const auto set_one = [&](const Tensor& y) { return y.index_copy_(0, index, f64({9})), sum(y); };
+  const auto doubled = compile([](const Tensor& y) { return y * 2; });
+  const std::function<void()> writes[] = {[&] { x += 1; },
+                                          [&] { x.mul_(before); },
+                                          [&] { x.fill_(0); },
+                                          [&] { x.copy_(before + 1); },
+                                          [&] { x[0] = f64(9); },
+                                          [&] {
+                                            x.view({2, 2}).t().detach()[1] += 1;
+                                          },
+                                          [&] { set_one(x); },
+                                          [&] { x.data_ptr<double>(); },
+                                          [&] { io::eigen_vector<double>(x); },
+                                          [&] { grad(increment)(x); },
+                                          [&] { vmap(increment)(x); },
+                                          [&] { functionalize(increment)(x); },
+                                          [&] { compile(increment)(x); },
+                                          [&] { compile(set_one)(x); },
+                                          [&] { compile([&] { return increment(x); })(); },
+                                          [&] { doubled(before), doubled.into(x, before); }};
+  for (const std::function<void()>& write : writes) {
+    EXPECT_TRUE(throws(write, "read-only")) << &write - writes;
+    EXPECT_TRUE(equal(x, before)) << &write - writes;
+  }
+  EXPECT_TRUE(close(grad([](const Tensor& y) { return sum(y * y); })(x), 2 * before));
+  EXPECT_TRUE(close(doubled(x), 2 * before));
+  EXPECT_TRUE(close(clone(x).add_(1), before + 1));
+  EXPECT_EQ(io::eigen_vector<const double>(x).data(), x.data_ptr<const double>());
+}
+
+TEST(DLPack, NeitherWritesReadOnlyMemoryNorLendsItWithoutTheFlag) {
+  double data[4] = {1, 2, 3, 4};
+  int64_t size = 4;
+  DLManagedTensorVersioned managed = {
+      .version = {DLPACK_MAJOR_VERSION, 0},
+      .flags = DLPACK_FLAG_BITMASK_READ_ONLY,
+      .dl_tensor = {data, {kDLCPU, 0}, 1, {kDLFloat, 64, 1}, &size}};
+  const Tensor x = io::from_dlpack(&managed);
+  expect_read_only(x);
+  EXPECT_TRUE(throws([&] { std::ignore = io::to_dlpack(x); }, "to_dlpack_versioned"));
+  DLManagedTensorVersioned* lent = io::to_dlpack_versioned(x.slice(0, 1));
+  EXPECT_EQ(lent->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
+  EXPECT_EQ(lent->dl_tensor.data, data + 1);
+  lent->deleter(lent);
+  lent = io::to_dlpack_versioned(clone(x));
+  EXPECT_EQ(lent->flags, 0);
+  lent->deleter(lent);
+}
+
+TEST(FromBlob, DoesNotWriteConstMemory) {
+  static constexpr double kData[4] = {1, 2, 3, 4};
+  expect_read_only(from_blob(kData, {4}));
+  expect_read_only(from_blob(kData, {4}, [](const double*) {}));
+  expect_read_only(io::from_eigen(Eigen::Map<const Eigen::Vector4d>(kData)));
+  const Eigen::Vector4d vector(1, 2, 3, 4);
+  expect_read_only(io::from_eigen(vector));
+}
+
 TEST(Eigen, MatricesAndTheirPartsBecomeTensors) {
   Eigen::MatrixXd m(2, 3);
   m << 1, 2, 3, 4, 5, 6;
@@ -118,11 +181,28 @@ TEST(Eigen, MatricesAndTheirPartsBecomeTensors) {
   EXPECT_TRUE(close(matmul(owner, fixed), f64({14, 320})));
 }
 
-TEST(Eigen, TensorsOfAnyStridesBecomeMaps) {
+TEST(Eigen, ARefWithDynamicStridesIsRightOrTheMapIsRefused) {
+  using Strides = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+  const auto through_ref = [](const Tensor& x) {
+    const auto map = io::eigen_matrix<const float>(x);
+    return io::from_eigen(Eigen::MatrixXf(Eigen::Ref<const Eigen::MatrixXf, 0, Strides>(map)));
+  };
+  float data[6] = {0, 1, 2, 3, 4, 5};
+  for (const Tensor& x : {from_blob(data, {2, 2}, {3, 2}), from_blob(data, {1, 3}, {0, 2}),
+                          from_blob(data, {3, 1}, {2, 0}), from_blob(data, {0, 3}, {0, 0})}) {
+    EXPECT_TRUE(equal(through_ref(x), x));
+  }
+  const Tensor expanded = from_blob(data, {3}).expand({4, 3});
+  EXPECT_TRUE(throws([&] { through_ref(expanded); }, "a stride of 0"));
+  EXPECT_TRUE(throws([&] { through_ref(expanded.t()); }, "a stride of 0"));
+  EXPECT_TRUE(throws([&] { io::eigen_vector<const float>(expanded.t()[1]); }, "a stride of 0"));
+  EXPECT_TRUE(equal(through_ref(contiguous(expanded)), expanded));
+}
+
+TEST(Eigen, StridedTensorsBecomeMaps) {
   const Tensor x = arange(6.0).view({2, 3});
   EXPECT_EQ(io::eigen_matrix<const float>(x)(1, 0), 3);
   EXPECT_EQ(io::eigen_matrix<const float>(x.t())(2, 1), 5);
-  EXPECT_EQ(io::eigen_matrix<const float>(x[1].expand({4, 3})).sum(), 48);
   io::eigen_vector<float>(x.t()[0]) = io::eigen_vector<float>(x.t()[2]);
   io::eigen_vector<float>(x.t()[1]) = Eigen::Vector2f(7, 8);
   EXPECT_TRUE(close(x, tensor({{2.0, 7.0, 2.0}, {5.0, 8.0, 5.0}})));
