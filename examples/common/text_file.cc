@@ -1,5 +1,8 @@
 #include "lamina/examples/common/text_file.h"
 
+#include <iconv.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <cstring>
@@ -8,50 +11,51 @@
 #include <iterator>
 #include <stdexcept>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 
 namespace examples {
 namespace {
 
-// UTF-16 as UTF-8.
-std::string from_utf16(const std::string& bytes, bool big_endian) {
-  std::string text;
-  const auto unit = [&](size_t i) {
-    const unsigned high = static_cast<unsigned char>(bytes[big_endian ? i : i + 1]);
-    return high << 8 | static_cast<unsigned char>(bytes[big_endian ? i + 1 : i]);
-  };
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    unsigned code = unit(i);
-    if (code >> 10 == 0x36 && i + 3 < bytes.size() && unit(i + 2) >> 10 == 0x37) {
-      i += 2;  // A surrogate pair.
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(i) & 0x3FF));
-    }
-    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    constexpr unsigned kLead[] = {0, 0xC0, 0xE0, 0xF0};
-    text += static_cast<char>(kLead[trailing] | code >> (6 * trailing));
-    for (int k = trailing; k-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * k) & 0x3F));
+// How many bytes at the front of `text` are UTF-8.
+size_t valid_bytes(std::string& text) {
+  iconv_t checker = iconv_open("UTF-8", "UTF-8");
+  if (reinterpret_cast<intptr_t>(checker) == -1) throw std::runtime_error(std::strerror(errno));
+  std::string copy(text.size(), '\0');
+  char* from = text.data();
+  char* to = copy.data();
+  size_t left = text.size();
+  size_t room = copy.size();
+  iconv(checker, &from, &left, &to, &room);
+  iconv_close(checker);
+  return text.size() - left;
+}
+
+std::string as_text(const std::string& name, const std::string& bytes) {
+  std::string text =
+      absl::StrReplaceAll(absl::StripPrefix(bytes, "\uFEFF"), {{"\r\n", "\n"}, {"\r", "\n"}});
+  const size_t end = std::min(valid_bytes(text), text.find('\0'));
+  if (end == text.size()) return text;
+  throw std::runtime_error(absl::StrCat(
+      name, ", line ", 1 + std::count(text.data(), text.data() + end, '\n'), ": the byte ",
+      absl::CHexEscape(text.substr(end, 1)),
+      " is not UTF-8 text. If the file is in UTF-16, or in a code page such as Latin-1, save it as "
+      "UTF-8."));
+}
+
+// A word that may look like a number, and is none, gets the reason too.
+const char* hint_for(const std::string& word) {
+  if (!std::all_of(word.begin(), word.end(), absl::ascii_isascii)) {
+    return ". It has a character that is not ASCII, such as a typeset minus or a no-break space.";
   }
-  return text;
-}
-
-std::string as_utf8(const std::string& bytes) {
-  if (bytes.size() < 2) return bytes;
-  if (bytes.starts_with("\xFE\xFF") || bytes[0] == 0) return from_utf16(bytes, true);
-  if (bytes.starts_with("\xFF\xFE") || bytes[1] == 0) return from_utf16(bytes, false);
-  return bytes;
-}
-
-std::string as_text(const std::string& bytes) {
-  return absl::StrReplaceAll(as_utf8(bytes), {{"\r\r\n", "\n"},
-                                              {"\r\n", "\n"},
-                                              {"\r", "\n"},
-                                              {"\x1A", ""},  // DOS's end of file
-                                              {"\uFEFF", ""}});
+  return absl::StrContains(word, ',') ? ". Use a point for decimals, and spaces between columns."
+                                      : "";
 }
 
 std::string in_quotes(const std::string& word) {
@@ -67,10 +71,10 @@ std::string read_file(const std::string& path) {
   return {std::istreambuf_iterator<char>(stream), {}};
 }
 
-std::string read_text(const std::string& path) { return as_text(read_file(path)); }
+std::string read_text(const std::string& path) { return as_text(path, read_file(path)); }
 
 TextFile::TextFile(std::string name, const std::string& bytes) : name_(std::move(name)) {
-  const std::string text = absl::StrReplaceAll(as_text(bytes), {{"\u00A0", " "}, {"\u2212", "-"}});
+  const std::string text = as_text(name_, bytes);
   int64_t number = 0;
   for (const auto line : absl::StrSplit(text, '\n')) {
     lines_.push_back({++number, absl::StrSplit(line, absl::ByAnyChar(" \t\f"), absl::SkipEmpty())});
@@ -84,13 +88,11 @@ TextFile TextFile::open(const std::string& path) { return {path, read_file(path)
 double TextFile::number(const Line& line, size_t i, const std::string& what) const {
   const std::string& written = word(line, i, what);
   double value = 0;
-  // Fortran writes 1.5D+00, and Mathematica 1.5*^0.
-  const std::string usual = absl::StrReplaceAll(written, {{"D", "e"}, {"d", "e"}, {"*^", "e"}});
+  // Fortran writes 1.5D+00.
+  const std::string usual = absl::StrReplaceAll(written, {{"D", "e"}, {"d", "e"}});
   if (absl::StrContains(usual, 'x') || !absl::SimpleAtod(usual, &value) || !std::isfinite(value)) {
     fail(line, absl::StrCat(what, " is ", in_quotes(written), ", which is not a finite number",
-                            absl::StrContains(written, ',')
-                                ? ". Use a point for decimals, and spaces between columns."
-                                : ""));
+                            hint_for(written)));
   }
   return value;
 }

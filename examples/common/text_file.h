@@ -1,7 +1,7 @@
 // A text file as lines of words, with errors that give the file's name and the line's number.
 //
-// It takes files as editors save them: UTF-8 or UTF-16, with or without a byte order mark, any line
-// ending, and any run of spaces, tabs or no-break spaces between words.
+// The file is UTF-8, with or without a byte order mark. Its lines end in LF, CRLF or CR, and spaces
+// or tabs separate its words.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,9 @@
 
 namespace examples {
 
-// The bytes of a file, and its text as UTF-8 with no byte order mark and lines that end in "\n".
+// The bytes of a file.
 std::string read_file(const std::string& path);
+// Its text, with no byte order mark and lines that end in "\n". Throws unless it is UTF-8.
 std::string read_text(const std::string& path);
 
 struct Line {

@@ -18,8 +18,7 @@ using Keys = std::map<std::string, Line>;
 
 Keys read_keys(const TextFile& file, const Line& line) {
   const std::string text = absl::StrReplaceAll(
-      absl::StrJoin(line.words, " "),
-      {{" = ", "="}, {" =", "="}, {"= ", "="}, {"\\\"", ""}, {"\u201C", "\""}, {"\u201D", "\""}});
+      absl::StrJoin(line.words, " "), {{" = ", "="}, {" =", "="}, {"= ", "="}, {"\\\"", ""}});
   Keys keys;
   for (size_t at = 0, equals = 0; (equals = text.find('=', at)) != std::string::npos;) {
     const std::string before = text.substr(at, equals - at);
