@@ -34,7 +34,7 @@ double seconds(const std::function<void()>& run) {
 void serve(const std::filesystem::path& gpt2, const std::filesystem::path& resnet) {
   const Tokenizer tokenizer(gpt2);
   Decoder decoder(load_gpt2(gpt2));
-  const Preprocessor preprocess(JsonFile(resnet / "config.json"));
+  const Preprocessor preprocess = load_preprocessor(resnet);
   const auto classify = compile(load_resnet(resnet), {.fullgraph = true});
   std::cout << gpt2.string() << '\n' << resnet.string() << '\n';
 
@@ -80,8 +80,8 @@ int main(int argc, char** argv) {
   try {
     if (argc != 3) throw std::runtime_error("this program is run by bench/models/run");
     examples::serve(
-        model_folder(argv[1], {"config.json", "vocab.json", "merges.txt", "model.safetensors"}),
-        model_folder(argv[2], {"config.json", "model.safetensors"}));
+        model_folder(argv[1], {"config.json", "vocab.json", "merges.txt", examples::kWeights}),
+        model_folder(argv[2], {"config.json", examples::kWeights}));
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return 1;

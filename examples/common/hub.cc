@@ -1,9 +1,7 @@
 #include "lamina/examples/common/hub.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,13 +10,17 @@
 #include <cstring>
 #include <fstream>
 #include <iostream>
+#include <optional>
 #include <stdexcept>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "lamina/examples/common/http.h"
+#include "lamina/examples/common/settings.h"
 
 namespace examples {
 namespace {
@@ -26,29 +28,31 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
+constexpr char kIndex[] = "model.safetensors.index.json";
+
 template <class... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
   throw std::runtime_error(absl::StrCat(parts...));
 }
 
-std::string setting(const char* name, const std::string& otherwise = "") {
+std::string variable(const char* name, const std::string& otherwise = "") {
   const char* value = std::getenv(name);
   return value != nullptr && *value != 0 ? value : otherwise;
 }
 
 fs::path cache_folder() {
-  const std::string home = setting("HOME");
+  const std::string home = variable("HOME");
   const std::string base =
-      setting("HF_HOME", setting("XDG_CACHE_HOME", "~/.cache") + "/huggingface");
+      variable("HF_HOME", variable("XDG_CACHE_HOME", "~/.cache") + "/huggingface");
   const std::string cache =
-      setting("HF_HUB_CACHE", setting("HUGGINGFACE_HUB_CACHE", base + "/hub"));
+      variable("HF_HUB_CACHE", variable("HUGGINGFACE_HUB_CACHE", base + "/hub"));
   if (!cache.starts_with("~/")) return fs::absolute(cache);
   if (home.empty()) fail("there is no folder for downloads. Set HF_HOME or HOME.");
   return home + cache.substr(1);
 }
 
 bool is_offline() {
-  const std::string value = absl::AsciiStrToUpper(setting("HF_HUB_OFFLINE"));
+  const std::string value = absl::AsciiStrToUpper(variable("HF_HUB_OFFLINE"));
   return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
 }
 
@@ -69,12 +73,34 @@ bool is_commit(const std::string& text) {
   return text.size() == 40 && std::all_of(text.begin(), text.end(), absl::ascii_isxdigit);
 }
 
-// Null if there is none.
-const std::string* first_missing(const fs::path& folder, const Words& files) {
-  const auto found = std::find_if(files.begin(), files.end(), [&](const std::string& file) {
-    return !fs::is_regular_file(folder / file);
+// The files that hold the weights, as far as the folder tells.
+Words weight_files(const fs::path& folder) {
+  if (weights_in(folder).filename() != kIndex) return {kWeights};
+  return read_json(folder / kIndex, [](const nlohmann::json& index) {
+    Words shards;
+    for (const auto& entry : setting<std::map<std::string, std::string>>(index, "weight_map")) {
+      shards.push_back(entry.second);
+    }
+    return shards;
   });
-  return found == files.end() ? nullptr : &*found;
+}
+
+std::optional<std::string> first_missing(const fs::path& folder, const Words& files) {
+  for (const std::string& wanted : files) {
+    for (const std::string& file : wanted == kWeights ? weight_files(folder) : Words{wanted}) {
+      if (!fs::is_regular_file(folder / file)) return file;
+    }
+  }
+  return std::nullopt;
+}
+
+// The hub gives the size of a large file on the redirect to it.
+std::optional<uint64_t> stated_size(const Headers& headers) {
+  for (const char* name : {"x-linked-size", "content-length"}) {
+    uint64_t size = 0;
+    if (headers.contains(name) && absl::SimpleAtoi(headers.at(name), &size)) return size;
+  }
+  return std::nullopt;
 }
 
 class Descriptor {
@@ -109,11 +135,28 @@ class Repository {
 
   // All come from one commit, which becomes the current one once they are there.
   fs::path download(const Words& files) const {
-    const std::string commit = latest_commit(files.front());
+    try {
+      return download(files, latest_commit(files.front()));
+    } catch (const HttpError& error) {
+      // The hub answers alike for a private model and for none.
+      if (error.status != 401 && error.status != 403 && error.status != 404) throw;
+      fail(error.what(), " There is no folder ", name_,
+           ", and the hub gave no such file of a public model of that name.");
+    }
+  }
+
+ private:
+  fs::path download(const Words& files, const std::string& commit) const {
     fs::path snapshot = folder_ / "snapshots" / commit;
-    while (const std::string* file = first_missing(snapshot, files)) {
+    while (std::optional<std::string> file = first_missing(snapshot, files)) {
+      if (file == kWeights && !fs::exists(snapshot / kIndex) && !has(commit, kWeights) &&
+          has(commit, kIndex)) {
+        file = kIndex;
+      }
+      // An index may name anything.
+      if (!is_hub_name(*file)) fail(name_, " names a file that cannot be on the hub: ", *file);
       std::cerr << "Downloading " << *file << " of " << name_ << '\n';
-      request(commit, *file, {isatty(STDERR_FILENO) != 0 ? "--progress-bar" : "--silent"});
+      fetch(url(commit, *file));
       keep_as(snapshot / *file);
     }
     if (!(std::ofstream(partial()) << commit << std::flush))
@@ -122,7 +165,6 @@ class Repository {
     return snapshot;
   }
 
- private:
   fs::path partial() const { return folder_ / "download.incomplete"; }
 
   void keep_as(const fs::path& path) const {
@@ -134,50 +176,40 @@ class Repository {
   }
 
   std::string latest_commit(const std::string& file) const {
-    request("main", file, {"--silent", "--head"});
-    std::ifstream headers(partial());
-    for (std::string line; std::getline(headers, line);) {
-      constexpr char kHeader[] = "x-repo-commit:";
-      if (!absl::StartsWithIgnoreCase(line, kHeader)) continue;
-      std::string commit(absl::StripAsciiWhitespace(line.substr(std::strlen(kHeader))));
-      if (is_commit(commit)) return commit;
-    }
+    Headers headers = http_head(url("main", file));
+    if (is_commit(headers["x-repo-commit"])) return headers["x-repo-commit"];
     fail("the answer for ", url("main", file), " names no commit. Is HF_ENDPOINT a model hub?");
   }
 
   std::string url(const std::string& revision, const std::string& file) const {
-    std::string endpoint = setting("HF_ENDPOINT", "https://huggingface.co");
+    std::string endpoint = variable("HF_ENDPOINT", "https://huggingface.co");
     if (endpoint.ends_with('/')) endpoint.pop_back();
     return absl::StrCat(endpoint, "/", name_, "/resolve/", revision, "/", file);
   }
 
-  // Fills the partial file.
-  void request(const std::string& revision, const std::string& file, const Words& options) const {
-    Words words = absl::StrSplit(
-        "curl --fail --show-error --location --globoff --proto =http,https --retry 2 "
-        "--connect-timeout 30 --speed-limit 1 --speed-time 300",
-        ' ');
-    words.insert(words.end(), options.begin(), options.end());
-    words.insert(words.end(), {"--output", partial(), "--url", url(revision, file)});
-    std::vector<char*> arguments;
-    for (std::string& word : words) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
-    pid_t child = 0;
-    if (const int error =
-            posix_spawnp(&child, "curl", nullptr, nullptr, arguments.data(), environ)) {
-      fail("cannot run curl to download ", name_, ": ", std::strerror(error),
-           ". Install it, or name a folder that holds the model.");
+  bool has(const std::string& commit, const std::string& file) const {
+    try {
+      http_head(url(commit, file));
+      return true;
+    } catch (const HttpError& error) {
+      if (error.status != 404) throw;
+      return false;
     }
-    int status = -1;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+
+  // Fills the partial file. Only a stated size tells the end of a file from a lost connection.
+  void fetch(const std::string& address) const {
+    std::optional<uint64_t> size = stated_size(http_head(address));
+    const Headers headers = http_get(address, partial());
+    if (!size) size = stated_size(headers);
+    if (!size) {
+      fail("cannot download ", address,
+           ": the server gives no length, so the file may be cut short");
     }
-    if (status == 0) return;
-    constexpr int kRefused = 22;
-    fail("cannot download ", url(revision, file),
-         WIFEXITED(status) && WEXITSTATUS(status) == kRefused
-             ? absl::StrCat(". There is no folder ", name_,
-                            ", and the hub gave no such file of a public model of that name.")
-             : ". Try again, or name a folder that holds the model.");
+    if (const uint64_t received = fs::file_size(partial()); received != *size) {
+      fail("cannot download ", address, ": it is ", received < *size ? "cut short" : "too long",
+           ". ", received, " bytes came, and it has ", *size, ".");
+    }
   }
 
   std::string name_;
@@ -189,7 +221,7 @@ class Repository {
 
 fs::path model_folder(const std::string& model, const Words& files) {
   if (fs::is_directory(model)) {
-    if (const std::string* file = first_missing(model, files)) {
+    if (const std::optional<std::string> file = first_missing(model, files)) {
       fail("the folder ", model, " has no ", *file);
     }
     return model;
@@ -203,7 +235,7 @@ fs::path model_folder(const std::string& model, const Words& files) {
   std::string commit;
   std::ifstream(folder / "refs" / "main") >> commit;
   fs::path snapshot = folder / "snapshots" / commit;
-  if (is_commit(commit) && first_missing(snapshot, files) == nullptr) return snapshot;
+  if (is_commit(commit) && !first_missing(snapshot, files)) return snapshot;
   if (is_offline()) {
     fail(model, " is not in ", cache_folder().string(), ", and HF_HUB_OFFLINE forbids a download");
   }
@@ -215,6 +247,11 @@ fs::path model_folder(const std::string& model, const Words& files) {
     fs::remove(folder, not_empty);  // A mistyped name leaves nothing behind.
     throw;
   }
+}
+
+fs::path weights_in(const fs::path& folder) {
+  const bool sharded = !fs::exists(folder / kWeights) && fs::exists(folder / kIndex);
+  return folder / (sharded ? kIndex : kWeights);
 }
 
 }  // namespace examples

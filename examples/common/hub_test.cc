@@ -7,9 +7,10 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 
-#include "lamina/examples/common/json_file.h"
+#include "absl/strings/str_cat.h"
 #include "lamina/examples/common/testing.h"
 #include "lamina/examples/common/text_file.h"
 
@@ -20,7 +21,18 @@ namespace fs = std::filesystem;
 
 constexpr char kCommit[] = "0123456789abcdef0123456789abcdef01234567";
 
-// It has one model, a/b, whose files each hold their own address.
+// The status, any headers, and the body.
+struct Reply {
+  int status;
+  std::string headers;
+  std::string body;
+};
+
+Reply whole(const std::string& body) {
+  return {200, absl::StrCat("Content-Length: ", body.size(), "\r\n"), body};
+}
+
+// It has one model, a/b. Unless a test says otherwise, each file holds its own address.
 class Hub : public testing::Test {
  protected:
   void SetUp() override {
@@ -49,10 +61,23 @@ class Hub : public testing::Test {
     close(socket_);
   }
 
+  void serve(const std::string& file, const Reply& to_head, const Reply& to_get) {
+    const std::lock_guard lock(mutex_);
+    replies_[file] = {to_head, to_get};
+  }
+  void serve(const std::string& file, const Reply& reply) { serve(file, reply, reply); }
+
+  // Downloading the weights must fail for this cause, and leave nothing of them in the cache.
+  void expect_refusal(const std::string& cause) {
+    EXPECT_TRUE(fails_with(cause, [] { model_folder("a/b", {"config", "weights"}); }));
+    for (const auto& entry : fs::recursive_directory_iterator(home_)) {
+      EXPECT_TRUE(entry.is_directory() || entry.path() == snapshot_ / "config") << entry;
+    }
+  }
+
   const fs::path home_ = test_folder();
   const fs::path snapshot_ = home_ / "hub/models--a--b/snapshots" / kCommit;
   std::atomic<int> requests_ = 0;
-  std::atomic<bool> cuts_weights_ = false;
 
  private:
   void answer(int client) {
@@ -61,17 +86,22 @@ class Hub : public testing::Test {
     ++requests_;
     const size_t start = request.find('/');
     const std::string path = request.substr(start, request.find(' ', start) - start);
-    const bool cuts = cuts_weights_ && path.ends_with("weights");
-    const std::string reply =
-        (path.starts_with("/a/b/") ? "HTTP/1.1 200 OK" : "HTTP/1.1 404 Not Found") +
-        ("\r\nConnection: close\r\nX-Repo-Commit: " + std::string(kCommit)) +
-        "\r\nContent-Length: " + std::to_string(path.size() + (cuts ? 9 : 0)) + "\r\n\r\n" +
-        (request.starts_with("HEAD") ? "" : path);
+    const bool head = request.starts_with("HEAD");
+    const std::lock_guard lock(mutex_);
+    Reply chosen = path.starts_with("/a/b/") ? whole(path) : Reply{404};
+    if (const auto found = replies_.find(fs::path(path).filename()); found != replies_.end()) {
+      chosen = head ? found->second.first : found->second.second;
+    }
+    const std::string reply = absl::StrCat(
+        "HTTP/1.1 ", chosen.status, " Reason\r\nConnection: close\r\nX-Repo-Commit: ", kCommit,
+        "\r\n", chosen.headers, "\r\n", head ? "" : chosen.body);
     send(client, reply.data(), reply.size(), MSG_NOSIGNAL);
   }
 
   const int socket_ = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   std::thread server_;
+  std::mutex mutex_;
+  std::map<std::string, std::pair<Reply, Reply>> replies_;
 };
 
 TEST_F(Hub, DownloadsOneCommitOnce) {
@@ -83,14 +113,57 @@ TEST_F(Hub, DownloadsOneCommitOnce) {
   EXPECT_EQ(requests_, 0);
 }
 
-TEST_F(Hub, KeepsNoPartOfABrokenDownload) {
-  cuts_weights_ = true;
-  EXPECT_TRUE(fails_with("cannot download", [] { model_folder("a/b", {"config", "weights"}); }));
-  for (const auto& entry : fs::recursive_directory_iterator(home_)) {
-    EXPECT_TRUE(entry.is_directory() || entry.path() == snapshot_ / "config") << entry;
-  }
-  cuts_weights_ = false;
-  EXPECT_TRUE(fs::exists(model_folder("a/b", {"config", "weights"}) / "weights"));
+TEST_F(Hub, KeepsNoPartOfADownloadThatIsCutShort) {
+  const Reply unsized = {200, "", "1234"};
+  serve("weights", {200, "Content-Length: 9\r\n", "1234"});
+  expect_refusal("5 bytes");
+  serve("weights", whole("123456789"), unsized);
+  expect_refusal("cut short. 4 bytes came, and it has 9");
+  serve("weights", unsized);
+  expect_refusal("gives no length");
+  serve("blob", unsized);
+  serve("weights", {302, "Location: /blob\r\nX-Linked-Size: 9\r\nContent-Length: 4\r\n", "gone"});
+  expect_refusal("cut short. 4 bytes came, and it has 9");
+  serve("weights", {302, "Location: /blob\r\nContent-Length: 4\r\n", "gone"});
+  expect_refusal("gives no length");
+  serve("weights", {206, "Content-Length: 4\r\n", "6789"});
+  expect_refusal("the status 206");
+
+  serve("weights", {302, "Location: /blob\r\nX-Linked-Size: 4\r\nContent-Length: 0\r\n"});
+  EXPECT_EQ(read_file(model_folder("a/b", {"config", "weights"}) / "weights"), "1234");
+}
+
+TEST_F(Hub, SaysThatTheServerIsDownAfterThreeTries) {
+  serve("weights", whole("down"), {503, "Content-Length: 4\r\n", "down"});
+  expect_refusal("the status 503. It is busy or down");
+  // The commit, a HEAD and a GET of the other file, and this one's HEAD.
+  EXPECT_EQ(requests_, 4 + 3);
+}
+
+TEST_F(Hub, IsNotAffectedByTheSettingsOfTheProgramCurl) {
+  write_file(home_ / ".curlrc", "continue-at = -\nrange = 2-\n");
+  setenv("CURL_HOME", home_.c_str(), 1);
+  serve("weights", whole("123456789"));
+  EXPECT_EQ(read_file(model_folder("a/b", {"weights"}) / "weights"), "123456789");
+  unsetenv("CURL_HOME");
+}
+
+TEST_F(Hub, DownloadsShardsIfThereIsNoOneFile) {
+  const std::string index = std::string(kWeights) + ".index.json";
+  serve(kWeights, {404});
+  serve(index, whole(R"({"weight_map": {"a": "one", "b": "two", "c": "one"}})"));
+  serve("two", whole("2"));
+  ASSERT_EQ(weights_in(model_folder("a/b", {"config", kWeights})), snapshot_ / index);
+  EXPECT_EQ(read_file(snapshot_ / "two"), "2");
+  fs::remove(snapshot_ / "one");
+  EXPECT_TRUE(fails_with("has no one", [&] { model_folder(snapshot_, {kWeights}); }));
+
+  fs::remove_all(snapshot_);
+  serve(index, whole(R"({"weight_map": {"a": "../one"}})"));
+  EXPECT_TRUE(fails_with("cannot be on the hub", [] {
+    model_folder("a/b", {"config", kWeights});
+  }));
+  EXPECT_FALSE(fs::exists(snapshot_ / "../one"));
 }
 
 TEST_F(Hub, SaysWhatIsWrongWithAName) {
@@ -108,23 +181,6 @@ TEST_F(Hub, SaysWhatIsWrongWithAName) {
   setenv("HF_HUB_OFFLINE", "1", 1);
   EXPECT_TRUE(fails_with("HF_HUB_OFFLINE", [] { model_folder("a/b", {"config"}); }));
   EXPECT_EQ(requests_, 0);
-}
-
-TEST(JsonFile, ReadsSettingsAndNamesTheBadOne) {
-  const fs::path path = test_folder() / "config.json";
-  write_file(path, "\uFEFF{\"a\": {\"b\": [1, 2.5]},\r\n \"n\": 3, \"m\": -3, \"none\": null}");
-  const JsonFile file(path);
-  EXPECT_EQ(file.numbers("a/b", 2), (std::vector{1.0, 2.5}));
-  EXPECT_EQ(file.count("n") + file.count("none", 4) + file.count("n/x", 5), 12);
-  EXPECT_TRUE(fails_with("config.json: m must be a whole number", [&] { file.count("m"); }));
-  EXPECT_TRUE(fails_with("a/c is missing", [&] { file.text("a/c"); }));
-  EXPECT_TRUE(fails_with("a list of 3", [&] { file.numbers("a/b", 3); }));
-  write_file(path, std::string("\xFF\xFE{\0\"\0\x3D\xD8\x00\xDE\"\0:\0"
-                               "7\0}\0",
-                               18));
-  EXPECT_EQ(JsonFile(path).count("\U0001F600"), 7);
-  write_file(path, "{\"n\": ");
-  EXPECT_TRUE(fails_with("it is not JSON", [&] { JsonFile{path}; }));
 }
 
 }  // namespace

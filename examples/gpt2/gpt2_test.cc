@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "lamina/examples/common/test_shards.h"
 #include "lamina/examples/common/testing.h"
 #include "lamina/examples/gpt2/generate.h"
 #include "lamina/io/io.h"
@@ -118,6 +119,13 @@ TEST_F(TinyGpt2, StopsAtTheCountTheEndTokenOrAFullContext) {
   model.config.end_token = expected[3];
   Decoder ending(model);
   run(ending, 7, Ending::kEndToken, 3);
+}
+
+TEST_F(TinyGpt2, LoadsFromShards) {
+  fs::remove(folder_ / "model.safetensors");
+  write_shards(folder_, weights_);
+  const Tokens text = {3, 1, 4};
+  EXPECT_TRUE(test::close(Decoder(load_gpt2(folder_)).feed(text), reference(text)[-1], 2e-5));
 }
 
 TEST_F(TinyGpt2, SaysWhatIsWrongWithAFolder) {

@@ -24,8 +24,8 @@ constexpr char kHelp[] = R"(Usage: gpt2 [OPTIONS] "PROMPT"
 Continues the prompt with a GPT-2 language model. A model that is named is downloaded from the
 Hugging Face hub the first time: 353 MB for the default. Put -- before a prompt that starts with -.
 
-  --model=NAME      A name on the hub, or a folder with config.json, model.safetensors, vocab.json
-                    and merges.txt. The default is distilbert/distilgpt2.
+  --model=NAME      A name on the hub, or a folder with config.json, vocab.json, merges.txt, and
+                    model.safetensors or its shards. The default is distilbert/distilgpt2.
   --tokens=N        The most tokens to generate. The default is 40.
   --temperature=T   Samples at this temperature. The default, 0, takes the likeliest token.
   --top_k=K         Samples among the K likeliest tokens, or with 0 among all. The default is 50.
@@ -44,7 +44,7 @@ void run(const std::optional<std::string>& text) {
   }
 
   const std::filesystem::path folder = model_folder(
-      absl::GetFlag(FLAGS_model), {"config.json", "vocab.json", "merges.txt", "model.safetensors"});
+      absl::GetFlag(FLAGS_model), {"config.json", "vocab.json", "merges.txt", kWeights});
   const Tokenizer tokenizer(folder);
   Tokens prompt = tokenizer.encode(*text);
   Decoder decoder(load_gpt2(folder));

@@ -2,7 +2,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "lamina/examples/common/json_file.h"
+#include "lamina/examples/common/hub.h"
+#include "lamina/examples/common/settings.h"
 #include "lamina/io/io.h"
 
 namespace examples {
@@ -25,24 +26,27 @@ Tensor attend(const Attention& layer, const Tensor& x, const Tensor& keys, const
   return layer.c_proj(mixed.transpose(0, 1).reshape(x.shape()));
 }
 
-Gpt2Config read_config(const JsonFile& file) {
-  if (const std::string type = file.text("model_type"); type != "gpt2") {
-    file.fail("the model is of the type \"" + type + "\", and this program runs \"gpt2\"");
+Gpt2Config read_config(const nlohmann::json& file) {
+  if (const std::string type = setting<std::string>(file, "model_type"); type != "gpt2") {
+    throw std::runtime_error("the model is of the type \"" + type +
+                             "\", and this program runs \"gpt2\"");
   }
   for (const auto& [key, usual] : {std::pair("scale_attn_weights", true),
                                    {"scale_attn_by_inverse_layer_idx", false},
                                    {"tie_word_embeddings", true}}) {
-    if (file.flag(key, usual) != usual) {
-      file.fail(std::string(key) + " must be " + (usual ? "true" : "false") + " for this program");
+    if (setting<bool>(file, key, usual) != usual) {
+      throw std::runtime_error(std::string(key) + " must be " + (usual ? "true" : "false") +
+                               " for this program");
     }
   }
-  const std::string activation = file.text("activation_function", "gelu_new");
+  const std::string activation = setting<std::string>(file, "activation_function", "gelu_new");
   if (activation != "gelu_new" && activation != "gelu_pytorch_tanh" && activation != "gelu") {
-    file.fail("activation_function must be gelu_new, gelu_pytorch_tanh or gelu");
+    throw std::runtime_error("activation_function must be gelu_new, gelu_pytorch_tanh or gelu");
   }
   const auto size = [&](const char* key, int64_t otherwise) {
-    if (file.count(key, otherwise) == 0) file.fail(std::string(key) + " must not be 0");
-    return file.count(key, otherwise);
+    if (count_setting(file, key, otherwise) == 0)
+      throw std::runtime_error(std::string(key) + " must not be 0");
+    return count_setting(file, key, otherwise);
   };
   const int64_t width = size("n_embd", 768);
   Gpt2Config config = {.vocabulary = size("vocab_size", 50257),
@@ -51,25 +55,35 @@ Gpt2Config read_config(const JsonFile& file) {
                        .hidden = size("n_inner", 4 * width),
                        .heads = size("n_head", 12),
                        .layers = size("n_layer", 12),
-                       .eps = file.number("layer_norm_epsilon", 1e-5),
+                       .eps = setting<double>(file, "layer_norm_epsilon", 1e-5),
                        .tanh_gelu = activation != "gelu"};
-  if (width % config.heads != 0) file.fail("n_head must divide n_embd");
-  if (file.has("eos_token_id")) config.end_token = file.count("eos_token_id");
+  if (width % config.heads != 0) throw std::runtime_error("n_head must divide n_embd");
+  if (!file.value("eos_token_id", nlohmann::json()).is_null())
+    config.end_token = count_setting(file, "eos_token_id");
   return config;
 }
 
 // A checkpoint's names may have a prefix, and its linear layers' weights are [in, out]. It may also
 // hold the causal masks, and the embedding again as the output layer.
 nn::StateDict read_weights(const std::filesystem::path& path) {
-  nn::StateDict state;
-  for (const auto& [key, value] : io::load_safetensors(path)) {
-    const std::string name(absl::StripPrefix(key, "transformer."));
+  const auto own_name = [](const std::string& key) {
+    return std::string(absl::StripPrefix(key, "transformer."));
+  };
+  std::vector<std::string> keys;
+  for (const auto& entry : io::list_safetensors(path)) {
+    const std::string name = own_name(entry.first);
     if (name.ends_with(".attn.bias") || name.ends_with(".masked_bias") ||
         name == "lm_head.weight") {
       continue;
     }
-    const bool transposed = absl::StrContains(name, ".c_") && value.dim() == 2;
-    state[name] = clone(transposed ? value.t() : value).to(DType::kFloat32);
+    keys.push_back(entry.first);
+  }
+  nn::StateDict state;
+  for (auto& [key, loaded] : io::load_safetensors(path, {.names = keys})) {
+    // Each is freed once it is converted, so the weights are not in memory twice.
+    const Tensor value = std::move(loaded);
+    const bool transposed = absl::StrContains(key, ".c_") && value.dim() == 2;
+    state[own_name(key)] = contiguous(transposed ? value.t() : value).to(DType::kFloat32);
   }
   return state;
 }
@@ -112,11 +126,12 @@ Tensor Gpt2::operator()(const Tensor& tokens, Cache& cache) const {
 }
 
 Gpt2 load_gpt2(const std::filesystem::path& folder) {
-  const JsonFile file(folder / "config.json");
-  const Gpt2Config config = read_config(file);
-  const nn::StateDict state = read_weights(folder / "model.safetensors");
-  if (config.layers > std::ssize(state))
-    file.fail("model.safetensors has fewer than n_layer layers");
+  const Gpt2Config config = read_json(folder / "config.json", read_config);
+  const std::filesystem::path weights = weights_in(folder);
+  const nn::StateDict state = read_weights(weights);
+  if (config.layers > std::ssize(state)) {
+    throw std::runtime_error(weights.string() + " has fewer than n_layer layers");
+  }
   Gpt2 model = [&] {
     const FakeMode no_memory;
     return Gpt2(config);
@@ -124,7 +139,7 @@ Gpt2 load_gpt2(const std::filesystem::path& folder) {
   try {
     nn::load_state_dict(model, state, {.assign = true});
   } catch (const Error& error) {
-    file.fail(std::string("model.safetensors does not fit it: ") + error.what());
+    throw std::runtime_error(weights.string() + " does not fit config.json: " + error.what());
   }
   return model;
 }

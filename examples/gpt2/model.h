@@ -68,7 +68,7 @@ struct Gpt2 {
 };
 LAMINA_TREE(Gpt2, wte, wpe, h, ln_f);
 
-// Reads config.json and model.safetensors. The weights become float32.
+// Reads config.json, and model.safetensors or its shards. The weights become float32.
 Gpt2 load_gpt2(const std::filesystem::path& folder);
 
 }  // namespace examples

@@ -8,7 +8,7 @@
 #include <pcre2.h>
 
 #include "absl/strings/str_replace.h"
-#include "lamina/examples/common/json_file.h"
+#include "lamina/examples/common/settings.h"
 #include "lamina/examples/common/text_file.h"
 
 namespace examples {
@@ -62,29 +62,14 @@ std::vector<std::string_view> split_words(std::string_view text) {
 }  // namespace
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  const JsonFile file(folder / "vocab.json");
-  const std::map<std::string, int64_t> vocabulary = file.counts();
-  absl::flat_hash_map<std::string, char> byte_of;
-  for (int byte = 0; const std::string& spelling : spellings()) {
-    const auto found = vocabulary.find(spelling);
-    if (found == vocabulary.end()) file.fail("no token is the byte " + std::to_string(byte));
-    of_byte_[byte] = found->second;
-    byte_of[spelling] = static_cast<char>(byte++);
-  }
-  for (const auto& [spelling, token] : vocabulary) {
-    std::string& bytes = bytes_[token];
-    if (!bytes.empty()) file.fail("two tokens have the number " + std::to_string(token));
-    for (size_t i = 0, length = 0; i < spelling.size(); i += length) {
-      length = (spelling[i] & 0x80) != 0 ? 2 : 1;
-      const auto byte = byte_of.find(spelling.substr(i, length));
-      if (byte == byte_of.end()) {
-        bytes = spelling;  // A token that was added as plain text.
-        break;
-      }
-      bytes += byte->second;
+  const Vocabulary vocabulary = read_json(folder / "vocab.json", [&](const nlohmann::json& root) {
+    Vocabulary tokens;
+    for (const auto& entry : root.items()) {
+      tokens[entry.key()] = as_count(entry.value(), '"' + entry.key() + '"');
     }
-    if (spelling == kEndOfText) end_of_text_ = token;
-  }
+    add_tokens(tokens);
+    return tokens;
+  });
 
   const TextFile merges = TextFile::open(folder / "merges.txt");
   for (const Line& line : merges.lines()) {
@@ -97,6 +82,32 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder) {
     };
     merges_[{token_of(line.words[0]), token_of(line.words[1])}] = {
         line.number, token_of(line.words[0] + line.words[1])};
+  }
+}
+
+void Tokenizer::add_tokens(const Vocabulary& vocabulary) {
+  absl::flat_hash_map<std::string, char> byte_of;
+  for (int byte = 0; const std::string& spelling : spellings()) {
+    const auto found = vocabulary.find(spelling);
+    if (found == vocabulary.end())
+      throw std::runtime_error("no token is the byte " + std::to_string(byte));
+    of_byte_[byte] = found->second;
+    byte_of[spelling] = static_cast<char>(byte++);
+  }
+  for (const auto& [spelling, token] : vocabulary) {
+    std::string& bytes = bytes_[token];
+    if (!bytes.empty())
+      throw std::runtime_error("two tokens have the number " + std::to_string(token));
+    for (size_t i = 0, length = 0; i < spelling.size(); i += length) {
+      length = (spelling[i] & 0x80) != 0 ? 2 : 1;
+      const auto byte = byte_of.find(spelling.substr(i, length));
+      if (byte == byte_of.end()) {
+        bytes = spelling;  // A token that was added as plain text.
+        break;
+      }
+      bytes += byte->second;
+    }
+    if (spelling == kEndOfText) end_of_text_ = token;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ class Tokenizer {
     int64_t token;
   };
 
+  using Vocabulary = std::map<std::string, int64_t>;
+
+  void add_tokens(const Vocabulary& vocabulary);
   void encode_word(std::string_view word, Tokens& tokens) const;
 
   absl::flat_hash_map<int64_t, std::string> bytes_;

@@ -1,6 +1,7 @@
 #include "lamina/examples/resnet/model.h"
 
-#include "lamina/examples/common/json_file.h"
+#include "lamina/examples/common/hub.h"
+#include "lamina/examples/common/settings.h"
 #include "lamina/io/io.h"
 
 namespace examples {
@@ -14,15 +15,15 @@ nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t side, int64_t st
   return {inputs, outputs, side, {.stride = stride, .padding = side / 2, .bias = false}};
 }
 
-ResNetConfig read_config(const JsonFile& file) {
-  const std::string name = file.text("architecture");
-  const int64_t classes = file.count("num_classes");
-  if (classes == 0) file.fail("num_classes is 0, so the model has no classifier");
+ResNetConfig read_config(const nlohmann::json& file) {
+  const std::string name = setting<std::string>(file, "architecture");
+  const int64_t classes = count_setting(file, "num_classes");
+  if (classes == 0) throw std::runtime_error("num_classes is 0, so the model has no classifier");
   if (name == "resnet18") return {{2, 2, 2, 2}, false, classes};
   if (name == "resnet34") return {{3, 4, 6, 3}, false, classes};
   if (name == "resnet50") return {{3, 4, 6, 3}, true, classes};
-  file.fail("the architecture is \"" + name +
-            "\", and this program runs resnet18, resnet34 and resnet50");
+  throw std::runtime_error("the architecture is \"" + name +
+                           "\", and this program runs resnet18, resnet34 and resnet50");
 }
 
 }  // namespace
@@ -71,11 +72,12 @@ Tensor ResNet::operator()(const Tensor& images) const {
 }
 
 ResNet load_resnet(const std::filesystem::path& folder) {
-  const JsonFile file(folder / "config.json");
-  ResNetConfig config = read_config(file);
-  nn::StateDict state = io::load_safetensors(folder / "model.safetensors");
+  ResNetConfig config = read_json(folder / "config.json", read_config);
+  const std::filesystem::path weights = weights_in(folder);
+  nn::StateDict state = io::load_safetensors(weights);
   for (auto& [name, value] : state) {
-    if (value.is_floating_point()) value = clone(value).to(DType::kFloat32);
+    if (!value.defined()) continue;  // load_state_dict names it.
+    if (value.is_floating_point()) value = value.to(DType::kFloat32);
     if (name == "bn1.weight" && value.numel() > 0) config.width = value.numel();
   }
   ResNet model = [&] {
@@ -85,7 +87,7 @@ ResNet load_resnet(const std::filesystem::path& folder) {
   try {
     nn::load_state_dict(model, state, {.assign = true});
   } catch (const Error& error) {
-    file.fail(std::string("model.safetensors does not fit it: ") + error.what());
+    throw std::runtime_error(weights.string() + " does not fit config.json: " + error.what());
   }
   return nn::eval(std::move(model));
 }

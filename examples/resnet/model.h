@@ -44,7 +44,8 @@ struct ResNet {
 };
 LAMINA_TREE(ResNet, conv1, bn1, layer1, layer2, layer3, layer4, fc);
 
-// Reads a timm model's config.json and model.safetensors. It is in eval mode, and float32.
+// Reads a timm model's config.json, and model.safetensors or its shards. It is in eval mode, and
+// float32.
 ResNet load_resnet(const std::filesystem::path& folder);
 
 }  // namespace examples

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "lamina/examples/common/settings.h"
+
 namespace examples {
 using namespace lamina;
 
@@ -50,26 +52,35 @@ Image resize_rows(const Image& image, int64_t width, int64_t kept, bool cubic) {
   return result;
 }
 
+std::vector<double> triple(const nlohmann::json& config, const std::string& key) {
+  auto numbers = setting<std::vector<double>>(config, key);
+  if (numbers.size() != 3) throw std::runtime_error(key + " must be a list of 3 numbers");
+  return numbers;
+}
+
 }  // namespace
 
-Preprocessor::Preprocessor(const JsonFile& config)
-    : mean_(config.numbers("pretrained_cfg/mean", 3)),
-      deviation_(config.numbers("pretrained_cfg/std", 3)) {
-  const std::vector<double> size = config.numbers("pretrained_cfg/input_size", 3);
+Preprocessor::Preprocessor(const nlohmann::json& config)
+    : mean_(triple(config, "pretrained_cfg/mean")),
+      deviation_(triple(config, "pretrained_cfg/std")) {
+  const std::vector<double> size = triple(config, "pretrained_cfg/input_size");
   if (size[0] != 3 || size[1] != size[2] || size[1] < 1 || size[1] > 4096) {
-    config.fail("input_size must be [3, n, n], with n from 1 to 4096");
+    throw std::runtime_error("input_size must be [3, n, n], with n from 1 to 4096");
   }
   side_ = std::llround(size[1]);
-  const double share = config.number("pretrained_cfg/crop_pct", 0.875);
-  if (share < 0.1 || share > 1) config.fail("crop_pct must be from 0.1 to 1");
+  const double share = setting<double>(config, "pretrained_cfg/crop_pct", 0.875);
+  if (share < 0.1 || share > 1) throw std::runtime_error("crop_pct must be from 0.1 to 1");
   shorter_side_ = static_cast<int64_t>(static_cast<double>(side_) / share);
-  const std::string method = config.text("pretrained_cfg/interpolation", "bicubic");
+  const std::string method =
+      setting<std::string>(config, "pretrained_cfg/interpolation", "bicubic");
   cubic_ = method == "bicubic";
-  if (!cubic_ && method != "bilinear") config.fail("interpolation must be bicubic or bilinear");
-  if (config.text("pretrained_cfg/crop_mode", "center") != "center") {
-    config.fail("crop_mode must be center");
+  if (!cubic_ && method != "bilinear")
+    throw std::runtime_error("interpolation must be bicubic or bilinear");
+  if (setting<std::string>(config, "pretrained_cfg/crop_mode", "center") != "center") {
+    throw std::runtime_error("crop_mode must be center");
   }
-  if (std::count(deviation_.begin(), deviation_.end(), 0) != 0) config.fail("std must not be 0");
+  if (std::count(deviation_.begin(), deviation_.end(), 0) != 0)
+    throw std::runtime_error("std must not be 0");
 }
 
 Tensor Preprocessor::operator()(const Image& image) const {
@@ -81,6 +92,11 @@ Tensor Preprocessor::operator()(const Image& image) const {
       from_blob(square.pixels.data(), {side_, side_, 3}).to(DType::kFloat32) / 255;
   const auto per_channel = [](const std::vector<double>& x) { return tensor(x, DType::kFloat32); };
   return contiguous(((pixels - per_channel(mean_)) / per_channel(deviation_)).permute({2, 0, 1}));
+}
+
+Preprocessor load_preprocessor(const std::filesystem::path& folder) {
+  return read_json(folder / "config.json",
+                   [](const nlohmann::json& config) { return Preprocessor(config); });
 }
 
 }  // namespace examples

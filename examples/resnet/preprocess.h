@@ -1,9 +1,11 @@
 // What timm does to an image before a model sees it: resize, crop the centre, normalise.
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
-#include "lamina/examples/common/json_file.h"
+#include <nlohmann/json_fwd.hpp>
+
 #include "lamina/examples/resnet/image.h"
 #include "lamina/lamina.h"
 
@@ -12,7 +14,7 @@ namespace examples {
 class Preprocessor {
  public:
   // Follows the "pretrained_cfg" of a timm model's config.json.
-  explicit Preprocessor(const JsonFile& config);
+  explicit Preprocessor(const nlohmann::json& config);
 
   // float32 [3, side, side]. The resized pixels are those that Pillow gives.
   lamina::Tensor operator()(const Image& image) const;
@@ -25,5 +27,8 @@ class Preprocessor {
   std::vector<double> mean_;
   std::vector<double> deviation_;
 };
+
+// That of the model in a folder.
+Preprocessor load_preprocessor(const std::filesystem::path& folder);
 
 }  // namespace examples

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "lamina/examples/common/test_shards.h"
 #include "lamina/examples/common/testing.h"
 #include "lamina/examples/resnet/model.h"
 #include "lamina/examples/resnet/preprocess.h"
@@ -88,7 +89,11 @@ TEST(ResNet, GivesTheLogitsOfItsDefinition) {
   for (const bool bottleneck : {true, false}) {
     Reference reference;
     const Tensor expected = reference(images, bottleneck);
-    io::save_safetensors(folder / "model.safetensors", reference.state);
+    if (bottleneck) {
+      write_shards(folder, reference.state);
+    } else {
+      io::save_safetensors(folder / "model.safetensors", reference.state);
+    }
     const ResNet model = load_as(bottleneck ? "resnet50" : "resnet18");
     EXPECT_TRUE(test::close(model(images), expected));
     if (bottleneck) continue;
@@ -111,7 +116,7 @@ Image ramps(int64_t height, int64_t width) {
 Preprocessor preprocessor(const std::string& from = "", const std::string& to = "") {
   const fs::path path = test_folder() / "config.json";
   write_file(path, absl::StrReplaceAll(kConfig, {{from, to}}));
-  return Preprocessor(JsonFile(path));
+  return load_preprocessor(path.parent_path());
 }
 
 TEST(Preprocessor, ResizesTheShorterSideAndKeepsTheCentre) {
@@ -124,7 +129,8 @@ TEST(Preprocessor, ResizesTheShorterSideAndKeepsTheCentre) {
   EXPECT_TRUE(test::close(preprocessor()(ramps(40, 60)), expected));
   EXPECT_TRUE(test::close(preprocessor("bicubic", "bilinear")(ramps(40, 60)), expected));
   EXPECT_TRUE(test::close(preprocessor()(ramps(1, 1))[2], expected[2]));
-  EXPECT_TRUE(fails_with("crop_pct", [] { preprocessor("0.8", "0"); }));
+  EXPECT_TRUE(fails_with("config.json: crop_pct", [] { preprocessor("0.8", "0"); }));
+  EXPECT_TRUE(fails_with("std must be a list of 3", [] { preprocessor("1, 2]", "1]"); }));
 }
 
 TEST(Preprocessor, WeighsNeighboursByTheCubic) {
