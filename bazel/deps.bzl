@@ -37,7 +37,7 @@ def _forward_impl(ctx):
 
 _forward = repository_rule(_forward_impl, attrs = {"labels": attr.string_list(), "target": attr.string()})
 
-# Target name: (Debian packages, pkg-config modules). The library needs the first two, and //io the last two.
+# Target name: (Debian packages, pkg-config modules). The library needs the first two, and //io the last three.
 _DEPENDENCIES = {
     "absl": ("libabsl-dev", [
         "absl_flags",
@@ -53,6 +53,7 @@ _DEPENDENCIES = {
     "benchmark": ("libbenchmark-dev", ["benchmark"]),
     "mpi": ("libopenmpi-dev openmpi-bin", ["ompi-c"]),
     "json": ("nlohmann-json3-dev", ["nlohmann_json"]),
+    "zlib": ("zlib1g-dev", ["zlib"]),
     "zip": ("libzip-dev", ["libzip"]),
 }
 
@@ -77,7 +78,7 @@ def _labels(name, label):
         return [label.split("//")[0] + target for target in _ABSEIL_TARGETS]
     return [label]
 
-def lamina_deps(absl = None, eigen = None, json = None, zip = None):
+def lamina_deps(absl = None, eigen = None, json = None, zlib = None, zip = None):
     """Declares `@lamina_absl//:absl` and the others, except those that are declared already.
 
     What is not given comes from the system.
@@ -86,9 +87,10 @@ def lamina_deps(absl = None, eigen = None, json = None, zip = None):
       absl: Abseil's repository, such as "@com_google_absl".
       eigen: The target that provides <Eigen/Core>, such as "@eigen".
       json: The target that provides <nlohmann/json.hpp>.
+      zlib: The target that provides <zlib.h>.
       zip: The target that provides libzip's <zip.h>.
     """
-    own = {"absl": absl, "eigen": eigen, "json": json, "zip": zip}
+    own = {"absl": absl, "eigen": eigen, "json": json, "zlib": zlib, "zip": zip}
     for name, (packages, modules) in _DEPENDENCIES.items():
         repository = "lamina_" + name
         if own.get(name):

@@ -6,6 +6,7 @@ _OWN = {
     "absl": attr.label(doc = "Abseil's repository, such as @abseil-cpp."),
     "eigen": attr.label(doc = "The target that provides <Eigen/Core>."),
     "json": attr.label(doc = "The target that provides <nlohmann/json.hpp>."),
+    "zlib": attr.label(doc = "The target that provides <zlib.h>."),
     "zip": attr.label(doc = "The target that provides libzip's <zip.h>."),
 }
 

@@ -3,7 +3,8 @@
 
 #include "lamina/io/members.h"
 #include "lamina/io/npy.h"
-#include "lamina/io/zip.h"
+#include "lamina/io/zip_reader.h"
+#include "lamina/io/zip_writer.h"
 
 namespace lamina {
 namespace internal::stored {
@@ -110,15 +111,17 @@ Members io::list_npz(const std::filesystem::path& path) {
 void io::save_npz(const std::filesystem::path& path, const NamedTensors& tensors,
                   const SaveNpzOptions& options) {
   write_file("save_npz", path, [&](Output& out) {
-    std::vector<NewZipMember> members;
+    Zipper zipper(out, options.compress);
     for (const auto& entry : tensors) {
-      const Tensor& x = entry.second;
-      if (!x.defined()) internal::fail("the tensor ", shown(entry.first), " is undefined");
-      std::string header =
-          within([&] { return npy_header_of(x); }, "the tensor ", shown(entry.first));
-      members.push_back({entry.first + std::string(kSuffix), std::move(header), x});
+      if (!entry.second.defined())
+        internal::fail("the tensor ", shown(entry.first), " is undefined");
+      const auto add = [&] {
+        zipper.add(entry.first + std::string(kSuffix),
+                   {npy_header_of(entry.second), bytes_of(on_host(entry.second))});
+      };
+      within(add, "the tensor ", shown(entry.first));
     }
-    write_zip(out, members, options.compress);
+    zipper.finish();
   });
 }
 

@@ -1,3 +1,5 @@
+#include "lamina/io/zip_reader.h"
+
 #include <fcntl.h>
 #include <zip.h>
 
@@ -5,8 +7,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
-
-#include "lamina/io/zip.h"
 
 namespace lamina::internal::stored {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lamina/io/safetensors.h"
-#include "lamina/io/zip.h"
+#include "lamina/io/zip_writer.h"
 #include "test/io/folder.h"
 
 namespace lamina::test {
@@ -48,11 +48,11 @@ inline void expect_same(const NamedTensors& actual, const NamedTensors& expected
 // `members` are names and bytes.
 inline void put_zip(const std::filesystem::path& path,
                     const std::vector<std::pair<std::string, std::string>>& members, bool deflate) {
-  std::vector<internal::stored::NewZipMember> all;
-  all.reserve(members.size());
-  for (const auto& [name, bytes] : members) all.push_back({name, bytes, zeros({0})});
-  internal::stored::write_file(
-      "put_zip", path, [&](internal::stored::Output& out) { write_zip(out, all, deflate); });
+  internal::stored::write_file("put_zip", path, [&](internal::stored::Output& out) {
+    internal::stored::Zipper zipper(out, deflate);
+    for (const auto& [name, bytes] : members) zipper.add(name, {bytes});
+    zipper.finish();
+  });
 }
 
 }  // namespace lamina::test

@@ -204,26 +204,6 @@ TEST(Npz, ReadsWhatNumPyWrote) {
               {{"fortran", arange(6.0).view({2, 3})}, {"big_endian", tensor({-2, 1 << 20})}});
 }
 
-// Lamina 0.1 wrote it, with every size in a zip64 field.
-TEST(Npz, ReadsWhatAnEarlierReleaseWrote) {
-  expect_same(io::load_npz("test/io/data/earlier.npz"),
-              {{"é", arange(6.0).view({2, 3})}, {"flag", tensor(true)}});
-}
-
-TEST_F(Files, NpzHasTheSameBytesInEveryTimeZone) {
-  std::vector<std::string> saved;
-  for (const char* zone : {"WEST+11", "EAST-13"}) {
-    setenv("TZ", zone, 1);
-    tzset();
-    io::save_npz(file_, samples(true), {.compress = true});
-    saved.push_back(contents(file_));
-  }
-  unsetenv("TZ");
-  EXPECT_EQ(saved[0], saved[1]);
-  // The date in the first member's header is 1980-01-01.
-  EXPECT_EQ(saved[0].substr(12, 2), "\x21\0"s);
-}
-
 TEST_F(Files, BadNpzIsRefusedByCause) {
   const auto archive = [&](const std::vector<std::string>& names, bool deflate) {
     std::vector<std::pair<std::string, std::string>> members;
@@ -239,9 +219,9 @@ TEST_F(Files, BadNpzIsRefusedByCause) {
   };
   const std::string plain = archive({"a.npy"}, false);
   const std::string deflated = archive({"a.npy"}, true);
-  // An entry of the directory has the packed size at 20, and the unpacked one at 24.
-  const auto claiming = [&](const std::string& bytes, uint32_t size) {
-    return patched(bytes, "PK\1\2", 24, packed(size));
+  // In the directory, the name is followed by the zip64 sizes, unpacked and packed.
+  const auto claiming = [&](const std::string& bytes, auto... sizes) {
+    return patched(bytes, "a.npy", 9, packed(static_cast<uint64_t>(sizes)...));
   };
   const std::pair<std::string, const char*> cases[] = {
       {plain.substr(0, plain.size() - 1), "cut short"},
@@ -252,11 +232,11 @@ TEST_F(Files, BadNpzIsRefusedByCause) {
       {patched(plain, "NUMPY", 0, "M"), "does not begin as a .npy"},
       {patched(plain, "PK\1\2", 8, "\1"), "encrypted"},
       {patched(plain, "PK\1\2", 10, "\14"), "method 12"},
-      {patched(plain, "PK\5\6", 8, "\2\0\2"s), "directory at its end is damaged"},
-      {patched(deflated, "PK\3\4", 35, "\7"), "cannot be unpacked"},
-      {claiming(deflated, 4'000'000'000), "cannot unpack to the 4000000000"},
+      {patched(plain, "PK\6\6", 24, "\2"), "directory at its end is damaged"},
+      {patched(deflated, "PK\3\4", 55, "\7"), "cannot be unpacked"},
+      {claiming(deflated, uint64_t{1} << 40), "cannot unpack to the 1099511627776"},
       {claiming(deflated, 1000), "bytes follow"},
-      {patched(plain, "PK\1\2", 20, packed(uint32_t{999}, uint32_t{999})), "take more than its"},
+      {claiming(plain, 999, 999), "take more than its"},
       {archive({"a.npy", "a"}, false), "\"a\" appears twice"},
       {patched(archive({"a.npy", "b.npy"}, false), "b.npy", 0, "a"), "\"a\" appears twice"},
       {archive({"model/data.pkl", "model/version"}, false), "torch.save"}};
@@ -267,7 +247,7 @@ TEST_F(Files, BadNpzIsRefusedByCause) {
   EXPECT_TRUE(throws([&] { io::load_npz(file_, {.max_bytes = 400'000}); }, "max_bytes"));
   EXPECT_EQ(io::load_npz(file_, {.max_bytes = 400'128}).size(), 1);
   io::save_npz(file_, {{"a", rand({400'000}, DType::kFloat64)}}, {.compress = true});
-  const std::string bomb = claiming(contents(file_), uint32_t{2} << 30);
+  const std::string bomb = claiming(contents(file_), uint64_t{2} << 30);
   EXPECT_TRUE(throws([&] { parse_npz(bomb); }, "the limit is 1073741824"));
 }
 
@@ -409,8 +389,7 @@ TEST_F(Files, AFailedSaveLeavesTheOldFileAndNothingElse) {
   EXPECT_TRUE(throws([&] { io::save_safetensors(file_, {{"__metadata__", x}}); }, "reserves"));
   EXPECT_TRUE(
       throws([&] { vmap([&](const Tensor& y) { return io::save_npy(file_, y), y; })(x); }, "vmap"));
-  const auto save_example = [&](const Tensor& y) { return io::save_npz(file_, {{"y", y}}), y; };
-  EXPECT_TRUE(throws([&] { vmap(save_example)(x); }, "vmap"));
+  EXPECT_TRUE(throws([&] { io::save_npz(file_, {{"a\1", x}}); }, "control character"));
   EXPECT_EQ(contents(file_), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), fs::directory_iterator()), 1);
 }

@@ -1,11 +1,10 @@
-// Zip archives through libzip, with the checks that it leaves to its caller.
+// Reads zip archives through libzip, with the checks that it leaves to its caller.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "lamina/core/tensor.h"
 #include "lamina/io/file.h"
 
 struct zip;       // NOLINT(readability-identifier-naming): libzip's
@@ -50,15 +49,5 @@ class Unzipper {
   uint64_t size_;
   uint64_t left_;
 };
-
-// Its bytes are `header`, and then those of `elements` in row-major order.
-struct NewZipMember {
-  std::string name;
-  std::string header;
-  Tensor elements;
-};
-
-// The same members give the same bytes. At most one is copied to the host at a time.
-void write_zip(Output& out, const std::vector<NewZipMember>& members, bool deflate);
 
 }  // namespace lamina::internal::stored
