@@ -46,6 +46,8 @@ class Storage {
   bool borrowed = false;
   // The user has been given a pointer through which to write to it.
   std::atomic<bool> exposed = false;
+  // Its owner allows no write.
+  bool read_only = false;
   // Only levels hold it, so nothing writes to it.
   bool frozen = false;
   // Where `data` is. The block is always on the host.

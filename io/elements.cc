@@ -4,6 +4,7 @@
 
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/kernel.h"
+#include "lamina/dispatch/level.h"
 #include "lamina/io/blob.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/ops/promotion.h"
@@ -11,10 +12,17 @@
 namespace lamina::internal {
 
 Tensor adopt_memory(void* data, DType dtype, const Shape& shape,
-                    const std::optional<Shape>& strides, std::shared_ptr<void> owner,
-                    Device device) {
-  const Tensor checked = borrow(data, dtype, shape, strides);
-  return Dense::borrow({shape, dtype, device}, checked.strides(), data, std::move(owner));
+                    const std::optional<Shape>& strides, bool read_only,
+                    std::shared_ptr<void> owner, Device device) {
+  const Tensor checked = borrow(data, dtype, shape, strides, read_only);
+  Tensor x = Dense::borrow({shape, dtype, device}, checked.strides(), data, std::move(owner));
+  as_dense(x)->storage->read_only = read_only;
+  return x;
+}
+
+bool is_read_only(const Tensor& x) {
+  const Dense* dense = as_dense(in_scope(x));
+  return dense != nullptr && dense->storage->read_only;
 }
 
 namespace stored {
@@ -51,6 +59,11 @@ Shape checked_shape(const std::vector<int64_t>& sizes) {
   return shape;
 }
 
+DType loaded_dtype(const Encoding& encoding) {
+  if (!encoding.is_unsigned) return encoding.dtype;
+  return encoding.dtype == DType::kInt16 ? DType::kInt32 : DType::kInt64;
+}
+
 Tensor decoded(Tensor raw, const Encoding& encoding) {
   const Dense& x = *as_dense(raw);
   if (encoding.big_endian) swap_bytes(x);
@@ -63,7 +76,8 @@ Tensor decoded(Tensor raw, const Encoding& encoding) {
   if (x.dtype() == DType::kInt16) return widened<uint16_t, int32_t>(x);
   if (x.dtype() == DType::kInt32) return widened<uint32_t, int64_t>(x);
   for (const uint64_t value : absl::MakeConstSpan(x.data<uint64_t>(), x.numel)) {
-    if (value > INT64_MAX) fail("uint64 loads as int64, which does not hold the value ", value);
+    if (value <= INT64_MAX) continue;
+    fail<NoDTypeError>("uint64 loads as int64, which does not hold the value ", value);
   }
   return raw;
 }
@@ -71,11 +85,13 @@ Tensor decoded(Tensor raw, const Encoding& encoding) {
 Tensor on_host(const Tensor& x) {
   Tensor dense = readable("save", x, "Return the tensor, and save it outside.");
   const TensorType type = {dense.shape(), dense.dtype(), Device::cpu()};
-  if (dense.device() != type.device) {
-    return execute({kConvert, {dense}, ConvertAttributes{type.dtype, type.device}}, type);
-  }
-  if (as_dense(dense)->contiguous) return dense;
-  return execute({kClone, {dense}, {}}, type);
+  const bool is_there = dense.device() == type.device;
+  // Another library may have written any byte for true, and the formats want 1.
+  if (is_there && as_dense(dense)->contiguous && type.dtype != DType::kBool) return dense;
+  return decoded(
+      is_there ? execute({kClone, {dense}, {}}, type)
+               : execute({kConvert, {dense}, ConvertAttributes{type.dtype, type.device}}, type),
+      {type.dtype});
 }
 
 }  // namespace stored

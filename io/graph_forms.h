@@ -16,9 +16,6 @@ struct Form {
   std::string_view name;
   // Null if it has none.
   const AttributeForm* attributes = nullptr;
-  // Throws if the call breaks a part of the kernel's contract that the public ops keep, and that
-  // the shape rule therefore leaves unchecked.
-  void (*check)(const Call&) = nullptr;
 };
 
 // Null if there is none.

@@ -10,8 +10,8 @@
 
 #include "lamina/fake/shape_env.h"
 #include "lamina/graph/item.h"
-#include "lamina/io/formats.h"
 #include "lamina/io/json.h"
+#include "lamina/io/safetensors.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/primitives.h"
 
@@ -22,6 +22,11 @@ namespace lamina::internal::stored {
 inline constexpr const char* kVersionKey = "lamina.graph.version";
 inline constexpr const char* kGraphKey = "lamina.graph";
 inline constexpr const char* kGraphVersion = "1";
+
+struct Safetensors {
+  NamedTensors tensors;
+  Metadata metadata;
+};
 
 // Throws unless the file holds a graph that is safe to run.
 io::LoadedGraph graph_of(const Safetensors& file);
@@ -49,13 +54,13 @@ class Encoder {
   }
   template <class List, class = typename List::iterator>
   Json operator()(const List& values) {
-    Json::Array list;
+    Json::array_t list;
     for (const auto& value : values) list.push_back((*this)(value));
     return list;
   }
 
   // Adds the tables, once all else is encoded. `reads` are the attributes of the item nodes.
-  void add_tables(Json::Object& file, const std::vector<ItemAttributes>& reads);
+  void add_tables(Json::object_t& file, const std::vector<ItemAttributes>& reads);
 
   NamedTensors tensors;
 
@@ -76,8 +81,8 @@ class Decoder {
   // comparison that the stored guards do not decide becomes one more.
   Decoder(const Json& file, const NamedTensors& tensors);
 
-  void operator()(const Json& json, bool& value) { value = json.boolean(); }
-  void operator()(const Json& json, int64_t& value) { value = json.integer(); }
+  void operator()(const Json& json, bool& value) { value = boolean_in(json); }
+  void operator()(const Json& json, int64_t& value) { value = integer_in(json); }
   // The text lasts for ever.
   void operator()(const Json& json, const char*& value);
   void operator()(const Json& json, SymInt& value);
@@ -95,7 +100,7 @@ class Decoder {
   }
   template <class T>
   void operator()(const Json& json, lists::IntegerList<T>& values) {
-    for (const Json& entry : json.array()) (*this)(entry, values.emplace_back());
+    for (const Json& entry : list_in(json)) (*this)(entry, values.emplace_back());
   }
   template <class T, size_t kCount>
   void operator()(const Json& json, std::array<T, kCount>& values) {
@@ -110,7 +115,7 @@ class Decoder {
   }
 
   // A list of exactly `count`.
-  static const Json::Array& entries(const Json& json, size_t count);
+  static const Json::array_t& entries(const Json& json, size_t count);
 
   // A symbol's range is taken on trust, so it must get its value from where its kind says. Throws
   // unless each of `sizes` is a constant or a symbol with this prefix.

@@ -56,6 +56,7 @@ class LoadedGraph {
   const std::vector<Tensor>& captures() const;
 
   // For Lamina's own use.
+  friend void lamina_is_graph(const LoadedGraph& /*self*/) {}
   explicit LoadedGraph(std::shared_ptr<const internal::stored::LoadedProgram> program)
       : program_(std::move(program)) {}
 
@@ -72,7 +73,7 @@ void save_graph(const std::filesystem::path& path, const Traced<Outcome, Inputs.
   internal::stored::save_program(path, traced.program());
 }
 
-// Checks every node against its op's contract. The file is mapped, as by load_safetensors.
+// Checks every node against its op's contract.
 LoadedGraph load_graph(const std::filesystem::path& path);
 
 // The graph in Graphviz's DOT language, with the body of each branch and loop in a box.

@@ -82,6 +82,12 @@ Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef att
   return view;
 }
 
+void check_writable(const char* op, const Dense& x) {
+  if (!x.storage->read_only) return;
+  fail(op, ": cannot write into a ", x.type,
+       " tensor over read-only memory.\n  Write into a clone() of it.");
+}
+
 void store(const Dense& destination, const Tensor& value) {
   const Dense& origin = *as_dense(value);
   const Tensor apart =
@@ -149,6 +155,7 @@ void fail_outer_write(const char* op, const char* transform, const TensorType& t
 void check_write(const char* op, const Tensor& destination, const Tensor& value) {
   const Tensor& target = in_scope(destination);
   if (target.impl().kind == Kind::kWrapper) owner_of(static_cast<const Wrapper&>(target.impl()));
+  if (const Dense* dense = as_dense(target)) check_writable(op, *dense);
   for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
     level->check_write(op, target, value);
   }
@@ -180,6 +187,7 @@ bool share_memory(const Dense& a, const Dense& b) {
 }
 
 void prepare_write(const Dense& destination) {
+  check_writable("an op in place", destination);
   destination.storage->prepare_write(destination.bytes(), destination.extent_bytes());
 }
 
