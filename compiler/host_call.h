@@ -68,7 +68,7 @@ class CallKey : public TreeKey {
       TreeKey::host(value);
     } else if (kind_ == Kind::kTrusting) {
       TreeKey::host(value);
-    } else if constexpr (kIsA<T, std::shared_ptr> && !std::is_const_v<typename T::element_type>) {
+    } else if constexpr (kIsA<T, std::shared_ptr> && std::is_convertible_v<T, std::shared_ptr<void>>) {
       // A result that is made afresh in each call thereby differs between calls.
       add_address(kind_ == Kind::kExact ? value.get() : nullptr);
     } else {

@@ -26,7 +26,10 @@ Block::Block(ScriptLevel& script, Kind kind, const char* transform, const Argume
   ScriptLevel::Nesting inner = script.nesting;
   inner.depth = depth_;
   inner.derivatives += kind == Kind::kDerivative ? 1 : 0;
-  inner.bodies += kind == Kind::kBody || kind == Kind::kWritingBody ? 1 : 0;
+  if (kind == Kind::kBody || kind == Kind::kWritingBody) {
+    ++inner.bodies;
+    inner.body_of = transform;
+  }
   script.nesting = inner;
   try {
     script.add_step(kEnter, {}, {}, no_types);

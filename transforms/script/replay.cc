@@ -121,7 +121,7 @@ void Replay::run(size_t begin, size_t end, std::vector<Block>& blocks) {
     } else if (primitive == &kInput) {
       outputs.push_back(operands.empty() ? Tensor() : operands[0]);
     } else if (primitive == &kOuterWrite) {
-      check_outer_write(step, operands[0]);
+      check_outer_write(at);
     } else if (primitive == &kReadSize) {
       read_size(operands[0], sized_attributes(step).get().as<ReadSizeAttributes>().item);
     } else if (primitive == &kDraw) {
@@ -154,7 +154,9 @@ TensorList Replay::run_block(const Block& block, Tensors inputs, std::vector<int
     values_[script_->steps[at++].first_output] = current(input);
   }
   std::vector<Block> inner;
+  const uint32_t outer_exporting = std::exchange(exporting_, exports != nullptr ? last.depth : exporting_);
   run(at, yield, inner);
+  exporting_ = outer_exporting;
   levels_.resize(last.depth);
 
   TensorList results;
@@ -193,6 +195,7 @@ TensorList Replay::apply(size_t position, Tensors operands, std::vector<Block>& 
     return TensorList(step.output_count);
   }
   for (size_t i = 0; i < exports.size(); ++i) values_[exports[i]] = outputs[step.output_count + i];
+  for (const size_t write : std::exchange(waiting_writes_, {})) check_outer_write(write);
   outputs.resize(step.output_count);
   for (Tensor& output : outputs) output = current(output);
   return outputs;
@@ -239,10 +242,16 @@ TensorList Replay::run_op(size_t position, TensorList tensors) {
                      .to(script_->types[step.first_output].dtype));
 }
 
-void Replay::check_outer_write(const Step& step, const Tensor& value) {
+void Replay::check_outer_write(size_t position) {
+  const Step& step = script_->steps[position];
   const OwnedAttributes attributes = sized_attributes(step);
   const auto& write = attributes.get().as<OuterWriteAttributes>();
-  const Tensor pure = current(value);
+  // A checkpoint makes its writes after it has run.
+  if (exporting_ > write.depth) {
+    last_use_[step.operands[0]] = SIZE_MAX;
+    return waiting_writes_.push_back(position);
+  }
+  const Tensor pure = current(values_[step.operands[0]]);
   if (write.depth > levels_.size() || !is_younger(pure, levels_[write.depth - 1])) return;
   fail_outer_write(write.op, static_cast<const Wrapper&>(pure.impl()).transform, write.target);
 }

@@ -37,7 +37,7 @@ class Replay {
   TensorList run_block(const Block& block, Tensors inputs, std::vector<int64_t>* exports);
   TensorList apply(size_t position, Tensors operands, std::vector<Block>& blocks);
   TensorList run_op(size_t position, TensorList tensors);
-  void check_outer_write(const Step& step, const Tensor& value);
+  void check_outer_write(size_t position);
   // The level that an op on these operands is dispatched from.
   Level* level_for(const Step& step, Tensors operands) const;
   OwnedAttributes sized_attributes(const Step& step);
@@ -58,6 +58,10 @@ class Replay {
   // The blocks that have ended and not been applied, and those that had not ended when they ran.
   std::vector<Block> pending_;
   std::vector<size_t> open_;
+  // The depth of the innermost running block that exports values, or 0, and the kOuterWrites that
+  // wait for it to end.
+  uint32_t exporting_ = 0;
+  std::vector<size_t> waiting_writes_;
 };
 
 // The dtype in which an element-wise step, or a kFull, takes its numbers, and on which device.

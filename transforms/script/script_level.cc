@@ -323,7 +323,7 @@ TensorList ScriptLevel::process_opaque(uint32_t depth, const Call& call) {
 // ---- Reading on the host.
 
 Tensor ScriptLevel::read(const Tensor& x, const char* op, const char* remedy) {
-  fail_read_in_trace(transform(), x, op, remedy);
+  fail_read_in_trace(nesting.body_of != nullptr ? nesting.body_of : transform(), x, op, remedy);
 }
 
 std::optional<SymInt> ScriptLevel::name_integer(const Tensor& x, const char* op, const char* remedy,

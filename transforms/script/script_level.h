@@ -84,6 +84,8 @@ class ScriptLevel final : public Capture {
     uint32_t depth = 0;
     uint32_t derivatives = 0;
     uint32_t bodies = 0;
+    // The innermost op of control flow.
+    const char* body_of = nullptr;
   } nesting;
 
   TensorList process(const Call& call) override { return process_at(0, *this, call); }
