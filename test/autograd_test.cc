@@ -92,6 +92,30 @@ TEST(Autograd, LaterWritesDoNotHarmSavedValues) {
   }
 }
 
+TEST(Autograd, WritesThroughARawPointerDoNotHarmSavedValues) {
+  for (const int64_t size : {1, 256, 257, 100'000}) {
+    std::vector<float> staging(size);
+    const Tensor owned = zeros({size});
+    float* const early = owned.data_ptr<float>();
+    const Tensor late = zeros({size});
+    const Tensor w = ones({size}).requires_grad_();
+    Tensor loss = zeros({});
+    for (const float value : {1.0F, 3.0F}) {
+      std::ranges::fill(staging, value);
+      std::fill_n(early, size, 10 * value);
+      std::fill_n(late.data_ptr<float>(), size, 100 * value);
+      loss = loss + sum(w * from_blob(staging.data(), {size}) + w * owned + w * late);
+    }
+    const auto [product, pullback] =
+        vjp([&](const Tensor& x) { return x * from_blob(staging.data(), {size}); }, ones({size}));
+    std::ranges::fill(staging, -1.0F);
+    std::fill_n(early, size, -1.0F);
+    loss.backward();
+    EXPECT_TRUE(close(w.grad(), full({size}, 444.0))) << size;
+    EXPECT_TRUE(close(pullback(ones({size})), full({size}, 3.0))) << size;
+  }
+}
+
 TEST(Autograd, ABufferTakesOnTheHistoryOfWhatIsWritten) {
   const Tensor x = leaf({2, 3});
   const Tensor buffer = ones({3}, DType::kFloat64);

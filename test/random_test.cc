@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <thread>
 
@@ -168,6 +169,86 @@ TEST(Randomness, MustBeChosenUnderJacfwd) {
   EXPECT_TRUE(close(same, jacrev(f)(x)));
   const Tensor different = jacfwd(f, {.randomness = Randomness::kDifferent})(x);
   EXPECT_FALSE(equal(different[0], different[1]));
+}
+
+// Each gives the draws of `count` calls of a function, or of one call, in one vector.
+using Draws = std::function<Tensor()>;
+using Nesting = Tensor (*)(const Draws& inner, int64_t count);
+
+Tensor in_scan(const Draws& inner, int64_t count) {
+  const auto step = [&](const Tensor& carry, std::tuple<>) { return std::tuple(carry, inner()); };
+  return std::get<1>(scan(step, zeros({}), std::tuple(), {.length = count})).flatten();
+}
+
+Tensor in_while_loop(const Draws& inner, int64_t count) {
+  const Tensor first = inner();
+  const auto step = [&](const Tensor& i, const Tensor& rows) {
+    return std::tuple(i + 1, where((arange(count) == i).unsqueeze(1), inner(), rows));
+  };
+  const auto goes_on = [&](const Tensor& i, const Tensor& /*rows*/) { return i < count; };
+  const Tensor rows = first.unsqueeze(0).expand({count, first.size(0)}).clone();
+  return std::get<1>(while_loop(goes_on, step, std::tuple(tensor(1), rows))).flatten();
+}
+
+Tensor in_cond(const Draws& inner, int64_t /*count*/) {
+  return cat({cond(tensor(true), inner, inner), cond(tensor(false), inner, inner)});
+}
+
+Tensor in_checkpoint(const Draws& inner, int64_t /*count*/) {
+  return cat({checkpoint(inner)(), inner()});
+}
+
+Tensor in_vmap(const Draws& inner, int64_t count) {
+  const auto one = [&](const Tensor& /*example*/) { return inner(); };
+  return vmap(one, {.randomness = Randomness::kDifferent})(zeros({count})).flatten();
+}
+
+TEST(Randomness, IsDistinctAndUncorrelatedUnderEveryNesting) {
+  const Nesting nestings[] = {in_scan, in_while_loop, in_cond, in_checkpoint, in_vmap};
+  constexpr int64_t kCount = 6;
+  const Draws leaf = [] { return rand({2}, DType::kFloat64); };
+  manual_seed(21);
+  for (size_t which = 0; which < 125; ++which) {
+    SCOPED_TRACE(which);
+    const Draws inner = [&] { return nestings[which % 5](leaf, kCount); };
+    const Draws middle = [&] { return nestings[which / 5 % 5](inner, kCount); };
+    const Draws outer = [&] { return nestings[which / 25](middle, kCount); };
+    const Generator::State start = default_generator().get_state();
+    std::vector<Tensor> runs = {outer()};
+    default_generator().set_state(start);
+    const auto fast = compile(outer, {.fullgraph = true, .backend = Backend::kEager});
+    ASSERT_TRUE(equal(fast(), runs[0]));
+    while (std::ssize(runs) * runs[0].numel() < 4000) runs.push_back(fast());
+
+    const Tensor all = cat(runs);
+    const Tensor sorted = std::get<0>(sort(all));
+    EXPECT_TRUE(lamina::all(sorted.slice(0, 1) > sorted.slice(0, 0, -1)).item<bool>());
+    // The lags reach the neighbours along each level, and along the diagonals of two.
+    const Tensor scaled = (all - 0.5) * std::sqrt(12.0);
+    const double bound = 5.5 / std::sqrt(static_cast<double>(int64_t{all.numel()}));
+    EXPECT_NEAR(average(scaled), 0, bound);
+    for (int64_t lag = 1; lag <= 2 * kCount * (kCount + 1); ++lag) {
+      ASSERT_NEAR(average(scaled * roll(scaled, lag)), 0, bound) << "at a lag of " << lag;
+    }
+  }
+}
+
+TEST(Randomness, LetsAThinnedChainFindItsDistribution) {
+  const auto metropolis = [](const Tensor& x, std::tuple<>) {
+    const Tensor proposal = x + 2 * randn_like(x);
+    const Tensor accepted = log(rand_like(x)) < (x * x - proposal * proposal) / 2;
+    return std::tuple(where(accepted, proposal, x), std::tuple());
+  };
+  const auto thinned = [&](const Tensor& x, std::tuple<>) {
+    const Tensor next = std::get<0>(scan(metropolis, x, std::tuple(), {.length = 20}));
+    return std::tuple(next, next);
+  };
+  manual_seed(22);
+  const Tensor samples = compile([&] {
+    return std::get<1>(scan(thinned, f64(0.0), std::tuple(), {.length = kDraws / 10}));
+  })();
+  EXPECT_NEAR(average(samples), 0, 0.05);
+  EXPECT_NEAR(average(samples * samples), 1, 0.07);
 }
 
 // The unused draw must still advance the generator, and the two equal calls must not be merged.

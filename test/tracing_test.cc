@@ -121,6 +121,49 @@ TEST(Graph, FindsEditsThatBreakIt) {
   EXPECT_TRUE(throws([&] { graph.replace(0, make_fx(sin)(ones({4})).graph()); }, "float32[4]"));
 }
 
+TEST(Graph, RefusesAnOpWhoseKernelWouldWriteAnotherShape) {
+  auto square_matrix = make_fx([](const Tensor& x) { return x + eye(4); })(zeros({4, 4}));
+  square_matrix.graph().set_op(0, "iota");
+  EXPECT_TRUE(throws([&] { square_matrix.graph().verify(); }, "iota"));
+  EXPECT_TRUE(throws([&] { square_matrix(zeros({4, 4})); }, "iota"));
+  auto counting = make_fx([](const Tensor& x) { return x + arange(4); })(zeros({4}));
+  counting.graph().set_op(0, "eye");
+  EXPECT_TRUE(throws([&] { counting.graph().verify(); }, "eye"));
+}
+
+struct Doubled : lamina::Function<Doubled> {
+  static Tensor forward(Context& /*context*/, const Tensor& x) { return sum(x * 2); }
+};
+
+TEST(Graph, RefusesAnOperandThatAnInnerGraphDoesNotTake) {
+  using X = const Tensor&;
+  const auto total = [](X x) { return sum(x * 2); };
+  const std::function<Tensor(X)> holders[] = {
+      [&](X x) { return cond(x[0] > 0, total, total, x); },
+      [&](X x) {
+        return while_loop([](X s) { return s < 10; }, [&](X s) { return s + total(x); }, zeros({}));
+      },
+      [](X x) {
+        return std::get<0>(scan([](X s, X y) { return std::tuple(s + y, y); }, zeros({}), x));
+      },
+      [&](X x) { return checkpoint(total, x); },
+      [](X x) { return Doubled::apply(x); },
+  };
+  for (const auto& holder : holders) {
+    for (const Tensor& other : {ones({2}), ones({1000}, DType::kFloat16)}) {
+      auto traced = make_fx([&](X x, X /*other*/) { return holder(x); })(ones({1000}), other);
+      Graph& graph = traced.graph();
+      const size_t last = graph.nodes().size() - 1;
+      const auto inputs = graph.nodes()[last].inputs();
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const Value* value = std::get_if<Value>(&inputs[i]);
+        if (value != nullptr && *value == graph.inputs()[0]) graph.set_input(last, i, graph.inputs()[1]);
+      }
+      EXPECT_TRUE(throws([&] { graph.verify(); }, graph.nodes()[last].op())) << graph;
+    }
+  }
+}
+
 TEST(FakeMode, GivesTheShapesAndGradientsOfAModelTooLargeToAllocate) {
   const FakeMode mode;
   const Tensors weights(4, randn({500'000, 500'000}));  // A terabyte.

@@ -136,7 +136,11 @@ TEST(Arguments, ALayerBehindAPointerIsTheCallersOwn) {
 TEST(Arguments, ATupleOfReferencesIsWrittenBack) {
   Tensor a = f64(1.0);
   Tensor b = f64(2.0);
-  const auto advance = compile([](auto& both) { std::get<0>(both) = std::get<0>(both) + std::get<1>(both); });
+  const auto advance = compile([](auto& both) {
+    Tensor& first = std::get<0>(both);
+    const Tensor& second = std::get<1>(both);
+    first = first + second;
+  });
   auto tied = std::tie(a, b);
   auto wrapped = std::tuple(std::ref(a), std::ref(b));
   for (int i = 0; i < 3; ++i) {

@@ -168,6 +168,19 @@ TEST(Captures, WhatIsStoredFromInsideATransformIsUsableOnlyIfItWouldBeEagerly) {
   EXPECT_TRUE(close(fast(f64({3.0})), f64({6.0})));
   EXPECT_TRUE(close(detached, f64({9.0})));
   EXPECT_TRUE(throws([&] { sum(tracked); }, "had ended"));
+
+  Tensor front;
+  const auto through_views = [&](X x) {
+    grad([&](X y) {
+      const Tensor squares = y * y;
+      front = squares.narrow(0, 0, 2);
+      detached = squares.narrow(0, 1, 2).detach();
+      return sum(squares);
+    })(x);
+    return detached;
+  };
+  EXPECT_TRUE(close(compile(through_views)(f64({1.0, 2.0, 3.0})), f64({4.0, 9.0})));
+  EXPECT_TRUE(throws([&] { sum(front); }, "had ended"));
 }
 
 TEST(Captures, AStoredTensorFollowsAnOuterTransform) {

@@ -37,7 +37,13 @@ struct Unique {
   std::unique_ptr<nn::Linear> head;
   bool negates = false;
 };
-LAMINA_TREE(Unique, blocks, head);
+LAMINA_TREE(Unique, blocks, head, negates);
+
+struct PartlyDeclared {
+  std::unique_ptr<nn::Linear> head = std::make_unique<nn::Linear>(2, 1);
+  std::string name;
+};
+LAMINA_TREE(PartlyDeclared, head);
 
 struct Borrowing {
   Tensor operator()(X x) const { return layer.get()(x); }
@@ -83,6 +89,7 @@ TEST(Pointers, UniqueLayersAreTrainedSavedAndCopied) {
   net.negates = true;
   expect_trained(net, 4);
   EXPECT_TRUE(nn::deep_copy(net).negates);
+  EXPECT_TRUE(throws([] { nn::deep_copy(PartlyDeclared()); }, "Name them all"));
   const auto apply = [](const Unique& model, X x) { return model(x); };
   const Tensor xs = ones({3, 2});
   EXPECT_TRUE(close(vmap(apply, {.in_dims = {std::nullopt, 0}})(net, xs), net(xs)));

@@ -200,6 +200,19 @@ TEST(SparseJacobian, FollowsWhatItCaptured) {
   EXPECT_FALSE(rebuilds());
 }
 
+TEST(SparseJacobian, FollowsACapturedNumberAndFlag) {
+  double coupling = 0;
+  bool wraps = false;
+  const Function f = [&](X x) { return sin(x) + coupling * (wraps ? roll(x, 1) : flip(x, {0})); };
+  const Tensor x = wave({4}, 1);
+  const auto jacobian = sparse_jacobian(f);
+  for (int call = 0; call < 6; ++call) {
+    EXPECT_TRUE(close(dense_of(jacobian(x)), dense_jacobian(f, x))) << call;
+    coupling += 0.5;
+    wraps = call % 3 == 2;
+  }
+}
+
 TEST(SparseJacobian, TakesAPatternAndChecksIt) {
   // No graph can hold this one.
   const Function f = [](X x) { return x[0].item<double>() > 0 ? x * x : x * x.flip(0); };

@@ -119,23 +119,28 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
   EndAttributes end = end_of(script);
   map_attribute(named, end);
   Effects effects = {{}, std::move(end.views), std::move(end.written)};
-  std::vector<bool> lost(end.escaped_count);
   const auto& operands = script.steps.back().operands;
+  const size_t result_count = operands.size() - effects.written.size();
+  // A tensor that was stored from inside a transform ends with it, and so does a base of such views.
+  std::vector<bool> lost(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     Tensor value = expander.value(operands[i]);
-    const bool has_escaped = i >= end.result_count && i - end.result_count < end.escaped_count;
-    if (has_escaped && !(value.defined() && level.owns(value))) {
+    if (i >= end.result_count && i < result_count && !(value.defined() && level.owns(value))) {
       TensorType type = script.types[operands[i]];
       map_sizes(named, type);
       value = zeros_of(type);
-      lost[i - end.result_count] = true;
+      lost[i] = true;
     } else if (!value.defined()) {
       fail(transform, ": a tensor that belongs to a transform was used after an exception had ended ",
            "that transform");
     }
-    (i + effects.written.size() < operands.size() ? effects.results : effects.final_values)
-        .push_back(current(value));
+    (i < result_count ? effects.results : effects.final_values).push_back(current(value));
   }
+  // A detached view of one lives on, as a tensor of its own.
+  std::erase_if(effects.views,
+                [&](const ResultView& view) { return !view.of_source && lost[view.base]; });
+  lost.resize(end.result_count + end.escaped_count);
+  lost.erase(lost.begin(), lost.end() - static_cast<ptrdiff_t>(end.escaped_count));
   Graph graph = level.finish(effects);
   if (!level.sources().empty() || any_node(graph, [](const Node& node) { return node.primitive().draws; })) {
     throw ScriptRestart{ScriptRestart::kRulesMatter};
