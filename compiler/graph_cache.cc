@@ -41,6 +41,14 @@ bool fits(const Script& script, const GraphCache::Request& request, Dims* symbol
   return true;
 }
 
+bool passes_guards(const Entry& entry, const GraphCache::Request& request, BoundCall& call) {
+  if (entry.program.graph.symbols() == nullptr || call.accepted_by == &entry) return true;
+  const bool passes =
+      entry.program.accepts(request.inputs, request.integers, /*strict=*/true, call.sizes, nullptr);
+  call.accepted_by = passes ? &entry : nullptr;
+  return passes;
+}
+
 // Whether a graph's guards hold for the sizes that a run has computed from data.
 bool keeps_read_guards(const Entry& entry, const Script& script, SymbolValues sizes) {
   const Symbols* symbols = entry.program.graph.symbols();
@@ -111,7 +119,7 @@ bool GraphCache::bind(const Request& request, BoundCall& call, std::optional<Dyn
     call.keys.give_back();
     call.run = {};
     std::string cause = request.broken_guard;
-    const Script* start = find_script(request, call.run.symbols);
+    const Script* start = find_script(request, call);
     std::optional<Script> blank;
     if (start == nullptr) {
       blank = begin_script(request, call.run.symbols, cause);
@@ -139,12 +147,26 @@ bool GraphCache::bind(const Request& request, BoundCall& call, std::optional<Dyn
   }
 }
 
-const GraphCache::Known* GraphCache::find_script(const Request& request, Dims& symbols) {
+// A run can move only among scripts that have the same symbols, so it starts from one whose guards
+// hold, if there is any.
+const GraphCache::Known* GraphCache::find_script(const Request& request, BoundCall& call) {
+  Dims& symbols = call.run.symbols;
+  const auto serves = [&](const Known& known) {
+    symbols.clear();
+    const Version* version = known.first.load(std::memory_order_acquire);
+    return version != nullptr && fits(known, request, &symbols) &&
+           passes_guards(*version->entry, request, call);
+  };
   const Known* latest = latest_.load(std::memory_order_acquire);
-  if (latest != nullptr && fits(*latest, request, &symbols)) return latest;
+  if (latest != nullptr && serves(*latest)) return latest;
   const std::lock_guard lock(mutex_);
   for (const auto& known : scripts_) {
-    if (fits(*known, request, &symbols)) return known.get();
+    if (known.get() != latest && serves(*known)) return known.get();
+  }
+  // The newest has the most symbols.
+  symbols.clear();
+  for (auto known = scripts_.rbegin(); known != scripts_.rend(); ++known) {
+    if (fits(**known, request, &symbols)) return known->get();
   }
   return nullptr;
 }
@@ -244,10 +266,7 @@ bool GraphCache::find_version(const Known& known, const Request& request, BoundC
        version = version->next.load(std::memory_order_acquire)) {
     const Entry& entry = *version->entry;
     if (!version->bindings.fits(run)) continue;
-    if (entry.program.graph.symbols() != nullptr &&
-        !entry.program.accepts(request.inputs, request.integers, /*strict=*/true, call.sizes, nullptr)) {
-      continue;
-    }
+    if (!passes_guards(entry, request, call)) continue;
     if (entry.reads_sizes && !run.guessed && !keeps_read_guards(entry, *run.script, call.sizes)) {
       continue;
     }

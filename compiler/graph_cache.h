@@ -18,6 +18,8 @@ struct BoundCall {
   const Entry* entry = nullptr;
   const Bindings* bindings = nullptr;
   SymbolValues sizes;
+  // The entry whose guards have given `sizes` their values, if one has.
+  const Entry* accepted_by = nullptr;
 
   enum Origin : uint8_t {
     kKnown,
@@ -69,7 +71,7 @@ class GraphCache {
     const Entry* entry;
   };
 
-  const Known* find_script(const Request& request, Dims& symbols);
+  const Known* find_script(const Request& request, BoundCall& call);
   // The start of a script for a call that none fits, or nothing past the limit.
   std::optional<Script> begin_script(const Request& request, Dims& symbols, std::string& cause);
   void attempt(const Request& request, const Script& start, std::string cause, BoundCall& call);

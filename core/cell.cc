@@ -6,7 +6,7 @@ namespace lamina::internal {
 
 TensorImpl* Alias::move_to(void* memory) noexcept {
   static_assert(sizeof(Alias) <= kLargestImplBytes);
-  auto* const moved = ::new (memory) Alias(type, layout, cell, std::move(value_));
+  auto* const moved = ::new (memory) Alias(type, Layout(layout), cell, std::move(value_));
   moved->detached = detached;
   moved->origin = origin;
   moved->version_ = version_;

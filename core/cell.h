@@ -62,7 +62,7 @@ class LiveEntry {
 // A view taken under a level.
 class Alias final : public TensorImpl, public LiveEntry {
  public:
-  Alias(const TensorType& type, Layout layout, std::shared_ptr<Cell> cell, Tensor value)
+  Alias(const TensorType& type, Layout&& layout, std::shared_ptr<Cell> cell, Tensor value)
       : TensorImpl(Kind::kAlias, type),
         layout(std::move(layout)),
         cell(std::move(cell)),
@@ -76,8 +76,9 @@ class Alias final : public TensorImpl, public LiveEntry {
 
   // The value as it was last read, if it has been.
   const Tensor& cached_value() const { return value_; }
+  bool is_up_to_date() const { return version_ == cell->version && value_.defined(); }
   const Tensor& value() {
-    if (version_ != cell->version || !value_.defined()) {
+    if (!is_up_to_date()) {
       value_ = cell->read(type.shape, layout, detached);
       version_ = cell->version;
     }

@@ -17,9 +17,6 @@ class Placeholder final : public Wrapper {
 
 }  // namespace
 
-Wrapper::Wrapper(const Level& owner, const TensorType& type)
-    : TensorImpl(Kind::kWrapper, type), level(owner.id()), transform(owner.transform()) {}
-
 Tensor placeholder(const TensorType& type) { return adopt(new Placeholder(type)); }
 
 Level::Level(const char* kind, const char* transform, Reach reach)

@@ -186,6 +186,9 @@ class Level : public Scope {
   bool takes_calls_ = false;
 };
 
+inline Wrapper::Wrapper(const Level& owner, const TensorType& type)
+    : TensorImpl(Kind::kWrapper, type), level(owner.id()), transform(owner.transform()) {}
+
 // An ambient level inside which every older tensor is replaced by a stand-in, so that the level
 // sees each read of it and keeps each write to it: make_fx, compile and functionalize.
 class CapturingLevel : public Level {

@@ -54,10 +54,11 @@ bool is_detached(const Tensor& x) {
   return is_in_no_grad_since(birth_of(x));
 }
 
-// A view of `base`. `value` is its pure value, or undefined if that is to be found when needed.
-Tensor make_alias(const Tensor& base, const TensorType& type, Layout layout, const Tensor& value,
+// A view of `base`. `value` is its pure value.
+Tensor make_alias(const Tensor& base, Layout&& layout, Tensor value,
                   bool detached) {
-  auto* alias = new Alias(type, std::move(layout), cell_of(base), value);
+  const TensorType& type = value.type();
+  auto* alias = new Alias(type, std::move(layout), cell_of(base), std::move(value));
   alias->detached = detached || is_detached(base);
   if (base.impl().kind == Kind::kAlias) alias->origin = static_cast<Alias&>(base.impl()).origin;
   if (const Level* top = level_stack.top; top != nullptr && top->capturing() != nullptr) {
@@ -68,11 +69,11 @@ Tensor make_alias(const Tensor& base, const TensorType& type, Layout layout, con
 
 // `base` is in scope, and the view has this layout.
 Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef attributes,
-               Layout layout) {
+               Layout&& layout) {
   Tensor value = dispatch(primitive, {base}, attributes);
   const Dense* dense = as_dense(base);
   if (dense == nullptr || as_dense(value) == nullptr)
-    return make_alias(base, value.type(), std::move(layout), value, &primitive == &kDetach);
+    return make_alias(base, std::move(layout), std::move(value), &primitive == &kDetach);
   Tensor view = dense->view(value.type(), std::move(layout));
   if (is_tracked(value)) {
     set_view_source(*as_dense(view), source_of(*as_dense(value)));
@@ -109,7 +110,9 @@ Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef att
   const Call call{primitive, {&operand, 1}, attributes};
   if (inside_rule() || is_plain(call)) return dispatch(call);
   const Tensor& base = in_scope(x);
-  std::optional<Layout> layout = primitive.view(call, layout_of(base));
+  std::optional<Layout> layout = base.impl().kind == Kind::kAlias
+                                     ? primitive.view(call, static_cast<Alias&>(base.impl()).layout)
+                                     : primitive.view(call, layout_of(base));
   if (!layout) return independent(dispatch(call));
   return view_of(primitive, base, attributes, *std::move(layout));
 }
@@ -141,8 +144,8 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
   // The value comes from `base` alone. The shared cell would mix in any tensor that overlaps it.
   ValueCell alone(birth_of(base));
   alone.add_origin(layout_of(base), current(base));
-  const Tensor value = alone.read(shape, moved, is_detached(base));
-  return make_alias(base, type, std::move(moved), value, /*detached=*/false);
+  Tensor value = alone.read(shape, moved, is_detached(base));
+  return make_alias(base, std::move(moved), std::move(value), /*detached=*/false);
 }
 
 void fail_outer_write(const char* op, const char* transform, const TensorType& target) {

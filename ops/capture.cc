@@ -51,7 +51,8 @@ const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& s
   if (strides) layout.strides = *strides;
   const void* const space = space_of(outer, layout.offset);
   if (sharing_ == Sharing::kNone) layout.offset = 0;
-  const Tensor value = lift(x);
+  Tensor value = lift(x);
+  const TensorType& type = value.type();
   const std::optional<size_t> first = sharing_ == Sharing::kNone ? std::nullopt : spaces_.find(space);
   std::shared_ptr<Cell> shared =
       first ? static_cast<const Alias&>(sources_[*first].stand_in.impl()).cell : ValueCell::make(id());
@@ -59,8 +60,8 @@ const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& s
   const Suspend inside(this);
   const size_t origin = cell.add_origin(layout, value);
   // After a write to the same memory, the value has to be read from the cell.
-  auto* alias = new Alias(value.type(), std::move(layout), std::move(shared),
-                          cell.version == 0 ? value : Tensor());
+  auto* alias = new Alias(type, std::move(layout), std::move(shared),
+                          cell.version == 0 ? std::move(value) : Tensor());
   alias->origin = origin;
   alias->accounted = 1;
   sources_.push_back({x, adopt(alias), &cell, origin});

@@ -219,7 +219,8 @@ TEST(Autograd, PassesThroughTransforms) {
   sum(fast(xs)).backward();
   EXPECT_TRUE(close(w.grad(), f64(30)));
   EXPECT_TRUE(close(xs.grad(), f64({12, 36})));
-  EXPECT_EQ(fast.stats().compilations, 1);
+  // Its own graph, and those of its derivative and the transpose of that.
+  EXPECT_EQ(fast.stats().compilations, 3);
 }
 
 TEST(Autograd, AWarmCompiledFunctionNoticesATrackedArgument) {

@@ -138,23 +138,23 @@ struct Settings {
   int k;
 };
 
-TEST(Guards, SeeASettingThatIsAnArgumentAndVerifyFindsOneThatIsCaptured) {
+TEST(Guards, SeeASettingThatIsAnArgumentAndVerifyFindsOneThatIsFrozen) {
   Settings settings = {1};
   const auto passed = compile([](X x, const Settings& s) { return x * s.k; });
-  const auto captured = compile([&](X x) { return x * settings.k; }, {.verify = true});
+  const auto captured = compile([&](X x) { return x * settings.k; }, {.verify = true, .captures = Captures::kTrusted});
   EXPECT_TRUE(close(passed(tensor({4}), settings), tensor({4})));
   for (const int64_t size : {1, 1, 2, 3})
     EXPECT_TRUE(close(captured(full({size}, 4)), full({size}, 4)));
   settings.k = 10;
   EXPECT_TRUE(close(passed(tensor({4}), settings), tensor({40})));
   EXPECT_TRUE(
-      throws([&] { captured(tensor({4})); }, "mul(x, 1)\n  it is:   %0: i64[s0] = mul(x, 10)"));
+      throws([&] { captured(tensor({4})); }, "mul(i64[s0], 10) in place of mul(i64[s0], 1)"));
 }
 
 TEST(Verify, FindsAnotherCapturedTensorAndWritesNothing) {
   const Tensors tables = {ones({2}), zeros({2})};
   size_t which = 0;
-  const auto fast = compile([&](X x) { x += tables[which]; }, {.verify = true});
+  const auto fast = compile([&](X x) { x += tables[which]; }, {.verify = true, .captures = Captures::kTrusted});
   const Tensor x = zeros({2});
   fast(x);
   fast(x);
@@ -201,10 +201,10 @@ TEST(Dynamic, ALearningRateInATensorNeedsNoNewTrace) {
 }
 
 TEST(Dynamic, PastTheLimitItWarnsOnceAndRunsEagerly) {
-  const auto fast = compile([](X x, double k) { return x * k; }, {.recompile_limit = 2});
+  const auto fast = compile([](X x, int64_t k) { return sum(x.expand({k})); }, {.recompile_limit = 2});
   testing::internal::CaptureStderr();
-  for (const double k : {1.0, 2.0, 3.0, 4.0, 5.0, 1.0})
-    EXPECT_TRUE(close(fast(ones({}), k), tensor(k)));
+  for (const int64_t k : {1, 2, 3, 4, 5, 1})
+    EXPECT_TRUE(close(fast(ones({}), k), tensor(static_cast<double>(k))));
   const std::string warning = testing::internal::GetCapturedStderr();
   EXPECT_TRUE(holds(warning, "traced 3 times"));
   EXPECT_EQ(std::count(warning.begin(), warning.end(), '\n'), 1);

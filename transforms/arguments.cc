@@ -17,7 +17,7 @@ void Arguments::replace(size_t i, Tensor wrapper, const Shape& strides) {
   const Layout layout = {strides, 0};
   auto cell = ValueCell::make(newest_level());
   cell->add_origin(layout, wrapper);
-  repoint(inner_[i], adopt(new Alias(wrapper.type(), layout, std::move(cell), wrapper)));
+  repoint(inner_[i], adopt(new Alias(wrapper.type(), Layout(layout), std::move(cell), wrapper)));
 }
 
 void Arguments::check_write(const char* op, const Tensor& target) const {

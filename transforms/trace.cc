@@ -100,7 +100,8 @@ bool Program::accepts(Tensors sources, const Shape& integers, bool strict, Symbo
 size_t Program::result_count() const { return aliasing_->result_count; }
 
 bool Program::only_computes() const {
-  return aliasing_->written.empty() && aliasing_->views.empty();
+  return aliasing_->written.empty() && aliasing_->views.empty() &&
+         graph.outputs().size() == result_count();
 }
 
 TensorList Program::run(Tensors sources, SymbolValues& sizes,

@@ -1,7 +1,5 @@
 #include "lamina/transforms/tree_copy.h"
 
-#include <cstring>
-
 #include "lamina/fake/fake_mode.h"
 
 namespace lamina::internal {
@@ -24,7 +22,9 @@ void copy_undeclared_bytes(const void* source, void* target, size_t size,
       fail("cannot copy a struct that has a unique_ptr, and members that LAMINA_TREE leaves out.\n",
            "  Name them all, give it a copy constructor, or use a shared_ptr.");
     }
-    if (run > 0) std::memcpy(static_cast<std::byte*>(target) + i, first + i, 1);
+  }
+  for (size_t i = 0; i < size; ++i) {
+    if (!declared[i]) static_cast<std::byte*>(target)[i] = first[i];
   }
 }
 

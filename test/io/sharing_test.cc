@@ -22,12 +22,12 @@ TEST(FromBlob, CallsItsDeleterOnceTheLastUserIsGone) {
   EXPECT_TRUE(throws([&] { from_blob(new double[1], {-1}, release); }, "negative"));
   EXPECT_EQ(calls, 2);
 
-  // The tape shares the memory of a large tensor.
+  // The tape has a copy, since the owner of borrowed memory may write to it unseen.
   const auto pullback = [&] {
     const Tensor w = from_blob(new double[1000]{5}, {1000}, release);
     return std::get<1>(vjp([&](const Tensor& x) { return x * w; }, ones_like(w)));
   }();
-  EXPECT_EQ(calls, 2);
+  EXPECT_EQ(calls, 3);
   EXPECT_EQ(pullback(ones({1000}, DType::kFloat64))[0].item<double>(), 5);
 }
 

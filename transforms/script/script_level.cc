@@ -148,24 +148,39 @@ Tensor ScriptLevel::make_proxy(size_t value, const TensorType& type) {
   return adopt(new Proxy(*this, type, value));
 }
 
+inline Tensor ScriptLevel::output(size_t value) {
+  return symbols_.is_used() ? symbolic_output(value) : make_proxy(value, cursor_.script().types[value]);
+}
+
+[[gnu::noinline]] Tensor ScriptLevel::symbolic_output(size_t value) {
+  TensorType type = cursor_.script().types[value];
+  for (SymInt& size : type.shape) size = symbols_.live(size);
+  return make_proxy(value, type);
+}
+
 TensorList ScriptLevel::outputs_of(const Step& step) {
   TensorList outputs;
-  for (size_t v = step.first_output; v < step.first_output + step.output_count; ++v) {
-    TensorType type = cursor_.script().types[v];
-    if (symbols_.is_used()) map_sizes([&](SymInt size) { return symbols_.live(size); }, type);
-    outputs.push_back(make_proxy(v, type));
-  }
+  for (size_t i = 0; i < step.output_count; ++i) outputs.push_back(output(step.first_output + i));
   return outputs;
 }
 
 inline int64_t ScriptLevel::value_of(const Tensor& x) {
-  const TensorImpl& impl = x.impl();
-  if (impl.kind == TensorImpl::Kind::kWrapper) {
-    const auto& wrapper = static_cast<const Wrapper&>(impl);
+  const TensorImpl* impl = &x.impl();
+  if (impl->kind == TensorImpl::Kind::kAlias) {
+    const auto& view = static_cast<const Alias&>(*impl);
+    if (view.cell->birth < id() || !view.is_up_to_date()) return resolved_value_of(x);
+    impl = &view.cached_value().impl();
+  }
+  if (impl->kind == TensorImpl::Kind::kWrapper) {
+    const auto& wrapper = static_cast<const Wrapper&>(*impl);
     if (wrapper.level == id() && (wrapper.cell == nullptr || wrapper.cell->version == 0)) {
       return static_cast<const Proxy&>(wrapper).value;
     }
   }
+  return resolved_value_of(x);
+}
+
+[[gnu::noinline]] int64_t ScriptLevel::resolved_value_of(const Tensor& x) {
   Tensor scratch;
   const Tensor& pure = resolve(x, scratch);
   // Any other wrapper belongs to a level that has ended or is suspended, and this says so.
@@ -177,10 +192,12 @@ inline int64_t ScriptLevel::encode(const Operand& operand) {
   if (operand.is_tensor()) return value_of(operand.tensor());
   const Scalar& number = operand.number();
   if (number.is_floating_point()) return kFloatLiteral;
-  if (number.is_bool()) return number.to<bool>() ? kTrue : kFalse;
-  if (!number.is_symbolic()) return kIntegerLiteral;
-  // That of an earlier run is an error, which the arithmetic reports.
-  const auto size = number.to<SymInt>();
+  if (number.is_bool()) return bits_of(number) != 0 ? kTrue : kFalse;
+  return number.is_symbolic() ? encode_size(number.to<SymInt>()) : kIntegerLiteral;
+}
+
+// That of an earlier run is an error, which the arithmetic reports.
+[[gnu::noinline]] int64_t ScriptLevel::encode_size(SymInt size) {
   return bits_of(symbols_.stored(symbols_.owns(size) ? size : size + 0));
 }
 
@@ -193,14 +210,18 @@ inline void ScriptLevel::take_literals(Operands operands) {
 
 // ---- Steps.
 
-inline const Step* ScriptLevel::follow(uint32_t depth, const Primitive& primitive,
+[[gnu::noinline]] const Step* ScriptLevel::follow(uint32_t depth, const Primitive& primitive,
+                                absl::Span<const int64_t> operands, AttributesRef attributes) {
+  if (!symbols_.is_used() || attributes.empty() || !cursor_.is_following()) {
+    return follow_stored(depth, primitive, operands, attributes);
+  }
+  const OwnedAttributes stored(attributes, [&](SymInt size) { return symbols_.stored(size); });
+  return follow_stored(depth, primitive, operands, stored.get());
+}
+
+inline const Step* ScriptLevel::follow_stored(uint32_t depth, const Primitive& primitive,
                                        absl::Span<const int64_t> operands,
                                        AttributesRef attributes) {
-  OwnedAttributes stored;
-  if (symbols_.is_used() && !attributes.empty() && cursor_.is_following()) {
-    stored = OwnedAttributes(attributes, [&](SymInt size) { return symbols_.stored(size); });
-    attributes = stored.get();
-  }
   return cursor_.follow([&](const Step& step) {
     if (step.primitive != &primitive || step.depth != depth ||
         step.operands.size() != operands.size()) {
@@ -254,20 +275,23 @@ TensorList ScriptLevel::add_step(const Primitive& primitive, Tensors operands,
 }
 
 // This is the whole cost of an op in a checked call.
-Tensor ScriptLevel::process_direct_at(uint32_t depth, Level& level, const Call& call) {
+[[gnu::flatten]] Tensor ScriptLevel::process_direct_at(uint32_t depth, Level& level, const Call& call) {
   const size_t count = call.operands.size();
   int64_t operands[3];
-  if (count > 0 && count <= std::size(operands) && !symbols_.is_used()) {
+  if (count > 0 && count <= std::size(operands) && cursor_.expected() != &kSizeQuery) {
     for (size_t i = 0; i < count; ++i) operands[i] = encode(call.operands[i]);
-    if (const Step* step = follow(depth, call.primitive, {operands, count}, call.attributes)) {
+    const Step* step = symbols_.is_used() && !call.attributes.empty()
+                           ? follow(depth, call.primitive, {operands, count}, call.attributes)
+                           : follow_stored(depth, call.primitive, {operands, count}, call.attributes);
+    if (step != nullptr) {
       take_literals(call.operands);
-      return make_proxy(step->first_output, cursor_.script().types[step->first_output]);
+      return output(step->first_output);
     }
   }
   return std::move(process_at(depth, level, call)[0]);
 }
 
-TensorList ScriptLevel::process_at(uint32_t depth, Level& level, const Call& call) {
+[[gnu::noinline]] TensorList ScriptLevel::process_at(uint32_t depth, Level& level, const Call& call) {
   const Suspend inside(&level);
   if (call.operands.empty() && call.primitive.run == nullptr) return process_factory(depth, call);
   if (as_opaque(call.primitive, call.attributes) != nullptr) {

@@ -105,12 +105,18 @@ class ScriptLevel final : public Capture {
 
   Tensor lift(const Tensor& x) override;
   Tensor make_proxy(size_t value, const TensorType& type);
+  Tensor output(size_t value);
+  Tensor symbolic_output(size_t value);
   TensorList outputs_of(const Step& step);
   int64_t value_of(const Tensor& x);
+  int64_t resolved_value_of(const Tensor& x);
   int64_t encode(const Operand& operand);
+  int64_t encode_size(SymInt size);
 
   const Step* follow(uint32_t depth, const Primitive& primitive, absl::Span<const int64_t> operands,
                      AttributesRef attributes);
+  const Step* follow_stored(uint32_t depth, const Primitive& primitive,
+                            absl::Span<const int64_t> operands, AttributesRef attributes);
   const Step& write(uint32_t depth, const Primitive& primitive, absl::Span<const int64_t> operands,
                     AttributesRef attributes, TypeList types);
   // The step of `call`, which the script holds in the form of `stored`.
