@@ -14,6 +14,10 @@ _COPTS = [
 ] + select({
     "//bazel:warnings_are_errors": ["-Werror"],
     "//conditions:default": [],
+}) + select({
+    # Clang 19 blames the caller of std::stable_sort for a deprecated call inside libstdc++ 12.
+    "//bazel:clang": ["-Wno-deprecated-declarations"],
+    "//conditions:default": [],
 })
 
 # For --config=asan, ubsan and tsan. -Og compiles faster than -O0 there. The assertions check indices

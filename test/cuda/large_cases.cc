@@ -23,7 +23,7 @@ TEST_F(Large, MoreThanTwoToThe31Elements) {
       close(here(y[there(tensor({kCount - 7, kCount - 1}))]), tensor({10, 2}, DType::kFloat16)));
   const Tensor fused = compile([](const Tensor& v) { return v * v + 1; })(x.to(DType::kFloat32));
   EXPECT_EQ(fused[kCount - 7].item<float>(), 26);
-  EXPECT_FLOAT_EQ(fused.sum().item<float>(), 2.0F * kCount + 24);
+  EXPECT_FLOAT_EQ(fused.sum().item<float>(), static_cast<float>(2 * kCount + 24));
 }
 
 TEST_F(Large, SortScanReduceAndScatterMillions) {

@@ -43,11 +43,11 @@ TEST_F(StandIn, EveryPrimitiveHasACudaKernel) {
 TEST_F(StandIn, TheRealLibrariesHaveEveryFunctionThatIsCalled) {
   gpu::FindFunction* const find = gpu::substitute_libraries(nullptr);
   // The toolkit's stub has the driver's names.
-  EXPECT_NO_THROW(gpu::Driver{gpu::Library("stubs/libcuda.so")});
-  EXPECT_NO_THROW(gpu::Blas{});
-  EXPECT_NO_THROW(gpu::BlasLt{});
-  EXPECT_NO_THROW(gpu::Dnn{});
-  EXPECT_NO_THROW(gpu::Solver{});
+  EXPECT_NO_THROW(static_cast<void>(gpu::Driver{gpu::Library("stubs/libcuda.so")}));
+  EXPECT_NO_THROW(gpu::Blas());
+  EXPECT_NO_THROW(gpu::BlasLt());
+  EXPECT_NO_THROW(gpu::Dnn());
+  EXPECT_NO_THROW(gpu::Solver());
   EXPECT_TRUE(throws([] { gpu::Library("libnothing.so.1"); }, "cannot load libnothing.so.1"));
   gpu::substitute_libraries(find);
 }

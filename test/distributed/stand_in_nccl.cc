@@ -142,7 +142,7 @@ using test::throws;
 
 TEST_F(Nccl, TheRealLibraryHasEveryFunctionThatIsCalled) {
   auto* const find = internal::gpu::substitute_libraries(nullptr);
-  EXPECT_NO_THROW(internal::gpu::Nccl{});
+  EXPECT_NO_THROW(internal::gpu::Nccl());
   internal::gpu::substitute_libraries(find);
 }
 

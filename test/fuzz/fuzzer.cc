@@ -18,7 +18,7 @@ const lamina::fuzz::Parser* parser = nullptr;
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer's and g++'s names.
 extern "C" {
 
-[[gnu::no_sanitize("address", "undefined")]] void __wrap___sanitizer_cov_trace_pc() {
+__attribute__((no_sanitize("address", "undefined"))) void __wrap___sanitizer_cov_trace_pc() {
   const auto block = reinterpret_cast<uintptr_t>(__builtin_return_address(0)) -
                      reinterpret_cast<uintptr_t>(counters);
   uint8_t& count = counters[block * 0x9e3779b97f4a7c15 >> 48];

@@ -38,9 +38,9 @@ struct Geometry {
         inputs(w.size(1)),
         outputs(w.size(0) / groups) {
     for (const int d : {0, 1}) {
-      (d == 0 ? rows : columns) = {x.size(d + 2),         y.size(d + 2),
-                                   w.size(d + 2),         attributes.stride[d],
-                                   attributes.padding[d], attributes.dilation[d]};
+      (d == 0 ? rows : columns) =
+          Sweep{x.size(d + 2),        y.size(d + 2),         w.size(d + 2),
+                attributes.stride[d], attributes.padding[d], attributes.dilation[d]};
     }
   }
 
