@@ -27,8 +27,7 @@ struct Directory {
 };
 
 Directory& directory() {
-  static auto* const all = new Directory;  // Graphs may die during static destruction.
-  return *all;
+  return lasting([] { return Directory(); });
 }
 
 uint64_t enlist(Symbols* symbols) {

@@ -16,9 +16,7 @@ constinit std::mutex watches_mutex;
 
 // A tensor's are in the order that they began. The last place is shared by all that come after it.
 HashMap<TensorImpl*, std::vector<Target>>& watches() {
-  // Tensors may die during static destruction.
-  static auto* const all = new HashMap<TensorImpl*, std::vector<Target>>;
-  return *all;
+  return lasting([] { return HashMap<TensorImpl*, std::vector<Target>>(); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lamina/core/fork.h"
 #include "lamina/dispatch/profile.h"
 
 namespace lamina::internal {
@@ -10,8 +11,7 @@ namespace {
 constinit StoreKernel store_kernels[kDeviceTypeCount] = {};
 
 std::vector<const Primitive*>& registry() {
-  static auto* const primitives = new std::vector<const Primitive*>;
-  return *primitives;
+  return lasting([] { return std::vector<const Primitive*>(); });
 }
 
 [[noreturn]] void fail_no_kernel(const char* op, Device device) {

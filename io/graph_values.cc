@@ -280,8 +280,8 @@ void Decoder::operator()(const Json& json, const char*& value) {
   if (json.is_null()) return;
   if (json.string().size() > kLongest) fail("a message has more than ", kLongest, " bytes");
   const std::lock_guard lock(messages_mutex);
-  static auto* const known = new std::set<std::string>;
-  value = known->insert(json.string()).first->c_str();
+  auto& known = lasting([] { return std::set<std::string>(); });
+  value = known.insert(json.string()).first->c_str();
 }
 
 void Decoder::operator()(const Json& json, SymInt& value) {

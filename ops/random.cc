@@ -6,6 +6,7 @@
 #include <numbers>
 #include <random>
 
+#include "lamina/core/fork.h"
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
@@ -179,9 +180,7 @@ void Generator::set_state(const State& state) const {
 }
 
 const Generator& default_generator() {
-  // Never destroyed, so that other threads and static destructors may still draw.
-  static const Generator* const generator = new Generator();
-  return *generator;
+  return internal::lasting([] { return Generator(); });
 }
 
 void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }

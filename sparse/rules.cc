@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "lamina/core/fork.h"
 #include "lamina/core/hash_map.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/linalg/primitives.h"
@@ -174,9 +175,9 @@ Table make_table() {
 }  // namespace
 
 Rule find_rule(const Primitive& primitive) {
-  static const Table* const table = new Table(make_table());
-  const auto found = table->find(&primitive);
-  return found != table->end() ? found->second : nullptr;
+  const Table& table = lasting([] { return make_table(); });
+  const auto found = table.find(&primitive);
+  return found != table.end() ? found->second : nullptr;
 }
 
 Tensor everything(const Step& step, size_t /*output*/) {

@@ -178,7 +178,7 @@ struct Function {
     using Inputs = std::tuple<Owned<const Args>...>;
     using Result =
         Owned<std::invoke_result_t<CallForward<Derived>, Context&, Owned<const Args>&...>>;
-    static const CustomRules rules = [] {
+    static constexpr CustomRules rules = [] {
       CustomRules found = {typeid(Derived), erased_forward<Inputs, CallForward<Derived>>};
       if constexpr (requires { &Derived::batch; }) {
         found.batch = erased_forward<Inputs, CallBatch<Derived, Result>>;

@@ -4,12 +4,14 @@
 
 #include <string>
 
+#include "lamina/core/fork.h"
+
 namespace lamina::internal::cpu {
 
 #if defined(__x86_64__) && defined(__GLIBC__)
 
 void* find_vector_function(const char* name, int operands, int lanes, bool is_float) {
-  static void* const library = dlopen("libmvec.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* const library = lasting([] { return open_library("libmvec.so.1", RTLD_NOW | RTLD_LOCAL); });
   if (library == nullptr) return nullptr;
   // The x86-64 vector function ABI: b is SSE, d is AVX2 and e is AVX-512.
   const int bytes = lanes * (is_float ? 4 : 8);

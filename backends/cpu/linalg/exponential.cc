@@ -79,6 +79,9 @@ void matrix_exp_kernel(const KernelCall& call) {
   }
 }
 
+// Eigen keeps them in a function-local static, which a fork could otherwise catch half made.
+[[gnu::constructor]] void find_cache_sizes() { Eigen::l1CacheSize(); }
+
 LAMINA_REGISTERS_KERNELS void register_exponential_kernel() {
   register_kernel(DeviceType::kCpu, kMatrixExp, matrix_exp_kernel);
 }

@@ -7,6 +7,7 @@
 #include "lamina/backends/cpu/element_loop.h"
 #include "lamina/backends/cpu/libmvec.h"
 #include "lamina/backends/cpu/simd/map.h"
+#include "lamina/core/fork.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
@@ -83,7 +84,8 @@ inline constexpr LibraryEntry<T, T> kBinaryLibrary[] = {
 // The MapLoop of one entry of such a table.
 template <const auto& kTable, size_t kIndex, class T, class... More>
 void map_library(void* out, const Source* in, int64_t rows, int64_t n) {
-  static const LibraryFunction<T, More...> function(kTable[kIndex].name, kTable[kIndex].scalar);
+  const auto& function = lasting(
+      [] { return LibraryFunction<T, More...>(kTable[kIndex].name, kTable[kIndex].scalar); });
   map_padded<Packet<T>, 1 + sizeof...(More)>(out, in, rows, n, function);
 }
 
@@ -144,7 +146,7 @@ struct FloatTanh {
 
 template <class Function>
 void map_function(void* out, const Source* in, int64_t rows, int64_t n) {
-  static const Function function;
+  const Function& function = lasting([] { return Function(); });
   map_padded<typename Function::P, 1>(out, in, rows, n, function);
 }
 

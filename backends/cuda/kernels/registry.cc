@@ -1,6 +1,7 @@
 #include "lamina/backends/cuda/kernels/registry.h"
 
 #include "lamina/backends/cuda/runtime/memory.h"
+#include "lamina/core/fork.h"
 #include "lamina/core/hash_map.h"
 
 namespace lamina::internal::gpu {
@@ -12,8 +13,7 @@ struct Registered {
 };
 
 HashMap<const Primitive*, Registered>& registered() {
-  static auto* const kernels = new HashMap<const Primitive*, Registered>;
-  return *kernels;
+  return lasting([] { return HashMap<const Primitive*, Registered>(); });
 }
 
 void run_in_turn(const KernelCall& call) {

@@ -24,14 +24,14 @@ constinit std::atomic<char*> deferred_failure = nullptr;
 
 Library::Library(const std::string& file) : file_(file) {
   if (substitute != nullptr) return;
-  handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  handle_ = open_library(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ != nullptr) return;
   const std::string reason = dlerror();
   // NVRTC opens this by its bare name, and has no run path by which to find it. If it is missing,
   // NVRTC says so.
   if (file.starts_with("libnvrtc."))
-    dlopen(LAMINA_CUDA_LIBRARIES "/libnvrtc-builtins.so", RTLD_NOW);
-  handle_ = dlopen((LAMINA_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    open_library(LAMINA_CUDA_LIBRARIES "/libnvrtc-builtins.so", RTLD_NOW);
+  handle_ = open_library((LAMINA_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) {
     fail("CUDA: cannot load ", reason, ".\n  Install it, or add its folder to LD_LIBRARY_PATH.");
   }

@@ -6,6 +6,8 @@
 
 #include <string>
 
+#include "lamina/core/fork.h"
+
 namespace lamina::internal::gpu {
 
 class Library {
@@ -64,11 +66,9 @@ struct Checked<Status(Arguments...)> {
   Checked<decltype(::name)> name = {library, LAMINA_CUDA_NAME(name)}
 // NOLINTEND(bugprone-macro-parentheses)
 
-// It is never destroyed, since tensors may die during static destruction.
 template <class Table>
 const Table& loaded() {
-  static const Table* const table = new Table;
-  return *table;
+  return lasting([] { return Table(); });
 }
 
 // For destructors, which cannot throw: the next op on a GPU throws the failure instead.
