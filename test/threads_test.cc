@@ -1,5 +1,6 @@
 #include "lamina/backends/cpu/threads.h"
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -164,6 +165,43 @@ TEST(Processors, TheAffinityMaskCounts) {
   ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
   EXPECT_EQ(internal::cpu::usable_processors(), 1);
   sched_setaffinity(0, sizeof(before), &before);
+}
+
+int allowed_processors() {
+  cpu_set_t mask;
+  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 0;
+}
+
+// In a new process. GNU's OpenMP binds the thread that loads it to one processor.
+bool uses_all_beside_openmp(int visibility) {
+  const int allowed = allowed_processors();
+  const int usable = internal::cpu::usable_processors();
+  setenv("OMP_PROC_BIND", "true", 1);
+  if (dlopen("libgomp.so.1", RTLD_NOW | visibility) == nullptr) return false;
+  if (allowed_processors() != 1 || get_num_threads() != usable) return false;
+  set_num_threads(2);
+  std::atomic<int> of_worker = 0;
+  meet([&] {
+    if (gettid() != getpid()) of_worker = allowed_processors();
+  });
+  return of_worker == allowed && allowed_processors() == 1;
+}
+
+TEST(ProcessorsDeathTest, OpenMpBindingTheMainThreadTakesNoneAway) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  for (const int visibility : {RTLD_GLOBAL, RTLD_LOCAL})
+    EXPECT_EXIT(_exit(uses_all_beside_openmp(visibility) ? 0 : 1), testing::ExitedWithCode(0), "");
+}
+
+TEST(ProcessorsDeathTest, OpenMpGivesNoneThatTheProcessLacks) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [] {
+    cpu_set_t one = {};
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    _exit(uses_all_beside_openmp(RTLD_GLOBAL) ? 0 : 1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
 }
 #endif
 
