@@ -6,9 +6,13 @@ def _archives_impl(ctx):
     for linker_input in linking.linker_inputs.to_list():
         for library in linker_input.libraries:
             files.append(library.static_library or library.pic_static_library)
-    return DefaultInfo(files = depset(files))
+    return DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files))
 
-_archives = rule(_archives_impl, attrs = {"deps": attr.label_list(providers = [CcInfo])})
+archives = rule(
+    _archives_impl,
+    doc = "The static libraries of `deps`, and of all that they depend on.",
+    attrs = {"deps": attr.label_list(providers = [CcInfo])},
+)
 
 def merged_library(name, deps):
     """Builds lib<name>.a, whose only member holds all the code of `deps`.
@@ -20,7 +24,7 @@ def merged_library(name, deps):
       name: the target's name.
       deps: cc_library targets.
     """
-    _archives(name = name + "_archives", deps = deps, tags = ["manual"])
+    archives(name = name + "_archives", deps = deps, tags = ["manual"])
     native.genrule(
         name = name,
         srcs = [name + "_archives"],

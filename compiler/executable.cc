@@ -52,11 +52,11 @@ std::optional<ir::Target> target_for(const Graph& graph, Device device) {
 }  // namespace
 
 struct Executable::State {
-  State(const Graph& source, const fusion::FlowOptions& options)
+  State(const Graph& source, const fusion::FlowOptions& options, bool fuses)
       : graph(simplify(source)),
         interpreter(graph),
         device(options.device),
-        target(target_for(graph, device)),
+        target(fuses ? target_for(graph, device) : std::nullopt),
         schedule(graph, options, target),
         symbolic_shapes(has_symbols(graph)),
         launchers(schedule.steps.size()),
@@ -85,9 +85,12 @@ struct Executable::State {
     }
     if (functions.empty()) return;
     code.emplace(functions, target.value());
+    // Such a call cannot start again on the prebuilt kernels, should it be too late to compile.
+    const bool runs_once = communicates(graph);
     for (size_t s = 0; s < schedule.steps.size(); ++s) {
       if (const auto& kernel = schedule.steps[s].kernel) {
         launchers[s] = std::make_unique<Launcher>(*kernel, (*code)[function_of[s]], target.value());
+        if (runs_once) launchers[s]->compile_exact_form();
       }
     }
     direct = direct_call(options);
@@ -179,7 +182,7 @@ class Executable::Run {
                                                [&] { run_steps({}, writes); });
   }
 
-  // Returns false if a fused kernel's check failed.
+  // Returns false if a fused kernel could not give its result.
   bool run_steps(Tensors destinations, WritesInPlace& writes) {
     for (size_t s = 0; s < schedule_.steps.size(); ++s) {
       const fusion::Step& step = schedule_.steps[s];
@@ -324,8 +327,13 @@ class Executable::Run {
   Draws draws_;
 };
 
-Executable::Executable(const Graph& source, const fusion::FlowOptions& options)
-    : state_(std::make_unique<State>(source, options)) {}
+Executable::Executable(const Graph& source, const fusion::FlowOptions& options) {
+  try {
+    state_ = std::make_unique<State>(source, options, /*fuses=*/true);
+  } catch (const ir::NoCode&) {
+    state_ = std::make_unique<State>(source, options, /*fuses=*/false);
+  }
+}
 
 Executable::~Executable() = default;
 

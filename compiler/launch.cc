@@ -165,6 +165,11 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
   return status;
 }
 
+void Launcher::compile_exact_form() const {
+  if (!kernel_.exact) return;
+  compiled_.run([&] { exact_.emplace(std::array{&kernel_.exact->function}, target_); });
+}
+
 bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const {
   const Timed timed(kernel_.name.c_str());
   int32_t status = 0;
@@ -177,9 +182,12 @@ bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const 
   }
   // A check may have failed on a value that was not exact.
   if ((status & ir::kInexact) != 0) {
-    const ir::Lowered& exact = kernel_.exact.value();
-    compiled_.run([&] { exact_.emplace(std::array{&exact.function}, target_); });
-    status = run(exact_.value()[0], exact, buffers, sizes);
+    try {
+      compile_exact_form();
+    } catch (const ir::NoCode&) {
+      return false;
+    }
+    status = run(exact_.value()[0], kernel_.exact.value(), buffers, sizes);
   }
   return status == 0;
 }

@@ -14,8 +14,12 @@ class Launcher {
   // The kernel must outlive it. `fast` is the code of its fast form.
   Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target target);
 
-  // Given the address of each buffer. Returns false if a check failed.
+  // Given the address of each buffer. Returns false if a check failed, or if the values need the
+  // exact form and that can no longer be compiled. The ops must then run one by one.
   bool operator()(std::byte* const* buffers, SymbolValues& sizes) const;
+
+  // Does now what is otherwise left to the first call that needs it. It may throw ir::NoCode.
+  void compile_exact_form() const;
 
  private:
   struct Split;
@@ -31,7 +35,6 @@ class Launcher {
   const ir::Target target_;
   // If it is always one call on the buffers alone: the end of its outermost loop.
   std::optional<int64_t> direct_;
-  // The exact form is compiled when a call first needs it.
   mutable Once compiled_;
   mutable std::optional<ir::MachineCode> exact_;
 };

@@ -39,7 +39,7 @@ std::vector<cpu::InstructionSet> available_instruction_sets() {
 template <class T>
 MathsKernel<T>::MathsKernel(const std::function<Ref(Ref, Ref)>& body, int64_t size) : size_(size) {
   const std::optional<Target> target = jit_target();
-  if (!target) throw std::runtime_error("this needs generated code, and so LLVM 19");
+  if (!target) throw std::runtime_error("this needs generated code, and so LLVM");
   Nest nest;
   nest.extents = {size};
   for (int id = 0; id < 3; ++id)

@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "lamina/backends/cpu/instruction_set.h"
-#include "lamina/compiler/code/llvm_library.h"
+#include "lamina/compiler/code/llvm_session.h"
 #include "lamina/compiler/code/llvm_text.h"
 #include "lamina/compiler/log.h"
 #include "lamina/core/error.h"
@@ -16,8 +16,13 @@
 namespace lamina::internal::ir {
 namespace {
 
-// ORC's compiler serves one thread at a time. A fork waits for it, so the child finds it at rest.
+// It guards LLVM, from its loading on. A fork waits for it, so the child finds LLVM at rest.
 constinit std::mutex mutex;
+// It is never destroyed, since plans may die during static destruction.
+constinit std::atomic<const LlvmSession*> session = nullptr;
+// LLVM could not be loaded, or has refused the IR of a Lamina that is older than itself.
+constinit std::atomic<bool> unusable = false;
+constinit std::atomic<int64_t> next_module = 0;
 constinit std::atomic<int64_t> live_modules = 0;
 
 // LLVM's own statics die at exit, perhaps before the program's last use of Lamina. Code that was
@@ -42,7 +47,7 @@ void note_exit() {
 
 std::unique_lock<std::mutex> lock_llvm() {
   std::unique_lock lock(mutex);
-  if (exiting) fail("compile: cannot generate code, since the process is exiting");
+  if (exiting) fail<NoCode>("compile: cannot generate code, since the process is exiting");
   return lock;
 }
 
@@ -64,42 +69,41 @@ bool has_executable_memory() {
   return allowed;
 }
 
-struct Jit {
-  explicit Jit(const char* path) : llvm(path) {
-    llvm.check(llvm.orc_create_lljit(&orc, nullptr));
+void give_up(const std::string& cause) {
+  say_no_code(cause, "Install LLVM 19 (libllvm19), or set");
+  unusable = true;
+}
+
+// Says whether there is a session.
+bool load_llvm() {
+  if (session != nullptr || unusable) return !unusable;
+  const std::lock_guard lock(mutex);
+  if (session != nullptr || unusable || exiting) return !unusable && !exiting;
+  const char* file = std::getenv("LAMINA_LLVM");
+  try {
+    session = new LlvmSession(file != nullptr && *file != '\0' ? Llvm(file) : Llvm::installed());
     std::atexit(note_exit);  // For an exit from another thread.
+  } catch (const LlvmError& error) {
+    give_up(error.what());
   }
-
-  const Llvm llvm;
-  Llvm::Object orc = nullptr;
-  Llvm::Object pass_options = llvm.create_pass_builder_options();
-  int64_t modules = 0;
-};
-
-// It is never destroyed, since plans may die during static destruction.
-Jit* the_jit() {
-  static Jit* const jit = []() -> Jit* {
-    const char* path = std::getenv("LAMINA_LLVM");
-    try {
-      return new Jit(path != nullptr && *path != '\0' ? path : "libLLVM.so.19.1");
-    } catch (const Error& error) {
-      say_no_code(error.what(), "Install LLVM 19 (libllvm19), or set");
-      return nullptr;
-    }
-  }();
-  return jit;
+  return !unusable;
 }
 
 std::atomic<bool>& is_enabled() {
-  static std::atomic<bool> enabled = [] {
+  return lasting([] {
     const char* variable = std::getenv("LAMINA_JIT");
     const std::string_view setting = variable != nullptr ? variable : "";
     if (!setting.empty() && setting != "on" && setting != "off") {
       fail("LAMINA_JIT is \"", setting, "\", and must be on or off");
     }
-    return setting != "off";
-  }();
-  return enabled;
+    return std::atomic<bool>(setting != "off");
+  });
+}
+
+bool can_generate() { return !exiting && has_executable_memory() && load_llvm(); }
+
+void check_can_generate() {
+  if (!can_generate()) fail<NoCode>("compile: no more code can be generated in this process");
 }
 
 Target target_of(cpu::InstructionSet set) {
@@ -115,8 +119,7 @@ const char* processor_of(Target target) {
 }  // namespace
 
 std::optional<Target> jit_target() {
-  if (!is_enabled() || exiting || !has_executable_memory() || the_jit() == nullptr)
-    return std::nullopt;
+  if (!is_enabled() || !can_generate()) return std::nullopt;
   return target_of(cpu::instruction_set());
 }
 
@@ -125,11 +128,10 @@ bool is_jit_enabled() { return is_enabled(); }
 void set_jit_enabled(bool enabled) { is_enabled() = enabled; }
 
 struct MachineCode::Module {
-  explicit Module(Jit& jit) : jit(jit) {
+  Module() {
+    check_can_generate();
     const auto lock = lock_llvm();
-    number = jit.modules++;
-    tracker = jit.llvm.orc_jit_dylib_create_resource_tracker(
-        jit.llvm.orc_lljit_get_main_jit_dylib(jit.orc));
+    unit = session.load()->create_unit();
     ++live_modules;
   }
   Module(const Module&) = delete;
@@ -138,53 +140,30 @@ struct MachineCode::Module {
   ~Module() {
     const std::lock_guard lock(mutex);
     if (exiting) return;
-    const Llvm& llvm = jit.llvm;
-    llvm.consume_error(llvm.orc_resource_tracker_remove(tracker));
-    llvm.orc_release_resource_tracker(tracker);
-    llvm.orc_symbol_string_pool_clear_dead_entries(
-        llvm.orc_execution_session_get_symbol_string_pool(
-            llvm.orc_lljit_get_execution_session(jit.orc)));
+    session.load()->free(unit);
     --live_modules;
   }
 
-  // With the mutex held.
-  void add(const std::string& source) const {
-    const Llvm& llvm = jit.llvm;
-    const std::unique_ptr<void, void (*)(void*)> context(llvm.orc_create_new_thread_safe_context(),
-                                                         llvm.orc_dispose_thread_safe_context);
-    Llvm::Object module = nullptr;
-    char* message = nullptr;
-    if (llvm.parse_ir_in_context(llvm.orc_thread_safe_context_get_context(context.get()),
-                                 llvm.create_memory_buffer_with_memory_range_copy(
-                                     source.data(), source.size(), "kernels"),
-                                 &module, &message) != 0) {
-      const std::unique_ptr<char, void (*)(char*)> owner(message, llvm.dispose_message);
-      fail("compile: LLVM refused the generated code: ", message);
-    }
-    // The IR is optimised already. These only put its variables in registers and tidy its loops.
-    llvm.check(llvm.run_passes(module, "function(mem2reg,loop(loop-rotate),simplifycfg)", nullptr,
-                               jit.pass_options));
-    llvm.check(llvm.orc_lljit_add_llvm_ir_module_with_rt(
-        jit.orc, tracker, llvm.orc_create_new_thread_safe_module(module, context.get())));
-  }
-
-  Jit& jit;
-  int64_t number = 0;
-  Llvm::Object tracker = nullptr;
+  LlvmSession::Unit unit = nullptr;
 };
 
 MachineCode::MachineCode(absl::Span<const Function* const> functions, Target target)
-    : module_(std::make_unique<Module>(*the_jit())) {
-  const std::string prefix = text("lamina_", module_->number, "_");
+    : module_(std::make_unique<Module>()) {
+  const std::string prefix = text("lamina_", next_module++, "_");
   const std::string source = llvm_text(functions, prefix, target, processor_of(target));
   if (is_logged("code")) log_message(source);
-  const Jit& jit = module_->jit;
-  const auto lock = lock_llvm();
-  module_->add(source);
-  for (size_t i = 0; i < functions.size(); ++i) {
-    uint64_t address = 0;
-    jit.llvm.check(jit.llvm.orc_lljit_lookup(jit.orc, &address, text(prefix, i).c_str()));
-    entries_.push_back(reinterpret_cast<Code>(address));  // NOLINT(performance-no-int-to-ptr)
+  const LlvmSession& llvm = *session;
+  try {
+    const auto lock = lock_llvm();
+    llvm.add(module_->unit, source);
+    for (size_t i = 0; i < functions.size(); ++i)
+      entries_.push_back(reinterpret_cast<Code>(llvm.find(text(prefix, i))));
+  } catch (const LlvmError& error) {
+    const std::string cause = text("LLVM ", llvm.version(), " refused the code: ", error.what());
+    if (llvm.version() > Llvm::kNewestTested) give_up(cause);
+    check_can_generate();
+    // The fault is Lamina's own.
+    fail("compile: ", cause);
   }
 }
 

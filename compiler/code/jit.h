@@ -7,6 +7,7 @@
 
 #include "absl/types/span.h"
 #include "lamina/compiler/code/ir.h"
+#include "lamina/core/error.h"
 
 namespace lamina::internal::ir {
 
@@ -20,10 +21,17 @@ bool is_jit_enabled();
 // Overrides LAMINA_JIT for the plans that are made from now on.
 void set_jit_enabled(bool enabled);
 
+// Code could be generated, and no longer can: the process is exiting, say, or has entered a
+// sandbox.
+class NoCode : public Error {
+ public:
+  using Error::Error;
+};
+
 // It frees the code when it goes.
 class MachineCode {
  public:
-  // `target` came from jit_target.
+  // `target` came from jit_target. It may throw NoCode all the same.
   MachineCode(absl::Span<const Function* const> functions, Target target);
   ~MachineCode();
 

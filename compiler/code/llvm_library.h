@@ -3,20 +3,38 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
+#include <string>
 
 namespace lamina::internal::ir {
 
-// Each member is the function of that name with "LLVM" in front, in PascalCase.
+// What LLVM, or the search for it, has to say.
+class LlvmError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Each function has its name with "LLVM" in front, in PascalCase.
 struct Llvm {
   // LLVM's objects are opaque. An error is null on success.
   using Object = void*;
   using Failure = void*;
 
-  // Throws if the library or a function is missing.
-  explicit Llvm(const char* path);
+  // The first to read the `splat` constants of llvm_text.cc, and the last that the tests have run
+  // on.
+  static constexpr unsigned kOldest = 18;
+  static constexpr unsigned kNewestTested = 23;
+
+  // Throws if the library is missing, is too old, or lacks a function.
+  explicit Llvm(const std::string& file);
+
+  // One that the dynamic loader finds by itself. Throws if there is none.
+  static Llvm installed();
 
   // Throws LLVM's message.
   void check(Failure failure) const;
+
+  unsigned version = 0;
 
   char* (*get_error_message)(Failure);
   void (*dispose_error_message)(char*);
@@ -26,8 +44,6 @@ struct Llvm {
   int (*parse_ir_in_context)(Object context, Object buffer, Object* module, char** message);
   Object (*create_pass_builder_options)();
   Failure (*run_passes)(Object module, const char* passes, Object machine, Object options);
-  Object (*orc_create_new_thread_safe_context)();
-  Object (*orc_thread_safe_context_get_context)(Object);
   void (*orc_dispose_thread_safe_context)(Object);
   Object (*orc_create_new_thread_safe_module)(Object module, Object context);
   Failure (*orc_create_lljit)(Object* jit, Object builder);
@@ -35,11 +51,30 @@ struct Llvm {
   Object (*orc_lljit_get_execution_session)(Object jit);
   Object (*orc_execution_session_get_symbol_string_pool)(Object session);
   void (*orc_symbol_string_pool_clear_dead_entries)(Object pool);
+  Failure (*orc_create_dynamic_library_search_generator_for_path)(Object* generator,
+                                                                  const char* file, char prefix,
+                                                                  void* filter, void* filter_state);
+  void (*orc_jit_dylib_add_generator)(Object library, Object generator);
   Object (*orc_jit_dylib_create_resource_tracker)(Object library);
   Failure (*orc_lljit_add_llvm_ir_module_with_rt)(Object jit, Object tracker, Object module);
   Failure (*orc_lljit_lookup)(Object jit, uint64_t* address, const char* name);
   Failure (*orc_resource_tracker_remove)(Object tracker);
   void (*orc_release_resource_tracker)(Object tracker);
+
+  // A new context, and the thread-safe context that owns it.
+  struct Context {
+    Object plain;
+    Object owner;
+  };
+  Context create_context() const;
+
+ private:
+  // Up to LLVM 20, the owner makes its context.
+  Object (*orc_create_new_thread_safe_context_)() = nullptr;
+  Object (*orc_thread_safe_context_get_context_)(Object) = nullptr;
+  // From 21 on, it is given one.
+  Object (*context_create_)() = nullptr;
+  Object (*orc_create_new_thread_safe_context_from_llvm_context_)(Object) = nullptr;
 };
 
 }  // namespace lamina::internal::ir

@@ -8,9 +8,12 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cmath>
 #include <thread>
 
+#include "lamina/compiler/code/jit.h"
 #include "lamina/compiler/once.h"
+#include "lamina/core/fork.h"
 #include "lamina/ops/history.h"
 #include "test/support.h"
 
@@ -110,6 +113,57 @@ TEST(HostProgram, AForkWorksWhileAnotherThreadIsBusy) {
   busy.join();
 }
 
+// In a new process, where nothing has been loaded or made yet.
+bool forks_work_during_first_use() {
+  std::atomic<bool> done = false;
+  std::thread first([&] {
+    all_works(0);
+    done = true;
+  });
+  std::vector<pid_t> children;
+  do {
+    if (children.emplace_back(fork()) == 0) {
+      alarm(120);
+      _exit(all_works(1) && rand({2}).numel() == 2 ? 0 : 1);
+    }
+    // The pauses grow, so that the forks fall in every stage of that work.
+    usleep(children.size() * children.size() * 50);
+  } while (!done && children.size() < 16);
+  first.join();
+  return std::all_of(children.begin(), children.end(), [](pid_t child) {
+    int status = -1;
+    return waitpid(child, &status, 0) == child && status == 0;
+  });
+}
+
+TEST(HostProgramDeathTest, AForkWorksDuringAnotherThreadsFirstCompile) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer's own malloc can stay locked in the child of such a fork";
+#endif
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(_exit(forks_work_during_first_use() ? 0 : 1), testing::ExitedWithCode(0), "");
+}
+
+int first_number(const std::function<int()>& make) {
+  return internal::lasting([&] { return make(); });
+}
+
+TEST(HostProgram, AnObjectThatWasBeingMadeAtAForkIsMadeAgain) {
+  int status = -1;
+  const auto make_across_fork = [&] {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(120);
+      _exit(first_number([] { return 5; }));
+    }
+    waitpid(child, &status, 0);
+    return 3;
+  };
+  EXPECT_EQ(first_number(make_across_fork), 3);
+  EXPECT_EQ(WEXITSTATUS(status), 5);
+  EXPECT_EQ(first_number([] { return 4; }), 3);
+}
+
 TEST(HostProgram, WorkThatAForkOrAnExceptionCutShortIsDoneAgain) {
   internal::Once once;
   EXPECT_THROW(once.run([] { throw Error("cut short"); }), Error);
@@ -141,13 +195,55 @@ TEST(HostProgram, AGradientThatWasBeingAddedToAtAForkIsAnErrorThere) {
   EXPECT_EQ(status, 0);
 }
 
+// Compiles and runs functions on ordinary values. The check that it gives calls them on values that
+// need their kernels' exact forms, which nothing has compiled yet.
+std::function<bool()> prepare_hard_values() {
+  const auto plain = [](const Tensor& x) { return sin(x) * 2; };
+  const auto masked =
+      grad([](const Tensor& x) { return sum(where(x > 0, sqrt(x) * log(x), 0.0)); });
+  const auto drawn = [](const Tensor& x) { return sin(x) + rand_like(x); };
+  const auto looped = [](const Tensor& x) {
+    const auto step = [](const Tensor& h, const Tensor& row) {
+      return std::tuple(h + sin(row), sin(row) * h);
+    };
+    return std::get<1>(scan(step, ones({200}, x.options()), x.view({2, 200}))).flatten();
+  };
+  std::vector<std::pair<Function, Compiled<Function>>> pairs;
+  const Tensor easy = wave({400}, 1) + 2;
+  for (const Function& f : std::initializer_list<Function>{plain, masked, drawn, looped}) {
+    const auto& compiled = pairs.emplace_back(f, compile(f, {.fullgraph = true})).second;
+    compiled(easy);
+  }
+  return [pairs, easy] {
+    const Tensor hard = easy.clone();
+    hard.slice(0, 0, 3).copy_(f64({1e15, -1, NAN}));
+    return std::all_of(pairs.begin(), pairs.end(), [&](const auto& pair) {
+      manual_seed(1);
+      const Tensor expected = stack({pair.first(hard), pair.first(hard)});
+      manual_seed(1);
+      Tensor kept = zeros_like(hard);
+      pair.second.into(kept, hard);
+      return close(stack({kept, pair.second(hard)}), expected);
+    });
+  };
+}
+
+TEST(HostProgram, HardValuesCompileAnExactFormWhereTheyCan) {
+  const std::function<bool()> hard_values_work = prepare_hard_values();
+  const int64_t modules = internal::ir::MachineCode::live_count();
+  EXPECT_TRUE(hard_values_work());
+  EXPECT_EQ(internal::ir::MachineCode::live_count(), modules + 4);
+}
+
 // It is made before Lamina is first used, and so destroyed after all that Lamina has made.
 struct LastWords {
   ~LastWords() {
-    if (held.defined()) _exit(close(kept(held), slope(held)) && all_works(1) ? 7 : 1);
+    if (held.defined())
+      _exit(close(kept(held), slope(held)) && hard_values_work() && all_works(1) ? 7 : 1);
   }
   Tensor held;
   Function kept;
+  std::function<bool()> hard_values_work;
 } last_words;
 
 TEST(HostProgramDeathTest, WorksDuringStaticDestruction) {
@@ -156,6 +252,7 @@ TEST(HostProgramDeathTest, WorksDuringStaticDestruction) {
     last_words.held = wave({5000}, 1);
     last_words.kept = compile(grad(energy));
     last_words.kept(last_words.held);
+    last_words.hard_values_work = prepare_hard_values();
     std::exit(all_works(0) ? 0 : 1);
   };
   EXPECT_EXIT(run(), testing::ExitedWithCode(7), "");
@@ -196,6 +293,34 @@ TEST(HostProgramDeathTest, ForbiddingExecutableMemoryCostsOnlySpeed) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(_exit(forbid_executable_memory() && all_works(0) && all_works(1) ? 0 : 1),
               testing::ExitedWithCode(0), "^[^\n]*forbids executable memory[^\n]*\n$");
+}
+
+TEST(HostProgramDeathTest, TheFirstNanOrHugeAngleNeedsNoExecutableMemory) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [] {
+    const std::function<bool()> hard_values_work = prepare_hard_values();
+    _exit(forbid_executable_memory() && hard_values_work() ? 0 : 1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "^[^\n]*forbids executable memory[^\n]*\n$");
+}
+
+TEST(HostProgramDeathTest, APlanThatLosesItWhileItIsMadeRunsUnfused) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  // LAMINA_LOG prints a plan's IR just before LLVM gets it.
+  struct Trap : std::streambuf {
+    std::streamsize xsputn(const char* /*text*/, std::streamsize count) override {
+      sprung = forbid_executable_memory();
+      return count;
+    }
+    bool sprung = false;
+  };
+  const auto run = [] {
+    Trap trap;
+    std::cerr.rdbuf(&trap);
+    setenv("LAMINA_LOG", "code", 1);
+    _exit(all_works(0) && trap.sprung ? 0 : 1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
 }
 
 TEST(HostProgramDeathTest, ForbiddingItLaterCostsOnlySpeedToo) {
