@@ -63,6 +63,39 @@ TEST_F(Large, ConvolutionGradientsOfManyImagesAndOfManyChannels) {
   EXPECT_TRUE(agrees(f, {randn({4, 384, 9, 9}, kDouble), randn({320, 384, 3, 3}, kDouble) / 60}));
 }
 
+// Its workspace has more than 2^31 elements. It needs about 50 GB.
+TEST_F(Large, EigenvectorsOfAMatrixWithTwentySevenThousandRows) {
+  constexpr int64_t kRows = 26800;
+  const Tensor levels = arange(kRows, {kDouble, Device::cuda()});
+  const Tensor u = cos(levels) / 100;
+  const Tensor a = outer(u, u);
+  a.diagonal().add_(levels);
+  const auto [values, vectors] = eigh(a);
+  EXPECT_TRUE(close(here(values.sum()), here(levels.sum() + dot(u, u))));
+  for (const int64_t k : {int64_t{0}, kRows / 2, kRows - 1}) {
+    const Tensor v = vectors.select(1, k);
+    EXPECT_TRUE(close(here(dot(v, v)), f64(1)));
+    EXPECT_TRUE(close(here(matmul(a, v) / kRows), here(values[k] * v / kRows)));
+  }
+}
+
+// Sizes at which cuSOLVER works in blocks, and may use the host.
+TEST_F(Large, FactorisationsOfOneMatrixOfHundredsOfRows) {
+  manual_seed(6);
+  const auto f = [](const Tensors& x) {
+    const Tensor definite = matmul(x[0].t(), x[0]) / 700;
+    const auto [q, r] = qr(x[0]);
+    const auto [u, s, vh] = svd(x[0], /*full_matrices=*/false);
+    return Tensors{cholesky(definite),
+                   solve(definite.flip({0}), x[0].t()),
+                   eigvalsh(definite),
+                   matmul(q, r),
+                   s,
+                   matmul(u * s, vh)};
+  };
+  EXPECT_TRUE(agrees(f, {randn({700, 300}, kDouble)}));
+}
+
 TEST_F(Large, ACompiledTrainingStepFollowsTheCpuAndItsWeightsAreSaved) {
   const auto train = [](Device device) {
     manual_seed(4);

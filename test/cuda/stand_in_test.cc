@@ -103,7 +103,7 @@ TEST_F(StandIn, OpsGoToTheLibrariesAndNeverWaitForTheDevice) {
   uses("cudnnConvolutionBackwardFilter", [&] { grad(loss)(Tensors{x, x}); });
   uses("lamina_cub_sort_pairs", [&] { argsort(x.flatten(), 0); });
   uses("lamina_cub_inclusive_sum", [&] { cumsum(arange(100, x.device()), 0); });
-  uses("cusolverDnDgeqrf", [&] { qr(x); });
+  uses("cusolverDnXgeqrf", [&] { qr(x); });
   uses(LAMINA_CUDA_NAME(cuMemcpyHtoDAsync), [&] { softmax(x + there(ones({6})), -1); });
   EXPECT_EQ(calls_of("cuStreamSynchronize"), waits);
 }
@@ -161,7 +161,7 @@ TEST_F(StandIn, AFailedCallIsAnErrorThatNamesIt) {
   fails("cudnnConvolutionForward", [&] {
     conv2d(x.reshape({1, 1, 2, 2}), x.reshape({1, 1, 2, 2}));
   });
-  fails("cusolverDnDsyevd", [&] { eigh(x); });
+  fails("cusolverDnXsyevd", [&] { eigh(x); });
   EXPECT_EQ(cuda::memory_allocated(), held);
   // A destructor cannot throw, so the next op does.
   fails("cuMemFreeAsync", [&] {
@@ -185,6 +185,51 @@ TEST_F(StandIn, CuBlasTakesWhatCuBlasLtHasNoAlgorithmFor) {
   stand_in::fail_next("cublasLtMatmulAlgoGetHeuristic", CUBLAS_STATUS_NOT_SUPPORTED);
   EXPECT_TRUE(agrees([](const Tensors& x) { return Tensors{matmul(x[0], x[0].t())}; },
                      {wave({3, 5}, 1, DType::kFloat16)}));
+}
+
+TEST_F(StandIn, AConvolutionWhoseWorkspaceDoesNotFitTakesTheNextAlgorithm) {
+  const auto f = [](const Tensors& x) {
+    Tensors results = grad([](const Tensors& t) { return sin(conv2d(t[0], t[1])).sum(); })(x);
+    results.push_back(conv2d(x[0], x[1]));
+    return results;
+  };
+  const int64_t forwards = calls_of("cudnnConvolutionForward");
+  stand_in::set_extra_workspace(size_t{1} << 35);
+  EXPECT_TRUE(agrees(f, {wave({2, 2, 6, 6}, 1), wave({3, 2, 3, 3}, 2)}));
+  stand_in::set_extra_workspace(0);
+  EXPECT_EQ(calls_of("cudnnConvolutionForward"), forwards + 2);
+}
+
+TEST_F(StandIn, AWeightsGradientWhosePatchesDoNotFitGoesToCuDnn) {
+  const Tensor x = wave({1, 2, 20, 20}, 1);
+  const Tensor w = wave({4, 2, 5, 5}, 2);
+  const auto slope = grad<1>([](const Tensor& a, const Tensor& b) { return conv2d(a, b).sum(); });
+  const Tensors inputs = there(Tensors{x, w});
+  const int64_t calls = calls_of("cudnnConvolutionBackwardFilter");
+  // The patches take 102,400 bytes.
+  stand_in::set_free_bytes(60000);
+  const Tensor result = slope(inputs[0], inputs[1]);
+  stand_in::set_free_bytes(size_t{4} << 30);
+  EXPECT_TRUE(close(here(result), slope(x, w)));
+  EXPECT_EQ(calls_of("cudnnConvolutionBackwardFilter"), calls + 1);
+}
+
+TEST_F(StandIn, AFactorisationsWorkspaceMayHaveMoreThanTwoToThe32Elements) {
+  const Tensor x = there(f64({{2, 1}, {1, 3}}));
+  const std::function<void()> ops[] = {[&] { eigh(x); }, [&] { svd(x); }, [&] { qr(x); },
+                                       [&] { cholesky(x); }, [&] { solve(x, x); }};
+  stand_in::set_extra_workspace(100'000'000'000);
+  for (const auto& op : ops) EXPECT_TRUE(throws(op, "cannot allocate 100000000800 bytes"));
+  stand_in::set_extra_workspace(0);
+}
+
+TEST_F(StandIn, ADeviceThatIsNewerThanNvrtcGetsPtx) {
+  const Tensor x = wave({50}, 1);
+  const auto f = [](const Tensor& v) { return erf(v) * v; };
+  const int64_t before = calls_of("nvrtcGetPTX");
+  EXPECT_TRUE(close(here(f(x.to(Device::cuda(1)))), f(x)));
+  EXPECT_TRUE(close(here(compile(f)(x.to(Device::cuda(1)))), f(x)));
+  EXPECT_GE(calls_of("nvrtcGetPTX"), before + 2);
 }
 
 TEST_F(StandIn, RunningOutOfMemoryAtAnyPointLeaksNothing) {

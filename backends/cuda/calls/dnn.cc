@@ -1,6 +1,7 @@
 #include "lamina/backends/cuda/calls/dnn.h"
 
 #include "lamina/backends/cuda/calls/libraries.h"
+#include "lamina/backends/cuda/runtime/memory.h"
 #include "lamina/backends/cuda/runtime/stream.h"
 
 namespace lamina::internal::gpu {
@@ -22,8 +23,12 @@ bool is_supported(const Function& function, const Arguments&... arguments) {
   return true;
 }
 
-Array workspace_of(size_t bytes) {
-  return Array::make({static_cast<int64_t>(bytes)}, DType::kUInt8);
+std::optional<Array> workspace_of(size_t bytes) {
+  try {
+    return Array::make({static_cast<int64_t>(bytes)}, DType::kUInt8);
+  } catch (const OutOfMemory&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -59,26 +64,33 @@ bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x,
   static constexpr double kDoubles[] = {0, 1};
   const void* const zero = is_single ? static_cast<const void*>(&kSingles[0]) : &kDoubles[0];
   const void* const one = is_single ? static_cast<const void*>(&kSingles[1]) : &kDoubles[1];
-  size_t bytes = 0;
+  // Says whether the algorithm takes these sizes, and its workspace fits. cuDNN orders each
+  // function's tensors as two operands and a result.
+  const auto run = [&](const auto& size_workspace, const auto& convolve, auto algorithm,
+                       const auto& first_type, const Array& first, const auto& second_type,
+                       const Array& second, const auto& result_type, const Array& result) {
+    size_t bytes = 0;
+    if (!is_supported(size_workspace, handle, first_type, second_type, how, result_type, algorithm,
+                      &bytes)) {
+      return false;
+    }
+    const std::optional<Array> workspace = workspace_of(bytes);
+    return workspace &&
+           is_supported(convolve, handle, one, first_type, first.data, second_type, second.data,
+                        how, algorithm, workspace->data, bytes, zero, result_type, result.data);
+  };
   if (output == ConvOutput::kX) {
-    constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
-    return is_supported(dnn.cudnnGetConvolutionBackwardDataWorkspaceSize, handle, ws, ys, how, xs,
-                        kAlgorithm, &bytes) &&
-           is_supported(dnn.cudnnConvolutionBackwardData, handle, one, ws, w.data, ys, y.data, how,
-                        kAlgorithm, workspace_of(bytes).data, bytes, zero, xs, x.data);
+    return run(dnn.cudnnGetConvolutionBackwardDataWorkspaceSize, dnn.cudnnConvolutionBackwardData,
+               CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, ws, w, ys, y, xs, x);
   }
   if (output == ConvOutput::kW) {
-    constexpr auto kAlgorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
-    return is_supported(dnn.cudnnGetConvolutionBackwardFilterWorkspaceSize, handle, xs, ys, how, ws,
-                        kAlgorithm, &bytes) &&
-           is_supported(dnn.cudnnConvolutionBackwardFilter, handle, one, xs, x.data, ys, y.data,
-                        how, kAlgorithm, workspace_of(bytes).data, bytes, zero, ws, w.data);
+    return run(dnn.cudnnGetConvolutionBackwardFilterWorkspaceSize,
+               dnn.cudnnConvolutionBackwardFilter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, xs, x, ys,
+               y, ws, w);
   }
   const auto forward = [&](cudnnConvolutionFwdAlgo_t algorithm) {
-    return is_supported(dnn.cudnnGetConvolutionForwardWorkspaceSize, handle, xs, ws, how, ys,
-                        algorithm, &bytes) &&
-           is_supported(dnn.cudnnConvolutionForward, handle, one, xs, x.data, ws, w.data, how,
-                        algorithm, workspace_of(bytes).data, bytes, zero, ys, y.data);
+    return run(dnn.cudnnGetConvolutionForwardWorkspaceSize, dnn.cudnnConvolutionForward, algorithm,
+               xs, x, ws, w, ys, y);
   };
   return forward(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) ||
          forward(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);

@@ -4,12 +4,14 @@
 #include "lamina/backends/cuda/calls/libraries.h"
 #include "lamina/backends/cuda/calls/translation.h"
 #include "lamina/backends/cuda/kernels/map.h"
+#include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/backends/cuda/runtime/stream.h"
 
 namespace lamina::internal::gpu {
 namespace {
 
 constexpr cublasFillMode_t kLower = CUBLAS_FILL_MODE_LOWER;
+constexpr cudaDataType kReal = CUDA_R_64F;
 // The batched Jacobi methods count their workspace in an int, and need thousands for each matrix.
 constexpr int kLongestJacobiBatch = 1 << 15;
 
@@ -38,20 +40,40 @@ Array addresses(const Array& stack) { return addresses(stack, positions({stack.s
 
 Array make_info(int count) { return Array::make({count}, DType::kInt32); }
 
-// cuSOLVER counts it in elements.
-struct Workspace {
-  template <class Function, class... Arguments>
-  static Workspace of(const Function& query, Arguments... arguments) {
-    int size = 0;
-    query(arguments..., &size);
-    return Workspace(size);
+// For the functions that have only a 32-bit form, which count it in elements.
+Array make_workspace(int size) { return Array::make({size}, DType::kFloat64); }
+
+// A function of cuSOLVER's 64-bit interface, with its workspaces. The 32-bit forms cannot count the
+// workspace of a large matrix: that of the eigenvectors overflows from about 26,700 rows.
+template <class Function>
+class Routine {
+ public:
+  template <class Query, class... Arguments>
+  Routine(const Function& function, const Query& size_workspaces, Arguments... arguments)
+      : function_(function) {
+    if (stream_.solver_settings == nullptr)
+      solver().cusolverDnCreateParams(&stream_.solver_settings);
+    size_t host_bytes = 0;
+    size_workspaces(handle_, stream_.solver_settings, arguments..., &device_bytes_, &host_bytes);
+    device_ = Array::make({static_cast<int64_t>(device_bytes_)}, DType::kUInt8);
+    host_.resize(host_bytes);
   }
-  explicit Workspace(int size) : size(size), memory(Array::make({size}, DType::kFloat64)) {}
 
-  double* data() const { return memory.elements<double>(); }
+  template <class... Arguments>
+  void operator()(int* info, Arguments... arguments) {
+    function_(handle_, stream_.solver_settings, arguments..., device_.data, device_bytes_,
+              host_.data(), host_.size(), info);
+    // The work that it has queued may still read the host's.
+    if (!host_.empty()) driver().cuStreamSynchronize(stream_.queue());
+  }
 
-  int size;
-  Array memory;
+ private:
+  const Function& function_;
+  cusolverDnContext* const handle_ = solver_handle();
+  Stream& stream_ = active_stream();
+  size_t device_bytes_ = 0;
+  Array device_;
+  std::vector<std::byte> host_;
 };
 
 Array copy_of(const Array& stack) {
@@ -70,41 +92,39 @@ Array make_stack(int64_t count, int64_t rows, int64_t columns) {
 
 Array factor_cholesky(const Array& stack) {
   const SolverStack s = solver_stack(stack.shape);
-  cusolverDnContext* const handle = solver_handle();
   Array info = make_info(s.count);
   if (suits_batched_lu(s)) {
-    solver().cusolverDnDpotrfBatched(handle, kLower, s.rows, addresses(stack).elements<double*>(),
-                                     s.leading, entry<int>(info, 0), s.count);
+    solver().cusolverDnDpotrfBatched(solver_handle(), kLower, s.rows,
+                                     addresses(stack).elements<double*>(), s.leading,
+                                     entry<int>(info, 0), s.count);
     return info;
   }
-  const auto work = Workspace::of(solver().cusolverDnDpotrf_bufferSize, handle, kLower, s.rows,
-                                  entry(stack, 0), s.leading);
-  for (int i = 0; i < s.count; ++i) {
-    solver().cusolverDnDpotrf(handle, kLower, s.rows, entry(stack, i), s.leading, work.data(),
-                              work.size, entry<int>(info, i));
-  }
+  Routine potrf(solver().cusolverDnXpotrf, solver().cusolverDnXpotrf_bufferSize, kLower, s.rows,
+                kReal, entry(stack, 0), s.leading, kReal);
+  for (int i = 0; i < s.count; ++i)
+    potrf(entry<int>(info, i), kLower, s.rows, kReal, entry(stack, i), s.leading, kReal);
   return info;
 }
 
 // Its info tells only of the first zero on the diagonal, which the factors show too.
 Array factor_lu(const Array& stack) {
   const SolverStack s = solver_stack(stack.shape);
-  Array pivots = Array::make({s.count, s.rows}, DType::kInt32);
   const Array info = make_info(s.count);
   if (suits_batched_lu(s)) {
+    Array pivots = Array::make({s.count, s.rows}, DType::kInt32);
     loaded<Blas>().cublasDgetrfBatched(blas_handle(), s.rows, addresses(stack).elements<double*>(),
                                        s.leading, entry<int>(pivots, 0), entry<int>(info, 0),
                                        s.count);
     return pivots;
   }
-  cusolverDnContext* const handle = solver_handle();
-  const auto work = Workspace::of(solver().cusolverDnDgetrf_bufferSize, handle, s.rows, s.rows,
-                                  entry(stack, 0), s.leading);
+  const Array pivots = Array::make({s.count, s.rows}, DType::kInt64);
+  Routine getrf(solver().cusolverDnXgetrf, solver().cusolverDnXgetrf_bufferSize, s.rows, s.rows,
+                kReal, entry(stack, 0), s.leading, kReal);
   for (int i = 0; i < s.count; ++i) {
-    solver().cusolverDnDgetrf(handle, s.rows, s.rows, entry(stack, i), s.leading, work.data(),
-                              entry<int>(pivots, i), entry<int>(info, i));
+    getrf(entry<int>(info, i), s.rows, s.rows, kReal, entry(stack, i), s.leading,
+          entry<int64_t>(pivots, i), kReal);
   }
-  return pivots;
+  return packed(pivots, DType::kInt32);
 }
 
 void solve_triangular(const Array& a, Triangle triangle, const Array& which, const Array& b) {
@@ -135,20 +155,22 @@ Array factor_qr(const Array& stack, int64_t columns) {
   const Array scales = Array::make({s.count, reflections}, DType::kFloat64);
   // These two fail only on a bad argument, which their status reports too.
   const Array info = make_info(1);
-  const auto work = Workspace::of(solver().cusolverDnDgeqrf_bufferSize, handle, s.rows, s.columns,
-                                  entry(stack, 0), s.leading);
+  Routine geqrf(solver().cusolverDnXgeqrf, solver().cusolverDnXgeqrf_bufferSize, s.rows, s.columns,
+                kReal, entry(stack, 0), s.leading, kReal, entry(scales, 0), kReal);
   for (int i = 0; i < s.count; ++i) {
-    solver().cusolverDnDgeqrf(handle, s.rows, s.columns, entry(stack, i), s.leading,
-                              entry(scales, i), work.data(), work.size, entry<int>(info, 0));
+    geqrf(entry<int>(info, 0), s.rows, s.columns, kReal, entry(stack, i), s.leading, kReal,
+          entry(scales, i), kReal);
   }
   Array q = make_stack(s.count, s.rows, columns);
   fill(q.narrowed(2, reflections, columns - reflections), 0);
   copy(q.narrowed(2, 0, reflections), stack.narrowed(2, 0, reflections));
-  const auto more = Workspace::of(solver().cusolverDnDorgqr_bufferSize, handle, s.rows, wanted,
-                                  reflections, entry(q, 0), s.leading, entry(scales, 0));
+  int size = 0;
+  solver().cusolverDnDorgqr_bufferSize(handle, s.rows, wanted, reflections, entry(q, 0), s.leading,
+                                       entry(scales, 0), &size);
+  const Array workspace = make_workspace(size);
   for (int i = 0; i < s.count; ++i) {
     solver().cusolverDnDorgqr(handle, s.rows, wanted, reflections, entry(q, i), s.leading,
-                              entry(scales, i), more.data(), more.size, entry<int>(info, 0));
+                              entry(scales, i), entry(workspace, 0), size, entry<int>(info, 0));
   }
   return q;
 }
@@ -172,16 +194,16 @@ Spectrum factor_eigen(const Array& stack, bool with_vectors) {
                                                   s.leading, entry(values, i), &size, settings,
                                                   batch);
       solver().cusolverDnDsyevjBatched(handle, job, kLower, s.rows, entry(vectors, i), s.leading,
-                                       entry(values, i), Workspace(size).data(), size,
+                                       entry(values, i), entry(make_workspace(size), 0), size,
                                        entry<int>(info, i), settings, batch);
     }
     if (!has_failure(info)) return {values, vectors, {}, info};
   }
-  const auto work = Workspace::of(solver().cusolverDnDsyevd_bufferSize, handle, job, kLower, s.rows,
-                                  entry(stack, 0), s.leading, entry(values, 0));
+  Routine syevd(solver().cusolverDnXsyevd, solver().cusolverDnXsyevd_bufferSize, job, kLower,
+                s.rows, kReal, entry(stack, 0), s.leading, kReal, entry(values, 0), kReal);
   for (int i = 0; i < s.count; ++i) {
-    solver().cusolverDnDsyevd(handle, job, kLower, s.rows, entry(stack, i), s.leading,
-                              entry(values, i), work.data(), work.size, entry<int>(info, i));
+    syevd(entry<int>(info, i), job, kLower, s.rows, kReal, entry(stack, i), s.leading, kReal,
+          entry(values, i), kReal);
   }
   return {values, stack, {}, info};
 }
@@ -210,9 +232,9 @@ Spectrum factor_singular(const Array& stack, Factors factors) {
       solver().cusolverDnDgesvdjBatched_bufferSize(handle, job, m, n, entry(a, i), m,
                                                    entry(values, i), entry(u, i), m, entry(v, i), n,
                                                    &size, settings, batch);
-      solver().cusolverDnDgesvdjBatched(handle, job, m, n, entry(a, i), m, entry(values, i),
-                                        entry(u, i), m, entry(v, i), n, Workspace(size).data(),
-                                        size, entry<int>(info, i), settings, batch);
+      solver().cusolverDnDgesvdjBatched(
+          handle, job, m, n, entry(a, i), m, entry(values, i), entry(u, i), m, entry(v, i), n,
+          entry(make_workspace(size), 0), size, entry<int>(info, i), settings, batch);
     }
     if (!has_failure(info)) return {values, u.narrowed(2, 0, kept), v, info};
   }
@@ -221,12 +243,12 @@ Spectrum factor_singular(const Array& stack, Factors factors) {
   const Array vt = with_vectors ? make_stack(s.count, n, n) : Array();
   // For V, which is square, both letters ask for all of it.
   const signed char vectors_job = with_vectors ? (factors == Factors::kComplete ? 'A' : 'S') : 'N';
-  const auto work = Workspace::of(solver().cusolverDnDgesvd_bufferSize, handle, m, n);
-  const Workspace unconverged(n);
+  Routine gesvd(solver().cusolverDnXgesvd, solver().cusolverDnXgesvd_bufferSize, vectors_job,
+                vectors_job, m, n, kReal, entry(stack, 0), m, kReal, entry(values, 0), kReal,
+                entry(u, 0), m, kReal, entry(vt, 0), n, kReal);
   for (int i = 0; i < s.count; ++i) {
-    solver().cusolverDnDgesvd(handle, vectors_job, vectors_job, m, n, entry(stack, i), m,
-                              entry(values, i), entry(u, i), m, entry(vt, i), n, work.data(),
-                              work.size, unconverged.data(), entry<int>(info, i));
+    gesvd(entry<int>(info, i), vectors_job, vectors_job, m, n, kReal, entry(stack, i), m, kReal,
+          entry(values, i), kReal, entry(u, i), m, kReal, entry(vt, i), n, kReal);
   }
   return {values, u, with_vectors ? vt.transposed() : vt, info};
 }

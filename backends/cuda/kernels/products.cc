@@ -4,6 +4,7 @@
 #include "lamina/backends/cuda/calls/dnn.h"
 #include "lamina/backends/cuda/kernels/reduce.h"
 #include "lamina/backends/cuda/kernels/registry.h"
+#include "lamina/backends/cuda/runtime/memory.h"
 #include "lamina/backends/cuda/runtime/module.h"
 #include "lamina/ops/nn/primitives.h"
 
@@ -58,8 +59,10 @@ void convolve_directly(const char* function, const ConvShapes& s, const Array& x
 }
 
 // cuDNN's deterministic algorithm shares out only the weight's elements, so a small weight leaves
-// most of the device idle. Here each image has a product of its own. Says whether the sizes suit.
-bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w, const Array& y) {
+// most of the device idle. Here each image has a product of its own. Says whether the sizes suit,
+// and the patches fit in memory.
+bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w,
+                             const Array& y) try {
   const int64_t filters = s.w[0] / s.groups;
   const int64_t taps = w.count() / s.w[0];
   const int64_t positions = s.y[2] * s.y[3];
@@ -85,6 +88,8 @@ bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w
     }
   }
   return true;
+} catch (const OutOfMemory&) {
+  return false;
 }
 
 template <ConvOutput kOutput>

@@ -58,6 +58,8 @@ struct Driver {
 struct Nvrtc {
   Library library{"libnvrtc.so.13"};
   LAMINA_CUDA_FUNCTION(nvrtcGetErrorString);
+  LAMINA_CUDA_FUNCTION(nvrtcGetNumSupportedArchs);
+  LAMINA_CUDA_FUNCTION(nvrtcGetSupportedArchs);
   LAMINA_CUDA_FUNCTION(nvrtcCreateProgram);
   LAMINA_CUDA_FUNCTION(nvrtcDestroyProgram);
   LAMINA_CUDA_FUNCTION(nvrtcCompileProgram);
@@ -65,6 +67,8 @@ struct Nvrtc {
   LAMINA_CUDA_FUNCTION(nvrtcGetProgramLog);
   LAMINA_CUDA_FUNCTION(nvrtcGetCUBINSize);
   LAMINA_CUDA_FUNCTION(nvrtcGetCUBIN);
+  LAMINA_CUDA_FUNCTION(nvrtcGetPTXSize);
+  LAMINA_CUDA_FUNCTION(nvrtcGetPTX);
 };
 // NOLINTEND(readability-identifier-naming)
 

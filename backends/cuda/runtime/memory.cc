@@ -7,6 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/core/device_memory.h"
+#include "lamina/core/fork.h"
 #include "lamina/dispatch/kernel.h"
 
 namespace lamina::internal::gpu {
@@ -42,8 +43,7 @@ struct Ledger {
 };
 
 Ledger& ledger() {
-  static auto* const the_ledger = new Ledger;
-  return *the_ledger;
+  return lasting([] { return Ledger(); });
 }
 
 void use(const void* address, bool writing) {
@@ -78,8 +78,8 @@ CUdeviceptr take_from_pool(size_t bytes) {
     status = attempt();
   }
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
-    fail("out of memory: cannot allocate ", bytes, " bytes on ", stream.gpu.device,
-         ", where tensors hold ", allocated_bytes());
+    fail<OutOfMemory>("out of memory: cannot allocate ", bytes, " bytes on ", stream.gpu.device,
+                      ", where tensors hold ", allocated_bytes());
   }
   driver().cuMemAllocFromPoolAsync.check(status);
   return pointer;

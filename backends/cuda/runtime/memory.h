@@ -7,8 +7,15 @@
 #include <cstdint>
 
 #include "lamina/backends/cuda/runtime/stream.h"
+#include "lamina/core/error.h"
 
 namespace lamina::internal::gpu {
+
+// What an allocation throws. A kernel that has a way which needs less catches it.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
 
 // Memory that the stream keeps for ever, and no tensor holds. It must not be recording.
 void* allocate_for_stream(size_t bytes);

@@ -8,6 +8,7 @@
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/compiler/log.h"
 #include "lamina/core/error.h"
+#include "lamina/core/fork.h"
 #include "lamina/core/hash_map.h"
 
 namespace lamina::internal::gpu {
@@ -23,6 +24,17 @@ struct KeptKernel {
   std::unique_ptr<Module> module;
   CUfunction function = nullptr;
 };
+
+// The latest that NVRTC knows, up to this one.
+int nearest_known(const Nvrtc& nvrtc, int architecture) {
+  int count = 0;
+  nvrtc.nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  nvrtc.nvrtcGetSupportedArchs(known.data());
+  std::erase_if(known, [&](int other) { return other > architecture; });
+  if (known.empty()) fail("CUDA: this NVRTC no longer compiles for sm_", architecture);
+  return *std::max_element(known.begin(), known.end());
+}
 
 }  // namespace
 
@@ -47,7 +59,12 @@ std::string compile_source(const Nvrtc& nvrtc, const std::string& source, int ar
   Owned<nvrtcProgram, decltype(destroy)> program(destroy);
   nvrtc.nvrtcCreateProgram(program.place(), source.c_str(), "lamina.cu",
                            static_cast<int>(names.size()), texts.data(), names.data());
-  const std::string target = absl::StrCat("--gpu-architecture=sm_", architecture);
+  const int known = nearest_known(nvrtc, architecture);
+  // Machine code runs on the later devices of its generation. PTX runs on all later ones, but only
+  // with a driver that is as new as NVRTC, as that of a device which NVRTC does not know must be.
+  const bool as_ptx = known / 10 != architecture / 10;
+  const std::string target =
+      absl::StrCat("--gpu-architecture=", as_ptx ? "compute_" : "sm_", known);
   // Fused multiply-adds are chosen in the IR, never by the code generator.
   const std::array options = {target.c_str(), "--std=c++17", "--fmad=false",
                               "--device-as-default-execution-space"};
@@ -61,9 +78,9 @@ std::string compile_source(const Nvrtc& nvrtc, const std::string& source, int ar
     fail("CUDA: NVRTC cannot compile a kernel for sm_", architecture, ": ", describe_status(status),
          "\n", log.c_str());
   }
-  nvrtc.nvrtcGetCUBINSize(program, &bytes);
+  (as_ptx ? nvrtc.nvrtcGetPTXSize : nvrtc.nvrtcGetCUBINSize)(program, &bytes);
   std::string code(bytes, '\0');
-  nvrtc.nvrtcGetCUBIN(program, code.data());
+  (as_ptx ? nvrtc.nvrtcGetPTX : nvrtc.nvrtcGetCUBIN)(program, code.data());
   return code;
 }
 
@@ -112,10 +129,10 @@ void launch(CUfunction function, Grid grid, const void* arguments) {
 
 CUfunction kept_function(std::string_view header, std::string_view arguments_type, size_t bytes,
                          std::string_view body) {
-  static auto* const mutex = new std::mutex;
-  static auto* const kernels = new HashMap<std::pair<int, std::string>, KeptKernel>;
-  std::unique_lock lock(*mutex);
-  KeptKernel& kernel = (*kernels)[{active_stream().gpu.device.index(), std::string(body)}];
+  static constinit std::mutex mutex;
+  auto& kernels = lasting([] { return HashMap<std::pair<int, std::string>, KeptKernel>(); });
+  std::unique_lock lock(mutex);
+  KeptKernel& kernel = kernels[{active_stream().gpu.device.index(), std::string(body)}];
   lock.unlock();
   const std::lock_guard compiling(kernel.compiling);
   if (kernel.function == nullptr) {

@@ -36,7 +36,8 @@ struct KernelText {
 KernelText kernel_text(std::string_view header, std::string_view arguments_type, size_t bytes,
                        std::string_view body);
 
-// Machine code for an architecture, such as 90.
+// Machine code for an architecture, such as 90. For one of a later generation than NVRTC knows, it
+// is PTX, which the driver compiles.
 struct Nvrtc;
 std::string compile_source(const Nvrtc& nvrtc, const std::string& source, int architecture);
 

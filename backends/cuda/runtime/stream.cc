@@ -8,6 +8,7 @@
 
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/core/error.h"
+#include "lamina/core/fork.h"
 
 namespace lamina::internal::gpu {
 namespace {
@@ -53,8 +54,7 @@ Census take_census() {
 }
 
 const Census& census() {
-  static const auto* const taken = new Census(take_census());
-  return *taken;
+  return lasting([] { return take_census(); });
 }
 
 void refuse_in_fork(Device device) {
@@ -64,7 +64,6 @@ void refuse_in_fork(Device device) {
 }
 
 Gpu open_gpu(Device device) {
-  if (census().count == 0) fail(device, " cannot be used: ", census().why_none);
   if (device.index() >= census().count) {
     fail(device, " cannot be used: the last device is ", Device::cuda(census().count - 1));
   }
@@ -100,8 +99,7 @@ Gpu open_gpu(Device device) {
 }
 
 std::deque<Stream>& streams() {
-  static auto* const all = new std::deque<Stream>;
-  return *all;
+  return lasting([] { return std::deque<Stream>(); });
 }
 
 // The caller holds the mutex.
@@ -161,6 +159,8 @@ const Gpu& gpu_of(Device device) {
   refuse_in_fork(device);
   std::atomic<const Gpu*>& slot = gpus[device.index()];
   if (const Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
+  // Before the lock is taken, so that a child which finds it held knows that it is a fork.
+  if (census().count == 0) fail(device, " cannot be used: ", census().why_none);
   const std::lock_guard lock(order_mutex());
   if (slot == nullptr) slot = new Gpu(open_gpu(device));
   return *slot;
@@ -189,8 +189,8 @@ Turn::~Turn() { active = outer_; }
 Stream& active_stream() { return *active; }
 
 std::mutex& order_mutex() {
-  static auto* const mutex = new std::mutex;
-  return *mutex;
+  static constinit std::mutex mutex;
+  return mutex;
 }
 
 bool has_several_streams() { return stream_count.load(std::memory_order_relaxed) > 1; }

@@ -22,6 +22,7 @@ struct cublasContext;
 struct cublasLtContext;
 struct cudnnContext;
 struct cusolverDnContext;
+struct cusolverDnParams;
 // NOLINTEND(readability-identifier-naming)
 
 namespace lamina::internal::gpu {
@@ -94,6 +95,7 @@ struct Stream {
   cublasLtContext* blas_lt = nullptr;
   cudnnContext* dnn = nullptr;
   cusolverDnContext* solver = nullptr;
+  cusolverDnParams* solver_settings = nullptr;
 };
 
 // While it lives, `active_stream` is this thread's stream on the device.

@@ -72,12 +72,12 @@ struct Convolution {
   }
 };
 
-// Like cuDNN's table, it lacks some algorithms for dilated filters.
-cudnnStatus_t size_workspace(const Convolution& c, bool can_dilate, size_t* bytes) {
+// Like cuDNN's table, it has only its simplest algorithm for dilated filters.
+cudnnStatus_t size_workspace(const Convolution& c, bool is_simplest, size_t* bytes) {
   c.check();
-  *bytes = kWorkspaceBytes;
-  return can_dilate || c.how.dilation == std::array{1, 1} ? CUDNN_STATUS_SUCCESS
-                                                          : CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+  *bytes = kWorkspaceBytes + (is_simplest ? 0 : extra_workspace);
+  return is_simplest || c.how.dilation == std::array{1, 1} ? CUDNN_STATUS_SUCCESS
+                                                           : CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
 }
 
 void convolve(cudnnHandle_t handle, const Convolution& c, std::array<const void*, 3> data,

@@ -70,6 +70,7 @@ struct State {
   size_t free_bytes = size_t{4} << 30;
   std::deque<Pinned> pinned;
   Clock host;
+  Clock network[kDevices];
   // The work that is running.
   CUstream stream = nullptr;
   int64_t work = 0;
@@ -168,11 +169,13 @@ void provide_devices() {
   PROVIDE(cuGetErrorString) = [](CUresult, const char** words) { *words = "a failure"; };
   PROVIDE(cuDeviceGetCount) = [](int* count) { *count = kDevices; };
   PROVIDE(cuDeviceGet) = [](CUdevice* device, int index) { *device = index; };
-  PROVIDE(cuDeviceGetAttribute) = [](int* value, CUdevice_attribute which, CUdevice) {
+  PROVIDE(cuDeviceGetAttribute) = [](int* value, CUdevice_attribute which, CUdevice device) {
     // With one multiprocessor, small tensors fill the grid.
-    *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
-                 ? 0
-                 : (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 1);
+    *value = 1;
+    if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+      *value = architecture_of(device) / 10;
+    if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+      *value = architecture_of(device) % 10;
   };
   PROVIDE(cuDevicePrimaryCtxRetain) = [](CUcontext* context, CUdevice device) {
     *context = &state().contexts[device];
@@ -309,6 +312,14 @@ void use_workspace(void* address, size_t bytes) {
   if (bytes > 0) std::memset(locate(address, bytes, true), 0xff, bytes);
 }
 
+void use_network() {
+  Clock& last = state().network[state().stream->device];
+  require(has_seen(state().stream->clock, last), "another stream's transfer may still be running");
+  last = state().stream->clock;
+}
+
+int architecture_of(int device) { return device == 0 ? 90 : 150; }
+
 Function& add_function(const char* name, void* address) {
   return state().functions[name] = {name, address};
 }
@@ -332,7 +343,18 @@ void install() {
   });
 }
 
-int64_t calls_of(const std::string& function) { return state().functions.at(function).calls; }
+int64_t calls_of(const std::string& function) {
+  const std::lock_guard lock(call_mutex());
+  return state().functions.at(function).calls;
+}
+
+std::promise<void> hold_next(const std::string& function) {
+  std::promise<void> promise;
+  state().functions.at(function).hold = promise.get_future();
+  return promise;
+}
+
+void set_extra_workspace(size_t bytes) { extra_workspace = bytes; }
 
 void fail_next(const std::string& function, int status) {
   state().functions.at(function).injected_status = status;

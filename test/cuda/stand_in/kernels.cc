@@ -5,6 +5,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <filesystem>
@@ -23,8 +24,12 @@
 // NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
 struct _nvrtcProgram {
   std::string source;
-  // The "machine code" is the path of a shared library.
   std::string library;
+  // Such as "sm_90", or "compute_90" for PTX.
+  std::string target;
+
+  // Its "machine code" or "PTX".
+  std::string code() const { return target + " " + library; }
 };
 struct CUfunc_st {
   void (*run)(const void* arguments);
@@ -55,6 +60,12 @@ std::set<std::string>& sources() {
 
 // ---- Compiling.
 
+constexpr int kKnownArchitectures[] = {80, 86, 90, 100, 120};
+
+int architecture_in(const std::string& target) {
+  return std::stoi(target.substr(target.find('_') + 1));
+}
+
 // It has the headers. With LAMINA_STAND_IN_CACHE, it is kept there for later runs.
 const std::string& folder() {
   static const auto* const path = [] {
@@ -79,7 +90,11 @@ const std::string& folder() {
   return *path;
 }
 
-nvrtcResult compile(_nvrtcProgram& program) {
+nvrtcResult compile(_nvrtcProgram& program, const std::string& first_option) {
+  require(first_option.starts_with("--gpu-architecture="), "there is no target");
+  program.target = first_option.substr(first_option.find('=') + 1);
+  if (std::ranges::count(kKnownArchitectures, architecture_in(program.target)) == 0)
+    return NVRTC_ERROR_INVALID_OPTION;
   sources().insert(program.source);
   const std::string stem =
       folder() + "/" + std::to_string(std::hash<std::string>()(program.source));
@@ -207,18 +222,35 @@ void provide_kernels() {
     *program = new _nvrtcProgram{source};
   };
   PROVIDE(nvrtcDestroyProgram) = [](nvrtcProgram* program) { delete *program; };
-  PROVIDE(nvrtcCompileProgram) = [](nvrtcProgram program, auto...) { return compile(*program); };
+  PROVIDE(nvrtcGetNumSupportedArchs) = [](int* count) { *count = std::size(kKnownArchitectures); };
+  PROVIDE(nvrtcGetSupportedArchs) = [](int* all) { std::ranges::copy(kKnownArchitectures, all); };
+  PROVIDE(nvrtcCompileProgram) = [](nvrtcProgram program, int, const char* const* options) {
+    return compile(*program, options[0]);
+  };
   PROVIDE(nvrtcGetProgramLogSize) = [](nvrtcProgram, size_t* bytes) { *bytes = 1; };
   PROVIDE(nvrtcGetProgramLog) = [](nvrtcProgram, char* log) { *log = '\0'; };
-  PROVIDE(nvrtcGetCUBINSize) = [](nvrtcProgram program, size_t* bytes) {
-    *bytes = program->library.size() + 1;
+  const auto measure = [](nvrtcProgram program, size_t* bytes) {
+    *bytes = program->code().size() + 1;
   };
+  PROVIDE(nvrtcGetCUBINSize) = measure;
+  PROVIDE(nvrtcGetPTXSize) = measure;
   PROVIDE(nvrtcGetCUBIN) = [](nvrtcProgram program, char* code) {
-    std::memcpy(code, program->library.c_str(), program->library.size() + 1);
+    require(program->target.starts_with("sm_"), "a virtual architecture has no machine code");
+    std::memcpy(code, program->code().c_str(), program->code().size() + 1);
+  };
+  PROVIDE(nvrtcGetPTX) = [](nvrtcProgram program, char* code) {
+    std::memcpy(code, program->code().c_str(), program->code().size() + 1);
   };
 
   PROVIDE(cuModuleLoadData) = [](CUmodule* module, const void* code) {
-    void* const library = dlopen(static_cast<const char*>(code), RTLD_NOW);
+    const std::string words = static_cast<const char*>(code);
+    const int made_for = architecture_in(words);
+    const int own = architecture_of(current_device());
+    require(made_for <= own, "the code is for a later device");
+    require(
+        words.starts_with("sm_") == (made_for / 10 == own / 10),
+        "it is another generation's machine code, or PTX where the driver may be too old for it");
+    void* const library = dlopen(words.substr(words.find(' ') + 1).c_str(), RTLD_NOW);
     if (library == nullptr) violation(dlerror());
     *static_cast<HostMachine**>(dlsym(library, "lamina_machine")) = &machine;
     *module = new CUmod_st{library, current_device()};
@@ -258,6 +290,13 @@ int64_t compile_all_for_gpus() {
   auto ampere = std::async(std::launch::async, [&] { return gpu::compile_source(nvrtc, all, 80); });
   for (const std::string& code : {gpu::compile_source(nvrtc, all, 90), ampere.get()}) {
     require(code.starts_with("\177ELF"), "NVRTC gave no machine code");
+  }
+  if (!sources().empty()) {
+    const std::string& one = *sources().begin();
+    require(gpu::compile_source(nvrtc, one, 99).starts_with("\177ELF"),
+            "NVRTC gave no machine code for a new device of a known generation");
+    require(gpu::compile_source(nvrtc, one, 990).find(".entry lamina") != std::string::npos,
+            "NVRTC gave no PTX for a device of a new generation");
   }
   std::set<std::string> names;
   for (size_t at = 0; (at = all.find("LAMINA_KERNEL(", at)) != std::string::npos; ++at) {

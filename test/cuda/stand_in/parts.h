@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <functional>
+#include <future>
 #include <mutex>
 #include <type_traits>
 #include <utility>
@@ -40,7 +41,14 @@ void put(T* base, int64_t offset, std::type_identity_t<T> value) {
 // Checks that a workspace is as large as it is said to be, and spoils it.
 void use_workspace(void* address, size_t bytes);
 
+// For submitted work that waits for other devices: checks that the last such work here has ended.
+void use_network();
+
+// 90 for sm_90.
+int architecture_of(int device);
+
 inline bool rounds_to_tf32 = false;
+inline size_t extra_workspace = 0;
 
 // ---- Providing functions: PROVIDE(cuInit) = [](unsigned flags) { ... };
 //
@@ -51,6 +59,7 @@ struct Function {
   void* address = nullptr;
   int64_t calls = 0;
   int injected_status = 0;
+  std::future<void> hold;
 };
 
 Function& add_function(const char* name, void* address);
@@ -68,7 +77,12 @@ struct Provider<Result(Arguments...)> {
   void operator=(Body /*body*/) const {  // NOLINT(misc-unconventional-assign-operator)
     static Function* function = nullptr;
     Result (*const call)(Arguments...) = [](Arguments... arguments) -> Result {
-      const std::lock_guard lock(call_mutex());
+      std::unique_lock lock(call_mutex());
+      if (const std::future<void> hold = std::move(function->hold); hold.valid()) {
+        lock.unlock();
+        hold.wait();
+        lock.lock();
+      }
       current_function = function->name;
       ++function->calls;
       if constexpr (!std::is_pointer_v<Result>) {

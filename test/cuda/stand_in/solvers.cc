@@ -10,6 +10,7 @@
 struct cusolverDnContext {
   CUstream stream = nullptr;
 };
+struct cusolverDnParams {};
 struct syevjInfo {};
 struct gesvdjInfo {};
 // NOLINTEND(readability-identifier-naming)
@@ -30,6 +31,40 @@ void run_with(cusolverDnHandle_t handle, double* workspace, int size,
   submit(handle->stream, work);
 }
 
+// What each function of the 64-bit interface has after its own arguments.
+struct Tail {
+  cudaDataType computed_in;
+  void* on_device;
+  size_t device_bytes;
+  void* on_host;
+  size_t host_bytes;
+  int* info;
+};
+
+// Only the iterative methods ask for any on the host.
+template <size_t kHostBytes>
+constexpr auto kSizeWorkspaces = [](auto... arguments) {
+  const std::tuple all(arguments...);
+  *std::get<sizeof...(arguments) - 2>(all) = kWorkspace * sizeof(double) + extra_workspace;
+  *std::get<sizeof...(arguments) - 1>(all) = kHostBytes;
+};
+constexpr size_t kIterativeHostBytes = 64;
+
+// `work` gives the info.
+void run_with(cusolverDnHandle_t handle, cusolverDnParams_t settings,
+              std::initializer_list<cudaDataType> types, size_t host_bytes, const Tail& tail,
+              const std::function<int()>& work) {
+  require(settings != nullptr, "there are no settings");
+  require(
+      tail.computed_in == CUDA_R_64F && std::ranges::count(types, CUDA_R_64F) == std::ssize(types),
+      "only float64 is provided");
+  require(tail.host_bytes >= host_bytes, "the host's workspace is too small");
+  std::fill_n(static_cast<char*>(tail.on_host), host_bytes, 1);
+  run_with(handle, static_cast<double*>(tail.on_device),
+           static_cast<int>(tail.device_bytes / sizeof(double)),
+           [=] { put(tail.info, 0, work()); });
+}
+
 // Each of these two gives LAPACK's info.
 int potrf(cublasFillMode_t part, const Matrix& a) {
   require(part == CUBLAS_FILL_MODE_LOWER, "only the lower triangle is provided");
@@ -46,7 +81,8 @@ int potrf(cublasFillMode_t part, const Matrix& a) {
   return 0;
 }
 
-int getrf(const Matrix& a, int* pivots) {
+template <class Index>
+int getrf(const Matrix& a, Index* pivots) {
   for (int64_t i = 0; i < a.rows * a.rows; ++i) {
     require(!std::isnan(a(i % a.rows, i / a.rows)), "cuSOLVER has been seen to take NaN for zero");
   }
@@ -196,13 +232,13 @@ void provide_eliminations() {
         put(info, t, getrf({get(a, t), n, n, lda}, pivots + t * n));
     });
   };
-  PROVIDE(cusolverDnDgetrf) = [](auto handle, int m, int n, double* a, int lda, double* work,
-                                 int* pivots, int* info) {
-    run_with(handle, work, kWorkspace, [=] { put(info, 0, getrf({a, m, n, lda}, pivots)); });
+  PROVIDE(cusolverDnXgetrf) = [](auto handle, auto settings, int64_t m, int64_t n, auto type,
+                                 void* a, int64_t lda, int64_t* pivots, auto... tail) {
+    run_with(handle, settings, {type}, 0, {tail...}, [=] { return getrf({a, m, n, lda}, pivots); });
   };
-  PROVIDE(cusolverDnDpotrf) = [](auto handle, auto part, int n, double* a, int lda, double* work,
-                                 int size, int* info) {
-    run_with(handle, work, size, [=] { put(info, 0, potrf(part, {a, n, n, lda})); });
+  PROVIDE(cusolverDnXpotrf) = [](auto handle, auto settings, auto part, int64_t n, auto type,
+                                 void* a, int64_t lda, auto... tail) {
+    run_with(handle, settings, {type}, 0, {tail...}, [=] { return potrf(part, {a, n, n, lda}); });
   };
   PROVIDE(cusolverDnDpotrfBatched) = [](auto handle, auto part, int n, auto a, int lda, int* info,
                                         int batch) {
@@ -213,11 +249,11 @@ void provide_eliminations() {
 }
 
 void provide_orthogonal() {
-  PROVIDE(cusolverDnDgeqrf) = [](auto handle, int m, int n, double* a, int lda, double* taus,
-                                 double* work, int size, int* info) {
-    run_with(handle, work, size, [=] {
-      geqrf({a, m, n, lda}, taus);
-      put(info, 0, 0);
+  PROVIDE(cusolverDnXgeqrf) = [](auto handle, auto settings, int64_t m, int64_t n, auto type,
+                                 void* a, int64_t lda, auto tau_type, void* taus, auto... tail) {
+    run_with(handle, settings, {type, tau_type}, 0, {tail...}, [=] {
+      geqrf({a, m, n, lda}, static_cast<double*>(taus));
+      return 0;
     });
   };
   PROVIDE(cusolverDnDorgqr) = [](auto handle, int m, int n, int k, double* a, int lda,
@@ -227,11 +263,12 @@ void provide_orthogonal() {
       put(info, 0, 0);
     });
   };
-  PROVIDE(cusolverDnDsyevd) = [](auto handle, auto job, auto part, int n, double* a, int lda,
-                                 double* values, double* work, int size, int* info) {
-    run_with(handle, work, size, [=] {
-      syev(job, part, {a, n, n, lda}, values);
-      put(info, 0, 0);
+  PROVIDE(cusolverDnXsyevd) = [](auto handle, auto settings, auto job, auto part, int64_t n,
+                                 auto type, void* a, int64_t lda, auto value_type, void* values,
+                                 auto... tail) {
+    run_with(handle, settings, {type, value_type}, kIterativeHostBytes, {tail...}, [=] {
+      syev(job, part, {a, n, n, lda}, static_cast<double*>(values));
+      return 0;
     });
   };
   PROVIDE(cusolverDnDsyevjBatched) = [](auto handle, auto job, auto part, int n, double* a, int lda,
@@ -244,16 +281,18 @@ void provide_orthogonal() {
       }
     });
   };
-  PROVIDE(cusolverDnDgesvd) = [](auto handle, char u_job, char vt_job, int m, int n, double* a,
-                                 int lda, double* values, double* u, int ldu, double* vt, int ldvt,
-                                 double* work, int size, double*, int* info) {
+  PROVIDE(cusolverDnXgesvd) = [](auto handle, auto settings, char u_job, char vt_job, int64_t m,
+                                 int64_t n, auto type, void* a, int64_t lda, auto value_type,
+                                 void* values, auto u_type, void* u, int64_t ldu, auto vt_type,
+                                 void* vt, int64_t ldvt, auto... tail) {
     require(ldu >= m && ldvt >= n, "a leading dimension is less than the number of rows");
-    run_with(handle, work, size, [=] {
-      const auto results = gesvd({a, m, n, lda}, values);
-      if (u_job != 'N') set_vectors({u, m, u_job == 'A' ? m : n, ldu}, results[1]);
-      if (vt_job != 'N') set_vectors({vt, n, n, ldvt}, results[2], true);
-      put(info, 0, 0);
-    });
+    run_with(handle, settings, {type, value_type, u_type, vt_type}, kIterativeHostBytes, {tail...},
+             [=] {
+               const auto results = gesvd({a, m, n, lda}, static_cast<double*>(values));
+               if (u_job != 'N') set_vectors({u, m, u_job == 'A' ? m : n, ldu}, results[1]);
+               if (vt_job != 'N') set_vectors({vt, n, n, ldvt}, results[2], true);
+               return 0;
+             });
   };
   PROVIDE(cusolverDnDgesvdjBatched) = [](auto handle, auto job, int m, int n, double* a, int lda,
                                          double* values, double* u, int ldu, double* v, int ldv,
@@ -271,7 +310,7 @@ void provide_orthogonal() {
   };
 }
 
-// Of the arguments of a function that sizes a workspace, the only int* is the answer.
+// Of the arguments of a 32-bit function that sizes a workspace, the only int* is the answer.
 template <class T>
 void answer(T argument) {
   if constexpr (std::is_same_v<T, int*>) *argument = kWorkspace;
@@ -282,17 +321,18 @@ void answer(T argument) {
 void provide_solvers() {
   PROVIDE(cusolverDnCreate) = [](auto* handle) { *handle = new cusolverDnContext; };
   PROVIDE(cusolverDnSetStream) = [](auto handle, CUstream stream) { handle->stream = stream; };
+  PROVIDE(cusolverDnCreateParams) = [](auto* settings) { *settings = new cusolverDnParams; };
   PROVIDE(cusolverDnCreateSyevjInfo) = [](auto* handle) { *handle = new syevjInfo; };
   PROVIDE(cusolverDnCreateGesvdjInfo) = [](auto* handle) { *handle = new gesvdjInfo; };
   PROVIDE(cusolverDnDestroySyevjInfo) = [](auto handle) { delete handle; };
   PROVIDE(cusolverDnDestroyGesvdjInfo) = [](auto handle) { delete handle; };
   const auto size_workspace = [](auto... arguments) { (answer(arguments), ...); };
-  PROVIDE(cusolverDnDpotrf_bufferSize) = size_workspace;
-  PROVIDE(cusolverDnDgetrf_bufferSize) = size_workspace;
-  PROVIDE(cusolverDnDgeqrf_bufferSize) = size_workspace;
+  PROVIDE(cusolverDnXpotrf_bufferSize) = kSizeWorkspaces<0>;
+  PROVIDE(cusolverDnXgetrf_bufferSize) = kSizeWorkspaces<0>;
+  PROVIDE(cusolverDnXgeqrf_bufferSize) = kSizeWorkspaces<0>;
   PROVIDE(cusolverDnDorgqr_bufferSize) = size_workspace;
-  PROVIDE(cusolverDnDsyevd_bufferSize) = size_workspace;
-  PROVIDE(cusolverDnDgesvd_bufferSize) = size_workspace;
+  PROVIDE(cusolverDnXsyevd_bufferSize) = kSizeWorkspaces<kIterativeHostBytes>;
+  PROVIDE(cusolverDnXgesvd_bufferSize) = kSizeWorkspaces<kIterativeHostBytes>;
   PROVIDE(cusolverDnDsyevjBatched_bufferSize) = size_workspace;
   PROVIDE(cusolverDnDgesvdjBatched_bufferSize) = size_workspace;
   provide_eliminations();

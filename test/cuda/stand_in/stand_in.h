@@ -1,6 +1,7 @@
 // A stand-in for two GPUs, which runs the real backend on the host. It is no evidence of how a GPU
 // behaves: it does what NVIDIA's documents say, and ends the program on what they forbid.
 //
+// - The first is an sm_90, and the second is of a generation that its NVRTC does not know.
 // - Its addresses are not valid on the host. Each access is checked against its allocation, and
 //   against the order that streams and events have established.
 // - Generated kernels are compiled by g++, and their threads are played one at a time.
@@ -9,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <future>
 #include <string>
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming)
@@ -24,6 +26,13 @@ int64_t calls_of(const std::string& function);
 // Makes the next call of a function return this status, and do nothing.
 void fail_next(const std::string& function, int status);
 
+// Makes the next call of a function wait until the promise is kept. Other calls go on meanwhile.
+std::promise<void> hold_next(const std::string& function);
+
+// Makes cuSOLVER's 64-bit functions, and cuDNN's algorithms but for the simplest, ask for this much
+// more workspace.
+void set_extra_workspace(size_t bytes);
+
 // How many more bytes may be allocated.
 void set_free_bytes(size_t bytes);
 
@@ -34,7 +43,7 @@ CUstream_st* create_stream(int device);
 void destroy_stream(CUstream_st* stream);
 
 // Compiles every kernel that has run so far with the real NVRTC, for sm_80 and sm_90, and gives
-// their number. Throws if it cannot.
+// their number. It compiles one for devices that NVRTC does not know, too. Throws if it cannot.
 int64_t compile_all_for_gpus();
 
 }  // namespace lamina::stand_in
