@@ -68,10 +68,11 @@ constinit const Primitive kCollectives[] = {
 
 Tensor communicate(const Tensor& x, const CollectiveAttributes& attributes) {
   const Transfer& transfer = attributes.transfer;
-  // MPI cannot add the narrow floating-point types, nor NCCL int16.
+  // MPI cannot add narrow floats, nor NCCL int16, and Open MPI's vector sums of narrow integers
+  // saturate where Lamina's wrap.
   DType carried = x.dtype();
-  if (transfer.sums() && is_narrow(carried)) carried = DType::kFloat32;
-  if (transfer.sums() && carried == DType::kInt16) carried = DType::kInt32;
+  if (transfer.sums() && carried != DType::kBool && element_size(carried) < 4)
+    carried = is_floating_point(carried) ? DType::kFloat32 : DType::kInt32;
   const Tensor sent = x.to(carried);
   return dispatch_all(kCollectives[transfer.kind], {sent}, attributes)[0].to(x.dtype());
 }

@@ -2,13 +2,15 @@
 
 #include <chrono>
 #include <climits>
-#include <cstdlib>
+#include <cmath>
 #include <cstring>
+#include <random>
 #include <thread>
 
 #include "lamina/core/dense.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/profile.h"
+#include "lamina/distributed/mpi_process.h"
 #include "lamina/distributed/notice.h"
 #include "lamina/ops/primitives.h"
 
@@ -27,30 +29,8 @@ void abandon([[maybe_unused]] const void* memory) {
 #endif
 }
 
-void check(const char* op, int status) {
-  if (status == MPI_SUCCESS) return;
-  char cause[MPI_MAX_ERROR_STRING] = "";
-  int length = 0;
-  MPI_Error_string(status, cause, &length);
-  fail(op, ": MPI failed: ", std::string(cause, length));
-}
-
-bool holds(int (*question)(int*)) {
-  int answer = 0;
-  return question(&answer) == MPI_SUCCESS && answer != 0;
-}
-
-// MPI would end the process for any of these.
-void check_usable(const char* op) {
-  if (!holds(MPI_Initialized)) fail(op, ": MPI has not been started. Call MPI_Init first.");
-  if (holds(MPI_Finalized)) fail(op, ": MPI has been ended by MPI_Finalize");
-  int support = MPI_THREAD_SINGLE;
-  check(op, MPI_Query_thread(&support));
-  if (support < MPI_THREAD_SERIALIZED && !holds(MPI_Is_thread_main)) {
-    fail(op, ": MPI was started for one thread, and this is another.\n",
-         "  Ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more.");
-  }
-}
+// See take_turn.
+constinit std::mutex turn_mutex;
 
 // Unsigned sums wrap as Lamina's signed ones do, and those types can carry any other's bits.
 MPI_Datatype mpi_type(DType dtype) {
@@ -76,23 +56,34 @@ MPI_Datatype mpi_type(DType dtype) {
 
 Communicator::Communicator(MPI_Comm original, const distributed::GroupOptions& options)
     : options_(options) {
-  check_usable("Group");
+  auto lock = lock_mpi("Group");
   if (!(options.timeout_seconds > 0))
     fail("Group: timeout_seconds must be positive, and is ", options.timeout_seconds);
   if (original == MPI_COMM_NULL) fail("Group: the communicator is MPI_COMM_NULL");
   int joins_two_groups = 0;
-  check("Group", MPI_Comm_test_inter(original, &joins_two_groups));
+  check_mpi("Group", MPI_Comm_test_inter(original, &joins_two_groups));
   if (joins_two_groups != 0) fail("Group: an inter-communicator must be merged first");
-  check("Group", MPI_Comm_rank(original, &rank_));
-  check("Group", MPI_Comm_size(original, &size_));
-  check("Group", MPI_Comm_dup(original, &comm_));
+  check_mpi("Group", MPI_Comm_rank(original, &rank_));
+  check_mpi("Group", MPI_Comm_size(original, &size_));
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi("Group", MPI_Comm_idup(original, &comm_, &request));
+  lock.unlock();
+  // Ranks may start far apart.
+  wait("Group", request, INFINITY);
+  lock.lock();
   MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
 }
 
 Communicator::~Communicator() {
-  // A rank that is being unwound has most likely left the others behind.
-  if (link_ != nullptr && (broken_ || std::uncaught_exceptions() > 0)) link_->abandon();
-  if (!broken_ && !holds(MPI_Finalized)) MPI_Comm_free(&comm_);
+  if (is_fork_of_rank()) {
+    abandon(link_.release());
+  } else if (link_ != nullptr) {
+    const std::lock_guard turn(turn_mutex);
+    // A rank that is being unwound has most likely left the others behind.
+    if (broken_ || std::uncaught_exceptions() > 0) link_->abandon();
+    link_.reset();
+  }
+  if (!broken_) free_communicator(comm_);
 }
 
 TensorType Communicator::infer(const Transfer& transfer, const TensorType& x) const {
@@ -110,26 +101,39 @@ TensorType Communicator::infer(const Transfer& transfer, const TensorType& x) co
   return y;
 }
 
+MPI_Status Communicator::wait(const char* op, MPI_Request request, double timeout_seconds) {
+  broken_ = true;
+  for (const auto start = std::chrono::steady_clock::now();; std::this_thread::yield()) {
+    const auto lock = lock_mpi(op);
+    int done = 0;
+    MPI_Status status;
+    check_mpi(op, MPI_Test(&request, &done, &status));
+    if (done != 0) {
+      broken_ = false;
+      return status;
+    }
+    if (std::chrono::steady_clock::now() - start >=
+        std::chrono::duration<double>(timeout_seconds)) {
+      fail(op, ": rank ", rank_, " has waited ", timeout_seconds,
+           " s for the others to make this call. One may have thrown, or taken another branch.");
+    }
+  }
+}
+
 template <class Message>
 std::vector<Message> Communicator::gather(const char* op, const Message& own) {
   auto all = std::make_unique<std::vector<Message>>(size_, own);
   MPI_Request request = MPI_REQUEST_NULL;
-  check(op, MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all->data(), sizeof(Message),
-                           MPI_BYTE, comm_, &request));
-  const auto start = std::chrono::steady_clock::now();
-  for (int done = 0; done == 0;) {
-    const int status = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-    if (status == MPI_SUCCESS && (done != 0 || waited.count() < options_.timeout_seconds)) {
-      if (done == 0) std::this_thread::yield();
-      continue;
-    }
-    // A collective cannot be cancelled, so MPI may still write there.
-    broken_ = true;
+  {
+    const auto lock = lock_mpi(op);
+    check_mpi(op, MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all->data(), sizeof(Message),
+                                 MPI_BYTE, comm_, &request));
+  }
+  try {
+    wait(op, request, options_.timeout_seconds);
+  } catch (...) {
     abandon(all.release());
-    check(op, status);
-    fail(op, ": rank ", rank_, " has waited ", options_.timeout_seconds,
-         " s for the others to make this call. One may have thrown, or taken another branch.");
+    throw;
   }
   return std::move(*all);
 }
@@ -162,6 +166,23 @@ void Communicator::together(const char* op, absl::FunctionRef<void()> action) {
   }
 }
 
+// NCCL deadlocks unless all ranks queue the ops of their groups in one order. So an op goes ahead
+// only at a moment when it has the turn on all of its ranks. Those have all come to it, as
+// compare_calls has shown, so no rank keeps the turn from a group that another has to finish first.
+std::unique_lock<std::mutex> Communicator::take_turn(const char* op) {
+  if (!options_.check) return std::unique_lock(turn_mutex);
+  std::minstd_rand chance(std::chrono::steady_clock::now().time_since_epoch().count());
+  for (unsigned microseconds = 16;; microseconds = std::min(2 * microseconds, 4096U)) {
+    {
+      std::unique_lock turn(turn_mutex, std::try_to_lock);
+      const std::vector<char> held = gather(op, static_cast<char>(turn.owns_lock()));
+      if (std::count(held.begin(), held.end(), 0) == 0) return turn;
+    }
+    // Two groups that each had some ranks' turns must not meet in the same way again.
+    std::this_thread::sleep_for(std::chrono::microseconds(chance() % microseconds));
+  }
+}
+
 void Communicator::link(const char* op, Device device) {
   Transport::Invitation invitation = {};
   together(op, [&] {
@@ -170,7 +191,9 @@ void Communicator::link(const char* op, Device device) {
   });
   invitation = gather(op, invitation)[0];
   try {
-    together(op, [&] { link_ = transport_of(device).join(device, invitation, rank_, size_); });
+    together(op, [&] {
+      link_ = transport_of(device).join(device, invitation, rank_, size_, options_.timeout_seconds);
+    });
   } catch (...) {
     if (link_ != nullptr) std::exchange(link_, nullptr)->abandon();
     throw;
@@ -178,52 +201,65 @@ void Communicator::link(const char* op, Device device) {
   linked_device_ = device;
 }
 
-void Communicator::move(const Transfer& transfer, const Dense& input, const Dense& output) {
+void Communicator::move_on_device(const Transfer& transfer, const Dense& input,
+                                  const Dense& output) {
   const char* op = Transfer::kNames[transfer.kind];
-  if (const Device device = input.type.device; device != Device::cpu()) {
-    if (link_ == nullptr) link(op, device);
-    if (device != linked_device_) refuse_second_gpu(op, rank_);
-    return link_->move(transfer, input, output);
-  }
+  const auto turn = take_turn(op);
+  if (link_ == nullptr) link(op, input.type.device);
+  if (input.type.device != linked_device_) refuse_second_gpu(op, rank_);
+  link_->move(transfer, input, output);
+}
+
+void Communicator::move_on_host(const Transfer& transfer, const Dense& input, const Dense& output) {
+  const char* op = Transfer::kNames[transfer.kind];
   const auto sent = static_cast<int>(input.numel);
   const auto received = static_cast<int>(output.numel);
   const void* in = input.bytes();
   void* out = output.bytes();
   MPI_Datatype type = mpi_type(input.dtype());
-  switch (transfer.kind) {
-    case Transfer::kAllReduce:
-      return check(op, MPI_Allreduce(in, out, sent, type, MPI_SUM, comm_));
-    case Transfer::kAllGather:
-      return check(op, MPI_Allgather(in, sent, type, out, sent, type, comm_));
-    case Transfer::kReduceScatter:
-      return check(op, MPI_Reduce_scatter_block(in, out, received, type, MPI_SUM, comm_));
-    case Transfer::kBroadcast:
-      if (rank_ == transfer.from && sent > 0) std::memcpy(out, in, output.extent_bytes());
-      return check(op, MPI_Bcast(out, sent, type, transfer.from, comm_));
-    case Transfer::kReduce:
-      if (rank_ != transfer.to) std::memset(out, 0, output.extent_bytes());
-      return check(op, MPI_Reduce(in, out, sent, type, MPI_SUM, transfer.to, comm_));
-    case Transfer::kExchange:
-      break;
-  }
   const auto peer = [](int rank) { return rank == Transfer::kNobody ? MPI_PROC_NULL : rank; };
-  MPI_Status status;
-  check(op, MPI_Sendrecv(in, sent, type, peer(transfer.to), 0, out, received, type,
-                         peer(transfer.from), 0, comm_, &status));
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Request sending = MPI_REQUEST_NULL;
+  const auto begin = [&] {
+    switch (transfer.kind) {
+      case Transfer::kAllReduce:
+        return MPI_Iallreduce(in, out, sent, type, MPI_SUM, comm_, &request);
+      case Transfer::kAllGather:
+        return MPI_Iallgather(in, sent, type, out, sent, type, comm_, &request);
+      case Transfer::kReduceScatter:
+        return MPI_Ireduce_scatter_block(in, out, received, type, MPI_SUM, comm_, &request);
+      case Transfer::kBroadcast:
+        if (rank_ == transfer.from && sent > 0) std::memcpy(out, in, output.extent_bytes());
+        return MPI_Ibcast(out, sent, type, transfer.from, comm_, &request);
+      case Transfer::kReduce:
+        if (rank_ != transfer.to) std::memset(out, 0, output.extent_bytes());
+        return MPI_Ireduce(in, out, sent, type, MPI_SUM, transfer.to, comm_, &request);
+      case Transfer::kExchange:
+        break;
+    }
+    if (transfer.from == Transfer::kNobody) std::memset(out, 0, output.extent_bytes());
+    check_mpi(op, MPI_Isend(in, sent, type, peer(transfer.to), 0, comm_, &sending));
+    return MPI_Irecv(out, received, type, peer(transfer.from), 0, comm_, &request);
+  };
+  auto lock = lock_mpi(op);
+  check_mpi(op, begin());
+  lock.unlock();
+  const MPI_Status status = wait(op, request, options_.timeout_seconds);
+  if (transfer.kind != Transfer::kExchange) return;
+  wait(op, sending, options_.timeout_seconds);
+  lock.lock();
   int count = 0;
-  check(op, MPI_Get_count(&status, type, &count));
-  if (transfer.from == Transfer::kNobody) {
-    std::memset(out, 0, output.extent_bytes());
-  } else if (count != received) {
+  check_mpi(op, MPI_Get_count(&status, type, &count));
+  if (transfer.from != Transfer::kNobody && count != received)
     fail(op, ": rank ", transfer.from, " sent ", count, " elements for ", output.type);
-  }
 }
 
 Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
   const char* op = Transfer::kNames[transfer.kind];
+  // This throws if MPI cannot be used, on GPUs too.
+  lock_mpi(op).unlock();
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) fail(op, ": another thread is using this Group. Give each thread its own.");
-  check_usable(op);
   if (broken_) fail(op, ": this Group cannot be used, since an earlier call never finished");
   const Timed timed(op);
   // First, so that a type which one rank refuses does not leave the others waiting.
@@ -233,7 +269,14 @@ Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
     fail(op, ": ", x.type(), " is too large: the limit is 2^31 - 1 elements, sent or received");
   Tensor y = Dense::allocate(type);
   const Tensor packed = as_dense(x)->contiguous ? x : execute({kClone, {x}, {}}, x.type());
-  move(transfer, *as_dense(packed), *as_dense(y));
+  try {
+    x.device() == Device::cpu() ? move_on_host(transfer, *as_dense(packed), *as_dense(y))
+                                : move_on_device(transfer, *as_dense(packed), *as_dense(y));
+  } catch (...) {
+    // A collective cannot be cancelled.
+    if (broken_) abandon(new std::array{packed, y});
+    throw;
+  }
   return y;
 }
 
@@ -245,15 +288,7 @@ Group::Group(MPI_Comm communicator, const GroupOptions& options)
     : communicator_(std::make_shared<internal::Communicator>(communicator, options)) {}
 
 Group Group::world(const GroupOptions& options) {
-  [[maybe_unused]] static const bool started_here = [] {
-    if (internal::holds(MPI_Initialized)) return false;
-    int support = 0;
-    internal::check("Group", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &support));
-    std::atexit([] {
-      if (!internal::holds(MPI_Finalized)) MPI_Finalize();
-    });
-    return true;
-  }();
+  internal::start_mpi("Group");
   return Group(MPI_COMM_WORLD, options);
 }
 

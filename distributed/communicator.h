@@ -27,14 +27,20 @@ class Communicator {
   Tensor run(const Transfer& transfer, const Tensor& x);
 
  private:
+  // Returns once the request is complete. If it throws, the group is broken, and MPI may go on
+  // using the request's memory.
+  MPI_Status wait(const char* op, MPI_Request request, double timeout_seconds);
   // Gives every rank's `own`, or throws if one does not come in time.
   template <class Message>
   std::vector<Message> gather(const char* op, const Message& own);
   void compare_calls(const Transfer& transfer, const TensorType& x);
   // Runs `action` on every rank, and throws on all if it does on any.
   void together(const char* op, absl::FunctionRef<void()> action);
+  // The right to use a GPU's link, which one group of a process has at a time.
+  std::unique_lock<std::mutex> take_turn(const char* op);
   void link(const char* op, Device device);
-  void move(const Transfer& transfer, const Dense& input, const Dense& output);
+  void move_on_device(const Transfer& transfer, const Dense& input, const Dense& output);
+  void move_on_host(const Transfer& transfer, const Dense& input, const Dense& output);
 
   const distributed::GroupOptions options_;
   MPI_Comm comm_ = MPI_COMM_NULL;

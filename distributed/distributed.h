@@ -29,9 +29,9 @@ namespace distributed {
 // How a Group guards against ranks that are out of step. Give every rank the same.
 struct GroupOptions {
   // Before each op the ranks compare their calls, and all throw if they differ. It costs one small
-  // message from each rank to each.
+  // message from each rank to each. On GPUs a second one orders the ops of different groups.
   bool check = true;
-  // With `check`, how long to wait for a rank that makes no call. After that the group is broken.
+  // How long an op waits for the other ranks. After that the group is broken.
   double timeout_seconds = 1800;
 };
 
@@ -42,7 +42,8 @@ class Group {
   // ranks of `communicator` must call this.
   explicit Group(MPI_Comm communicator, const GroupOptions& options = {});
 
-  // All the processes. If the program has not started MPI, this does, and ends it at exit.
+  // All the processes. If the program has not started MPI, this does, and ends it at exit. An exit
+  // with a failure ends the whole job.
   static Group world(const GroupOptions& options = {});
 
   // This process's number, from 0, and how many there are.

@@ -27,13 +27,15 @@ struct Transfer {
   SymInt rows = 0;
 };
 
-// One rank's device, joined to those of the other ranks. Destroying it may wait for them to.
+// One rank's device, joined to those of the other ranks. Destroying it waits for its own transfers,
+// and briefly for those ranks. In a process, one thread at a time uses any link, and transfers on a
+// device run in the order in which they were queued.
 class DeviceLink {
  public:
   virtual ~DeviceLink() = default;
 
-  // Queues the transfer, and fills all of `y`. Both are contiguous. A sum's elements are not of two
-  // bytes.
+  // Queues the transfer, and fills all of `y`. Both are contiguous. A sum's elements have four
+  // or eight bytes.
   virtual void move(const Transfer& transfer, const Dense& x, const Dense& y) = 0;
 
   // Drops what is under way, so that destruction waits for nobody.
@@ -47,9 +49,9 @@ struct Transport {
   // Throws if this rank could not join.
   void (*prepare)();
   Invitation (*invite)(Device device);
-  // It returns once every rank has called it.
+  // It returns once every rank has called it, and throws if that takes too long.
   std::unique_ptr<DeviceLink> (*join)(Device device, const Invitation& invitation, int rank,
-                                      int size);
+                                      int size, double timeout_seconds);
 };
 
 // `transport` must live for ever.

@@ -1,4 +1,10 @@
 // The collectives on the CPU.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "lamina/compiler/code/jit.h"
 #include "lamina/test/distributed/on_ranks.h"
 
 namespace lamina::test {
@@ -15,6 +21,37 @@ TEST_F(Collectives, EqualOneProcessUnderEveryTransform) {
 TEST_F(Collectives, CarryEveryDtype) { expect_every_dtype(Device::cpu()); }
 
 TEST_F(Collectives, AnExchangeMayBeUnevenOrEmpty) { expect_uneven_exchanges(Device::cpu()); }
+
+TEST_F(Collectives, ThreadsMayUseTheirGroupsInAnyOrder) {
+  expect_groups_in_any_order(Device::cpu());
+}
+
+TEST_F(Collectives, AForkedChildCannotCommunicateAndExitsAlone) {
+  std::optional<Group> inherited = Group::world();
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    const bool refuses = throws([&] { all_reduce(f64(1), group); }, "a fork of a rank") &&
+                         throws([] { Group::world(); }, "a fork of a rank");
+    inherited.reset();
+    std::exit(refuses ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(all_reduce(tensor(1), *inherited).item<int64_t>(), size);
+}
+
+// It may be too late to compile by then, and one rank cannot start the call again.
+TEST_F(Collectives, ACompiledCallHasTheCodeForHardValuesAlready) {
+  const auto f = compile([&](const Tensor& x) { return sin(all_reduce(x, group)) * 2; });
+  f(wave({100}, 1));
+  const int64_t modules = internal::ir::MachineCode::live_count();
+  EXPECT_TRUE(close(f(full({100}, 0x1p50, DType::kFloat64)),
+                    full({100}, std::sin(size * 0x1p50) * 2, DType::kFloat64)));
+  EXPECT_EQ(internal::ir::MachineCode::live_count(), modules);
+}
 
 TEST_F(Collectives, RunThoughOnlyOneRankUsesTheResult) {
   const auto f = [&](const Tensor& x) {
@@ -83,6 +120,15 @@ TEST_F(Collectives, ARankThatMakesNoCallIsAnErrorForTheOthers) {
   if (rank != 0) {
     EXPECT_TRUE(throws([] { all_reduce(f64(1), *kHasty); }, "has waited 0.05 s"));
     EXPECT_TRUE(throws([] { all_reduce(f64(1), *kHasty); }, "never finished"));
+  }
+  EXPECT_EQ(all_reduce(tensor(1), group).item<int64_t>(), size);
+}
+
+TEST_F(Collectives, ItIsAnErrorWithoutTheComparisonToo) {
+  static const auto* const kHasty =
+      new Group(Group::world({.check = false, .timeout_seconds = 0.05}));
+  if (rank != 0) {
+    EXPECT_TRUE(throws([] { all_reduce(f64(1), *kHasty); }, "has waited 0.05 s"));
   }
   EXPECT_EQ(all_reduce(tensor(1), group).item<int64_t>(), size);
 }

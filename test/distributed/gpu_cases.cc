@@ -24,6 +24,8 @@ TEST_F(OnGpus, CarryEveryDtype) { expect_every_dtype(device); }
 
 TEST_F(OnGpus, AnExchangeMayBeUnevenOrEmpty) { expect_uneven_exchanges(device); }
 
+TEST_F(OnGpus, ThreadsMayUseTheirGroupsInAnyOrder) { expect_groups_in_any_order(device); }
+
 TEST_F(OnGpus, ATransferWaitsForAnotherThreadsWork) {
   const Tensor x = zeros({5000}, {DType::kFloat64, device});
   all_reduce(x, group);

@@ -1,6 +1,7 @@
 #include "lamina/test/distributed/on_ranks.h"
 
 #include <cmath>
+#include <thread>
 
 namespace lamina::test {
 namespace {
@@ -111,12 +112,27 @@ void OnRanks::expect_one_process_under_every_transform(Device device) const {
 
 void OnRanks::expect_every_dtype(Device device) const {
   const Device cpu = Device::cpu();
-  for (const DType dtype : {DType::kUInt8, DType::kInt8, DType::kInt16, DType::kInt32,
-                            DType::kInt64, DType::kFloat16, DType::kBFloat16, DType::kFloat32}) {
-    const Tensor all = (arange(2 * size) - 3).view({size, 2}).to(dtype);
+  for (int d = 0; d < internal::kDTypeCount; ++d) {
+    const auto dtype = static_cast<DType>(d);
+    if (dtype == DType::kBool) continue;
+    // Enough for MPI's vector loops. The integers' sums wrap, and the floats' are exact in float32.
+    Tensor values = arange(size * 12 * 100).view({size, -1}) * 37 % 11 - 5;
+    if (!is_floating_point(dtype))
+      values = values * ((int64_t{1} << (8 * element_size(dtype) - 4)) + 1);
+    const Tensor all = values.to(dtype);
+    const Tensor wide = is_floating_point(dtype) ? all.to(DType::kFloat64) : all;
+    const Tensor total = sum(wide, 0).to(dtype);
     const Tensor own = all[rank].to(device);
-    EXPECT_TRUE(close(all_reduce(own, group).to(cpu), sum(all, 0).to(dtype), 0));
-    EXPECT_TRUE(close(all_gather(own, group).to(cpu), all.flatten(), 0));
+    const auto expect = [&](const Tensor& actual, const Tensor& expected) {
+      EXPECT_TRUE(close(actual.to(cpu), expected, 0)) << dtype;
+    };
+    expect(all_reduce(own, group), total);
+    expect(reduce_scatter(own, group), total.chunk(size, 0)[rank]);
+    expect(all_reduce(own, group, Reduction::kMax), amax(wide, 0).to(dtype));
+    expect(all_reduce(own, group, Reduction::kMin), amin(wide, 0).to(dtype));
+    expect(all_gather(own, group), all.flatten());
+    if (is_floating_point(dtype))
+      expect(all_reduce(own, group, Reduction::kMean), (sum(wide, 0) / size).to(dtype));
   }
   EXPECT_TRUE(broadcast(tensor(rank == 0, device), group).item<bool>());
   EXPECT_TRUE(throws([&] { all_reduce(tensor(true, device), group); }, "cannot sum"));
@@ -135,6 +151,26 @@ void OnRanks::expect_uneven_exchanges(Device device) const {
     EXPECT_TRUE(close(received.to(Device::cpu()), 2 * wave({previous + more, 2}, previous)));
   }
   EXPECT_EQ(all_reduce(zeros({0, 3}, device), group).shape(), Shape({0, 3}));
+}
+
+void OnRanks::expect_groups_in_any_order(Device device) const {
+  const Group groups[] = {group, Group::world({.timeout_seconds = 120})};
+  const auto sum_in = [&](int g, int round) {
+    const Tensor own = full({1000}, rank + g * round, device);
+    EXPECT_TRUE(close(all_reduce(own, groups[g]).to(Device::cpu()),
+                      full({1000}, size * (size - 1) / 2 + size * g * round)));
+  };
+  const auto sum_often_in = [&](int g) {
+    for (int round = 0; round < 50; ++round) sum_in(g, round);
+  };
+  {
+    const std::jthread first(sum_often_in, rank % 2);
+    const std::jthread second(sum_often_in, 1 - rank % 2);
+  }
+  // Rank 0 comes to the first group only when the second is done, and the others to both at once.
+  std::jthread second(sum_in, 1, 7);
+  if (rank == 0) second.join();
+  sum_in(0, 7);
 }
 
 }  // namespace lamina::test

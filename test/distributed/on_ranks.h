@@ -11,6 +11,7 @@ struct OnRanks : testing::Test {
   void expect_one_process_under_every_transform(Device device) const;
   void expect_every_dtype(Device device) const;
   void expect_uneven_exchanges(Device device) const;
+  void expect_groups_in_any_order(Device device) const;
 
   const distributed::Group group = distributed::Group::world({.timeout_seconds = 120});
   const int rank = group.rank();

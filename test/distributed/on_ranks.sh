@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# on_ranks.sh COUNT PROGRAM: runs a test on that many ranks of this machine, over shared memory.
+# on_ranks.sh COUNT PROGRAM [STATUS]: runs a test on that many ranks of this machine, over shared
+# memory. The job must end with STATUS, or else with success.
 set -euo pipefail
 # Open MPI's socket paths must be short, which Bazel's are not.
 TMPDIR=$(mktemp -d -p /tmp)
@@ -7,8 +8,11 @@ trap 'rm -rf "$TMPDIR"' EXIT
 export TMPDIR HOME=${HOME:-$TMPDIR} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # It names its shared memory after mpirun's process id, which is the same in every sandbox.
 export OMPI_MCA_btl_vader_backing_directory=$TMPDIR
+status=0
 # shellcheck disable=SC2016
 mpirun -n "$1" --oversubscribe --bind-to none --mca plm isolated --mca oob_tcp_if_include lo \
   --mca pml ob1 --mca btl self,vader --mca btl_vader_single_copy_mechanism none \
   --mca mpi_yield_when_idle 1 \
-  bash -c '((OMPI_COMM_WORLD_RANK == 0)) || unset XML_OUTPUT_FILE; exec "$0" --gtest_brief=1' "$2"
+  bash -c '((OMPI_COMM_WORLD_RANK == 0)) || unset XML_OUTPUT_FILE; exec "$0" --gtest_brief=1' "$2" ||
+  status=$?
+((status == ${3:-0}))

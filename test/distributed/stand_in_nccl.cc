@@ -1,8 +1,11 @@
 // NCCL for the stand-in of test/cuda, over MPI, and the tests of its failures. It takes the ranks
 // to be those of MPI_COMM_WORLD.
 #include <cstring>
+#include <thread>
 
 #include "lamina/backends/cuda/calls/nccl.h"
+#include "lamina/backends/cuda/cuda.h"
+#include "lamina/distributed/transport.h"
 #include "lamina/test/cuda/stand_in/parts.h"
 #include "lamina/test/cuda/stand_in/stand_in.h"
 #include "lamina/test/distributed/on_ranks.h"
@@ -36,6 +39,7 @@ void* elements(const void* address, size_t count, ncclDataType_t type, bool writ
 
 void on_stream(ncclComm_t comm, CUstream stream, std::function<void()> work) {
   require(comm->device == current_device(), "the communicator is another device's");
+  submit(stream, use_network);
   submit(stream, std::move(work));
 }
 
@@ -59,7 +63,7 @@ void provide_communicators() {
   PROVIDE(ncclCommInitRank) = [](ncclComm_t* comm, int size, ncclUniqueId id, int rank) {
     require(std::strcmp(id.internal, kId) == 0, "the id is not the one that it gave");
     *comm = new ncclComm{MPI_COMM_NULL, rank, size, current_device()};
-    MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &(*comm)->ranks);
+    MPI_Comm_split(size == 1 ? MPI_COMM_SELF : MPI_COMM_WORLD, 0, rank, &(*comm)->ranks);
   };
   PROVIDE(ncclCommGetAsyncError) = [](ncclComm_t, ncclResult_t* status) { *status = ncclSuccess; };
   PROVIDE(ncclCommDestroy) = [](ncclComm_t comm) {
@@ -163,6 +167,42 @@ TEST_F(Nccl, AFailedExchangeEndsItsGroupOfCalls) {
   fail_next("ncclRecv", ncclInvalidUsage);
   EXPECT_TRUE(throws([&] { exchange(x, group, {next, previous}); }, "ncclSend failed"));
   EXPECT_EQ(exchange(x, group, {next, previous})[0].item<int>(), previous);
+}
+
+// These two make a link of one rank, whose call of NCCL behaves as if another never came.
+std::unique_ptr<internal::DeviceLink> join_alone(double timeout_seconds) {
+  const internal::Transport& nccl = internal::transport_of(Device::cuda());
+  return nccl.join(Device::cuda(), nccl.invite(Device::cuda()), 0, 1, timeout_seconds);
+}
+
+void await_call(const char* function, int64_t before) {
+  while (calls_of(function) == before) std::this_thread::yield();
+}
+
+TEST_F(Nccl, JoiningHasATimeLimit) {
+  const int64_t aborts = calls_of("ncclCommAbort");
+  std::promise<void> others = hold_next("ncclCommInitRank");
+  EXPECT_TRUE(throws([] { join_alone(0.05); }, "has not joined the ranks in 0.05 s"));
+  // A communicator that comes too late is ended.
+  others.set_value();
+  await_call("ncclCommAbort", aborts);
+}
+
+TEST_F(Nccl, ARankThatIsDoneDoesNotWaitForEver) {
+  const int64_t destroyed = calls_of("ncclCommDestroy");
+  std::promise<void> others = hold_next("ncclCommDestroy");
+  join_alone(120).reset();
+  EXPECT_EQ(calls_of("ncclCommDestroy"), destroyed);
+  others.set_value();
+  await_call("ncclCommDestroy", destroyed);
+}
+
+TEST_F(Nccl, TransfersOfTwoGroupsOnTwoStreamsRunInOrder) {
+  const auto other = distributed::Group::world({.check = false});
+  const Tensor first = all_reduce(ones({2}, Device::cuda()), group);
+  const cuda::StreamScope scope(create_stream(0));
+  const Tensor second = all_reduce(ones({2}, Device::cuda()), other);
+  EXPECT_EQ((first + second)[0].item<float>(), 2 * size);
 }
 
 TEST_F(Nccl, ARankThatThrowsDoesNotWaitForTheOthers) {

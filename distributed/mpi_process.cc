@@ -1,0 +1,83 @@
+#include "lamina/distributed/mpi_process.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "lamina/core/error.h"
+
+namespace lamina::internal {
+namespace {
+
+constinit std::mutex mutex;
+constinit std::atomic<bool> used = false;
+constinit std::atomic<bool> forked = false;
+
+[[gnu::constructor(101)]] void note_forks() {
+  pthread_atfork(nullptr, nullptr, [] { forked = used.load(); });
+}
+
+bool holds(int (*question)(int*)) {
+  int answer = 0;
+  return question(&answer) == MPI_SUCCESS && answer != 0;
+}
+
+std::unique_lock<std::mutex> lock_unless_forked(const char* op) {
+  if (forked) fail(op, ": this process is a fork of a rank, and MPI does not work there");
+  used = true;
+  return std::unique_lock(mutex);
+}
+
+// Null if this thread may call MPI.
+const char* obstacle() {
+  if (!holds(MPI_Initialized)) return "MPI has not been started. Call MPI_Init first.";
+  if (holds(MPI_Finalized)) return "MPI has been ended by MPI_Finalize";
+  int support = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&support);
+  if (support >= MPI_THREAD_SERIALIZED || holds(MPI_Is_thread_main)) return nullptr;
+  return "MPI was started for one thread, and this is another.\n"
+         "  Ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more.";
+}
+
+// MPI_Finalize waits for every rank, and the others may be waiting for one that has failed. When
+// that exits without it, mpirun ends the job.
+void end_mpi(int status, void* /*unused*/) {
+  if (forked || (status & 0xff) != 0) return;
+  const std::lock_guard lock(mutex);
+  if (!holds(MPI_Finalized)) MPI_Finalize();
+}
+
+}  // namespace
+
+void start_mpi(const char* op) {
+  const auto lock = lock_unless_forked(op);
+  if (holds(MPI_Initialized)) return;
+  int support = 0;
+  check_mpi(op, MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &support));
+  on_exit(end_mpi, nullptr);
+}
+
+std::unique_lock<std::mutex> lock_mpi(const char* op) {
+  auto lock = lock_unless_forked(op);
+  if (const char* const reason = obstacle()) fail(op, ": ", reason);
+  return lock;
+}
+
+void check_mpi(const char* op, int status) {
+  if (status == MPI_SUCCESS) return;
+  char cause[MPI_MAX_ERROR_STRING] = "";
+  int length = 0;
+  MPI_Error_string(status, cause, &length);
+  fail(op, ": MPI failed: ", std::string(cause, length));
+}
+
+bool is_fork_of_rank() { return forked; }
+
+void free_communicator(MPI_Comm communicator) noexcept {
+  if (forked) return;
+  const std::lock_guard lock(mutex);
+  if (obstacle() == nullptr) MPI_Comm_free(&communicator);
+}
+
+}  // namespace lamina::internal
