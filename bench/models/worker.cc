@@ -12,7 +12,6 @@
 #include <iterator>
 #include <sstream>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "lamina/examples/common/hub.h"
 #include "lamina/examples/gpt2/generate.h"
@@ -22,6 +21,14 @@
 
 namespace examples {
 namespace {
+
+// Abseil has no function for this that both its old and its new versions accept.
+std::string from_hex(const std::string& digits) {
+  std::string bytes;
+  for (size_t i = 0; i < digits.size(); i += 2)
+    bytes += static_cast<char>(std::stoi(digits.substr(i, 2), nullptr, 16));
+  return bytes;
+}
 
 using namespace lamina;
 
@@ -47,7 +54,7 @@ void serve(const std::filesystem::path& gpt2, const std::filesystem::path& resne
     words >> command;
     if (command == "encode") {
       words >> word;
-      std::cout << absl::StrJoin(tokenizer.encode(absl::HexStringToBytes(word)), " ");
+      std::cout << absl::StrJoin(tokenizer.encode(from_hex(word)), " ");
     } else if (command == "gpt2" && words >> count) {
       const Tokens text(std::istream_iterator<int64_t>(words), {});
       const auto rest = text.begin() + count;
