@@ -2,7 +2,9 @@
 
 _HEADERS = ["cuda.h", "nvrtc.h", "cublasLt.h", "cusolverDn.h", "cccl/cub/cub.cuh"]
 
-_BUILD = """cc_library(
+_BUILD = """load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
     name = "headers",
     hdrs = glob(["include/**"]),
     includes = ["include"],

@@ -2,7 +2,9 @@
 
 load(":cuda.bzl", "cuda_toolkit")
 
-_BUILD = """cc_library(
+_BUILD = """load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
     name = %r,
     hdrs = glob(["include*/**"], allow_empty = True),
     includes = %r,

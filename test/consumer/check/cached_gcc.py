@@ -16,7 +16,7 @@ import sys
 
 # These shape the tokens, the diagnostics or the paths, and so add nothing to the key.
 WITH_VALUE = ("-iquote", "-isystem", "-I", "-MF", "-MT", "-o", "-c")
-NOT_CODE = ("-D", "-U", "-I", "-W", "-M", "-frandom-seed", "-fno-canonical-system-headers")
+NOT_CODE = ("-D", "-U", "-I", "-W", "-M", "-isystem", "-frandom-seed", "-fno-canonical-system")
 
 
 def value_of(flag: str, arguments: list[str]) -> str:

@@ -22,10 +22,10 @@ import stand_ins
 
 PROJECT = Path(__file__).resolve().parent.parent
 ROOT = PROJECT.parent.parent
-BAZEL_7 = "7.7.1"
 # The flags of the project's own build, so that its objects serve.
 OPTIMISED = ["--compilation_mode=opt", "--per_file_copt=^main.cc@-O0,-U_FORTIFY_SOURCE"]
 PROOF = 'cc_library(name = "proof", srcs = ["proof.cc"], deps = ["@lamina//:lamina"])\n'
+NO_MICROMAMBA = 77
 PROOF_ALONE = ["--output_groups=compilation_outputs", "//:proof"]
 
 Bazel = Callable[..., str]
@@ -134,7 +134,7 @@ class Consumers:
         folders = {Path(cached_gcc.value_of("-c", each)).parent for each in self.compilations}
         sources = [path for each in folders for path in (ROOT / each).glob("*.[ch]*")]
         stand_ins.write(folder / "proof.cc", stand_ins.proof(sources))
-        stand_ins.write(folder / "BUILD.bazel", PROOF)
+        stand_ins.write(folder / "BUILD.bazel", stand_ins.LOAD + PROOF)
         try:
             yield bazel
         finally:
@@ -164,10 +164,16 @@ class Consumers:
             bazel("build", *PROOF_ALONE)
             bazel("build", "--nobuild", "@lamina//backends/cuda")
 
-    def modules(self) -> None:
+    def modules7(self) -> None:
+        self.modules("7.7.1", stand_ins.native_rules)
+
+    def modules9(self) -> None:
+        self.modules("9.0.0", lambda registry: stand_ins.own_rules(registry, self.gcc))
+
+    def modules(self, version: str, add_rules: Callable[[Path], None]) -> None:
         """In part from a folder with the system's libraries, and in full from git with its own."""
-        prefix = bazel_7()
-        folder = self.project("modules")
+        prefix = bazel_from_conda(version)
+        folder = self.project(f"modules-{version}")
         file = folder / "MODULE.bazel"
         # Without this file, Bazel adds repositories of its own that need a network.
         (folder / "WORKSPACE").rename(folder / "WORKSPACE.bzlmod").write_text("")
@@ -175,7 +181,9 @@ class Consumers:
         java = str(prefix / "lib/jvm")
         with self.server(prefix / "bin/bazel", folder, JAVA_HOME=java) as bazel:
             install_base = Path(bazel("info", "--noenable_bzlmod", "install_base"))
-            flags = stand_ins.registry(self.scratch / "registry", install_base)
+            registry = self.scratch / f"registry-{version}"
+            flags = stand_ins.registry(registry, install_base)
+            add_rules(registry)
             bazel("build", *flags, "--nobuild", "//:main", "@lamina//backends/cuda")
             edit(
                 file,
@@ -208,21 +216,18 @@ class Consumers:
         expect_success(run("./main", folder=folder))
 
 
-def bazel_7() -> Path:
+def bazel_from_conda(version: str) -> Path:
     """Debian's Bazel is too old for modules."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    prefix = cache / f"lamina/bazel-{BAZEL_7}"
-    if not (prefix / "bin/bazel").exists():
-        if not shutil.which("micromamba"):
-            raise Skipped(f"it needs micromamba, to install conda-forge's Bazel {BAZEL_7}")
-        print(f"installing with micromamba, in {prefix}: bazel={BAZEL_7}", flush=True)
-        options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
-        run("micromamba", "create", *options, f"--prefix={prefix}", f"bazel={BAZEL_7}")
-    return prefix
+    try:
+        return Path(run(ROOT / "tools/from_conda", f"bazel={version}"))
+    except subprocess.CalledProcessError as error:
+        if error.returncode == NO_MICROMAMBA:
+            raise Skipped(f"it needs micromamba, to install Bazel {version}") from None
+        raise
 
 
 def main() -> int:
-    ways = ["cmake", "pkgconfig", "workspace", "modules"]
+    ways = ["cmake", "pkgconfig", "workspace", "modules7", "modules9"]
     parser = argparse.ArgumentParser(prog="./dev consumers", description=__doc__)
     parser.add_argument("--bazel", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", action="append", choices=ways)

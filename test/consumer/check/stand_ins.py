@@ -6,9 +6,9 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-# Bazel 7's own tools depend on these.
-REGISTRY = ["rules_cc", "rules_java", "rules_license", "rules_proto", "rules_python"]
-REGISTRY += ["apple_support", "buildozer", "platforms", "protobuf", "zlib"]
+# One with no repository only asks for a version, should something else need the module.
+BAZEL_DEP = re.compile(r'^bazel_dep\(name = "([\w-]+)"(?!.*repo_name = None)', re.MULTILINE)
+LOAD = 'load("@rules_cc//cc:defs.bzl", "cc_library")\n'
 CC_RULES = ["cc_binary", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"]
 ABSEIL_INCLUDE = re.compile(r'^#include ["<]absl/(.*)\.h[">]', re.MULTILINE)
 
@@ -24,7 +24,8 @@ def write(path: Path, text: str) -> None:
 
 
 def repository(folder: Path, module: str) -> Path:
-    write(folder / "MODULE.bazel", f'module(name = "{module}")\n')
+    uses = 'bazel_dep(name = "rules_cc")\n' if module != "rules_cc" else ""
+    write(folder / "MODULE.bazel", f'module(name = "{module}")\n{uses}')
     write(folder / "WORKSPACE", "")
     write(folder / "BUILD", "")
     return folder
@@ -39,16 +40,37 @@ def library(name: str, macro: str, more: str) -> str:
 
 
 def registry(folder: Path, install_base: Path) -> list[str]:
-    """Returns the flags with which Bazel 7 needs no registry."""
+    """Returns the flags with which Bazel needs no registry, but for the modules' rules."""
     shutil.copytree(install_base / "platforms", folder / "platforms")
     (folder / "platforms/MODULE.bazel").unlink(missing_ok=True)
-    flags = [f"--override_module={name}={repository(folder / name, name)}" for name in REGISTRY]
+    names = BAZEL_DEP.findall((install_base / "embedded_tools/MODULE.bazel").read_text())
+    flags = [f"--override_module={name}={repository(folder / name, name)}" for name in names]
     host = 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")\n'
     write(folder / "platforms/MODULE.bazel", host)
+    return flags
+
+
+def native_rules(folder: Path) -> None:
+    """Gives the registry's rules_cc the rules that Bazel 7 has built in."""
     write(folder / "rules_cc/cc/BUILD", "")
     for rule in CC_RULES:
         write(folder / "rules_cc/cc/defs.bzl", f"def {rule}(**kw):\n    native.{rule}(**kw)\n")
-    return flags
+
+
+def own_rules(folder: Path, compiler: Path) -> None:
+    """Gives it those of cc_rules.bzl, and what Bazel 9's own packages load."""
+    cc = folder / "rules_cc/cc"
+    rules = Path(__file__).with_name("cc_rules.bzl").read_text()
+    write(cc / "defs.bzl", rules)
+    write(cc / "tools.bzl", f'CC = "{compiler}"\n')
+    for rule in ("cc_binary", "cc_library"):
+        write(cc / f"{rule}.bzl", f'load(":defs.bzl", own = "{rule}")\n{rule} = own\n')
+    target = 'load("//cc:defs.bzl", "toolchain")\n'
+    target += 'toolchain(name = "%s", visibility = ["//visibility:public"])\n'
+    write(cc / "BUILD", target % "current_cc_toolchain")
+    write(cc / "private/toolchain/BUILD", target % "compiler")
+    write(folder / "rules_shell/shell/BUILD", "")
+    write(folder / "rules_shell/shell/sh_binary.bzl", "def sh_binary(**kw):\n    pass\n")
 
 
 def abseil_target(header: str) -> tuple[str, str]:
@@ -75,6 +97,7 @@ def abseil(folder: Path) -> Path:
         packages[package].add(name)
     modules = set(pkg_config("--list-package-names"))
     for package, names in packages.items():
+        write(folder / "absl" / package / "BUILD", LOAD)
         for name in names:
             known = f"absl_{name}" in modules
             linkopts = pkg_config("--libs", f"absl_{name}") if known else []
@@ -87,7 +110,7 @@ def eigen(folder: Path) -> Path:
     headers = Path(pkg_config("--cflags-only-I", "eigen3")[0].removeprefix("-I"))
     shutil.copytree(headers / "Eigen", folder / "Eigen")
     more = 'hdrs = glob(["Eigen/**"]), includes = ["."]'
-    write(folder / "BUILD", library("eigen", "OWN_EIGEN", more))
+    write(folder / "BUILD", LOAD + library("eigen", "OWN_EIGEN", more))
     return repository(folder, "eigen")
 
 
