@@ -47,7 +47,8 @@ constinit const Primitive kItem = {.name = "item",
                                    .infer = [](const Call& call, int) { return call.x().type(); }};
 
 void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Draws& draws) {
-  const auto& item = node.raw_attributes().as<ItemAttributes>();
+  const AttributesRef attributes = node.raw_attributes();
+  const auto& item = attributes.as<ItemAttributes>();
   const SymInt value = read_integer(item.op, x, item.remedy, item.min, item.max);
   // The graph's shapes rely on the range, which a stored graph can misstate.
   if (value < item.min || value > item.max) {
