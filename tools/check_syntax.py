@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -38,9 +39,16 @@ def warnings(compiler: str) -> list[str]:
 def command_of(compiler: str) -> list[str]:
     """A g++ that the system lacks, such as g++-14, comes from conda-forge."""
     version = re.fullmatch(r"g\+\+-(\d+)", compiler)
-    if shutil.which(compiler) or not version:
+    if shutil.which(compiler):
         return [compiler]
-    prefix = output_of(str(ROOT / "tools/from_conda"), f"gxx_impl_linux-64={version[1]}").strip()
+    if not version:
+        sys.exit(f"syntax: there is no {compiler}")
+    try:
+        prefix = output_of(
+            str(ROOT / "tools/from_conda"), f"gxx_impl_linux-64={version[1]}"
+        ).strip()
+    except subprocess.CalledProcessError:
+        sys.exit(f"syntax: there is no {compiler}")
     # It is made to read an old C library of its own, and none of the system's headers.
     system = ["--sysroot=/", "-idirafter", "/usr/include/x86_64-linux-gnu"]
     return [f"{prefix}/bin/x86_64-conda-linux-gnu-g++", *system]
