@@ -50,7 +50,8 @@ Tensor chain(Tensor x) {
 constexpr int kChainOps = 4 * kRounds;
 
 void one_op(benchmark::State& state) {
-  compare(state, 1, [](X x) { return x * 2; }, ones({4}, kDouble));
+  compare(
+      state, 1, [](X x) { return x * 2; }, ones({4}, kDouble));
 }
 
 void arithmetic(benchmark::State& state) { compare(state, kChainOps, chain, ones({4}, kDouble)); }
@@ -96,7 +97,8 @@ void writes(benchmark::State& state) {
 // Each layer has two tensors of its own, which the check binds.
 void captured_layers(benchmark::State& state) {
   std::vector<std::pair<Tensor, Tensor>> layers;
-  for (int i = 0; i < kRounds; ++i) layers.emplace_back(randn({4, 4}, kDouble), randn({4}, kDouble));
+  for (int i = 0; i < kRounds; ++i)
+    layers.emplace_back(randn({4, 4}, kDouble), randn({4}, kDouble));
   const auto f = [&](Tensor x) {
     for (const auto& [weight, bias] : layers) x = tanh(matmul(x, weight) + bias);
     return x;

@@ -25,7 +25,8 @@ struct Obstacle {
       TensorType type = traced.inputs[i].type;
       if (inputs[i].dim() != rank(type.shape)) return false;
       for (const auto& mark : dynamism.sizes[i]) {
-        if (mark && mark->dim < inputs[i].dim()) type.shape[mark->dim] = inputs[i].shape()[mark->dim];
+        if (mark && mark->dim < inputs[i].dim())
+          type.shape[mark->dim] = inputs[i].shape()[mark->dim];
       }
       if (type != inputs[i].type()) return false;
     }
@@ -46,7 +47,8 @@ TensorList run_entry(const Entry& entry, TensorList& sources, DrawnKeys& keys, S
                      Tensors destinations) {
   TensorList results;
   const DirectCall* direct = entry.direct.load(std::memory_order_acquire);
-  if (direct == nullptr || !destinations.empty() || !is_alone() || !(*direct)({}, sources, results)) {
+  if (direct == nullptr || !destinations.empty() || !is_alone() ||
+      !(*direct)({}, sources, results)) {
     keys.announce(sources);
     results = entry.run(sources, sizes, destinations);
   }
@@ -173,9 +175,9 @@ const Precedent* CompileCache::State::find_precedent(Attempt& attempt, SymbolVal
   const Precedent* const last = latest.load();
   if (last != nullptr && serves(last)) return last;
   const std::lock_guard lock(mutex_);
-  const auto found = std::find_if(precedents_.begin(), precedents_.end(), [&](const auto& precedent) {
-    return precedent.get() != last && serves(precedent.get());
-  });
+  const auto found = std::find_if(
+      precedents_.begin(), precedents_.end(),
+      [&](const auto& precedent) { return precedent.get() != last && serves(precedent.get()); });
   if (found == precedents_.end()) return nullptr;
   std::rotate(precedents_.begin(), found, found + 1);
   latest.store(precedents_.front().get());
@@ -222,10 +224,12 @@ bool CompileCache::State::run_checked(Attempt& attempt, const Precedent* unconfi
   }
   if (inquiry) {
     judge(attempt, call, *inquiry, unconfirmed, epochs);
-  } else if (checked_script_.load(std::memory_order_relaxed) != call.run.known || call.run.staged_custom_rules) {
+  } else if (checked_script_.load(std::memory_order_relaxed) != call.run.known ||
+             call.run.staged_custom_rules) {
     distrust(check_reason_.load(), call, /*for_good=*/true);
   }
-  run.results = run_entry(*call.entry, call.run.sources, call.keys, call.sizes, attempt.destinations);
+  run.results =
+      run_entry(*call.entry, call.run.sources, call.keys, call.sizes, attempt.destinations);
   if (!call.run.escaped.empty()) fill_escaped(*call.entry, call.run.escaped, run.results);
   run.sizes = std::move(call.sizes);
   run.names = call.run.names;
@@ -252,23 +256,27 @@ void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
   }
   if (unconfirmed != nullptr) {
     const std::string difference = unconfirmed->difference(call, attempt.host);
-    if (difference.empty()) return unconfirmed->confirmed.store(!options_.verify, std::memory_order_relaxed);
+    if (difference.empty())
+      return unconfirmed->confirmed.store(!options_.verify, std::memory_order_relaxed);
     if (options_.verify) {
       fail("compile: running the function again gave another graph: ", difference,
            ".\n  Something that it reads has changed. Pass that as an argument, or use "
            "Captures::kChecked.");
     }
-    return distrust("two calls with the same arguments did different things", call, /*for_good=*/true);
+    return distrust("two calls with the same arguments did different things", call,
+                    /*for_good=*/true);
   }
   // The function may have changed an argument that it got by reference.
-  if (call.owner != nullptr || (!key.is_complete() && !(attempt.host.key(CallKey::Kind::kTrusting) == key))) {
+  if (call.owner != nullptr ||
+      (!key.is_complete() && !(attempt.host.key(CallKey::Kind::kTrusting) == key))) {
     return;
   }
   auto precedent = std::make_unique<const Precedent>(key, input_count, call, attempt.host, epochs);
   if (precedent->outcome == nullptr) {
     return distrust("its result cannot be copied", call, /*for_good=*/false);
   }
-  precedent->confirmed = !options_.verify && (options_.captures != Captures::kAuto || attempt.host.function_state().is_graph);
+  precedent->confirmed = !options_.verify && (options_.captures != Captures::kAuto ||
+                                              attempt.host.function_state().is_graph);
   add_precedent(std::move(precedent));
 }
 
@@ -283,7 +291,8 @@ void CompileCache::State::add_precedent(std::unique_ptr<const Precedent> added) 
   precedents_.reserve(precedents_.size() + 1);
   // Numbers that change on every call would otherwise crowd out the rest.
   const auto gives_way = [&](const Precedent& old) {
-    return old.is_stale() || (&old.bindings == &added->bindings && old.bindings.has_run_time_values());
+    return old.is_stale() ||
+           (&old.bindings == &added->bindings && old.bindings.has_run_time_values());
   };
   size_t kept = 0;
   for (auto& old : precedents_) {
@@ -301,7 +310,8 @@ void CompileCache::State::add_precedent(std::unique_ptr<const Precedent> added) 
 void CompileCache::State::distrust(const char* reason, const BoundCall& call, bool for_good) {
   check_reason_.store(reason);
   if (call.run.known != nullptr) checked_script_.store(call.run.known);
-  // A rule of the user's may read what has changed, so it has to run with the rest of the host code.
+  // A rule of the user's may read what has changed, so it has to run with the rest of the host
+  // code.
   if (call.run.staged_custom_rules) graphs_.stop_staging();
   if (!for_good || is_checked_.exchange(true)) return;
   const std::lock_guard lock(mutex_);
@@ -317,12 +327,13 @@ std::string CompileCache::State::explain() const {
   if (const char* reason = check_reason_.load()) {
     const Script* script = checked_script_.load();
     const size_t ops = script != nullptr ? op_count(*script) : 0;
-    out += text("Calls are checked, because ", reason, ".\n",
-                "  Each runs the function's host code again, with no kernels: ", ops,
-                " ops at about ", kCheckCost, " ns each, or ", ops * kCheckCost, " ns.\n",
-                "  To avoid that, pass what it uses as arguments that are tensors, numbers and "
-                "declared structs of those. If only the elements of captured tensors change, compile "
-                "with {.captures = Captures::kTrusted}.\n");
+    out +=
+        text("Calls are checked, because ", reason, ".\n",
+             "  Each runs the function's host code again, with no kernels: ", ops, " ops at about ",
+             kCheckCost, " ns each, or ", ops * kCheckCost, " ns.\n",
+             "  To avoid that, pass what it uses as arguments that are tensors, numbers and "
+             "declared structs of those. If only the elements of captured tensors change, compile "
+             "with {.captures = Captures::kTrusted}.\n");
   } else if (counts.compilations > 0) {
     out += "The function is trusted: its host code runs again only for other host arguments.\n";
   }
@@ -346,8 +357,8 @@ CompileCache::CompileCache(const CompileOptions& options)
 
 CompileCache::~CompileCache() = default;
 
-bool CompileCache::run(const TreeKey& key, const Slots& inputs, HostCall& host, Tensors destinations,
-                       Run& run) {
+bool CompileCache::run(const TreeKey& key, const Slots& inputs, HostCall& host,
+                       Tensors destinations, Run& run) {
   const Precedent* latest = state_->latest.load();
   if (latest != nullptr && latest->confirmed.load(std::memory_order_relaxed) && is_alone() &&
       destinations.empty() && latest->run_directly(key, inputs, run.results)) {

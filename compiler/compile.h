@@ -70,9 +70,9 @@ class Compiled {
 // captures and whatever its arguments point at.
 //
 // `f` is traced again for new tensor types or strides, and when it asks for other ops. A size, a
-// SymInt or a number that has changed becomes a run-time value, so that the next graph serves others
-// too. If `f` has state, each call runs its host code again to check it: see Captures. A call that
-// reads a tensor's value on the host runs eagerly.
+// SymInt or a number that has changed becomes a run-time value, so that the next graph serves
+// others too. If `f` has state, each call runs its host code again to check it: see Captures. A
+// call that reads a tensor's value on the host runs eagerly.
 template <class F = internal::UnaryFunction>
 Compiled<F> compile(F f, const CompileOptions& options = {}) {
   return {std::move(f), options};

@@ -21,8 +21,8 @@ class DirectCall {
                                               std::vector<const Launcher*> launchers,
                                               std::vector<TensorType> inputs);
 
-  // The sources are `first` and then `rest`. Returns false, with no results, if one is not plain, packed and of its type, or a check
-  // fails.
+  // The sources are `first` and then `rest`. Returns false, with no results, if one is not plain,
+  // packed and of its type, or a check fails.
   bool operator()(const Slots& first, Tensors rest, TensorList& results) const;
 
  private:

@@ -200,7 +200,7 @@ class Executable::Run {
       } else if (!run_fused(s)) {
         return false;
       }
-      for (const int buffer : step.dying) repoint(tensors_[buffer], {});
+      for (const int buffer : step.dying) tensors_[buffer] = {};
     }
     return true;
   }
@@ -241,7 +241,7 @@ class Executable::Run {
 
   void hold(int buffer, Tensor tensor) {
     data_[buffer] = dense(tensor).bytes();
-    repoint(tensors_[buffer], std::move(tensor));
+    tensors_[buffer] = std::move(tensor);
   }
 
   void allocate(int b, Tensors destinations) {

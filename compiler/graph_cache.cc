@@ -33,9 +33,12 @@ bool fits(const Script& script, const GraphCache::Request& request, Dims* symbol
     if (why != nullptr) *why = "the arguments' structure changed";
     return false;
   }
-  SymbolValues values = script.symbols != nullptr ? SymbolValues(script.symbols.get()) : SymbolValues();
-  if (!signature.match(request.inputs, request.integers, /*strict=*/true, values, why)) return false;
-  for (size_t i = 0; symbols != nullptr && script.symbols && i < script.symbols->expression_count(); ++i) {
+  SymbolValues values =
+      script.symbols != nullptr ? SymbolValues(script.symbols.get()) : SymbolValues();
+  if (!signature.match(request.inputs, request.integers, /*strict=*/true, values, why))
+    return false;
+  for (size_t i = 0; symbols != nullptr && script.symbols && i < script.symbols->expression_count();
+       ++i) {
     symbols->push_back(values(script.symbols->name(i)));
   }
   return true;
@@ -91,7 +94,8 @@ class GraphCache::Branches final : public KnownScripts {
       for (size_t i = 0; i < cache_.scripts_.size(); ++i) {
         const Known& other = *cache_.scripts_[i];
         if (i == position || other.symbols != own.symbols) continue;
-        if ((i < position ? own.common[i] : other.common[position]) == steps) found.push_back(&other);
+        if ((i < position ? own.common[i] : other.common[position]) == steps)
+          found.push_back(&other);
       }
     }
     std::erase_if(found, [&](const Script* other) { return !fits(*other, request_, nullptr); });
@@ -173,9 +177,9 @@ const GraphCache::Known* GraphCache::find_script(const Request& request, BoundCa
 
 std::optional<Script> GraphCache::begin_script(const Request& request, Dims& symbols,
                                                std::string& cause) {
-  Script script = {Signature(request.inputs, request.integers),
-                   Dynamism(request.inputs, request.integers.size(),
-                            options_.dynamic == Dynamic::kAlways)};
+  Script script = {
+      Signature(request.inputs, request.integers),
+      Dynamism(request.inputs, request.integers.size(), options_.dynamic == Dynamic::kAlways)};
   {
     const std::lock_guard lock(mutex_);
     const Known* latest = latest_.load(std::memory_order_acquire);
@@ -244,7 +248,9 @@ const GraphCache::Known* GraphCache::remember(ScriptRun& run, const Request& req
       for (size_t i = common.size(); i < scripts_.size(); ++i) unseen.push_back(scripts_[i].get());
       if (unseen.empty()) {
         // A script costs no trace if its graph is known, so those are bounded here.
-        if (std::ssize(scripts_) / 2 > options_.recompile_limit || std::ssize(history_) > options_.recompile_limit) return nullptr;
+        if (std::ssize(scripts_) / 2 > options_.recompile_limit ||
+            std::ssize(history_) > options_.recompile_limit)
+          return nullptr;
         scripts_.reserve(scripts_.size() + 1);
         scripts_.emplace_back(new Known{std::move(*run.draft), std::move(common)});
         run.script = scripts_.back().get();
@@ -270,7 +276,8 @@ bool GraphCache::find_version(const Known& known, const Request& request, BoundC
     if (entry.reads_sizes && !run.guessed && !keeps_read_guards(entry, *run.script, call.sizes)) {
       continue;
     }
-    if (entry.program.graph.symbols() == nullptr && call.sizes.symbols() != nullptr) call.sizes = {};
+    if (entry.program.graph.symbols() == nullptr && call.sizes.symbols() != nullptr)
+      call.sizes = {};
     call.entry = &entry;
     call.bindings = &version->bindings;
     call.origin = BoundCall::kKnown;
@@ -289,8 +296,9 @@ std::string GraphCache::cause_of_new_graph(const Known* known, const Request& re
   const Version* own = known != nullptr ? last_version(known) : nullptr;
   const Version* nearest = own != nullptr || run.left == nullptr ? own : last_version(run.left);
   std::string why;
-  if (SymbolValues sizes; nearest != nullptr && !nearest->entry->program.accepts(
-                              request.inputs, request.integers, /*strict=*/true, sizes, &why)) {
+  if (SymbolValues sizes;
+      nearest != nullptr && !nearest->entry->program.accepts(request.inputs, request.integers,
+                                                             /*strict=*/true, sizes, &why)) {
     return why;
   }
   if (own != nullptr && !own->bindings.fits(run)) return own->bindings.difference(run);
@@ -352,7 +360,8 @@ void GraphCache::add_version(const Known* known, const Request& request, std::st
     call.owner = std::move(version);
     return;
   }
-  std::atomic<const Version*>& link = known->versions.empty() ? known->first : known->versions.back()->next;
+  std::atomic<const Version*>& link =
+      known->versions.empty() ? known->first : known->versions.back()->next;
   link.store(known->versions.emplace_back(std::move(version)).get(), std::memory_order_release);
 }
 

@@ -39,8 +39,8 @@ struct ByReference {
   T* value;
 };
 
-// The key of a call's arguments or outcome. It does not look behind pointers: the function gets those
-// as they are, so the tensors there are captures too.
+// The key of a call's arguments or outcome. It does not look behind pointers: the function gets
+// those as they are, so the tensors there are captures too.
 class CallKey : public TreeKey {
  public:
   static constexpr bool kFollowsPointers = false;
@@ -68,7 +68,8 @@ class CallKey : public TreeKey {
       TreeKey::host(value);
     } else if (kind_ == Kind::kTrusting) {
       TreeKey::host(value);
-    } else if constexpr (kIsA<T, std::shared_ptr> && std::is_convertible_v<T, std::shared_ptr<void>>) {
+    } else if constexpr (kIsA<T, std::shared_ptr> &&
+                         std::is_convertible_v<T, std::shared_ptr<void>>) {
       // A result that is made afresh in each call thereby differs between calls.
       add_address(kind_ == Kind::kExact ? value.get() : nullptr);
     } else {
@@ -98,8 +99,8 @@ class CallKey : public TreeKey {
 
 class HostCall {
  public:
-  // Calls the function on copies of the arguments that have these leaves and SymInts. Gives the slots
-  // of its Outcome.
+  // Calls the function on copies of the arguments that have these leaves and SymInts. Gives the
+  // slots of its Outcome.
   virtual Slots run(TensorList leaves, const Shape& integers) = 0;
 
   virtual TreeKey key(CallKey::Kind kind) const = 0;
@@ -117,8 +118,9 @@ class HostCall {
 template <class T>
 constexpr bool is_plain_value() {
   if constexpr (Container<T>) {
-    return []<class... Child>(Types<Child...>) { return (is_plain_value<Child>() && ...); }
-    (child_types<T>());
+    return []<class... Child>(Types<Child...>) {
+      return (is_plain_value<Child>() && ...);
+    }(child_types<T>());
   } else {
     return KnownValue<T> || Bits<T>;
   }
@@ -126,7 +128,7 @@ constexpr bool is_plain_value() {
 
 // The function gets a copy of such an argument, so that a call that fails leaves it as it was.
 template <class Arg, class T = Owned<Arg>>
-concept IsCopied = (!std::is_array_v<Arg> || Text<Arg>) && (pointers_in<T>() & kUnique) == 0 &&
+concept IsCopied = (!std::is_array_v<Arg> || Text<Arg>)&&(pointers_in<T>() & kUnique) == 0 &&
                    std::is_copy_constructible_v<T> && (holds_tensors<T>() || is_plain_value<T>());
 
 template <class Arg>
@@ -231,11 +233,12 @@ class HostCallOf final : public HostCall {
   template <size_t kPosition, size_t... kI>
   static constexpr Changes changes(std::index_sequence<kI...> /*all*/) {
     using Arg = std::tuple_element_t<kPosition, std::tuple<Args...>>;
-    if constexpr (std::is_const_v<Arg> || !IsCopied<Arg> || std::is_function_v<Arg> || std::is_array_v<Arg>) {
+    if constexpr (std::is_const_v<Arg> || !IsCopied<Arg> || std::is_function_v<Arg> ||
+                  std::is_array_v<Arg>) {
       return Changes::kNever;
     } else if constexpr (std::is_pointer_v<F> || requires { &F::operator(); }) {
-      return std::is_invocable_v<F&, std::conditional_t<kI == kPosition, const Passed<Args>&,
-                                                        Passed<Args>&>...> &&
+      return std::is_invocable_v<
+                 F&, std::conditional_t<kI == kPosition, const Passed<Args>&, Passed<Args>&>...> &&
                      std::same_as<Arg, Owned<Arg>>
                  ? Changes::kNever
                  : Changes::kIfIncomplete;
@@ -266,7 +269,8 @@ class HostCallOf final : public HostCall {
   }
 
   template <size_t... kI>
-  Slots run(TensorList& leaves, const Shape& integers, [[maybe_unused]] std::index_sequence<kI...> all) {
+  Slots run(TensorList& leaves, const Shape& integers,
+            [[maybe_unused]] std::index_sequence<kI...> all) {
     std::tuple<Kept<Args>...> copies(view_of(std::get<kI>(args_))...);
     const Slots slots = slots_of<false>(copies);
     for (size_t i = 0; i < slots.size(); ++i) *slots[i] = std::move(leaves[i]);
@@ -275,10 +279,12 @@ class HostCallOf final : public HostCall {
       walk(copies, finder);
       for (size_t i = 0; i < integers.size(); ++i) *finder.integers[i] = integers[i];
     }
-    [[maybe_unused]] const std::tuple before{fingerprint_of<changes<kI>(all)>(std::get<kI>(copies))...};
+    [[maybe_unused]] const std::tuple before{
+        fingerprint_of<changes<kI>(all)>(std::get<kI>(copies))...};
     Result result = call_owned(f_, passed<Args>(std::get<kI>(copies))...);
-    left_.emplace(Left{std::move(result),
-                       {if_changed<changes<kI>(all)>(std::get<kI>(copies), std::get<kI>(before))...}});
+    left_.emplace(
+        Left{std::move(result),
+             {if_changed<changes<kI>(all)>(std::get<kI>(copies), std::get<kI>(before))...}});
     return slots_of<false>(*left_);
   }
 

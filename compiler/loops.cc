@@ -44,8 +44,7 @@ TensorList PlannedControl::run_body(size_t which, Tensors sources, SymbolValues&
   // The interpreter, which takes over on empty tensors, gives any strides.
   for (Tensor& result : results) {
     const Operand operand(result);
-    if (!as_dense(result)->contiguous)
-      repoint(result, execute({kClone, {&operand, 1}, {}}, result.type()));
+    if (!as_dense(result)->contiguous) result = execute({kClone, {&operand, 1}, {}}, result.type());
   }
   return results;
 }
@@ -76,17 +75,16 @@ TensorList PlannedControl::run_scan(Tensors operands, SymbolValues& sizes) const
   for (int64_t count = 0; count < length; ++count) {
     const int64_t index = control_.reverse ? length - 1 - count : count;
     for (size_t i = carried; i < step.inputs().size(); ++i)
-      repoint(sources[i], entry_of(operands[i], index));
-    for (size_t i = carried; i < outputs.size(); ++i)
-      repoint(entries[i], entry_of(outputs[i], index));
+      sources[i] = entry_of(operands[i], index);
+    for (size_t i = carried; i < outputs.size(); ++i) entries[i] = entry_of(outputs[i], index);
     TensorList next = run_body(0, sources, sizes, entries);
     for (size_t i = carried; i < outputs.size(); ++i) {
       if (same_handle(next[i], entries[i]) || next[i].numel() == 0) continue;
       find_store_kernel(entries[i].device())(*as_dense(entries[i]), *as_dense(next[i]));
     }
-    for (size_t i = 0; i < carried; ++i) repoint(sources[i], std::move(next[i]));
+    for (size_t i = 0; i < carried; ++i) sources[i] = std::move(next[i]);
   }
-  for (size_t i = 0; i < carried; ++i) repoint(outputs[i], std::move(sources[i]));
+  for (size_t i = 0; i < carried; ++i) outputs[i] = std::move(sources[i]);
   return outputs;
 }
 
@@ -95,7 +93,7 @@ TensorList PlannedControl::run_while(Tensors operands, SymbolValues& sizes) cons
   int64_t left = sizes(control_.max_steps.value_or(INT64_MAX));
   for (; left > 0 && holds(sources[0]); --left) {
     TensorList next = run_body(0, sources, sizes);
-    for (size_t i = 0; i < control_.carried; ++i) repoint(sources[i], std::move(next[i]));
+    for (size_t i = 0; i < control_.carried; ++i) sources[i] = std::move(next[i]);
   }
   sources.resize(control_.carried);
   return sources;

@@ -18,8 +18,8 @@ enum class Dynamic : uint8_t {
 };
 
 // How a compiled function treats what it captures, and what its arguments point at. To check a call
-// is to run the function's host code again, with no kernels, and to compare the ops that it asks for
-// with those that were traced.
+// is to run the function's host code again, with no kernels, and to compare the ops that it asks
+// for with those that were traced.
 enum class Captures : uint8_t {
   kAuto,      // Calls are checked, unless the function and its arguments are seen to have no state.
   kChecked,   // Every call is checked, so a global variable cannot go stale either.
@@ -64,7 +64,8 @@ struct CompileOptions {
   // Which sizes are symbols, and what runs the graphs.
   Dynamic dynamic = Dynamic::kAuto;
   Backend backend;
-  // For a function that is not checked: check every call, and throw if something frozen has changed.
+  // For a function that is not checked: check every call, and throw if something frozen has
+  // changed.
   bool verify = false;
   // After this many traces beyond the first, a call that no graph fits runs eagerly. The first such
   // call prints a warning.

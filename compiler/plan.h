@@ -18,9 +18,10 @@ class TransformedPlans;
 // Many threads may run it at once.
 class Plan {
  public:
-  // The program must outlive it. This may add to its symbols, so nothing else may be using them yet.
-  // `strides` are those of its sources, where they are not contiguous.
-  Plan(const Program& program, std::vector<std::optional<Shape>> strides, const CompileOptions& options);
+  // The program must outlive it. This may add to its symbols, so nothing else may be using them
+  // yet. `strides` are those of its sources, where they are not contiguous.
+  Plan(const Program& program, std::vector<std::optional<Shape>> strides,
+       const CompileOptions& options);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan();

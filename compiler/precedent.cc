@@ -76,14 +76,16 @@ void Precedent::draw(DrawnKeys& keys, TensorList& sources) const {
 std::string Precedent::difference(const BoundCall& call, const HostCall& host) const {
   const ScriptRun& run = call.run;
   if (const size_t step = common_steps(script_, *run.script); step < script_.steps.size()) {
-    // Sizes that depend on data choose among scripts, and a symbolic one may serve a fixed one's call.
+    // Sizes that depend on data choose among scripts, and a symbolic one may serve a fixed one's
+    // call.
     if (entry.reads_sizes || script_.symbols != run.script->symbols) return {};
     return text("it asked for ", describe_step(*run.script, step, &run.literals), " in place of ",
                 describe_step(script_, step, &literals_));
   }
   const auto& numbers = run.literals.numbers;
   if (const size_t slot =
-          std::mismatch(numbers.begin(), numbers.end(), literals_.numbers.begin()).first - numbers.begin();
+          std::mismatch(numbers.begin(), numbers.end(), literals_.numbers.begin()).first -
+          numbers.begin();
       slot < numbers.size()) {
     const size_t step = step_of_number(script_, slot);
     return text("it asked for ", describe_step(script_, step, &run.literals), " in place of ",
@@ -93,7 +95,8 @@ std::string Precedent::difference(const BoundCall& call, const HostCall& host) c
     return "the values of a literal tensor changed";
   }
   for (const size_t i : captures_) {
-    if (!same_handle(run.sources[input_count_ + i], extras_[i])) return "it captured another tensor";
+    if (!same_handle(run.sources[input_count_ + i], extras_[i]))
+      return "it captured another tensor";
   }
   if (!host.outcome_key().looks_like(outcome_key_)) return "a host value that it gave changed";
   return {};

@@ -21,8 +21,8 @@ class Precedent {
   Precedent(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
             Epochs epochs);
 
-  // Whether it serves a call. If so, its own sources have been added to the inputs in `sources`, with
-  // old keys in the place of new ones, and `sizes` is ready for the run.
+  // Whether it serves a call. If so, its own sources have been added to the inputs in `sources`,
+  // with old keys in the place of new ones, and `sizes` is ready for the run.
   bool fits(const TreeKey& call, TensorList& sources, SymbolValues& sizes) const;
   // The shortest way, for a call outside every transform. Returns false if that does not serve.
   bool run_directly(const TreeKey& call, const Slots& inputs, TensorList& results) const;

@@ -90,7 +90,8 @@ struct TransformedPlans::State {
           return vector_of(transform([&](Tensors x) { return replay(x, request.integers); },
                                      operands, more, Flags(request.flags.begin(), middle),
                                      Flags(middle, request.flags.end()), request.randomness));
-        }), options);
+        }),
+        options);
   }
 
   const CompileOptions options;
@@ -180,7 +181,8 @@ TransformedPlans::TransformedPlans(const Program& program, const CompileOptions&
     : state_(std::make_unique<State>(program, options)) {}
 TransformedPlans::~TransformedPlans() = default;
 
-std::shared_ptr<const TransformedPlans> TransformedPlans::of(const Program& program, const CompileOptions& options) {
+std::shared_ptr<const TransformedPlans> TransformedPlans::of(const Program& program,
+                                                             const CompileOptions& options) {
   if (must_replay(program.graph)) return nullptr;
   return std::shared_ptr<const TransformedPlans>(new TransformedPlans(program, options));
 }
@@ -224,7 +226,8 @@ TensorList TransformedPlans::run(Tensors sources, SymbolValues& sizes) const {
   }
   Shape integers = state_->symbols;
   map_sizes(value_of, integers);
-  return (*std::make_shared<Op>(shared_from_this(), std::move(integers), std::move(types)))(sources);
+  return (*std::make_shared<Op>(shared_from_this(), std::move(integers), std::move(types)))(
+      sources);
 }
 
 }  // namespace lamina::internal

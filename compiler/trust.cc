@@ -17,8 +17,9 @@ TrustInquiry::TrustInquiry(Captures captures, FunctionState function)
   if (captures == Captures::kAuto) bytes_before_.assign(bytes, bytes + function.size);
 }
 
-// A function object that holds no address, but for handles of tensors, reaches nothing that can change
-// except those tensors' elements. If it left its own bytes alone once, it does so in each call like it.
+// A function object that holds no address, but for handles of tensors, reaches nothing that can
+// change except those tensors' elements. If it left its own bytes alone once, it does so in each
+// call like it.
 const char* TrustInquiry::objection(const BoundCall& call, size_t input_count) const {
   if (captures_ == Captures::kChecked) return "Captures::kChecked asks for it";
   if (host_state_uses != host_state_uses_) {
@@ -32,12 +33,14 @@ const char* TrustInquiry::objection(const BoundCall& call, size_t input_count) c
     return "it changes its own captures";
   }
   std::vector<const void*> captured;
-  for (size_t i = input_count; i < call.own_sources; ++i) captured.push_back(&call.run.sources[i].impl());
+  for (size_t i = input_count; i < call.own_sources; ++i)
+    captured.push_back(&call.run.sources[i].impl());
   for (const KeySource& key : call.keys.sources()) {
     std::erase(captured, &call.run.sources[key.position].impl());
   }
   std::vector<const void*> unheld = captured;
-  for (size_t at = 0; function_.alignment >= alignof(void*) && at < function_.size; at += sizeof(void*)) {
+  for (size_t at = 0; function_.alignment >= alignof(void*) && at < function_.size;
+       at += sizeof(void*)) {
     if (!may_hold_address(bytes + at, sizeof(void*), alignof(void*))) continue;
     const void* address = nullptr;
     std::memcpy(&address, bytes + at, sizeof(address));
@@ -46,7 +49,8 @@ const char* TrustInquiry::objection(const BoundCall& call, size_t input_count) c
     }
     std::erase(unheld, address);
   }
-  return unheld.empty() ? nullptr : "it uses a tensor that is neither an argument nor captured by value";
+  return unheld.empty() ? nullptr
+                        : "it uses a tensor that is neither an argument nor captured by value";
 }
 
 }  // namespace lamina::internal

@@ -1,5 +1,5 @@
-// A map from addresses to positions, for tables that one call makes and drops. Its memory comes from
-// the thread's pool, and an empty one has none.
+// A map from addresses to positions, for tables that one call makes and drops. Its memory comes
+// from the thread's pool, and an empty one has none.
 #pragma once
 
 #include <cstdint>

@@ -18,8 +18,8 @@ class Dense final : public TensorImpl {
   // Another view of the same storage, with the same lineage.
   Tensor view(const TensorType& type, Layout layout) const;
   // A tensor with these values that no later write changes. It has no history. Few bytes are copied
-  // now, and so is memory that a pointer of the user's could write to unseen. Other memory is copied
-  // only if a write comes.
+  // now, and so is memory that a pointer of the user's could write to unseen. Other memory is
+  // copied only if a write comes.
   Tensor snapshot() const;
 
   // Whether no other handle or view reaches the memory, and the tensor fills it in order.

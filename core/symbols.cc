@@ -159,7 +159,8 @@ SymInt SymbolValues::operator()(SymInt size) {
 
 std::ostream& operator<<(std::ostream& out, SymInt value) {
   if (!value.is_symbolic()) return out << internal::bits_of(value);
-  if (const internal::LiveSymbols* live = internal::find_live(value)) return out << live->hint(value);
+  if (const internal::LiveSymbols* live = internal::find_live(value))
+    return out << live->hint(value);
   const auto listed = internal::find_listed(value);
   return out << (listed != nullptr ? listed->print(value) : "?");
 }

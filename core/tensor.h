@@ -38,7 +38,6 @@ namespace internal {
 
 // A handle that takes over one reference.
 inline Tensor adopt(TensorImpl* impl);
-inline void repoint(Tensor& handle, Tensor other) noexcept;
 // A handle that, like its copies, sets the impl's `used` when anything is asked of it.
 inline Tensor probed(const Tensor& x);
 // Whether the two point at one impl. It is no use of either.
@@ -250,7 +249,6 @@ class Tensor {
 
  private:
   friend Tensor internal::adopt(internal::TensorImpl* impl);
-  friend void internal::repoint(Tensor& handle, Tensor other) noexcept;
   friend Tensor internal::probed(const Tensor& x);
   friend bool internal::same_handle(const Tensor& a, const Tensor& b);
 
@@ -308,7 +306,6 @@ Tensor adopt(TensorImpl* impl) {
   handle.bits_ = reinterpret_cast<uintptr_t>(impl);
   return handle;
 }
-void repoint(Tensor& handle, Tensor other) noexcept { std::swap(handle.bits_, other.bits_); }
 Tensor probed(const Tensor& x) {
   Tensor handle = x;
   handle.bits_ |= Tensor::kProbed;

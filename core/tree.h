@@ -1,7 +1,7 @@
 // Trees: what transforms take and return. A tree is a tensor, a host value, a standard container,
 // tuple, pair, optional or variant of trees, a shared_ptr, unique_ptr or std::ref to one, or a
-// declared struct of them. Its leaves are its defined tensors, in order; a map's are in the order of
-// its keys.
+// declared struct of them. Its leaves are its defined tensors, in order; a map's are in the order
+// of its keys.
 //
 //   struct Layer { Tensor weight; Tensor bias; double slope; };
 //   LAMINA_TREE(Layer, weight, bias, slope);   // in Layer's own namespace
@@ -30,17 +30,17 @@
 
 // For Lamina's own use. It also vouches that the list names every member, which the compiler cannot
 // show of a class that has both a constructor and padding.
-#define LAMINA_INTERNAL_WHOLE_TREE(Type, ...)                                        \
-  template <class LaminaSelf>                                                        \
-  requires std::same_as<LaminaSelf, Type>                                            \
-  constexpr void lamina_tree_is_whole(const LaminaSelf* /*lamina_self*/) {}          \
+#define LAMINA_INTERNAL_WHOLE_TREE(Type, ...)                               \
+  template <class LaminaSelf>                                               \
+  requires std::same_as<LaminaSelf, Type>                                   \
+  constexpr void lamina_tree_is_whole(const LaminaSelf* /*lamina_self*/) {} \
   LAMINA_TREE(Type, __VA_ARGS__)
 
 // These list the members.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LAMINA_INTERNAL_MEMBERS(first, ...)                                          \
-  ::lamina::internal::member<decltype(lamina_self.first)>(lamina_self.first) __VA_OPT__( \
-      , LAMINA_INTERNAL_MEMBERS_AGAIN LAMINA_INTERNAL_PARENTHESES(__VA_ARGS__))
+#define LAMINA_INTERNAL_MEMBERS(first, ...)                                  \
+  ::lamina::internal::member<decltype(lamina_self.first)>(lamina_self.first) \
+      __VA_OPT__(, LAMINA_INTERNAL_MEMBERS_AGAIN LAMINA_INTERNAL_PARENTHESES(__VA_ARGS__))
 #define LAMINA_INTERNAL_MEMBERS_AGAIN() LAMINA_INTERNAL_MEMBERS
 #define LAMINA_INTERNAL_PARENTHESES ()
 // These expand that list once for each member.
@@ -65,11 +65,12 @@ constexpr T& member(T& value) {
   static_assert(!std::is_reference_v<Declared>,
                 "LAMINA_TREE names a reference, which a copy of the struct would share. Make it a "
                 "std::reference_wrapper, or leave it out of the list.");
-  static_assert(!hides_tensors<Declared>(),
-                "LAMINA_TREE names a member that may hide tensors, which would never be trained, "
-                "saved or transformed. Declare its type with LAMINA_TREE too, and hold it by value, "
-                "by a smart pointer or by std::ref. If it has no such tensors, leave it out of the "
-                "list.");
+  static_assert(
+      !hides_tensors<Declared>(),
+      "LAMINA_TREE names a member that may hide tensors, which would never be trained, "
+      "saved or transformed. Declare its type with LAMINA_TREE too, and hold it by value, "
+      "by a smart pointer or by std::ref. If it has no such tensors, leave it out of the "
+      "list.");
   return value;
 }
 

@@ -32,8 +32,8 @@ template <class T, template <class...> class... Templates>
 inline constexpr bool kIsOneOf = (kIsA<T, Templates> || ...);
 
 template <class T>
-inline constexpr bool kIsArray = std::is_bounded_array_v<T> &&
-                                 !std::is_convertible_v<T, const char*>;
+inline constexpr bool kIsArray =
+    std::is_bounded_array_v<T> && !std::is_convertible_v<T, const char*>;
 template <class T, size_t kSize>
 inline constexpr bool kIsArray<std::array<T, kSize>> = true;
 
@@ -93,8 +93,9 @@ template <class Tree>
 constexpr bool holds_tensors() {
   using T = std::remove_cvref_t<Tree>;
   if constexpr (Container<T>) {
-    return []<class... Child>(Types<Child...>) { return (holds_tensors<Child>() || ...); }
-    (child_types<T>());
+    return []<class... Child>(Types<Child...>) {
+      return (holds_tensors<Child>() || ...);
+    }(child_types<T>());
   } else if constexpr (Pointer<T>) {
     return holds_tensors<Pointee<T>>();
   } else {
@@ -118,8 +119,7 @@ constexpr int pointers_in() {
   } else {
     return []<class... Child>(Types<Child...>) {
       return (kNoPointers | ... | pointers_in<Child, T, Enclosing...>());
-    }
-    (child_types<T>());
+    }(child_types<T>());
   }
 }
 
@@ -179,8 +179,9 @@ constexpr bool hides_tensors() {
   } else if constexpr (SetNode<T> && pointers_in<T>() != kNoPointers) {
     return true;  // A copy would have its elements in another order.
   } else if constexpr (Container<T>) {
-    return []<class... Child>(Types<Child...>) { return (hides_tensors<Child, kDepth>() || ...); }
-    (child_types<T>());
+    return []<class... Child>(Types<Child...>) {
+      return (hides_tensors<Child, kDepth>() || ...);
+    }(child_types<T>());
   } else if constexpr (Pointer<T>) {
     return hides_tensors<Pointee<T>, kDepth + 1>();
   } else if constexpr (std::is_pointer_v<T>) {
@@ -214,8 +215,7 @@ constexpr bool names_all_members() {
     } else {
       return false;
     }
-  }
-  (child_types<T>());
+  }(child_types<T>());
 }
 
 }  // namespace lamina::internal

@@ -97,7 +97,8 @@ bool same_attribute(const T& a, const T& b) {
   } else if constexpr (OptionalField<T>) {
     return a && b ? same_attribute(*a, *b) : a.has_value() == b.has_value();
   } else if constexpr (FieldList<T>) {
-    return std::equal(a.begin(), a.end(), b.begin(), b.end(), same_attribute<typename T::value_type>);
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                      same_attribute<typename T::value_type>);
   } else {
     return a == b;
   }

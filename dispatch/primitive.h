@@ -78,8 +78,8 @@ struct Primitive {
   // fit.
   TensorType (*infer)(const Call&, int output) = nullptr;
 
-  // Throws if the call breaks a part of the kernel's contract that the public ops keep, and that the
-  // shape rule therefore leaves unchecked. Only edited and stored graphs are put to it.
+  // Throws if the call breaks a part of the kernel's contract that the public ops keep, and that
+  // the shape rule therefore leaves unchecked. Only edited and stored graphs are put to it.
   void (*validate)(const Call&) = nullptr;
 
   // The tangent of each output, with that output's type, or undefined for zero. It must be linear

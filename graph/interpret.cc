@@ -50,7 +50,8 @@ constinit const Primitive kItem = {
         [](const Call& call) {
           const auto& item = call.get<ItemAttributes>();
           expect(item.op != nullptr && item.remedy != nullptr, "it names no op");
-          expect(!call.x().is_floating_point() && call.x().numel() == 1, "it must read one integer");
+          expect(!call.x().is_floating_point() && call.x().numel() == 1,
+                 "it must read one integer");
         },
 };
 
@@ -82,7 +83,8 @@ TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain)
   return run_call({node.primitive(), operands, attributes.get()}, plain);
 }
 
-Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols) : graph_(graph), steps_(graph.nodes().size()) {
+Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols)
+    : graph_(graph), steps_(graph.nodes().size()) {
   if (was_edited(graph)) graph.verify();
   std::vector<bool> needed(graph.value_count());
   for (const Value result : graph.results()) needed[result.id] = true;
@@ -94,7 +96,8 @@ Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols) : graph_(gr
     };
     for (const Value output : node.outputs()) see(output);
     for_each_use(node, see);
-    steps_[n].symbolic = (has_outer_symbols || graph.symbols() != nullptr) && is_symbolic(graph, node);
+    steps_[n].symbolic =
+        (has_outer_symbols || graph.symbols() != nullptr) && is_symbolic(graph, node);
     draws_ = draws_ || node.primitive().draws;
   }
 }
@@ -111,8 +114,8 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
   const RuleScope pure;
   absl::InlinedVector<Tensor, 32> values(graph_.value_count());
   const Tensor* source = sources.data();
-  for (const Value input : graph_.inputs()) repoint(values[input.id], *source++);
-  for (const Value capture : graph_.captures()) repoint(values[capture.id], *source++);
+  for (const Value input : graph_.inputs()) values[input.id] = *source++;
+  for (const Value capture : graph_.captures()) values[capture.id] = *source++;
   Draws draws;
 
   for (size_t n = 0; n < steps_.size(); ++n) {
@@ -125,7 +128,7 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
     if (&primitive == &kItem) {
       const Tensor& x = values[std::get<Value>(node.inputs()[0]).id];
       read_item(node, x, sizes, draws);
-      repoint(values[outputs[0].id], x);
+      values[outputs[0].id] = x;
     } else if (steps_[n].symbolic) {
       keep(run_node(
           node, values, [&](SymInt size) { return sizes(size); }, plain));
@@ -133,14 +136,14 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
       const OperandList operands = operands_in(node, values);
       const Call call{primitive, operands, node.raw_attributes()};
       if (plain && outputs.size() == 1 && primitive.run == nullptr) {
-        repoint(values[outputs[0].id], internal::execute(call, graph_.type(outputs[0])));
+        values[outputs[0].id] = internal::execute(call, graph_.type(outputs[0]));
       } else {
         keep(run_call(call, plain));
       }
     }
     if (primitive.draws && graph_.symbols() != nullptr)
       draws.emplace_back(node, values[outputs[0].id]);
-    for (const Value value : steps_[n].dying) repoint(values[value.id], {});
+    for (const Value value : steps_[n].dying) values[value.id] = {};
   }
 
   TensorList results;

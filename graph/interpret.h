@@ -20,8 +20,8 @@ class SizeCheckError : public Error {
 // It is immutable, so many threads may run it at once.
 class Interpreter {
  public:
-  // The graph must outlive it. One that is the body of a loop or a branch may use the symbols of the
-  // graph around it, whose values a run is then given.
+  // The graph must outlive it. One that is the body of a loop or a branch may use the symbols of
+  // the graph around it, whose values a run is then given.
   explicit Interpreter(const Graph& graph, bool has_outer_symbols = false);
 
   // Whether no live level has to see the ops that would run on these sources.

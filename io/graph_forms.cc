@@ -8,26 +8,26 @@ namespace {
 
 // The names that `A::fields` gives are those in files, so they never change.
 template <class A>
-constexpr AttributeForm kStored = {
-    [](Encoder& encoder, AttributesRef attributes) {
-      Json::object_t json;
-      const auto field = [&](const char* name, const auto& member) {
-        json.emplace(name, encoder(member));
-      };
-      A::fields(field, attributes.as<A>());
-      return Json(std::move(json));
-    },
-    [](Decoder& decoder, const Json& json) {
-      A attributes = {};
-      size_t count = 0;
-      const auto field = [&](const char* name, auto& member) {
-        decoder(field_in(json, name), member);
-        ++count;
-      };
-      A::fields(field, attributes);
-      if (object_in(json).size() != count) fail("it has an attribute that is unknown");
-      return OwnedAttributes(attributes);
-    }};
+constexpr AttributeForm kStored = {[](Encoder& encoder, AttributesRef attributes) {
+                                     Json::object_t json;
+                                     const auto field = [&](const char* name, const auto& member) {
+                                       json.emplace(name, encoder(member));
+                                     };
+                                     A::fields(field, attributes.as<A>());
+                                     return Json(std::move(json));
+                                   },
+                                   [](Decoder& decoder, const Json& json) {
+                                     A attributes = {};
+                                     size_t count = 0;
+                                     const auto field = [&](const char* name, auto& member) {
+                                       decoder(field_in(json, name), member);
+                                       ++count;
+                                     };
+                                     A::fields(field, attributes);
+                                     if (object_in(json).size() != count)
+                                       fail("it has an attribute that is unknown");
+                                     return OwnedAttributes(attributes);
+                                   }};
 
 // clang-format off
 constexpr Form kForms[] = {

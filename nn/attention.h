@@ -70,8 +70,8 @@ struct MultiheadAttention {
   // Whether `dropout` applies. See nn::train.
   bool training = true;
 };
-LAMINA_INTERNAL_WHOLE_TREE(MultiheadAttention, in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight,
-            in_proj_bias, bias_k, bias_v, out_proj, num_heads, dropout, add_zero_attn, batch_first,
-            training);
+LAMINA_INTERNAL_WHOLE_TREE(MultiheadAttention, in_proj_weight, q_proj_weight, k_proj_weight,
+                           v_proj_weight, in_proj_bias, bias_k, bias_v, out_proj, num_heads,
+                           dropout, add_zero_attn, batch_first, training);
 
 }  // namespace lamina::nn

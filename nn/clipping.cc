@@ -32,7 +32,8 @@ GradientParts grouped(const ModuleContents& module, const std::vector<Tensor>& s
 
 }  // namespace
 
-GradientParts parts_of(const char* op, const ModuleContents& module, const ModuleContents& gradient) {
+GradientParts parts_of(const char* op, const ModuleContents& module,
+                       const ModuleContents& gradient) {
   return grouped(module, matched_gradients(op, module, gradient));
 }
 

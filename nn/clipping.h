@@ -12,7 +12,8 @@ namespace internal {
 // By parameter, the parts of its gradient: one for each place that holds the parameter.
 using GradientParts = std::vector<std::vector<Tensor>>;
 
-GradientParts parts_of(const char* op, const ModuleContents& module, const ModuleContents& gradient);
+GradientParts parts_of(const char* op, const ModuleContents& module,
+                       const ModuleContents& gradient);
 // Each tensor of `gradient` by itself.
 GradientParts parts_of(const ModuleContents& gradient);
 // The grad()s of a module's parameters.
@@ -25,8 +26,9 @@ void clip_by_value(const char* op, const GradientParts& parts, double clip_value
 template <class Tree>
 constexpr bool is_bare_tensors() {
   if constexpr (Container<Tree>) {
-    return []<class... Child>(Types<Child...>) { return (is_bare_tensors<Child>() && ...); }
-    (child_types<Tree>());
+    return []<class... Child>(Types<Child...>) {
+      return (is_bare_tensors<Child>() && ...);
+    }(child_types<Tree>());
   } else if constexpr (PointerNode<Tree>) {
     return is_bare_tensors<Pointee<Tree>>();
   } else {
@@ -43,16 +45,17 @@ namespace optim {
 // the sum of its places' gradients.
 template <class Module, class Gradient>
 requires(internal::holds_tensors<Gradient>()) Tensor
-    clip_norm_(const Module& module, const Gradient& gradient, double max_norm, double norm_type = 2) {
+    clip_norm_(const Module& module, const Gradient& gradient, double max_norm,
+               double norm_type = 2) {
   using internal::contents_of;
   const char* op = "clip_norm_";
   return internal::clip_by_norm(
-      op, internal::parts_of(op, contents_of(module, false), contents_of(gradient, false)), max_norm,
-      norm_type);
+      op, internal::parts_of(op, contents_of(module, false), contents_of(gradient, false)),
+      max_norm, norm_type);
 }
 
-// Clamps each element of the gradient of `module` to [-clip_value, clip_value]. A weight that is held
-// in several places gets its whole gradient in the first of them.
+// Clamps each element of the gradient of `module` to [-clip_value, clip_value]. A weight that is
+// held in several places gets its whole gradient in the first of them.
 template <class Module, class Gradient>
 requires(internal::holds_tensors<Gradient>()) void clip_value_(const Module& module,
                                                                const Gradient& gradient,
@@ -60,7 +63,8 @@ requires(internal::holds_tensors<Gradient>()) void clip_value_(const Module& mod
   using internal::contents_of;
   const char* op = "clip_value_";
   internal::clip_by_value(
-      op, internal::parts_of(op, contents_of(module, false), contents_of(gradient, false)), clip_value);
+      op, internal::parts_of(op, contents_of(module, false), contents_of(gradient, false)),
+      clip_value);
 }
 
 // The same two for a tensor, or for containers of tensors of which each is a whole gradient. They
@@ -68,7 +72,8 @@ requires(internal::holds_tensors<Gradient>()) void clip_value_(const Module& mod
 template <class Tensors>
 requires(internal::is_bare_tensors<Tensors>()) Tensor
     clip_norm_(const Tensors& gradient, double max_norm, double norm_type = 2) {
-  return internal::clip_by_norm("clip_norm_", internal::parts_of(internal::contents_of(gradient, false)),
+  return internal::clip_by_norm("clip_norm_",
+                                internal::parts_of(internal::contents_of(gradient, false)),
                                 max_norm, norm_type);
 }
 template <class Tensors>
@@ -83,7 +88,8 @@ template <class Module>
 Tensor clip_grad_norm_(const Module& module, double max_norm, double norm_type = 2) {
   const char* op = "clip_grad_norm_";
   return internal::clip_by_norm(
-      op, internal::accumulated_parts(op, internal::contents_of(module, false)), max_norm, norm_type);
+      op, internal::accumulated_parts(op, internal::contents_of(module, false)), max_norm,
+      norm_type);
 }
 template <class Module>
 void clip_grad_value_(const Module& module, double clip_value) {

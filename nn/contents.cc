@@ -117,7 +117,7 @@ void clear_grads(const ModuleContents& contents) {
 
 void replace_by_grads(const ModuleContents& contents) {
   const std::vector<Tensor> slopes = accumulated_gradients(contents);
-  for (size_t i = 0; i < slopes.size(); ++i) repoint(*contents.items[i].slot, slopes[i]);
+  for (size_t i = 0; i < slopes.size(); ++i) *contents.items[i].slot = slopes[i];
 }
 
 }  // namespace lamina::internal

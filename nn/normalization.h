@@ -123,9 +123,9 @@ struct BatchNorm {
 };
 using BatchNorm1d = BatchNorm<1>;
 using BatchNorm2d = BatchNorm<2>;
-LAMINA_INTERNAL_WHOLE_TREE(BatchNorm1d, weight, bias, running_mean, running_var, num_batches_tracked, eps,
-            momentum, training);
-LAMINA_INTERNAL_WHOLE_TREE(BatchNorm2d, weight, bias, running_mean, running_var, num_batches_tracked, eps,
-            momentum, training);
+LAMINA_INTERNAL_WHOLE_TREE(BatchNorm1d, weight, bias, running_mean, running_var,
+                           num_batches_tracked, eps, momentum, training);
+LAMINA_INTERNAL_WHOLE_TREE(BatchNorm2d, weight, bias, running_mean, running_var,
+                           num_batches_tracked, eps, momentum, training);
 
 }  // namespace lamina::nn

@@ -14,13 +14,13 @@ void ErasedLayer::take(const ModuleContents& contents, LayerMould& into) {
     into.names.push_back(item.name);
     into.declared_buffers.push_back(item.declared_buffer);
     tensors.push_back(*item.slot);
-    repoint(*item.slot, {});
+    *item.slot = {};
   }
   for (bool* training : contents.modes) modes.push_back({std::exchange(*training, true)});
 }
 
 void ErasedLayer::give(const ModuleContents& contents) const {
-  for (size_t i = 0; i < tensors.size(); ++i) repoint(*contents.items[i].slot, tensors[i]);
+  for (size_t i = 0; i < tensors.size(); ++i) *contents.items[i].slot = tensors[i];
   for (size_t i = 0; i < modes.size(); ++i) *contents.modes[i] = modes[i].training;
 }
 
@@ -38,8 +38,7 @@ namespace nn {
 
 Tensor Sequential::operator()(const Tensor& x) const {
   Tensor y = x;
-  for (const internal::ErasedLayer& layer : layers_)
-    internal::repoint(y, layer.mould.shared->call(layer, y));
+  for (const internal::ErasedLayer& layer : layers_) y = layer.mould.shared->call(layer, y);
   return y;
 }
 

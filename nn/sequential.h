@@ -93,7 +93,7 @@ class Sequential {
   // Adds a layer at the end.
   template <internal::LayerLike Layer>
   void push_back(Layer layer)  // NOLINT(performance-unnecessary-value-param): functions decay.
- {
+  {
     internal::ErasedLayer erased;
     erased.mould = {std::make_shared<internal::LayerMouldOf<Layer>>(layer, erased)};
     layers_.push_back(std::move(erased));

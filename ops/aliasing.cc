@@ -55,8 +55,7 @@ bool is_detached(const Tensor& x) {
 }
 
 // A view of `base`. `value` is its pure value.
-Tensor make_alias(const Tensor& base, Layout&& layout, Tensor value,
-                  bool detached) {
+Tensor make_alias(const Tensor& base, Layout&& layout, Tensor value, bool detached) {
   const TensorType& type = value.type();
   auto* alias = new Alias(type, std::move(layout), cell_of(base), std::move(value));
   alias->detached = detached || is_detached(base);
@@ -207,14 +206,15 @@ void write(const char* op, const Tensor& destination, const Tensor& value) {
 }
 
 Tensor independent(Tensor x) {
-  repoint(x, current(x));
+  x = current(x);
   if (x.impl().kind == Kind::kWrapper) return static_cast<const Wrapper&>(x.impl()).copy();
   return as_dense(x)->is_sole_owner() ? std::move(x) : dispatch(kClone, {x});
 }
 
 const void* space_of(const Tensor& x, SymInt& offset) {
   const Dense* dense = as_dense(x);
-  if (dense == nullptr) return find_cell(x) != nullptr ? static_cast<const void*>(find_cell(x)) : &x.impl();
+  if (dense == nullptr)
+    return find_cell(x) != nullptr ? static_cast<const void*>(find_cell(x)) : &x.impl();
   if (!dense->storage->borrowed) return dense->storage;
   // Two storages can borrow the same memory, so positions count from address zero.
   static constexpr char kBorrowedSpaces[kDTypeCount] = {};

@@ -43,7 +43,8 @@ void write(const char* op, const Tensor& destination, const Tensor& value);
 // `x` as a result for the user: contiguous, writable, and sharing its elements with nothing.
 Tensor independent(Tensor x);
 
-// Tensors in different spaces never overlap. It may change `offset`, that of `x`, to suit the space.
+// Tensors in different spaces never overlap. It may change `offset`, that of `x`, to suit the
+// space.
 const void* space_of(const Tensor& x, SymInt& offset);
 
 // Where a tensor's elements lie, in a form that can be compared with any other tensor's.

@@ -53,9 +53,11 @@ const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& s
   if (sharing_ == Sharing::kNone) layout.offset = 0;
   Tensor value = lift(x);
   const TensorType& type = value.type();
-  const std::optional<size_t> first = sharing_ == Sharing::kNone ? std::nullopt : spaces_.find(space);
+  const std::optional<size_t> first =
+      sharing_ == Sharing::kNone ? std::nullopt : spaces_.find(space);
   std::shared_ptr<Cell> shared =
-      first ? static_cast<const Alias&>(sources_[*first].stand_in.impl()).cell : ValueCell::make(id());
+      first ? static_cast<const Alias&>(sources_[*first].stand_in.impl()).cell
+            : ValueCell::make(id());
   auto& cell = static_cast<ValueCell&>(*shared);
   const Suspend inside(this);
   const size_t origin = cell.add_origin(layout, value);
@@ -98,9 +100,9 @@ Effects Capture::effects(Tensors results) {
     effects.final_values.push_back(current(sources_[i].stand_in));
   }
   effects.depends_on_overlap =
-      !effects.written.empty() || std::any_of(sources_.begin(), sources_.end(), [](const Source& source) {
-        return source.cell->mixed_origins();
-      });
+      !effects.written.empty() ||
+      std::any_of(sources_.begin(), sources_.end(),
+                  [](const Source& source) { return source.cell->mixed_origins(); });
   return effects;
 }
 
@@ -225,7 +227,7 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
            (cell == nullptr || !cell->repeats_positions());
   };
   for (const ResultView& view : views) {
-    if (holds(view)) repoint(results[view.result], {});
+    if (holds(view)) results[view.result] = {};
   }
   // Values may be views of the sources, so they are all set apart before the first write.
   for (Tensor& result : results) {
@@ -234,9 +236,9 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   for (size_t i = 0; i < written.size(); ++i) {
     check_write(op, sources[written[i]], final_values[i]);
     if (same_handle(final_values[i], sources[written[i]]) && as_dense(final_values[i]) != nullptr) {
-      repoint(final_values[i], {});  // A plan has made this write in place.
+      final_values[i] = {};  // A plan has made this write in place.
     } else if (written.size() > 1) {
-      repoint(final_values[i], snapshot(final_values[i]));
+      final_values[i] = snapshot(final_values[i]);
     }
   }
   for (size_t i = 0; i < written.size(); ++i) {
@@ -244,8 +246,7 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   }
   for (const ResultView& view : views) {
     if (!holds(view)) continue;
-    repoint(results[view.result],
-            rebuild(view, view.of_source ? sources[view.base] : results[view.base]));
+    results[view.result] = rebuild(view, view.of_source ? sources[view.base] : results[view.base]);
   }
   return results;
 }

@@ -64,8 +64,8 @@ class Capture : public CapturingLevel {
   Effects effects(Tensors results);
 
  protected:
-  // With kNone each source has a cell of its own, which is right unless one that overlaps another is
-  // written.
+  // With kNone each source has a cell of its own, which is right unless one that overlaps another
+  // is written.
   enum class Sharing : uint8_t { kByMemory, kNone };
 
   // `caller` is the innermost level where the sources come from.

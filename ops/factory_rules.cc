@@ -25,10 +25,14 @@ void validate_eye(const Call& call) {
 
 constinit const Primitive kFull = {
     .name = "full", .infer = infer_factory<FullAttributes>, .operand_count = 0};
-constinit const Primitive kIota = {
-    .name = "iota", .infer = infer_factory<TypeAttributes>, .validate = validate_iota, .operand_count = 0};
-constinit const Primitive kEye = {
-    .name = "eye", .infer = infer_factory<TypeAttributes>, .validate = validate_eye, .operand_count = 0};
+constinit const Primitive kIota = {.name = "iota",
+                                   .infer = infer_factory<TypeAttributes>,
+                                   .validate = validate_iota,
+                                   .operand_count = 0};
+constinit const Primitive kEye = {.name = "eye",
+                                  .infer = infer_factory<TypeAttributes>,
+                                  .validate = validate_eye,
+                                  .operand_count = 0};
 
 constinit const Primitive kConstant = {
     .name = "constant",

@@ -54,7 +54,7 @@ bool is_excused(const Tensor& index, const Tensor& x, int64_t free_dim) {
 Tensor corner(const Tensor& x, const Shape& shape, int64_t free_dim) {
   Tensor part = x;
   for (int64_t d = 0; d < x.dim(); ++d) {
-    if (d != free_dim && shape[d] != x.shape()[d]) repoint(part, narrow(part, d, 0, shape[d]));
+    if (d != free_dim && shape[d] != x.shape()[d]) part = narrow(part, d, 0, shape[d]);
   }
   return part;
 }

@@ -137,8 +137,11 @@ TensorList scatter_batch(const BatchCall& call) {
 
 }  // namespace
 
-constinit const Primitive kCheckIndex = {
-    .name = "check_index", .infer = infer_check_index, .validate = validate_index_check, .jvp = zero_jvp, .batch = batch_leading};
+constinit const Primitive kCheckIndex = {.name = "check_index",
+                                         .infer = infer_check_index,
+                                         .validate = validate_index_check,
+                                         .jvp = zero_jvp,
+                                         .batch = batch_leading};
 
 constinit const Primitive kGather = {.name = "gather",
                                      .infer = infer_gather,

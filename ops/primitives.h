@@ -25,9 +25,7 @@ extern const Primitive kErf, kErfc, kLgamma, kFloor, kCeil, kRound;
 extern const Primitive kPolygamma;
 struct PolygammaAttributes {
   int64_t order;
-  static void fields(auto& field, auto&... a) {
-    field("order", a.order...);
-  }
+  static void fields(auto& field, auto&... a) { field("order", a.order...); }
   void list(AttributeList& out) const { out.add("order", order); }
 };
 
@@ -103,9 +101,7 @@ struct FullAttributes {
 extern const Primitive kIota, kEye;
 struct TypeAttributes {
   TensorType type;
-  static void fields(auto& field, auto&... a) {
-    field("type", a.type...);
-  }
+  static void fields(auto& field, auto&... a) { field("type", a.type...); }
   void list(AttributeList& out) const {
     out.add("shape", type.shape);
     out.add("device", type.device);
@@ -133,9 +129,7 @@ struct ConstantAttributes {
 extern const Primitive kReshape, kExpand;
 struct ShapeAttributes {
   Shape shape;
-  static void fields(auto& field, auto&... a) {
-    field("shape", a.shape...);
-  }
+  static void fields(auto& field, auto&... a) { field("shape", a.shape...); }
   void list(AttributeList& out) const { out.add("shape", shape); }
 };
 
@@ -143,9 +137,7 @@ struct ShapeAttributes {
 extern const Primitive kPermute;
 struct DimsAttributes {
   Dims dims;
-  static void fields(auto& field, auto&... a) {
-    field("dims", a.dims...);
-  }
+  static void fields(auto& field, auto&... a) { field("dims", a.dims...); }
   void list(AttributeList& out) const { out.add("dims", dims); }
 };
 
@@ -227,9 +219,7 @@ extern const Primitive kUnslice;
 extern const Primitive kConcat;
 struct DimAttributes {
   int64_t dim;
-  static void fields(auto& field, auto&... a) {
-    field("dim", a.dim...);
-  }
+  static void fields(auto& field, auto&... a) { field("dim", a.dim...); }
   void list(AttributeList& out) const { out.add("dim", dim); }
 };
 
@@ -303,9 +293,7 @@ struct SortAttributes {
 extern const Primitive kSearchsorted;
 struct SearchAttributes {
   bool right;
-  static void fields(auto& field, auto&... a) {
-    field("right", a.right...);
-  }
+  static void fields(auto& field, auto&... a) { field("right", a.right...); }
   void list(AttributeList& out) const { out.add("right", right); }
 };
 

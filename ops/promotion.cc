@@ -91,11 +91,11 @@ Promoted::Promoted(const char* op, const Operand& first, const Operand& second, 
     : a(first), b(second), dtype(dtype) {
   if (a.is_tensor() && b.is_tensor()) broadcast_shape(op, {a, b});
   if (a.is_tensor() ? a.tensor().dtype() != dtype : !b.is_tensor()) {
-    repoint(held_a_, as_tensor(a, dtype, Device::cpu()));
+    held_a_ = as_tensor(a, dtype, Device::cpu());
     a = held_a_;
   }
   if (b.is_tensor() && b.tensor().dtype() != dtype) {
-    repoint(held_b_, b.tensor().to(dtype));
+    held_b_ = b.tensor().to(dtype);
     b = held_b_;
   }
 }

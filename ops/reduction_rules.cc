@@ -56,7 +56,8 @@ constexpr Primitive extreme(const char* name) {
             for (const int64_t dim : call.get<ReduceAttributes>().dims) check_not_empty(call, dim);
             return infer_reduction(call, 0);
           },
-      .validate = validate_reduction, .jvp =
+      .validate = validate_reduction,
+      .jvp =
           [](const JvpCall& call) {
             const DType dtype = call.x().dtype();
             const Tensor wins = (call.x() == lined_up(call, call.y())).to(compute_dtype(dtype));
@@ -110,7 +111,8 @@ Tensor product_of_others(const Tensor& x, int64_t dim) {
 constinit const Primitive kSum = {
     .name = "sum",
     .infer = infer_reduction,
-    .validate = validate_reduction, .jvp = linear_jvp,
+    .validate = validate_reduction,
+    .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           return results(expanded(lined_up(call, call.cotangent()), call.x().shape()));
@@ -122,7 +124,8 @@ constinit const Primitive kSum = {
 constinit const Primitive kProd = {
     .name = "prod",
     .infer = infer_reduction,
-    .validate = validate_reduction, .jvp =
+    .validate = validate_reduction,
+    .jvp =
         [](const JvpCall& call) {
           Tensor partial;
           Tensor tangent = call.t();

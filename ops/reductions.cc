@@ -96,9 +96,9 @@ struct Shifted {
     check_floating(op, input);
     dtype = input.dtype();
     const Tensor wide = input.to(compute_dtype(dtype));
-    repoint(values, reduced_count(x, dims) == 0
-                        ? wide
-                        : wide - reduce(kAmax, dispatch(kDetach, {wide}), dims, true));
+    values = reduced_count(x, dims) == 0
+                 ? wide
+                 : wide - reduce(kAmax, dispatch(kDetach, {wide}), dims, true);
   }
 
   Dims dims;

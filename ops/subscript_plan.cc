@@ -59,14 +59,14 @@ SubscriptPlan::SubscriptPlan(const char* op, const Tensor& base, absl::Span<cons
         fail<IndexError>(op, ": index ", *position, " is out of range for dim ", user_dim, " of ",
                          base.type());
       }
-      repoint(view_, select(view_, dim, *position));
+      view_ = select(view_, dim, *position);
     } else if (const auto* slice = std::get_if<Slice>(&entry)) {
       apply_slice(*slice, dim++);
     } else if (const auto* tensor = std::get_if<Tensor>(&entry)) {
       add_pick(*tensor, dim, user_dim);
       dim += picks_.back().dim_count();
     } else if (std::holds_alternative<NewAxis>(entry)) {
-      repoint(view_, unsqueeze(view_, dim++));
+      view_ = unsqueeze(view_, dim++);
     } else {
       dim += left;
       user_dim += left;
@@ -80,7 +80,7 @@ void SubscriptPlan::apply_slice(const Slice& slice, int64_t dim) {
   if (slice.step == 0) fail(op_, ": a slice's step cannot be zero");
   if (slice.step > 0) {
     if (!slice.start && !slice.end && slice.step == 1) return;
-    repoint(view_, lamina::slice(view_, dim, slice.start, slice.end, slice.step));
+    view_ = lamina::slice(view_, dim, slice.start, slice.end, slice.step);
     return;
   }
   const SymInt size = view_.shape()[dim];
@@ -90,9 +90,9 @@ void SubscriptPlan::apply_slice(const Slice& slice, int64_t dim) {
   const SymInt highest = slice.start ? clipped(*slice.start) : size - 1;
   const SymInt span = highest - (slice.end ? clipped(*slice.end) : SymInt(-1));
   const SymInt step = -slice.step;
-  repoint(view_, span <= 0 ? narrow(view_, dim, 0, 0)
-                           : lamina::slice(view_, dim, highest - (span - 1) / step * step,
-                                           highest + 1, step));
+  view_ = span <= 0
+              ? narrow(view_, dim, 0, 0)
+              : lamina::slice(view_, dim, highest - (span - 1) / step * step, highest + 1, step);
   reversed_.push_back(dim);
 }
 
@@ -106,7 +106,7 @@ void SubscriptPlan::add_pick(const Tensor& index, int64_t dim, int64_t user_dim)
     return;
   }
   // A 0-dim mask keeps or drops a new axis.
-  if (index.dim() == 0) repoint(view_, unsqueeze(view_, dim));
+  if (index.dim() == 0) view_ = unsqueeze(view_, dim);
   const Tensor mask = at_least_1d(index);
   const Shape covered = subshape(view_.shape(), dim, dim + mask.dim());
   if (mask.shape() != covered) {

@@ -55,6 +55,11 @@ bool ValueCell::repeats_positions() const {
 }
 
 ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layout) {
+  const auto serves = [&](const Piece& piece) {
+    return is_contiguous(piece.value.shape(), piece.layout.strides) ||
+           same_view(shape, layout, piece.value.shape(), piece.layout);
+  };
+  if (pieces_.size() == 1 && serves(pieces_[0])) return pieces_[0];
   // Widen the range until no piece straddles its ends.
   Range range(shape, layout);
   absl::InlinedVector<size_t, 4> members;
@@ -70,10 +75,7 @@ ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layou
     }
   }
   Piece& first = pieces_[members.front()];
-  if (members.size() == 1 && (is_contiguous(first.value.shape(), first.layout.strides) ||
-                              same_view(shape, layout, first.value.shape(), first.layout))) {
-    return first;
-  }
+  if (members.size() == 1 && serves(first)) return first;
 
   mixed_ |= members.size() > 1;
   Tensor whole = zeros_of({{range.end - range.begin}, first.value.dtype(), first.value.device()});

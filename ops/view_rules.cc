@@ -78,7 +78,8 @@ constinit const Primitive kReshape = {
           }
           return with_shape(call.x(), shape);
         },
-    .validate = validate_shape, .jvp = linear_jvp,
+    .validate = validate_shape,
+    .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           return results(reshaped(call.cotangent(), call.x().shape()));
@@ -106,7 +107,8 @@ constinit const Primitive kExpand = {
           }
           return with_shape(call.x(), shape);
         },
-    .validate = validate_shape, .jvp = linear_jvp,
+    .validate = validate_shape,
+    .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           return results(sum_to(call.cotangent(), call.x().shape()));
@@ -142,7 +144,8 @@ constinit const Primitive kPermute = {
           for (const int64_t dim : dims) shape.push_back(call.x().shape()[dim]);
           return with_shape(call.x(), std::move(shape));
         },
-    .validate = validate_permutation, .jvp = linear_jvp,
+    .validate = validate_permutation,
+    .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           const Dims& dims = call.get<DimsAttributes>().dims;
@@ -240,7 +243,8 @@ constinit const Primitive kSelect = {
 constinit const Primitive kStrided = {
     .name = "strided",
     .infer = [](const Call& call, int) { return strided_type(call); },
-    .validate = validate_strided, .jvp = linear_jvp,
+    .validate = validate_strided,
+    .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           StridedAttributes view = call.get<StridedAttributes>();
@@ -272,7 +276,8 @@ constinit const Primitive kStridedScatter = {
           }
           return call.x().type();
         },
-    .validate = validate_strided, .jvp = linear_jvp,
+    .validate = validate_strided,
+    .jvp = linear_jvp,
     .transpose =
         [](const TransposeCall& call) {
           StridedAttributes view = call.get<StridedAttributes>();

@@ -54,7 +54,8 @@ std::shared_ptr<const Problem> Derivative::find_problem(const std::shared_ptr<co
                                                         Tensors inputs, const Counts& per_argument,
                                                         Body body, TensorList& sources) {
   const auto make = [&](std::optional<Recording> recording) {
-    return std::make_shared<const Problem>(settings_, std::move(recording), inputs, per_argument, body);
+    return std::make_shared<const Problem>(settings_, std::move(recording), inputs, per_argument,
+                                           body);
   };
   const bool alike = known != nullptr && known->takes(inputs, per_argument);
   if (!alike || known->recording()) {
@@ -86,15 +87,15 @@ std::shared_ptr<GraphCache> Derivative::graphs() {
   constexpr size_t kMostKept = 16;
   const std::lock_guard lock(mutex_);
   if (graphs_ == nullptr || graphs_->size() > kMostKept) {
-    graphs_ = std::make_shared<GraphCache>(settings_.op(), CompileOptions{.recompile_limit = INT32_MAX},
-                                           /*plans=*/false);
+    graphs_ =
+        std::make_shared<GraphCache>(settings_.op(), CompileOptions{.recompile_limit = INT32_MAX},
+                                     /*plans=*/false);
   }
   return graphs_;
 }
 
 // No lock is held while the user's code runs, so two threads may do the same work.
-Derivative::Matrix Derivative::evaluate(Tensors inputs,
-                                        const Counts& per_argument, Body body) {
+Derivative::Matrix Derivative::evaluate(Tensors inputs, const Counts& per_argument, Body body) {
   const char* op = settings_.op();
   for (const Level* level = level_stack.top; level != nullptr; level = level->outer()) {
     if (level->detaches()) continue;

@@ -53,8 +53,9 @@ class Derivative {
   std::shared_ptr<const State> latest(bool must_exist) const;
   std::shared_ptr<GraphCache> graphs();
   // Gives the problem of a call, which is `known` if that serves, and the call's sources.
-  std::shared_ptr<const Problem> find_problem(const std::shared_ptr<const Problem>& known, Tensors inputs,
-                                              const Counts& per_argument, Body body, TensorList& sources);
+  std::shared_ptr<const Problem> find_problem(const std::shared_ptr<const Problem>& known,
+                                              Tensors inputs, const Counts& per_argument, Body body,
+                                              TensorList& sources);
 
   const Settings settings_;
   mutable ObjectMutex mutex_;

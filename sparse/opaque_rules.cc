@@ -54,7 +54,7 @@ FactsList follow_cond(const Step& step, const Control& control) {
 
 Facts entry_of(Facts x, int64_t index) {
   Tensor& held = x.is_known() ? x.value : x.sets;
-  repoint(held, dispatch(kSelect, {held}, SelectAttributes{0, index}));
+  held = dispatch(kSelect, {held}, SelectAttributes{0, index});
   return x;
 }
 

@@ -53,9 +53,10 @@ Problem::Problem(const Settings& settings, std::optional<Recording> recording, T
   };
   // Only the number of passes in a chunk, and strides, differ between its graphs.
   // The rules of a custom function are the user's code, which may read anything.
-  compiled_ = compile(traced, {.dynamic = Dynamic::kNever,
-                               .recompile_limit = 1024,
-                               .captures = recording_->has_custom ? Captures::kChecked : Captures::kTrusted});
+  compiled_ = compile(
+      traced, {.dynamic = Dynamic::kNever,
+               .recompile_limit = 1024,
+               .captures = recording_->has_custom ? Captures::kChecked : Captures::kTrusted});
 }
 
 void Problem::set_axes(Tensors inputs, const Counts& per_argument, const TypeList& results) {
@@ -135,7 +136,8 @@ Finding Problem::find_pattern(Tensors sources) const {
   std::vector<size_t> source_of_constant;
   for (size_t i = 0; i < sources.size(); ++i) {
     if (facts[i].moves) continue;
-    if ((i < input_types_.size() || recording_->holds_numbers(i)) && sources[i].is_floating_point()) {
+    if ((i < input_types_.size() || recording_->holds_numbers(i)) &&
+        sources[i].is_floating_point()) {
       facts[i] = analysis.parameter(sources[i].shape());
     } else {
       facts[i] = analysis.constant(sources[i]);

@@ -81,8 +81,8 @@ bool set_pattern(Eigen::SparseMatrix<T>& matrix, const Pattern& columns) {
 // The first call finds the pattern, colours it and compiles the passes. The pattern holds for all
 // values of the floating-point arguments. It may rest on the values of captured tensors and of
 // integer and bool arguments: each call compares those, and looks again if one has changed. Each
-// call also runs the function's host code, as a checked call of `compile` does, and starts afresh if
-// that asks for other ops. A number that has changed becomes a run-time value.
+// call also runs the function's host code, as a checked call of `compile` does, and starts afresh
+// if that asks for other ops. A number that has changed becomes a run-time value.
 template <class F, int... kArguments>
 class SparseDerivative {
  public:

@@ -141,7 +141,8 @@ struct Settings {
 TEST(Guards, SeeASettingThatIsAnArgumentAndVerifyFindsOneThatIsFrozen) {
   Settings settings = {1};
   const auto passed = compile([](X x, const Settings& s) { return x * s.k; });
-  const auto captured = compile([&](X x) { return x * settings.k; }, {.verify = true, .captures = Captures::kTrusted});
+  const auto captured = compile([&](X x) { return x * settings.k; },
+                                {.verify = true, .captures = Captures::kTrusted});
   EXPECT_TRUE(close(passed(tensor({4}), settings), tensor({4})));
   for (const int64_t size : {1, 1, 2, 3})
     EXPECT_TRUE(close(captured(full({size}, 4)), full({size}, 4)));
@@ -154,7 +155,8 @@ TEST(Guards, SeeASettingThatIsAnArgumentAndVerifyFindsOneThatIsFrozen) {
 TEST(Verify, FindsAnotherCapturedTensorAndWritesNothing) {
   const Tensors tables = {ones({2}), zeros({2})};
   size_t which = 0;
-  const auto fast = compile([&](X x) { x += tables[which]; }, {.verify = true, .captures = Captures::kTrusted});
+  const auto fast =
+      compile([&](X x) { x += tables[which]; }, {.verify = true, .captures = Captures::kTrusted});
   const Tensor x = zeros({2});
   fast(x);
   fast(x);
@@ -201,7 +203,8 @@ TEST(Dynamic, ALearningRateInATensorNeedsNoNewTrace) {
 }
 
 TEST(Dynamic, PastTheLimitItWarnsOnceAndRunsEagerly) {
-  const auto fast = compile([](X x, int64_t k) { return sum(x.expand({k})); }, {.recompile_limit = 2});
+  const auto fast =
+      compile([](X x, int64_t k) { return sum(x.expand({k})); }, {.recompile_limit = 2});
   testing::internal::CaptureStderr();
   for (const int64_t k : {1, 2, 3, 4, 5, 1})
     EXPECT_TRUE(close(fast(ones({}), k), tensor(static_cast<double>(k))));

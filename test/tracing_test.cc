@@ -157,7 +157,8 @@ TEST(Graph, RefusesAnOperandThatAnInnerGraphDoesNotTake) {
       const auto inputs = graph.nodes()[last].inputs();
       for (size_t i = 0; i < inputs.size(); ++i) {
         const Value* value = std::get_if<Value>(&inputs[i]);
-        if (value != nullptr && *value == graph.inputs()[0]) graph.set_input(last, i, graph.inputs()[1]);
+        if (value != nullptr && *value == graph.inputs()[0])
+          graph.set_input(last, i, graph.inputs()[1]);
       }
       EXPECT_TRUE(throws([&] { graph.verify(); }, graph.nodes()[last].op())) << graph;
     }

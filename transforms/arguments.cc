@@ -12,12 +12,15 @@ Arguments::Arguments(const char* transform, Tensors originals, const Slots& othe
       inner_(originals.begin(), originals.end()) {}
 
 void Arguments::replace(size_t i, Tensor wrapper, const Shape& strides) {
-  if (is_contiguous(wrapper.shape(), strides)) return repoint(inner_[i], std::move(wrapper));
+  if (is_contiguous(wrapper.shape(), strides)) {
+    inner_[i] = std::move(wrapper);
+    return;
+  }
   // Whether a reshape is a view depends on strides, and must not change under a transform.
   const Layout layout = {strides, 0};
   auto cell = ValueCell::make(newest_level());
   cell->add_origin(layout, wrapper);
-  repoint(inner_[i], adopt(new Alias(wrapper.type(), Layout(layout), std::move(cell), wrapper)));
+  inner_[i] = adopt(new Alias(wrapper.type(), Layout(layout), std::move(cell), wrapper));
 }
 
 void Arguments::check_write(const char* op, const Tensor& target) const {
@@ -47,7 +50,7 @@ void Arguments::collect_writes(absl::FunctionRef<Tensor(size_t, const Tensor&)> 
     if (&inner_[i].impl() == &originals_[i].impl()) continue;
     const Cell* cell = find_cell(inner_[i]);
     if (cell != nullptr && cell->version > 0) writes_.emplace_back(i, unwrap(i, inner_[i]));
-    repoint(inner_[i], {});
+    inner_[i] = {};
   }
 }
 

@@ -23,8 +23,8 @@ Tensor tracked_again(const Tensor& value, const HistorySource& source) {
 void drop_values(HistoryStep& step) {
   if (!step.holds_values) return;
   step.spent = true;
-  for (HistoryStep::Input& input : step.inputs) repoint(input.value, {});
-  for (Tensor& output : step.outputs) repoint(output, placeholder(output.type()));
+  for (HistoryStep::Input& input : step.inputs) input.value = {};
+  for (Tensor& output : step.outputs) output = placeholder(output.type());
 }
 
 }  // namespace

@@ -119,7 +119,8 @@ Tensor BatchedLevel::read(const Tensor& /*x*/, const char* op, const char* remed
        chunk_.total, " examples.\n  ", remedy);
 }
 
-void BatchedLevel::check_write(const char* op, const Tensor& target, const Tensor& /*value*/) const {
+void BatchedLevel::check_write(const char* op, const Tensor& target,
+                               const Tensor& /*value*/) const {
   if (arguments_ != nullptr) arguments_->check_write(op, target);
 }
 

@@ -45,12 +45,11 @@ class Checkpoint final : public Opaque {
   SubgraphPtr code_;
 };
 
-constexpr Staged kStagedCheckpoint = {.name = "checkpoint",
-                                      .run = [](Tensors /*operands*/, const Shape& /*settings*/,
-                                                auto blocks) {
-                                        return checkpoint_lists([&] { return blocks[0]({}); });
-                                      },
-                                      .exports = true};
+constexpr Staged kStagedCheckpoint = {
+    .name = "checkpoint",
+    .run = [](Tensors /*operands*/, const Shape& /*settings*/,
+              auto blocks) { return checkpoint_lists([&] { return blocks[0]({}); }); },
+    .exports = true};
 
 }  // namespace
 

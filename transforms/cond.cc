@@ -33,7 +33,8 @@ class Cond final : public Opaque {
   }
 
   TensorList trace_again(Tensors operands) const override {
-    return choose(operands[0], [&](bool taken) { return (*branches_[taken])(part(taken, operands)); });
+    return choose(operands[0],
+                  [&](bool taken) { return (*branches_[taken])(part(taken, operands)); });
   }
 
   void validate(Tensors operands) const override {

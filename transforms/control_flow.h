@@ -112,7 +112,7 @@ auto while_loop(Condition&& condition, Body&& body, const State& initial,
 // The carry keeps its types. std::tuple() stands for no xs, or no y.
 template <class F, class Carry, class Xs>
 auto scan(F&& f, const Carry& initial, const Xs& xs, const ScanOptions& options = {}) {
-  using namespace internal;            // NOLINT(google-build-using-namespace)
+  using namespace internal;  // NOLINT(google-build-using-namespace)
   const Owned<Carry> carry = owned(initial);
   const Owned<Xs> entries = owned(xs);
   using Both = decltype(call_owned(f, std::declval<Owned<Carry>&>(), std::declval<Owned<Xs>&>()));

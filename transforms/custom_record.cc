@@ -114,7 +114,7 @@ TensorList CustomRecord::forward(Tensors inputs, bool batched, bool may_draw) {
   result_ = forwarded.result;
   context_.entries_ = std::move(context.entries_);
   all.erase(all.begin(), all.begin() + inputs.size());
-  for (Tensor& output : all) repoint(output, current(output));
+  for (Tensor& output : all) output = current(output);
   return all;
 }
 

@@ -103,7 +103,7 @@ DualOutputs push_tangents(const char* transform, Mode mode, Arguments& arguments
   for (size_t i = 0; i < result.outputs.slots.size(); ++i) {
     Tensor& output = *result.outputs.slots[i];
     Dual dual = level.unwrap(output);
-    repoint(output, std::move(dual.primal));
+    output = std::move(dual.primal);
     if (i < result.outputs.primary) result.tangents.push_back(std::move(dual.tangent));
   }
   arguments.collect_writes([&](size_t, const Tensor& x) { return level.unwrap(x).primal; });

@@ -53,7 +53,7 @@ void run_functionalize(Tensors inputs, Body body) {
   }
   level->unwrap(effects.results);
   level->unwrap(effects.final_values);
-  for (Tensor* slot : outputs.slots) repoint(*slot, {});
+  for (Tensor* slot : outputs.slots) *slot = {};
   stand_ins.clear();
   level.reset();
   const TensorList results =

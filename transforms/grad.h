@@ -60,8 +60,8 @@ auto hvp(F&& f, const Primals& primals, const Vectors& vectors) {
     auto both = result_and_grad<Selection<0>>(function, x);
     return WithAux{std::move(std::get<1>(both)), std::move(std::get<0>(both))};
   };
-  auto all =
-      jvp(gradient, std::tuple<Owned<Primals>>(owned(primals)), std::tuple<Owned<Vectors>>(owned(vectors)));
+  auto all = jvp(gradient, std::tuple<Owned<Primals>>(owned(primals)),
+                 std::tuple<Owned<Vectors>>(owned(vectors)));
   return std::make_tuple(std::move(std::get<2>(all)), std::move(std::get<1>(all)));
 }
 

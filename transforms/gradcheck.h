@@ -27,7 +27,7 @@ bool run_gradcheck(const GradcheckOptions& options, Tensors inputs, Body body);
 // an outer tuple is the argument list. Floating-point inputs must be float64; they do not change.
 template <class F = internal::UnaryFunction, class Inputs>
 bool gradcheck(F&& f, const Inputs& inputs, const GradcheckOptions& options = {}) {
-  using namespace internal;           // NOLINT(google-build-using-namespace)
+  using namespace internal;  // NOLINT(google-build-using-namespace)
   const Owned<Inputs> copy = owned(inputs);
   return run_gradcheck(options, leaves_of(copy), Invocation(copy, spread(f)));
 }

@@ -119,7 +119,7 @@ TensorList run_jacfwd(const BatchOptions& options, Tensors primals, const Counts
     outputs = std::move(result.outputs);
     // An aux tensor differs between the columns only through their random draws.
     for (Tensor* aux : aux_slots(outputs)) {
-      if (level.is_batched(*aux)) repoint(*aux, select(level.unwrap(*aux), 0, 0));
+      if (level.is_batched(*aux)) *aux = select(level.unwrap(*aux), 0, 0);
     }
     return unwrap_all(level, result.tangents, read_slots(outputs.slots));
   });

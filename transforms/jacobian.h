@@ -43,12 +43,18 @@ auto substitute(const Tree& tree, const Make& make) {
   } else if constexpr (VariantNode<Tree>) {
     return [&]<size_t... kI>(std::index_sequence<kI...>) {
       std::optional<std::variant<decltype(inner(std::get<kI>(tree)))...>> child;
-      ((tree.index() == kI ? void(child.emplace(std::in_place_index<kI>, inner(std::get<kI>(tree)))) : void()), ...);
+      ((tree.index() == kI ? void(child.emplace(std::in_place_index<kI>, inner(std::get<kI>(tree))))
+                           : void()),
+       ...);
       return std::move(child).value();
-    }(std::make_index_sequence<std::variant_size_v<Tree>>());
+    }
+    (std::make_index_sequence<std::variant_size_v<Tree>>());
   } else if constexpr (MapNode<Tree>) {
     using Child = decltype(inner(tree.begin()->second));
-    std::conditional_t<kIsOneOf<Tree, std::map, std::unordered_map>, std::map<typename Tree::key_type, Child>, std::multimap<typename Tree::key_type, Child>> children;
+    std::conditional_t<kIsOneOf<Tree, std::map, std::unordered_map>,
+                       std::map<typename Tree::key_type, Child>,
+                       std::multimap<typename Tree::key_type, Child>>
+        children;
     for (const auto& [key, child] : tree) children.emplace(key, inner(child));
     return children;
   } else {

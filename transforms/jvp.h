@@ -32,7 +32,7 @@ TensorList leaves_like(const char* transform, const char* what, const Tree& tree
 // A tangent has the type of its primal. That of an integer tensor is ignored, or given as zeros.
 template <class F = internal::UnaryFunction, class Primals, class Tangents>
 auto jvp(F&& f, const Primals& primals, const Tangents& tangents) {
-  using namespace internal;               // NOLINT(google-build-using-namespace)
+  using namespace internal;  // NOLINT(google-build-using-namespace)
   const Owned<Primals> inputs = owned(primals);
   const Invocation body(inputs, spread(f));
   const TensorList changes =

@@ -36,7 +36,7 @@ TensorList vjp_lists(ListFunction f, Tensors primals, const Flags& wanted, Tenso
   const auto of_wanted = [&](Tensors variables) {
     TensorList all = spread_out(variables, wanted);
     for (size_t i = 0; i < all.size(); ++i) {
-      if (!wanted[i]) repoint(all[i], primals[i]);
+      if (!wanted[i]) all[i] = primals[i];
     }
     return f(all);
   };
@@ -59,12 +59,11 @@ TensorList vmap_lists(ListFunction f, Tensors inputs, const Flags& batched, cons
   BatchedLevel level(chunk);
   TensorList examples = list_of(inputs);
   for (size_t i = 0; i < examples.size(); ++i) {
-    if (batched[i]) repoint(examples[i], level.wrap(current(inputs[i])));
+    if (batched[i]) examples[i] = level.wrap(current(inputs[i]));
   }
   TensorList results = f(examples);
   for (size_t i = 0; i < results.size(); ++i) {
-    repoint(results[i],
-            i < shared.size() && shared[i] ? current(results[i]) : level.unwrap(results[i]));
+    results[i] = i < shared.size() && shared[i] ? current(results[i]) : level.unwrap(results[i]);
   }
   return results;
 }

@@ -22,7 +22,7 @@ TensorList Loop::batched_carry(Tensors operands, const Flags& batched, const Set
   TensorList carry = list_of(operands.first(carried_));
   for (size_t i = 0; i < carried_; ++i) {
     if (batched[i] || !settled.sources[i]) continue;
-    repoint(carry[i], expanded(carry[i], with_dim(carry[i].shape(), 0, batch.size)));
+    carry[i] = expanded(carry[i], with_dim(carry[i].shape(), 0, batch.size));
   }
   return carry;
 }

@@ -24,9 +24,11 @@ TensorList replay(const Program& program, Tensors inputs, const Shape& integers,
 
 // An argument of a call, as the type that was traced.
 template <class Input, class Arg>
-using AsInput = std::conditional_t<std::same_as<std::remove_const_t<Arg>, Input>, const Input&, Input>;
+using AsInput =
+    std::conditional_t<std::same_as<std::remove_const_t<Arg>, Input>, const Input&, Input>;
 
-// What an Outcome keeps of a changed argument. What a std::ref refers to does not outlive the trace.
+// What an Outcome keeps of a changed argument. What a std::ref refers to does not outlive the
+// trace.
 template <class Arg>
 using Changed = std::conditional_t<kHasReferences<Owned<Arg>>, Nothing, Owned<Arg>>;
 
@@ -50,7 +52,8 @@ auto trace_call(const TraceRequest& request, F& f, Args&... args) {
   walk(inputs, finder);
   const Invocation body(inputs, [&](Inputs& now) {
     return [&]<size_t... kI>(std::index_sequence<kI...>) {
-      const std::array<Fingerprint<true>, sizeof...(Args)> before = {Fingerprint<true>(std::get<kI>(now))...};
+      const std::array<Fingerprint<true>, sizeof...(Args)> before = {
+          Fingerprint<true>(std::get<kI>(now))...};
       auto result = call_owned(f, static_cast<CopyOf<Args>&>(std::get<kI>(now))...);
       return Outcome<decltype(result), Changed<Args>...>{
           std::move(result), {if_changed<Args>(std::get<kI>(now), before[kI])...}};
@@ -75,7 +78,9 @@ class Traced {
 
   // Runs the graph on these arguments.
   template <class... Args>
-  requires(std::convertible_to<Args&, internal::AsInput<Inputs, std::remove_reference_t<Args>>>&&...) auto operator()(Args&&... args) const {
+  requires(std::convertible_to<Args&,
+                               internal::AsInput<Inputs, std::remove_reference_t<Args>>>&&...) auto
+  operator()(Args&&... args) const {
     const std::tuple<internal::AsInput<Inputs, std::remove_reference_t<Args>>...> inputs(args...);
     const internal::TreeKey key = internal::key_of(inputs);
     if (!key.equal_but_for_integers(key_)) {

@@ -91,7 +91,8 @@ void assign_tree(Target& target, Source& source, bool whole) {
     if constexpr (PointerNode<Source>) {
       auto* const to = target_of(target);
       auto* const from = target_of(source);
-      if (!whole && to != nullptr && from != nullptr && to != from) return assign_tree(*to, *from, whole);
+      if (!whole && to != nullptr && from != nullptr && to != from)
+        return assign_tree(*to, *from, whole);
     }
     target = std::move(source);
   }

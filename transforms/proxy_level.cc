@@ -37,7 +37,8 @@ Tensor ProxyLevel::lift(const Tensor& x) {
 }
 
 Tensor ProxyLevel::add_value(const TensorType& type, bool is_input) {
-  return make_wrapper(type, Proxy{is_input ? builder_.add_input(type) : builder_.add_capture(type)});
+  return make_wrapper(type,
+                      Proxy{is_input ? builder_.add_input(type) : builder_.add_capture(type)});
 }
 
 void ProxyLevel::add_item(const Tensor& x, const ItemAttributes& item) {
@@ -125,7 +126,7 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
     const Value source = source_value(graph, i);
     if (!is_missing(source)) continue;
     const Suspend outside(caller());
-    repoint(computed_[source.id], readable(op, originals[i], remedy));
+    computed_[source.id] = readable(op, originals[i], remedy);
   }
   const auto hint = [&](SymInt size) -> SymInt { return options_.symbols->hint(size); };
   for (auto node = pending.rbegin(); node != pending.rend(); ++node) {
@@ -134,8 +135,7 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
                                    ? compute({next.primitive(), {}, next.raw_attributes()},
                                              {graph.type(next.outputs()[0])})
                                    : run_node(next, computed_, hint, /*plain=*/true);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      repoint(computed_[next.outputs()[i].id], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) computed_[next.outputs()[i].id] = outputs[i];
   }
   return computed_[value.id];
 }
@@ -158,7 +158,8 @@ Tensor ProxyLevel::read(const Tensor& x, const char* op, const char* remedy) {
 
 void ProxyLevel::check_borrowing() { fail_borrow_in_trace(transform()); }
 
-void fail_read_in_trace(const char* transform, const Tensor& x, const char* op, const char* remedy) {
+void fail_read_in_trace(const char* transform, const Tensor& x, const char* op,
+                        const char* remedy) {
   fail<TraceError>(op, ": cannot read the value of a ", x.type(), " tensor while ", transform,
                    " traces, since the graph would hold for that value only.\n  ", remedy);
 }

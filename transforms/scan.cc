@@ -75,9 +75,9 @@ class Scan final : public Loop {
     const int64_t length = operands[carried_].size(0);
     for (int64_t count = 0; count < length; ++count) {
       const int64_t index = reverse_ ? length - 1 - count : count;
-      for (size_t i = carried_; i < inputs_; ++i) repoint(sources[i], entry_of(operands[i], index));
+      for (size_t i = carried_; i < inputs_; ++i) sources[i] = entry_of(operands[i], index);
       const TensorList results = (*step_)(sources);
-      for (size_t i = 0; i < carried_; ++i) repoint(sources[i], results[i]);
+      for (size_t i = 0; i < carried_; ++i) sources[i] = results[i];
       for (size_t i = 0; i < ys.size(); ++i)
         write("scan", entry_of(ys[i], index), results[carried_ + i]);
     }
@@ -89,7 +89,7 @@ class Scan final : public Loop {
     const Flags shared = inverted(settled.results);
     TensorList entries = list_of(xs(operands));
     for (size_t i = 0; i < entries.size(); ++i) {
-      if (batched[carried_ + i]) repoint(entries[i], transpose(entries[i], 0, 1));
+      if (batched[carried_ + i]) entries[i] = transpose(entries[i], 0, 1);
     }
     const auto step = [&](Tensors inputs) {
       return vmap_lists(*step_, list_of(inputs, captures(operands)), settled.sources, batch,
@@ -150,8 +150,7 @@ class Scan final : public Loop {
                     list_of(spread_out(inputs, moving_carry),
                             spread_out(entries.subspan(inputs_), has_cotangent)));
       TensorList sums = picked(captures<Tensor>(pulled), moving_captures);
-      for (size_t i = 0; i < summed; ++i)
-        repoint(sums[i], add_tangents(inputs[carried + i], sums[i]));
+      for (size_t i = 0; i < summed; ++i) sums[i] = add_tangents(inputs[carried + i], sums[i]);
       return list_of(picked_or_zeros(pulled, sources, moving_carry), sums,
                      picked_or_zeros(xs<Tensor>(pulled), xs<Tensor>(sources), moving_xs));
     };
@@ -222,7 +221,8 @@ TensorList scan_lists(ListFunction step, Tensors carry, Tensors xs, const ScanOp
   }
   const TensorList hashed = closure.with_hashed_keys();
   const auto numbered = [&](Tensors all) {
-    return (*closure.code)(list_of(all.first(inputs.size()), closure.with_keys_at(hashed, all.back())));
+    return (*closure.code)(
+        list_of(all.first(inputs.size()), closure.with_keys_at(hashed, all.back())));
   };
   const Device device = inputs.empty() ? Device::cpu() : inputs[0].device();
   return scan_lists(numbered, carry, list_of(xs, {arange(length, device)}), options);

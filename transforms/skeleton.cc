@@ -5,7 +5,7 @@
 namespace lamina::internal {
 
 void keep_only_types(const Slots& slots) {
-  for (Tensor* slot : slots) repoint(*slot, placeholder(slot->type()));
+  for (Tensor* slot : slots) *slot = placeholder(slot->type());
 }
 
 void map_placeholders(SizeMap map, TensorList& placeholders) {

@@ -26,7 +26,8 @@ void Subgraph::check_sources(absl::Span<const TensorType> types) const {
   }
   const size_t inputs = graph_.inputs().size();
   for (size_t i = 0; i < types.size(); ++i) {
-    const TensorType& own = graph_.type(i < inputs ? graph_.inputs()[i] : graph_.captures()[i - inputs]);
+    const TensorType& own =
+        graph_.type(i < inputs ? graph_.inputs()[i] : graph_.captures()[i - inputs]);
     if (own != types[i]) fail("its code takes ", own, ", and is given ", types[i]);
   }
 }
@@ -98,11 +99,12 @@ TensorList Closure::write_back(const char* op, TensorList results) const {
   return results;
 }
 
-// A key is a seed and a counter. A loop's hash starts a stream of its own, in which its steps count.
-// An inner loop hashes again, so no two steps of any nest of loops share a key.
+// A key is a seed and a counter. A loop's hash starts a stream of its own, in which its steps
+// count. An inner loop hashes again, so no two steps of any nest of loops share a key.
 TensorList Closure::with_hashed_keys() const {
   TensorList values = captured;
-  for (const size_t key : keys) values[key] = dispatch(kRandomBits, {values[key]}, ShapeAttributes{{2}});
+  for (const size_t key : keys)
+    values[key] = dispatch(kRandomBits, {values[key]}, ShapeAttributes{{2}});
   return values;
 }
 

@@ -75,7 +75,7 @@ class TapeLevel final : public Level {
 }  // namespace
 
 void accumulate(Tensor& total, Tensor term) {
-  repoint(total, total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term));
+  total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
 }
 
 Recorded record(const char* transform, Tensors primals, const Slots& others, Body body) {
@@ -172,7 +172,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Value* value = std::get_if<Value>(&inputs[i]);
       if (value != nullptr && !linear[i]) {
-        repoint(values[value->id], {});
+        values[value->id] = {};
       } else if (linear[i] && needed && of_inputs[i].defined()) {
         accumulate(values[value->id], std::move(of_inputs[i]));
       }

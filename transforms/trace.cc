@@ -81,9 +81,10 @@ bool Program::is_same(const Program& other) const {
   };
   return result_count() == other.result_count() &&
          same_attribute(aliasing_->views, other.aliasing_->views) &&
-         identical(signature.integers, other.signature.integers) && same_graph(graph, other.graph) &&
-         std::equal(signature.inputs.begin(), signature.inputs.end(), other.signature.inputs.begin(),
-                    read_alike);
+         identical(signature.integers, other.signature.integers) &&
+         same_graph(graph, other.graph) &&
+         std::equal(signature.inputs.begin(), signature.inputs.end(),
+                    other.signature.inputs.begin(), read_alike);
 }
 
 bool Program::accepts(Tensors sources, const Shape& integers, bool strict, SymbolValues& sizes,
@@ -117,7 +118,7 @@ TensorList Program::run(Tensors sources, SymbolValues& sizes,
   if (only_computes()) {
     for (Tensor& result : computed) {
       const Dense* dense = as_dense(result);
-      if (dense == nullptr || !dense->is_sole_owner()) repoint(result, independent(result));
+      if (dense == nullptr || !dense->is_sole_owner()) result = independent(result);
     }
   } else {
     computed = finish(sources, sizes, std::move(computed));

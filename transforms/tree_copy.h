@@ -119,8 +119,9 @@ T deep_copy_of(const T& tree, DeepCopy& state) {
   } else if constexpr (VariantNode<T>) {
     std::optional<T> copy;
     [&]<size_t... kI>(std::index_sequence<kI...>) {
-      ((tree.index() == kI ? void(copy.emplace(std::in_place_index<kI>, copy_of(std::get<kI>(tree))))
-                           : void()),
+      ((tree.index() == kI
+            ? void(copy.emplace(std::in_place_index<kI>, copy_of(std::get<kI>(tree))))
+            : void()),
        ...);
     }
     (std::make_index_sequence<std::variant_size_v<T>>());

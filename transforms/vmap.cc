@@ -69,7 +69,7 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
   const auto run = [&](const Chunk& chunk) {
     TensorList pieces(inputs.begin(), inputs.end());
     for (size_t i = 0; i < pieces.size() && chunk.size != total; ++i) {
-      if (in_dims[i]) repoint(pieces[i], narrow(inputs[i], *in_dims[i], chunk.start, chunk.size));
+      if (in_dims[i]) pieces[i] = narrow(inputs[i], *in_dims[i], chunk.start, chunk.size);
     }
     Arguments arguments("vmap", pieces, no_others);
     TensorList batches;
@@ -86,12 +86,12 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
         Tensor& output = *outputs.slots[i];
         if (out_dims[i]) {
           batches.push_back(level.unwrap(output));
-          repoint(output, {});
+          output = {};
         } else if (level.is_batched(output)) {
           fail("vmap: a ", output.type(),
                " output depends on the batch, so its out_dim cannot be std::nullopt");
         } else {
-          repoint(output, snapshot(output));
+          output = snapshot(output);
         }
       }
       arguments.collect_writes(
@@ -103,7 +103,7 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
 
   TensorList batches = run_chunks("vmap", total, {options.randomness, options.chunk_size}, run);
   for (size_t i = 0, next = 0; i < out_dims.size(); ++i) {
-    if (out_dims[i]) repoint(*outputs.slots[i], moved(batches[next++], 0, *out_dims[i]));
+    if (out_dims[i]) *outputs.slots[i] = moved(batches[next++], 0, *out_dims[i]);
   }
   batches.clear();
   make_independent(outputs.slots);

@@ -41,7 +41,7 @@ class While final : public Loop {
     TensorList sources = list_of(operands);
     for (SymInt left = max_steps_.value_or(-1); left != 0 && sources[0].item<bool>(); --left) {
       const TensorList next = (*step_)(sources);
-      for (size_t i = 0; i < carried_; ++i) repoint(sources[i], next[i]);
+      for (size_t i = 0; i < carried_; ++i) sources[i] = next[i];
     }
     sources.resize(carried_);
     return sources;
@@ -111,11 +111,11 @@ class While final : public Loop {
 };
 
 // Its one setting, if it has one, is the bound on the steps.
-constexpr Staged kStagedWhile = {"while_loop", [](Tensors state, const Shape& settings, auto blocks) {
-                                   return while_lists(blocks[0], state,
-                                                      settings.empty() ? std::nullopt
-                                                                       : std::optional(settings[0]));
-                                 }};
+constexpr Staged kStagedWhile = {
+    "while_loop", [](Tensors state, const Shape& settings, auto blocks) {
+      return while_lists(blocks[0], state,
+                         settings.empty() ? std::nullopt : std::optional(settings[0]));
+    }};
 
 }  // namespace
 

@@ -85,7 +85,8 @@ void validate_directions(const Call& call) {
 constexpr Primitive with_derivatives(const char* name) {
   return {.name = name,
           .infer = infer_derivative,
-          .validate = validate_directions, .jvp = derivative_jvp,
+          .validate = validate_directions,
+          .jvp = derivative_jvp,
           .transpose = derivative_transpose,
           .batch = batch_broadcasting,
           .operand_count = -1};

@@ -18,9 +18,7 @@ extern const Primitive kCholesky;
 enum class Factors { kNone, kReduced, kComplete };
 struct FactorAttributes {
   Factors factors;
-  static void fields(auto& field, auto&... a) {
-    field("factors", a.factors...);
-  }
+  static void fields(auto& field, auto&... a) { field("factors", a.factors...); }
   void list(AttributeList& out) const {
     constexpr const char* kNames[] = {"none", "reduced", "complete"};
     out.add("factors", kNames[static_cast<int>(factors)]);

@@ -152,7 +152,8 @@ template <Role kOutput>
 constexpr Primitive giving(const char* name) {
   return {.name = name,
           .infer = infer<kOutput>,
-          .validate = validate, .jvp = bilinear_jvp,
+          .validate = validate,
+          .jvp = bilinear_jvp,
           .transpose = transpose<kOutput>,
           .batch = batch<kOutput>,
           .operand_count = 2};

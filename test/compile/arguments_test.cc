@@ -50,8 +50,10 @@ TEST(Arguments, ANumberThatChangesBecomesARunTimeValue) {
 }
 
 TEST(Arguments, AHostValueThatChangesNoOpNeedsNoNewGraph) {
-  const auto fast = compile([](X x, const std::string& name) { return std::pair(sin(x), name + "!"); });
-  for (int i = 0; i < 100; ++i) EXPECT_EQ(fast(f64(1.0), std::to_string(i)).second, std::to_string(i) + "!");
+  const auto fast =
+      compile([](X x, const std::string& name) { return std::pair(sin(x), name + "!"); });
+  for (int i = 0; i < 100; ++i)
+    EXPECT_EQ(fast(f64(1.0), std::to_string(i)).second, std::to_string(i) + "!");
   EXPECT_EQ(fast.stats().compilations, 1);
 }
 
@@ -64,8 +66,10 @@ TEST(Arguments, WhatAPointerASpanOrARefPointsAtIsLive) {
   const auto by_pointer = compile([](X x, const double* rate) { return x * *rate; });
   const auto by_span = compile([](X x, std::span<const double> rates) { return x * rates[1]; });
   const auto by_struct = compile([](X x, Settings settings) { return x * *settings.rate; });
-  const auto by_shared = compile([](X x, const std::shared_ptr<double>& rate) { return x * *rate; });
-  const auto by_function = compile([](X x, const std::function<double()>& rate) { return x * rate(); });
+  const auto by_shared =
+      compile([](X x, const std::shared_ptr<double>& rate) { return x * *rate; });
+  const auto by_function =
+      compile([](X x, const std::function<double()>& rate) { return x * rate(); });
   const auto by_tensors = compile([](X x, std::span<const Tensor> rates) { return x * rates[0]; });
   const std::function<double()> getter = [&] { return k; };
   const Tensor x = f64(1.0);
@@ -113,7 +117,8 @@ TEST(Arguments, AnObjectThatIsNoTreeIsTheCallersOwn) {
 
 TEST(Arguments, ALayerBehindAPointerIsTheCallersOwn) {
   const auto replace = [](nn::Linear& layer) { layer.weight = layer.weight * 2; };
-  const auto by_shared = compile([=](const std::shared_ptr<nn::Linear>& layer) { replace(*layer); });
+  const auto by_shared =
+      compile([=](const std::shared_ptr<nn::Linear>& layer) { replace(*layer); });
   const auto by_unique = compile([=](Owner& owner) {
     replace(*owner.layer);
     owner.last = (*owner.layer)(ones({2}));
@@ -152,14 +157,17 @@ TEST(Arguments, ATupleOfReferencesIsWrittenBack) {
 
 TEST(Arguments, ALoopMayGetAnEmptyOperandOnceSizesAreSymbols) {
   const auto f = [](X x) {
-    const auto step = [](X total, X row) { return std::tuple(total + sum(row), row.unsqueeze(1) * total); };
+    const auto step = [](X total, X row) {
+      return std::tuple(total + sum(row), row.unsqueeze(1) * total);
+    };
     const Tensor scanned = std::get<1>(scan(step, f64(0.0), x.t().slice(1, 1)));
     return cond(
         sum(x) > 0, [&] { return scanned.flatten() + ones({scanned.numel()}, x.options()); },
         [&] { return scanned.flatten(); });
   };
   const auto fast = compile(f, {.fullgraph = true, .dynamic = Dynamic::kAlways});
-  for (const int64_t rows : {5, 1, 4}) EXPECT_TRUE(close(fast(wave({rows, 3}, 1)), f(wave({rows, 3}, 1))));
+  for (const int64_t rows : {5, 1, 4})
+    EXPECT_TRUE(close(fast(wave({rows, 3}, 1)), f(wave({rows, 3}, 1))));
 }
 
 }  // namespace

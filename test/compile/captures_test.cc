@@ -29,7 +29,9 @@ TEST(Captures, ANumberThatChangesBecomesARunTimeValue) {
   const auto rollout = [&](X y) { return std::get<1>(scan(step, y[0], y)); };
   const Function functions[] = {
       [&](X y) { return where(y > dt - 1, dt, y * dt); },
-      [&](X y) { return y * tensor(dt) + full({3}, dt, y.options()) + tensor({dt, 1.0, 2 * dt}); },
+      [&](X y) {
+        return y * tensor(dt) + full({3}, dt, y.options()) + tensor({dt, 1.0, 2 * dt});
+      },
       [&](X y) { return clamp(y, -dt / 4, dt / 4); },
       grad(energy),
       vmap(hessian(energy)),
@@ -99,7 +101,8 @@ TEST(Captures, AFlagChoosesAmongKnownGraphs) {
   const auto fast = compile(f);
   for (int i = 0; i < 12; ++i) {
     doubles = i % 3 == 0;
-    EXPECT_TRUE(close(fast(f64({1.0, 2.0})), doubles ? sin(f64({1.0, 2.0})) * 2 : sin(f64({1.0, 2.0})) + 2));
+    EXPECT_TRUE(close(fast(f64({1.0, 2.0})),
+                      doubles ? sin(f64({1.0, 2.0})) * 2 : sin(f64({1.0, 2.0})) + 2));
   }
   EXPECT_EQ(fast.stats().compilations, 4);
   EXPECT_NE(fast.explain().find("the function asked for"), std::string::npos);
@@ -231,8 +234,9 @@ TEST(Captures, GeneratorsAreMadeSeededAndReplacedAsInEagerCode) {
       return cat(draws);
     };
     const CompileOptions options = {.captures = captures};
-    EXPECT_TRUE(close(run(compile(inside, options), compile(seeded, options), compile(from_own, options)),
-                      run(inside, seeded, from_own), 0));
+    EXPECT_TRUE(
+        close(run(compile(inside, options), compile(seeded, options), compile(from_own, options)),
+              run(inside, seeded, from_own), 0));
   }
 }
 
@@ -301,7 +305,8 @@ TEST(Captures, ACustomRuleDrawsInItsTurn) {
 
 TEST(Captures, ACustomFunctionsNumberTakesFewGraphs) {
   const auto fast = compile([](X x, double scale) { return Noisy::apply(x, scale); });
-  for (int scale = 1; scale < 20; ++scale) EXPECT_TRUE(close(fast(f64(2.0), scale * 1.0), f64(2.0 * scale)));
+  for (int scale = 1; scale < 20; ++scale)
+    EXPECT_TRUE(close(fast(f64(2.0), scale * 1.0), f64(2.0 * scale)));
   EXPECT_LE(fast.stats().compilations, 3);
   // Its rule still holds under a derivative: 1 plus noise, and not 19.
   EXPECT_LT(grad([&](X x) { return fast(x, 19.0); })(f64(2.0)).item<double>(), 2);
@@ -328,8 +333,9 @@ TEST(Captures, ServeChangingSizesWithOneGraph) {
 
 TEST(Captures, ASizeThatIsStoredOutsideCannotPassForALaterOne) {
   SymInt last = 0;
-  const auto fast = compile(
-      [&](X x) { return std::exchange(last, x.size(0)) == x.size(0) ? x : x * 2; }, {.dynamic = Dynamic::kAlways});
+  const auto fast =
+      compile([&](X x) { return std::exchange(last, x.size(0)) == x.size(0) ? x : x * 2; },
+              {.dynamic = Dynamic::kAlways});
   fast(ones({2}));
   EXPECT_TRUE(throws([&] { fast(ones({3})); }, "after its trace had ended"));
 }
@@ -419,26 +425,32 @@ TEST(Trust, AFunctionWithNoStateRunsItsCodeOnlyInTheFirstTwoCalls) {
   const optim::AdamW optimizer(net);
   const auto loss = [](const nn::Sequential& model, X y) { return counted(model(y)); };
   EXPECT_EQ(runs_of(compile(nn::loss_and_grads(loss)), net, ones({2, 2})), 2);
-  EXPECT_EQ(runs_of(compile([](const optim::AdamW& state) { return counted(state.lr); }), optimizer), 2);
+  EXPECT_EQ(
+      runs_of(compile([](const optim::AdamW& state) { return counted(state.lr); }), optimizer), 2);
   const auto fast = compile(counted);
   fast(x);
   EXPECT_FALSE(is_checked(fast));
 }
 
 TEST(Trust, EveryLayerIsSeenToHaveNoHiddenState) {
-  const auto whole = [](const auto&... trees) { return (internal::key_of(trees).is_complete() && ...); };
+  const auto whole = [](const auto&... trees) {
+    return (internal::key_of(trees).is_complete() && ...);
+  };
   const nn::Linear linear(2, 2);
   EXPECT_TRUE(whole(nn::Embedding(2, 2), nn::Conv2d(1, 1, 1), nn::ConvTranspose1d(1, 1, 1)));
   EXPECT_TRUE(whole(nn::LayerNorm(2), nn::RMSNorm(2), nn::GroupNorm(1, 2), nn::BatchNorm2d(2)));
-  EXPECT_TRUE(whole(nn::MultiheadAttention(2, 1), nn::LSTM(2, 2), nn::MaxPool2d{2}, nn::AvgPool2d{2}));
-  EXPECT_TRUE(whole(optim::SGD(linear), optim::Adam(linear), optim::LBFGS(linear), optim::ReduceLROnPlateau()));
+  EXPECT_TRUE(
+      whole(nn::MultiheadAttention(2, 1), nn::LSTM(2, 2), nn::MaxPool2d{2}, nn::AvgPool2d{2}));
+  EXPECT_TRUE(whole(optim::SGD(linear), optim::Adam(linear), optim::LBFGS(linear),
+                    optim::ReduceLROnPlateau()));
 }
 
 TEST(Trust, AFunctionWithStateIsCheckedAndExplainSaysSo) {
   double rate = 2;
   const auto fast = compile([&](X x) { return counted(x * rate); });
   EXPECT_EQ(runs_of(fast, ones({2})), 5);
-  for (const char* part : {"Calls are checked, because it captures a reference", "3 ops", "kTrusted"}) {
+  for (const char* part :
+       {"Calls are checked, because it captures a reference", "3 ops", "kTrusted"}) {
     EXPECT_NE(fast.explain().find(part), std::string::npos) << fast.explain();
   }
   EXPECT_EQ(runs_of(compile(counted, {.captures = Captures::kChecked}), ones({2})), 5);
@@ -493,7 +505,8 @@ TEST(Options, HoldUnderOtherTransformsWhosePlansAreCounted) {
   int graphs = 0;
   const Backend counting = [&](const Graph& graph) -> Backend::Executable {
     ++graphs;
-    return [&graph](const Tensors& sources, SymbolValues& sizes) { return graph.run(sources, sizes); };
+    return
+        [&graph](const Tensors& sources, SymbolValues& sizes) { return graph.run(sources, sizes); };
   };
   const auto foreign = compile(f, {.dynamic = Dynamic::kNever, .backend = counting});
   for (int64_t n = 2; n < 6; ++n) {

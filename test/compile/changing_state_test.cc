@@ -93,18 +93,26 @@ Statement draw_statement(Random& random, int depth, bool writes) {
         return copy;
       };
     case 8:
-      return [f = inner()](World& w, X x) { return grad([&](X y) { return sum(f(w, y) * y); })(x); };
+      return
+          [f = inner()](World& w, X x) { return grad([&](X y) { return sum(f(w, y) * y); })(x); };
     case 9:
-      return [f = inner()](World& w, X x) { return std::get<1>(jvp([&](X y) { return f(w, y); }, x, x)); };
+      return [f = inner()](World& w, X x) {
+        return std::get<1>(jvp([&](X y) { return f(w, y); }, x, x));
+      };
     case 10:
-      return [f = inner()](World& w, X x) { return std::get<1>(vjp([&](X y) { return f(w, y); }, x))(x); };
+      return [f = inner()](World& w, X x) {
+        return std::get<1>(vjp([&](X y) { return f(w, y); }, x))(x);
+      };
     case 11:
       return [f = inner()](World& w, X x) {
-        return vmap([&](X row) { return f(w, row.unsqueeze(0))[0]; }, {.randomness = Randomness::kDifferent})(x);
+        return vmap([&](X row) { return f(w, row.unsqueeze(0))[0]; },
+                    {.randomness = Randomness::kDifferent})(x);
       };
     case 12:
       return [f = inner()](World& w, X x) {
-        const auto step = [&](X carry, X row) { return std::tuple(tanh(f(w, carry + row)), carry[0]); };
+        const auto step = [&](X carry, X row) {
+          return std::tuple(tanh(f(w, carry + row)), carry[0]);
+        };
         return std::get<1>(scan(step, x.slice(0, 0, 1), x));
       };
     case 13:
@@ -149,8 +157,8 @@ Tensors history_of(uint64_t seed, bool compiled, CompileStats& stats) {
     return x;
   };
   // Most run op by op, since the plans are not in question and take most of the time.
-  const auto fast = compile(f, {.fullgraph = true,
-                                .backend = seed % 10 == 0 ? Backend::kDefault : Backend::kEager});
+  const auto fast = compile(
+      f, {.fullgraph = true, .backend = seed % 10 == 0 ? Backend::kDefault : Backend::kEager});
   const bool resizes = below(random, 3) == 0;
   manual_seed(seed);
   Tensors history;

@@ -30,7 +30,9 @@ struct Shared {
 LAMINA_TREE(Shared, body, queue, list, scales, choice, shifts, pair, absent, dropout);
 
 struct Unique {
-  Unique() : head(std::make_unique<nn::Linear>(2, 1)) { blocks.push_back(std::make_unique<nn::Linear>(2, 2)); }
+  Unique() : head(std::make_unique<nn::Linear>(2, 1)) {
+    blocks.push_back(std::make_unique<nn::Linear>(2, 2));
+  }
   Tensor operator()(X x) const { return (*head)((*blocks[0])(x)) * (negates ? -1 : 1); }
 
   std::vector<std::unique_ptr<nn::Linear>> blocks;
@@ -94,19 +96,24 @@ TEST(Pointers, UniqueLayersAreTrainedSavedAndCopied) {
   const Tensor xs = ones({3, 2});
   EXPECT_TRUE(close(vmap(apply, {.in_dims = {std::nullopt, 0}})(net, xs), net(xs)));
   EXPECT_TRUE(close(make_fx(apply)(net, xs)(net, xs), net(xs)));
-  EXPECT_TRUE(close(compile(grad([](const Unique& m) { return sum(m(ones({2}))); }))(net).head->bias, -ones({1})));
+  EXPECT_TRUE(
+      close(compile(grad([](const Unique& m) { return sum(m(ones({2}))); }))(net).head->bias,
+            -ones({1})));
 }
 
 TEST(Pointers, ReferencedLayersAreTrainedSavedAndCopied) {
   nn::Linear layer(2, 2);
   Borrowing net = {layer};
   expect_trained(net, 2);
-  const nn::Linear slope = grad([](const nn::Linear& own) { return sum(own(ones({2}))); })(std::ref(layer));
+  const nn::Linear slope =
+      grad([](const nn::Linear& own) { return sum(own(ones({2}))); })(std::ref(layer));
   EXPECT_TRUE(close(slope.bias, ones({2})));
 
   Tensor a = f64(1.0);
   const std::vector<std::reference_wrapper<Tensor>> parameters = {a};
-  optim::SGD(parameters, {.lr = 1}).step(parameters, grad([](const auto& all) { return 3 * all[0].get(); })(parameters));
+  optim::SGD(parameters, {.lr = 1}).step(parameters, grad([](const auto& all) {
+                                           return 3 * all[0].get();
+                                         })(parameters));
   EXPECT_TRUE(close(a, f64(-2.0)));
 }
 
@@ -129,7 +136,9 @@ TEST(Pointers, OneLayerInTwoPlacesIsTied) {
   const auto layer = std::make_shared<nn::Linear>(1, 1);
   const std::vector<std::shared_ptr<nn::Linear>> net = {layer, layer};
   const Tensor before = layer->bias.clone();
-  optim::SGD(net, {.lr = 1}).step(net, grad([](const auto& m) { return sum(m[0]->bias + 2 * m[1]->bias); })(net));
+  optim::SGD(net, {.lr = 1}).step(net, grad([](const auto& m) {
+                                    return sum(m[0]->bias + 2 * m[1]->bias);
+                                  })(net));
   EXPECT_TRUE(close(layer->bias, before - 3));
   EXPECT_EQ(nn::named_parameters(nn::deep_copy(net)).size(), 2);
 }
@@ -187,11 +196,14 @@ struct Config {
 static_assert(hides_tensors<Undeclared>() && hides_tensors<Nested>() && hides_tensors<Private>());
 static_assert(hides_tensors<nn::Linear*>() && hides_tensors<std::weak_ptr<nn::Linear>>());
 static_assert(hides_tensors<std::span<Tensor>>() && hides_tensors<std::queue<Tensor>>());
-static_assert(hides_tensors<std::vector<std::shared_ptr<Interface>>>() && hides_tensors<std::any>());
+static_assert(hides_tensors<std::vector<std::shared_ptr<Interface>>>() &&
+              hides_tensors<std::any>());
 static_assert(hides_tensors<MyLinear>() && hides_tensors<std::set<std::shared_ptr<nn::Linear>>>());
 static_assert(!hides_tensors<Config>() && !hides_tensors<std::shared_ptr<const Config>>());
-static_assert(!hides_tensors<Shape>() && !hides_tensors<const double*>() && !hides_tensors<void*>());
-static_assert(!hides_tensors<Function>() && !hides_tensors<Tensor (*)(X)>() && !hides_tensors<Shared>());
+static_assert(!hides_tensors<Shape>() && !hides_tensors<const double*>() &&
+              !hides_tensors<void*>());
+static_assert(!hides_tensors<Function>() && !hides_tensors<Tensor (*)(X)>() &&
+              !hides_tensors<Shared>());
 
 struct Tied {
   Tensor a, b;
@@ -199,14 +211,18 @@ struct Tied {
 LAMINA_TREE(Tied, a, b);
 
 template <class Gradient>
-constexpr bool kClipsAlone = requires(Gradient gradient) { optim::clip_norm_(gradient, 1.0); }
+constexpr bool kClipsAlone = requires(Gradient gradient) {
+  optim::clip_norm_(gradient, 1.0);
+}
 || requires(Gradient gradient) { optim::clip_value_(gradient, 1.0); };
 static_assert(kClipsAlone<Tensors> && !kClipsAlone<Tied> && !kClipsAlone<std::vector<nn::Linear>>);
 
 TEST(Clipping, CountsATiedWeightOnce) {
   const Tensor w = f64({0.0});
   const Tied model = {w, w};
-  const auto slope = [&] { return grad([](const Tied& m) { return sum(3 * m.a + 4 * m.b); })(model); };
+  const auto slope = [&] {
+    return grad([](const Tied& m) { return sum(3 * m.a + 4 * m.b); })(model);
+  };
   const Tied by_norm = slope();
   EXPECT_TRUE(close(optim::clip_norm_(model, by_norm, 1.0), f64(7.0)));
   EXPECT_TRUE(close(by_norm.a + by_norm.b, f64({1.0}), 1e-6));

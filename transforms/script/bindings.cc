@@ -15,7 +15,8 @@ constexpr int kLastSelectiveGeneration = 4;
 
 Tensor moved_to(Tensor x, Device device) {
   if (device == Device::cpu()) return x;
-  return execute({kConvert, {x}, ConvertAttributes{x.dtype(), device}}, {x.shape(), x.dtype(), device});
+  return execute({kConvert, {x}, ConvertAttributes{x.dtype(), device}},
+                 {x.shape(), x.dtype(), device});
 }
 
 }  // namespace
@@ -35,14 +36,15 @@ Bindings::Bindings(const ScriptRun& run, const Bindings* earlier, bool freezes)
   std::map<int64_t, size_t> source_of_value;
   size_t source = script.signature.inputs.size();
   for (const Step& step : script.steps) {
-    if (step.primitive == &kSource) source_of_value[static_cast<int64_t>(step.first_output)] = source++;
+    if (step.primitive == &kSource)
+      source_of_value[static_cast<int64_t>(step.first_output)] = source++;
     if (step.primitive == &kDraw) is_key[source_of_value[step.operands[0]]] = true;
     if (step.primitive != &kConstant) continue;
     const size_t slot = constant_devices_.size();
     const bool varies =
-        earlier != nullptr && (earlier->constant_devices_[slot] ||
-                               generation_ > kLastSelectiveGeneration ||
-                               !same_constant(earlier->literals_.constants[slot], literals_.constants[slot]));
+        earlier != nullptr &&
+        (earlier->constant_devices_[slot] || generation_ > kLastSelectiveGeneration ||
+         !same_constant(earlier->literals_.constants[slot], literals_.constants[slot]));
     constant_devices_.push_back(varies ? std::optional(script.types[step.first_output].device)
                                        : std::nullopt);
   }
@@ -97,7 +99,8 @@ std::optional<size_t> Bindings::changed_number(const Literals& literals) const {
   const int64_t* const now = literals.numbers.data();
   for (size_t slot = 0; slot < entry_of_.size(); ++slot) {
     const size_t entry = entry_of_[slot];
-    if (now[slot] != (entry == kFixed ? literals_.numbers[slot] : now[entries_[entry].first_slot])) {
+    if (now[slot] !=
+        (entry == kFixed ? literals_.numbers[slot] : now[entries_[entry].first_slot])) {
       return slot;
     }
   }
@@ -134,7 +137,8 @@ std::string Bindings::difference(const ScriptRun& run) const {
 void Bindings::bind(const Literals& literals, TensorList& sources) const {
   for (const Frozen& frozen : frozen_) sources[frozen.source] = frozen.copy;
   const size_t first = sources.size();
-  for (const TensorType& type : vectors_) sources.push_back(Dense::allocate({type.shape, type.dtype}));
+  for (const TensorType& type : vectors_)
+    sources.push_back(Dense::allocate({type.shape, type.dtype}));
   for (const Entry& entry : entries_) {
     std::memcpy(as_dense(sources[first + entry.vector])->data<int64_t>() + entry.position,
                 &literals.numbers[entry.first_slot], sizeof(int64_t));

@@ -1,5 +1,6 @@
-// Which of a script's literals a graph holds as constants, and which it takes at run time. A literal
-// is a constant at first, and a run-time value once it has changed, as a size becomes a symbol.
+// Which of a script's literals a graph holds as constants, and which it takes at run time. A
+// literal is a constant at first, and a run-time value once it has changed, as a size becomes a
+// symbol.
 #pragma once
 
 #include "lamina/transforms/script/script_level.h"
@@ -8,8 +9,8 @@ namespace lamina::internal {
 
 class Bindings {
  public:
-  // For the literals of `run`. Those that `earlier` does not hold as the same constants are run-time
-  // values. With `freezes`, the captured tensors are constants too.
+  // For the literals of `run`. Those that `earlier` does not hold as the same constants are
+  // run-time values. With `freezes`, the captured tensors are constants too.
   Bindings(const ScriptRun& run, const Bindings* earlier, bool freezes);
 
   // Whether its graph serves a run of the same script.

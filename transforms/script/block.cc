@@ -53,15 +53,19 @@ void Block::check_write(const char* op, const Tensor& target, const Tensor& valu
   if (arguments_ != nullptr) arguments_->check_write(op, target);
   const bool is_outer = birth_of(target) < id();
   if (kind_ == Kind::kBody) {
-    const auto is_written = [&](const Tensor& x) { return Footprint(x).space == Footprint(target).space; };
-    if ((is_outer || std::any_of(inputs_.begin(), inputs_.end(), is_written)) && target.numel() != 0) {
+    const auto is_written = [&](const Tensor& x) {
+      return Footprint(x).space == Footprint(target).space;
+    };
+    if ((is_outer || std::any_of(inputs_.begin(), inputs_.end(), is_written)) &&
+        target.numel() != 0) {
       fail_impure(transform(), target.type());
     }
   } else if (is_outer && kind_ != Kind::kWritingBody) {
     // Only the rules can tell whether the value belongs to the transform. That of a real level
     // inside the block is refused already.
     if (const Tensor pure = current(value); script_.owns(pure)) {
-      script_.add_step(kOuterWrite, {pure}, OuterWriteAttributes{op, target.type(), depth_}, no_types);
+      script_.add_step(kOuterWrite, {pure}, OuterWriteAttributes{op, target.type(), depth_},
+                       no_types);
     }
   }
 }

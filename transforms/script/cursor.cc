@@ -28,11 +28,12 @@ const Step* ScriptCursor::follow_branch(absl::FunctionRef<bool(const Step&)> fit
 Script& ScriptCursor::start_writing() {
   if (next_ == nullptr) return *draft_;
   const Script& old = *script_;
-  draft_ = std::make_unique<Script>(Script{old.signature,
-                                           old.dynamism,
-                                           old.symbols,
-                                           {old.steps.data(), next_},
-                                           {old.types.data(), old.types.data() + next_->first_output}});
+  draft_ =
+      std::make_unique<Script>(Script{old.signature,
+                                      old.dynamism,
+                                      old.symbols,
+                                      {old.steps.data(), next_},
+                                      {old.types.data(), old.types.data() + next_->first_output}});
   left_ = script_;
   left_at_ = position();
   script_ = draft_.get();

@@ -31,7 +31,8 @@ class Expander final : public Replay {
     for (size_t slot = 0; slot < run.literals.constants.size(); ++slot) {
       const Tensor& values = run.literals.constants[slot];
       const std::optional<Device>& device = bindings.constant_devices()[slot];
-      constants_.push_back(device ? add_source({values.shape(), values.dtype(), *device}) : Tensor());
+      constants_.push_back(device ? add_source({values.shape(), values.dtype(), *device})
+                                  : Tensor());
     }
   }
 
@@ -75,7 +76,8 @@ class Expander final : public Replay {
   Tensor source(size_t position, const TensorType& type) override {
     const Tensor frozen = bindings_.frozen(position);
     // A borrowed bool may be any byte, which a literal's may not.
-    if (!frozen.defined() || type.dtype == DType::kBool || type.device != Device::cpu() || frozen.numel() > kLargestFrozenLiteral) {
+    if (!frozen.defined() || type.dtype == DType::kBool || type.device != Device::cpu() ||
+        frozen.numel() > kLargestFrozenLiteral) {
       return sources_[position];
     }
     const Tensor packed = execute({kClone, {frozen}, {}}, type);
@@ -101,8 +103,8 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
   const Script& script = *run.script;
   Level* const caller = level_stack.top;
   LateValues late(run.sources, run.literals);
-  const std::shared_ptr<ShapeEnv> symbols =
-      rebuild_symbols(script, script.steps.size(), run.symbols, run.guessed ? &late : nullptr, caller);
+  const std::shared_ptr<ShapeEnv> symbols = rebuild_symbols(
+      script, script.steps.size(), run.symbols, run.guessed ? &late : nullptr, caller);
   const auto named = [&](SymInt size) { return renamed(size, symbols->id()); };
   const SymbolScope scope(symbols);
   const Suspend fresh(nullptr);
@@ -121,7 +123,8 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
   Effects effects = {{}, std::move(end.views), std::move(end.written)};
   const auto& operands = script.steps.back().operands;
   const size_t result_count = operands.size() - effects.written.size();
-  // A tensor that was stored from inside a transform ends with it, and so does a base of such views.
+  // A tensor that was stored from inside a transform ends with it, and so does a base of such
+  // views.
   std::vector<bool> lost(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     Tensor value = expander.value(operands[i]);
@@ -131,7 +134,8 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
       value = zeros_of(type);
       lost[i] = true;
     } else if (!value.defined()) {
-      fail(transform, ": a tensor that belongs to a transform was used after an exception had ended ",
+      fail(transform,
+           ": a tensor that belongs to a transform was used after an exception had ended ",
            "that transform");
     }
     (i < result_count ? effects.results : effects.final_values).push_back(current(value));
@@ -142,7 +146,8 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
   lost.resize(end.result_count + end.escaped_count);
   lost.erase(lost.begin(), lost.end() - static_cast<ptrdiff_t>(end.escaped_count));
   Graph graph = level.finish(effects);
-  if (!level.sources().empty() || any_node(graph, [](const Node& node) { return node.primitive().draws; })) {
+  if (!level.sources().empty() ||
+      any_node(graph, [](const Node& node) { return node.primitive().draws; })) {
     throw ScriptRestart{ScriptRestart::kRulesMatter};
   }
   Signature signature = script.signature;

@@ -154,7 +154,8 @@ TensorList Replay::run_block(const Block& block, Tensors inputs, std::vector<int
     values_[script_->steps[at++].first_output] = current(input);
   }
   std::vector<Block> inner;
-  const uint32_t outer_exporting = std::exchange(exporting_, exports != nullptr ? last.depth : exporting_);
+  const uint32_t outer_exporting =
+      std::exchange(exporting_, exports != nullptr ? last.depth : exporting_);
   run(at, yield, inner);
   exporting_ = outer_exporting;
   levels_.resize(last.depth);
@@ -232,8 +233,9 @@ TensorList Replay::run_op(size_t position, TensorList tensors) {
   }
   if (step.primitive == &kFull) {
     const TensorType& type = attributes.get().as<TypeAttributes>().type;
-    return has_tensor_for_number ? results(dispatch(kClone, {expanded(numbers[0], type.shape)}))
-                                 : dispatch_all(kFull, {}, FullAttributes{type, operands[0].number()});
+    return has_tensor_for_number
+               ? results(dispatch(kClone, {expanded(numbers[0], type.shape)}))
+               : dispatch_all(kFull, {}, FullAttributes{type, operands[0].number()});
   }
   if (!has_tensor_for_number) return dispatch_all({*step.primitive, operands, attributes.get()});
   // A kernel does not round a number to 16 bits before it uses it.

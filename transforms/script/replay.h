@@ -9,7 +9,8 @@ namespace lamina::internal {
 // A value that is not known is undefined, and so is whatever is computed from it.
 class Replay {
  public:
-  // Runs the steps up to `end` that have not yet run. The script may have grown since the last call.
+  // Runs the steps up to `end` that have not yet run. The script may have grown since the last
+  // call.
   void run_to(const Script& script, size_t end);
 
   const Tensor& value(int64_t number) const { return values_[number]; }
@@ -22,8 +23,8 @@ class Replay {
   virtual Tensor source(size_t position, const TensorType& type) = 0;
   // The value of one of the script's sizes.
   virtual SymInt size(SymInt size) = 0;
-  // The tensor that takes the place of a literal, if one does. A number's has no dims, and the dtype
-  // that its op computes in.
+  // The tensor that takes the place of a literal, if one does. A number's has no dims, and the
+  // dtype that its op computes in.
   virtual Tensor number(size_t /*slot*/) { return {}; }
   virtual Tensor constant(size_t /*slot*/) { return {}; }
   virtual void read_size(const Tensor& /*x*/, const ItemAttributes& /*item*/) {}

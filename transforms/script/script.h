@@ -76,8 +76,8 @@ size_t op_count(const Script& script);
 // so far then runs twice.
 struct ScriptRestart {
   enum Cause : uint8_t {
-    kWrongGuess,    // A size that depends on data is not what the script assumed.
-    kRulesMatter,   // A derivative rule of the user's draws, or captures a tensor.
+    kWrongGuess,     // A size that depends on data is not what the script assumed.
+    kRulesMatter,    // A derivative rule of the user's draws, or captures a tensor.
     kOverlapMatters  // A source was written that overlaps another.
   } cause;
 };

@@ -91,7 +91,8 @@ ScriptLevel::~ScriptLevel() {
 
 ScriptLevel* ScriptLevel::innermost() {
   const Level* top = level_stack.top;
-  return top != nullptr && top->takes_calls() ? static_cast<ScriptLevel*>(top->capturing()) : nullptr;
+  return top != nullptr && top->takes_calls() ? static_cast<ScriptLevel*>(top->capturing())
+                                              : nullptr;
 }
 
 LiveSymbols* ScriptLevel::symbols() const {
@@ -149,7 +150,8 @@ Tensor ScriptLevel::make_proxy(size_t value, const TensorType& type) {
 }
 
 inline Tensor ScriptLevel::output(size_t value) {
-  return symbols_.is_used() ? symbolic_output(value) : make_proxy(value, cursor_.script().types[value]);
+  return symbols_.is_used() ? symbolic_output(value)
+                            : make_proxy(value, cursor_.script().types[value]);
 }
 
 [[gnu::noinline]] Tensor ScriptLevel::symbolic_output(size_t value) {
@@ -203,7 +205,8 @@ inline int64_t ScriptLevel::encode(const Operand& operand) {
 
 inline void ScriptLevel::take_literals(Operands operands) {
   for (const Operand& operand : operands) {
-    if (operand.is_tensor() || operand.number().is_bool() || operand.number().is_symbolic()) continue;
+    if (operand.is_tensor() || operand.number().is_bool() || operand.number().is_symbolic())
+      continue;
     run_.literals.numbers.push_back(bits_of(operand.number()));
   }
 }
@@ -211,7 +214,8 @@ inline void ScriptLevel::take_literals(Operands operands) {
 // ---- Steps.
 
 [[gnu::noinline]] const Step* ScriptLevel::follow(uint32_t depth, const Primitive& primitive,
-                                absl::Span<const int64_t> operands, AttributesRef attributes) {
+                                                  absl::Span<const int64_t> operands,
+                                                  AttributesRef attributes) {
   if (!symbols_.is_used() || attributes.empty() || !cursor_.is_following()) {
     return follow_stored(depth, primitive, operands, attributes);
   }
@@ -220,8 +224,8 @@ inline void ScriptLevel::take_literals(Operands operands) {
 }
 
 inline const Step* ScriptLevel::follow_stored(uint32_t depth, const Primitive& primitive,
-                                       absl::Span<const int64_t> operands,
-                                       AttributesRef attributes) {
+                                              absl::Span<const int64_t> operands,
+                                              AttributesRef attributes) {
   return cursor_.follow([&](const Step& step) {
     if (step.primitive != &primitive || step.depth != depth ||
         step.operands.size() != operands.size()) {
@@ -275,14 +279,16 @@ TensorList ScriptLevel::add_step(const Primitive& primitive, Tensors operands,
 }
 
 // This is the whole cost of an op in a checked call.
-[[gnu::flatten]] Tensor ScriptLevel::process_direct_at(uint32_t depth, Level& level, const Call& call) {
+[[gnu::flatten]] Tensor ScriptLevel::process_direct_at(uint32_t depth, Level& level,
+                                                       const Call& call) {
   const size_t count = call.operands.size();
   int64_t operands[3];
   if (count > 0 && count <= std::size(operands) && cursor_.expected() != &kSizeQuery) {
     for (size_t i = 0; i < count; ++i) operands[i] = encode(call.operands[i]);
-    const Step* step = symbols_.is_used() && !call.attributes.empty()
-                           ? follow(depth, call.primitive, {operands, count}, call.attributes)
-                           : follow_stored(depth, call.primitive, {operands, count}, call.attributes);
+    const Step* step =
+        symbols_.is_used() && !call.attributes.empty()
+            ? follow(depth, call.primitive, {operands, count}, call.attributes)
+            : follow_stored(depth, call.primitive, {operands, count}, call.attributes);
     if (step != nullptr) {
       take_literals(call.operands);
       return output(step->first_output);
@@ -291,7 +297,8 @@ TensorList ScriptLevel::add_step(const Primitive& primitive, Tensors operands,
   return std::move(process_at(depth, level, call)[0]);
 }
 
-[[gnu::noinline]] TensorList ScriptLevel::process_at(uint32_t depth, Level& level, const Call& call) {
+[[gnu::noinline]] TensorList ScriptLevel::process_at(uint32_t depth, Level& level,
+                                                     const Call& call) {
   const Suspend inside(&level);
   if (call.operands.empty() && call.primitive.run == nullptr) return process_factory(depth, call);
   if (as_opaque(call.primitive, call.attributes) != nullptr) {
@@ -316,8 +323,8 @@ TensorList ScriptLevel::process_factory(uint32_t depth, const Call& call) {
   return add_step(kDraw, {key}, {}, [&] { return TypeList{key.type()}; });
 }
 
-// The numbers in the code that an op holds would be part of the step's identity, and could not become
-// run-time values. So that code is run again as steps, wherever that keeps the meaning.
+// The numbers in the code that an op holds would be part of the step's identity, and could not
+// become run-time values. So that code is run again as steps, wherever that keeps the meaning.
 TensorList ScriptLevel::process_opaque(uint32_t depth, const Call& call) {
   const Opaque& opaque = *as_opaque(call.primitive, call.attributes);
   const TensorList operands = tensors_of(call.operands);

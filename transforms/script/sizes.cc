@@ -38,7 +38,8 @@ bool has_communicated(const Script& script) {
     const Opaque* opaque = as_opaque(*step.primitive, step.attributes.get());
     const Graphs graphs = opaque != nullptr ? opaque->graphs() : Graphs();
     return step.primitive->communicates ||
-           std::any_of(graphs.begin(), graphs.end(), [](auto* code) { return communicates(*code); });
+           std::any_of(graphs.begin(), graphs.end(),
+                       [](auto* code) { return communicates(*code); });
   });
 }
 
@@ -80,7 +81,8 @@ std::shared_ptr<ShapeEnv> rebuild_symbols(const Script& script, size_t end, cons
     } else if (step.primitive == &kReadSize) {
       const auto& [item, hint] = step.attributes.get().as<ReadSizeAttributes>();
       const std::optional<int64_t> value =
-          late != nullptr ? late->integer(script, i, step.operands[0], item, *symbols, caller) : hint;
+          late != nullptr ? late->integer(script, i, step.operands[0], item, *symbols, caller)
+                          : hint;
       if (!value) throw ScriptRestart{ScriptRestart::kWrongGuess};
       symbols->add_read(*value, item.min, item.max);
     }

@@ -48,18 +48,19 @@ BlockBody derivative_body(ListFunction block, Tensors primals, const Shape& sett
 }
 
 constexpr Staged kStagedGrad = {"grad", [](Tensors primals, const Shape& settings, auto blocks) {
-                                  const BlockBody body = derivative_body(blocks[0], primals, settings);
+                                  const BlockBody body =
+                                      derivative_body(blocks[0], primals, settings);
                                   const TensorList slopes = run_grad(primals, {}, {}, body);
                                   return list_of(body.results, slopes);
                                 }};
 
-constexpr Staged kStagedJvp = {"jvp", [](Tensors operands, const Shape& settings, auto blocks) {
-                                 const Tensors primals = operands.first(operands.size() / 2);
-                                 const BlockBody body = derivative_body(blocks[0], primals, settings);
-                                 const TensorList tangents =
-                                     run_jvp(primals, operands.subspan(primals.size()), body);
-                                 return list_of(body.results, tangents);
-                               }};
+constexpr Staged kStagedJvp = {
+    "jvp", [](Tensors operands, const Shape& settings, auto blocks) {
+      const Tensors primals = operands.first(operands.size() / 2);
+      const BlockBody body = derivative_body(blocks[0], primals, settings);
+      const TensorList tangents = run_jvp(primals, operands.subspan(primals.size()), body);
+      return list_of(body.results, tangents);
+    }};
 
 // A Jacobian does not give its function's differentiated outputs.
 template <JacobianCore& kCore>
