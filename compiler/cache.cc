@@ -89,6 +89,8 @@ class CompileCache::State {
 
   // The precedent that was last used. A call that it fits takes no lock.
   std::atomic<const Precedent*> latest = nullptr;
+  // One that lives as long as the cache, so a call that it serves need not be counted.
+  std::atomic<const Precedent*> pinned = nullptr;
 
  private:
   // One call that is not served in the shortest way.
@@ -107,7 +109,7 @@ class CompileCache::State {
   bool run_checked(Attempt& attempt, const Precedent* unconfirmed, Run& run);
   void judge(const Attempt& attempt, const BoundCall& call, const TrustInquiry& inquiry,
              const Precedent* unconfirmed, Epochs epochs);
-  void add_precedent(std::unique_ptr<const Precedent> added);
+  void add_precedent(std::shared_ptr<const Precedent> added);
   void distrust(const char* reason, const BoundCall& call, bool for_good);
   bool fall_back() {
     fallbacks_.fetch_add(1, std::memory_order_relaxed);
@@ -127,9 +129,10 @@ class CompileCache::State {
 
   std::mutex& mutex_ = next_cache_lock();
   // The most recently used comes first.
-  std::vector<std::unique_ptr<const Precedent>> precedents_;
+  std::vector<std::shared_ptr<const Precedent>> precedents_;
+  std::vector<std::shared_ptr<const Precedent>> pinned_;
   // Another thread's call may still be using these.
-  std::vector<std::unique_ptr<const Precedent>> retired_;
+  std::vector<std::shared_ptr<const Precedent>> retired_;
   std::vector<std::shared_ptr<const Obstacle>> obstacles_;
 };
 
@@ -271,7 +274,7 @@ void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
       (!key.is_complete() && !(attempt.host.key(CallKey::Kind::kTrusting) == key))) {
     return;
   }
-  auto precedent = std::make_unique<const Precedent>(key, input_count, call, attempt.host, epochs);
+  auto precedent = std::make_shared<const Precedent>(key, input_count, call, attempt.host, epochs);
   if (precedent->outcome == nullptr) {
     return distrust("its result cannot be copied", call, /*for_good=*/false);
   }
@@ -280,15 +283,19 @@ void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
   add_precedent(std::move(precedent));
 }
 
-void CompileCache::State::add_precedent(std::unique_ptr<const Precedent> added) {
+void CompileCache::State::add_precedent(std::shared_ptr<const Precedent> added) {
   // They are destroyed once the lock is free, since that runs the user's destructors.
-  std::vector<std::unique_ptr<const Precedent>> unused;
+  std::vector<std::shared_ptr<const Precedent>> unused;
   const std::lock_guard lock(mutex_);
   // No other call is under way, and none that starts from now on can reach them.
   if (calls_.load() % kHit == 1) unused.swap(retired_);
   if (retired_.size() >= kMostPrecedents) return;
   retired_.reserve(retired_.size() + precedents_.size());
   precedents_.reserve(precedents_.size() + 1);
+  // Keeping one that has captures would keep their memory.
+  const bool pins = pinned_.size() < kMostPrecedents && added->has_only_inputs();
+  if (pins) pinned_.push_back(added);
+  pinned.store(pins ? added.get() : nullptr, std::memory_order_release);
   // Numbers that change on every call would otherwise crowd out the rest.
   const auto gives_way = [&](const Precedent& old) {
     return old.is_stale() ||
@@ -316,6 +323,7 @@ void CompileCache::State::distrust(const char* reason, const BoundCall& call, bo
   if (!for_good || is_checked_.exchange(true)) return;
   const std::lock_guard lock(mutex_);
   latest.store(nullptr);
+  pinned.store(nullptr);
   std::move(precedents_.begin(), precedents_.end(), std::back_inserter(retired_));
   precedents_.clear();
 }
@@ -359,12 +367,21 @@ CompileCache::~CompileCache() = default;
 
 bool CompileCache::run(const TreeKey& key, const Slots& inputs, HostCall& host,
                        Tensors destinations, Run& run) {
-  const Precedent* latest = state_->latest.load();
-  if (latest != nullptr && latest->confirmed.load(std::memory_order_relaxed) && is_alone() &&
-      destinations.empty() && latest->run_directly(key, inputs, run.results)) {
-    run.outcome = latest->outcome.get();
+  const auto serves = [&](const Precedent* precedent) {
+    if (precedent == nullptr || !precedent->confirmed.load(std::memory_order_relaxed) ||
+        !is_alone() || !destinations.empty() ||
+        !precedent->run_directly(key, inputs, run.results)) {
+      return false;
+    }
+    run.outcome = precedent->outcome.get();
     return run.is_hit = true;
-  }
+  };
+  const Precedent* const pinned = state_->pinned.load(std::memory_order_acquire);
+  if (serves(pinned)) return true;
+  calls_.fetch_add(1);
+  run.is_counted_ = true;
+  if (const Precedent* latest = state_->latest.load(); latest != pinned && serves(latest))
+    return true;
   return state_->run(key, inputs, host, destinations, run);
 }
 

@@ -17,8 +17,8 @@ class CompileCache {
   // One call. While it lives, so does all that it points at.
   class Run {
    public:
-    explicit Run(CompileCache& cache) : cache_(cache) { cache.calls_.fetch_add(1); }
-    ~Run() { cache_.calls_.fetch_add(is_hit ? kHit - 1 : -1); }
+    explicit Run(CompileCache& cache) : cache_(cache) {}
+    ~Run() { cache_.calls_.fetch_add((is_hit ? kHit : 0) - (is_counted_ ? 1 : 0)); }
     Run(const Run&) = delete;
     Run& operator=(const Run&) = delete;
 
@@ -37,7 +37,11 @@ class CompileCache {
     bool is_hit = false;
 
    private:
+    friend class CompileCache;
+
     CompileCache& cache_;
+    // Whether it is among the calls that are under way.
+    bool is_counted_ = false;
   };
 
   explicit CompileCache(const CompileOptions& options);

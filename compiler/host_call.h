@@ -52,8 +52,9 @@ class CallKey : public TreeKey {
   };
 
   template <class Tree>
-  CallKey(Kind kind, const Tree& tree) : kind_(kind) {
+  CallKey(Kind kind, const Tree& tree, const void* tag = nullptr) : kind_(kind) {
     walk(tree, *this);
+    add_tag(tag);
   }
 
   template <class T>
@@ -103,7 +104,7 @@ class HostCall {
   // slots of its Outcome.
   virtual Slots run(TensorList leaves, const Shape& integers) = 0;
 
-  virtual TreeKey key(CallKey::Kind kind) const = 0;
+  virtual CallKey key(CallKey::Kind kind) const = 0;
   virtual FunctionState function_state() const = 0;
 
   // These are of the latest run. The copy is null if the Outcome cannot be copied.
@@ -150,11 +151,7 @@ class HostCallOf final : public HostCall {
 
   Slots inputs() const { return slots_of<false>(view()); }
 
-  TreeKey key(CallKey::Kind kind) const override {
-    CallKey key(kind, view());
-    key.add_tag(&type_tag<Left>);
-    return std::move(static_cast<TreeKey&>(key));
-  }
+  CallKey key(CallKey::Kind kind) const override { return {kind, view(), &type_tag<Left>}; }
   FunctionState function_state() const override { return state_of(f_); }
 
   Slots run(TensorList leaves, const Shape& integers) override {

@@ -29,6 +29,8 @@ class Precedent {
   // Puts new keys among the sources.
   void draw(DrawnKeys& keys, TensorList& sources) const;
 
+  // Whether its graph takes nothing but the call's inputs.
+  bool has_only_inputs() const { return extras_.empty(); }
   // Whether it can never fit again.
   bool is_stale() const;
   // How a call that it fits, and whose host code has run, differs from it. Empty if it does not.

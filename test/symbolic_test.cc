@@ -148,8 +148,7 @@ TEST(Guards, SeeASettingThatIsAnArgumentAndVerifyFindsOneThatIsFrozen) {
     EXPECT_TRUE(close(captured(full({size}, 4)), full({size}, 4)));
   settings.k = 10;
   EXPECT_TRUE(close(passed(tensor({4}), settings), tensor({40})));
-  EXPECT_TRUE(
-      throws([&] { captured(tensor({4})); }, "mul(i64[s0], 10) in place of mul(i64[s0], 1)"));
+  EXPECT_TRUE(throws([&] { captured(tensor({4})); }, "mul(i64[?], 10) in place of mul(i64[?], 1)"));
 }
 
 TEST(Verify, FindsAnotherCapturedTensorAndWritesNothing) {
