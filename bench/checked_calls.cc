@@ -87,7 +87,7 @@ void elements(benchmark::State& state) {
 
 void writes(benchmark::State& state) {
   const auto f = [](X x) {
-    const Tensor y = x.clone();
+    Tensor y = x.clone();
     for (int i = 0; i < kRounds; ++i) y[i % 4] += 1;
     return y;
   };
@@ -97,6 +97,7 @@ void writes(benchmark::State& state) {
 // Each layer has two tensors of its own, which the check binds.
 void captured_layers(benchmark::State& state) {
   std::vector<std::pair<Tensor, Tensor>> layers;
+  layers.reserve(kRounds);
   for (int i = 0; i < kRounds; ++i)
     layers.emplace_back(randn({4, 4}, kDouble), randn({4}, kDouble));
   const auto f = [&](Tensor x) {

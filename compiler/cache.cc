@@ -65,7 +65,7 @@ void fill_escaped(const Entry& entry, const TensorList& escaped, TensorList& res
     if (!entry.lost[i]) views[i] = restride(value, value.shape(), layout_of(value));
   }
   for (size_t i = 0; i < escaped.size(); ++i) {
-    if (views[i].defined()) escaped[i].impl().become(std::move(views[i]));
+    if (views[i].defined()) escaped[i].impl().become(views[i]);
   }
   results.resize(first);
 }

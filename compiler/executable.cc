@@ -38,7 +38,7 @@ bool has_symbols(const Graph& graph) {
 }
 
 bool can_fail(const fusion::Step& step) {
-  if (!step.kernel) return !step.term.is(kMatmul) && !step.term.is(kClone);
+  if (!step.kernel) return !step.term.is_matmul() && !step.term.is(kClone);
   return (step.kernel->fast.statuses & ir::kFailed) != 0;
 }
 
@@ -62,7 +62,7 @@ struct Executable::State {
         launchers(schedule.steps.size()),
         loops(schedule.steps.size()) {
     if (const Accelerator* accelerator = find_accelerator(device)) {
-      prepare_device(*accelerator);
+      prepare_device(*accelerator, options);
       return;
     }
     // Layers that are alike share their code.
@@ -73,7 +73,8 @@ struct Executable::State {
       const fusion::Step& step = schedule.steps[s];
       if (can_fail(step)) first_safe_step = s + 1;
       if (!step.kernel) {
-        loops[s] = PlannedControl::of(step.term, device);
+        loops[s] =
+            PlannedControl::of(step.term, {.device = device, .contracts = options.contracts});
         continue;
       }
       const ir::Function& function = step.kernel->fast.function;
@@ -96,7 +97,7 @@ struct Executable::State {
     direct = direct_call(options);
   }
 
-  void prepare_device(const Accelerator& accelerator) {
+  void prepare_device(const Accelerator& accelerator, const fusion::FlowOptions& options) {
     // Checks may be read only at the end, when a destination would have been written.
     first_safe_step = schedule.steps.size();
     is_repeatable = graph.symbols() == nullptr && !symbolic_shapes && schedule.steps.size() > 1;
@@ -107,7 +108,8 @@ struct Executable::State {
       if (step.kernel) {
         fused.push_back(&*step.kernel);
       } else {
-        loops[s] = PlannedControl::of(step.term, device);
+        loops[s] =
+            PlannedControl::of(step.term, {.device = device, .contracts = options.contracts});
         is_repeatable = is_repeatable && accelerator.is_repeatable(*step.term.primitive);
       }
     }

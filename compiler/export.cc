@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "lamina/compiler/code/cpp_text.h"
+#include "lamina/compiler/exact_literals.h"
 #include "lamina/compiler/export/routines.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
@@ -91,13 +92,20 @@ class Exporter {
     }
   }
 
-  ExportedCpp run(Texts name, ir::Target target) {
-    exporting::Routines routines(symbols_, sizes_, target);
-    for (const Tensor& x : program_.captured) {
+  ExportedCpp run(Texts name, const ExportOptions& options) {
+    const ir::Target target = {options.vector_bytes, options.fma};
+    exporting::Routines routines(symbols_, sizes_, target, options.contract);
+    const size_t inputs = graph_.inputs().size();
+    const std::optional<WidenedGraph> widened = with_exact_literals(graph_, inputs);
+    std::vector<Tensor> constants(program_.captured.begin(), program_.captured.end());
+    for (size_t i = 0; widened && i < widened->sources.size(); ++i) {
+      constants.push_back(constants[widened->sources[i] - inputs].to(DType::kFloat64));
+    }
+    for (const Tensor& x : constants) {
       sources_.push_back(
           routines.add(contiguous(readable("export_cpp", x, "Export outside the transform."))));
     }
-    const std::string routine = routines.add(graph_);
+    const std::string routine = routines.add(widened ? widened->graph : graph_);
     const std::string inner = "lamina_" + name.back();
     const std::string signature =
         StrCat("bool ", name.back(), "(", absl::StrJoin(parameters_, ", "), ")");
@@ -198,8 +206,7 @@ ExportedCpp export_program(const Program& program, std::string_view name,
       program.graph.symbols() != nullptr ? program.graph.symbols()->copy() : nullptr;
   std::optional<SymbolScope> scope;
   if (symbols != nullptr) scope.emplace(symbols);
-  return Exporter(program, symbols.get())
-      .run(std::move(parts), {options.vector_bytes, options.fma});
+  return Exporter(program, symbols.get()).run(std::move(parts), options);
 }
 
 }  // namespace lamina::internal

@@ -13,8 +13,11 @@ namespace lamina {
 struct ExportOptions {
   // The width of the vectors in the code: 16, 32 or 64. Any runs on any processor.
   int vector_bytes = 16;
-  // Use fused multiply-adds. Without a flag such as -mfma, the code is then slow.
+  // Use fused multiply-adds in matrix products, derivatives and maths functions. Without a flag
+  // such as -mfma, the code is then slow.
   bool fma = false;
+  // Use them in the function's own arithmetic too, as CompileOptions::contract does.
+  bool contract = false;
 };
 
 // What `export_cpp` gives: the text of two files.

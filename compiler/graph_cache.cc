@@ -229,7 +229,7 @@ void GraphCache::attempt(const Request& request, const Script& start, std::strin
   run.known = known;
   if (known == nullptr || !find_version(*known, request, call)) {
     if (cause.empty()) cause = cause_of_new_graph(known, request, run);
-    add_version(known, request, std::move(cause), call);
+    add_version(known, request, cause, call);
   }
   if (known != nullptr && latest_.load(std::memory_order_relaxed) != known) {
     latest_.store(known, std::memory_order_release);
@@ -305,7 +305,7 @@ std::string GraphCache::cause_of_new_graph(const Known* known, const Request& re
   return run.left != nullptr ? describe_branch(run) : "no earlier call like it gave a graph";
 }
 
-void GraphCache::add_version(const Known* known, const Request& request, std::string cause,
+void GraphCache::add_version(const Known* known, const Request& request, const std::string& cause,
                              BoundCall& call) {
   const Bindings* earlier = nullptr;
   std::vector<std::shared_ptr<const Entry>> entries;

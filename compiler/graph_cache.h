@@ -77,7 +77,8 @@ class GraphCache {
   void attempt(const Request& request, const Script& start, std::string cause, BoundCall& call);
   const Known* remember(ScriptRun& run, const Request& request);
   static bool find_version(const Known& known, const Request& request, BoundCall& call);
-  void add_version(const Known* known, const Request& request, std::string cause, BoundCall& call);
+  void add_version(const Known* known, const Request& request, const std::string& cause,
+                   BoundCall& call);
   std::string cause_of_new_graph(const Known* known, const Request& request, const ScriptRun& run);
   // The lock is held.
   bool is_past_limit(const std::string& cause);

@@ -65,9 +65,8 @@ class CallKey : public TreeKey {
       if (kind_ != Kind::kRough) TreeKey::host(value);
     } else if constexpr (std::same_as<T, Scalar>) {
       if (kind_ != Kind::kRough || !value.is_floating_point()) TreeKey::host(value);
-    } else if constexpr (KnownValue<T> || Bits<T> || requires { value.is_complete(); }) {
-      TreeKey::host(value);
-    } else if (kind_ == Kind::kTrusting) {
+    } else if (KnownValue<T> || Bits<T> || requires { value.is_complete(); } ||
+               kind_ == Kind::kTrusting) {
       TreeKey::host(value);
     } else if constexpr (kIsA<T, std::shared_ptr> &&
                          std::is_convertible_v<T, std::shared_ptr<void>>) {

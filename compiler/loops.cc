@@ -22,19 +22,21 @@ bool holds(const Tensor& condition) {
 
 }  // namespace
 
-std::unique_ptr<const PlannedControl> PlannedControl::of(const fusion::Term& term, Device device) {
+std::unique_ptr<const PlannedControl> PlannedControl::of(const fusion::Term& term,
+                                                         fusion::FlowOptions options) {
   const Opaque* opaque = as_opaque(*term.primitive, term.attributes);
   std::optional<Control> control = opaque != nullptr ? opaque->control() : std::nullopt;
   if (!control) return nullptr;
+  options.packed_results = true;
   return std::unique_ptr<const PlannedControl>(
-      new PlannedControl(*term.primitive, *std::move(control), device));
+      new PlannedControl(*term.primitive, *std::move(control), options));
 }
 
-PlannedControl::PlannedControl(const Primitive& primitive, Control control, Device device)
+PlannedControl::PlannedControl(const Primitive& primitive, Control control,
+                               const fusion::FlowOptions& options)
     : primitive_(primitive), control_(std::move(control)) {
   for (const Graph* body : control_.bodies) {
-    bodies_.push_back(std::make_unique<Executable>(
-        *body, fusion::FlowOptions{.packed_results = true, .device = device}));
+    bodies_.push_back(std::make_unique<Executable>(*body, options));
   }
 }
 

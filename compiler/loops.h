@@ -10,7 +10,8 @@ namespace lamina::internal {
 class PlannedControl {
  public:
   // Null for any other term.
-  static std::unique_ptr<const PlannedControl> of(const fusion::Term& term, Device device);
+  static std::unique_ptr<const PlannedControl> of(const fusion::Term& term,
+                                                  fusion::FlowOptions options);
 
   // The operands are packed. The results may be views of them.
   TensorList run(Tensors operands, SymbolValues& sizes) const;
@@ -18,7 +19,7 @@ class PlannedControl {
   std::string steps() const;
 
  private:
-  PlannedControl(const Primitive& primitive, Control control, Device device);
+  PlannedControl(const Primitive& primitive, Control control, const fusion::FlowOptions& options);
 
   TensorList run_body(size_t which, Tensors sources, SymbolValues& sizes,
                       Tensors destinations = {}) const;

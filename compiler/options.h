@@ -72,6 +72,9 @@ struct CompileOptions {
   int64_t recompile_limit = 64;
   // Whether its calls are checked.
   Captures captures = Captures::kAuto;
+  // Let a product that the function adds to something become a fused multiply-add. That is faster
+  // and rounds once, so the results no longer have the bits of the eager ones.
+  bool contract = false;
 };
 
 // What `Compiled::stats` gives.

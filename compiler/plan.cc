@@ -6,6 +6,8 @@
 #include "lamina/compiler/executable.h"
 #include "lamina/compiler/simplify.h"
 #include "lamina/compiler/transformed.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/ops/primitives.h"
 #include "lamina/transforms/opaque.h"
 
 namespace lamina::internal {
@@ -60,8 +62,13 @@ Plan::~Plan() = default;
 const Executable& Plan::executable() const {
   if (const Executable* ready = ready_.load(std::memory_order_acquire)) return *ready;
   planned_.run([&] {
+    if (std::optional<WidenedGraph> widened = with_exact_literals(source_)) {
+      widened_ = std::make_unique<const WidenedGraph>(*std::move(widened));
+    }
     executable_ = std::make_unique<Executable>(
-        source_, fusion::FlowOptions{.strides = strides_, .device = device_.value()});
+        widened_ != nullptr ? widened_->graph : source_,
+        fusion::FlowOptions{
+            .strides = strides_, .device = device_.value(), .contracts = options_.contract});
     ready_.store(executable_.get(), std::memory_order_release);
   });
   return *executable_;
@@ -69,7 +76,8 @@ const Executable& Plan::executable() const {
 
 const DirectCall* Plan::direct_call() const {
   const Executable* ready = ready_.load(std::memory_order_acquire);
-  return ready != nullptr && program_.only_computes() ? ready->direct_call() : nullptr;
+  return ready != nullptr && program_.only_computes() && !takes_twins() ? ready->direct_call()
+                                                                        : nullptr;
 }
 
 CompileStats Plan::transformed_stats() const {
@@ -85,7 +93,7 @@ std::string Plan::describe() const {
 TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
                      bool may_write) const {
   if (replay_.is_plain(sources)) {
-    if (optimised_) return executable().run(sources, sizes, destinations, may_write);
+    if (optimised_) return run_optimised(sources, sizes, destinations, may_write);
     if (foreign_ != nullptr) return run_foreign(sources, sizes);
   } else if ((optimised_ || foreign_ != nullptr) && TransformedPlans::serves(sources)) {
     surveyed_.run([&] {
@@ -95,6 +103,19 @@ TensorList Plan::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
     if (transformed_ != nullptr) return transformed_->run(sources, sizes);
   }
   return replay_.dispatch(sources, sizes);
+}
+
+TensorList Plan::run_optimised(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                               bool may_write) const {
+  const Executable& ready = executable();
+  if (!takes_twins()) return ready.run(sources, sizes, destinations, may_write);
+  TensorList all(sources.begin(), sources.end());
+  for (const size_t i : widened_->sources) {
+    all.push_back(
+        execute({kConvert, {sources[i]}, ConvertAttributes{DType::kFloat64, Device::cpu()}},
+                {sources[i].shape(), DType::kFloat64}));
+  }
+  return ready.run(all, sizes, destinations, may_write);
 }
 
 TensorList Plan::run_foreign(Tensors sources, SymbolValues& sizes) const {

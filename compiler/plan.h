@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include "lamina/compiler/exact_literals.h"
 #include "lamina/compiler/once.h"
 #include "lamina/compiler/options.h"
 #include "lamina/graph/interpret.h"
@@ -41,6 +42,9 @@ class Plan {
 
  private:
   const Executable& executable() const;
+  bool takes_twins() const { return widened_ != nullptr && !widened_->sources.empty(); }
+  TensorList run_optimised(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                           bool may_write) const;
   TensorList run_foreign(Tensors sources, SymbolValues& sizes) const;
 
   const Program& program_;
@@ -58,6 +62,7 @@ class Plan {
 
   // Each is made when it is first needed.
   mutable Once planned_;
+  mutable std::unique_ptr<const WidenedGraph> widened_;
   mutable std::unique_ptr<const Executable> executable_;
   mutable std::atomic<const Executable*> ready_ = nullptr;
   mutable Once surveyed_;

@@ -11,7 +11,7 @@ namespace lamina::internal {
 
 Epochs Epochs::now() {
   return {module_epoch.load(std::memory_order_acquire),
-          generator_epoch.load(std::memory_order_acquire)};
+          generator_epoch.load(std::memory_order_acquire), current_default_dtype()};
 }
 
 Precedent::Precedent(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
@@ -43,7 +43,7 @@ bool Precedent::is_stale() const {
   const Epochs now = Epochs::now();
   // If nothing else has a captured tensor, the handle that was captured names another by now.
   const auto is_orphan = [&](size_t i) { return extras_[i].impl().references.is_one(); };
-  return now.modules != epochs_.modules ||
+  return now.modules != epochs_.modules || now.default_dtype != epochs_.default_dtype ||
          (has_own_generator_ && now.generators != epochs_.generators) ||
          std::any_of(captures_.begin(), captures_.end(), is_orphan);
 }

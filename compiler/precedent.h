@@ -7,12 +7,13 @@
 
 namespace lamina::internal {
 
-// The counters of core/host_state.h, as they stood before a call's host code ran.
+// The state of core/host_state.h, as it stood before a call's host code ran.
 struct Epochs {
   static Epochs now();
 
   uint64_t modules;
   uint64_t generators;
+  DType default_dtype;
 };
 
 // But for `confirmed`, it never changes.
@@ -31,7 +32,7 @@ class Precedent {
 
   // Whether its graph takes nothing but the call's inputs.
   bool has_only_inputs() const { return extras_.empty(); }
-  // Whether it can never fit again.
+  // Whether the state that it was made in has changed.
   bool is_stale() const;
   // How a call that it fits, and whose host code has run, differs from it. Empty if it does not.
   std::string difference(const BoundCall& call, const HostCall& host) const;

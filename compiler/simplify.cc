@@ -1,6 +1,6 @@
 #include "lamina/compiler/simplify.h"
 
-#include "lamina/core/dense.h"
+#include "lamina/core/exact_literal.h"
 #include "lamina/core/hash_map.h"
 #include "lamina/core/tree_key.h"
 #include "lamina/graph/builder.h"
@@ -18,6 +18,10 @@ std::string identity(const Node& node, const NodeInputs& inputs, const TypeList&
     if constexpr (std::same_as<T, Tensor>) {
       const Dense& dense = *as_dense(part);
       key.host(std::string_view(dense.data<char>(), dense.extent_bytes()));
+      if (const auto exact = exact_values(dense)) {
+        key.host(
+            std::string_view(reinterpret_cast<const char*>(exact.get()), 2 * dense.extent_bytes()));
+      }
     } else {
       key.host(part);
     }

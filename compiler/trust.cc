@@ -23,7 +23,7 @@ TrustInquiry::TrustInquiry(Captures captures, FunctionState function)
 const char* TrustInquiry::objection(const BoundCall& call, size_t input_count) const {
   if (captures_ == Captures::kChecked) return "Captures::kChecked asks for it";
   if (host_state_uses != host_state_uses_) {
-    return "it makes, seeds or reads a generator, or sets a module's mode";
+    return "it makes, seeds or reads a generator, or sets a module's mode or the default dtype";
   }
   if (!call.run.escaped.empty()) return "it stores a tensor outside its arguments and its result";
   if (captures_ != Captures::kAuto || function_.is_graph) return nullptr;

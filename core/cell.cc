@@ -4,6 +4,7 @@
 
 namespace lamina::internal {
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 TensorImpl* Alias::move_to(void* memory) noexcept {
   static_assert(sizeof(Alias) <= kLargestImplBytes);
   auto* const moved = ::new (memory) Alias(type, Layout(layout), cell, std::move(value_));

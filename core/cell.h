@@ -92,7 +92,7 @@ class Alias final : public TensorImpl, public LiveEntry {
   size_t origin = 0;
 
  private:
-  TensorImpl* move_to(void* memory) noexcept override;
+  TensorImpl* move_to(void* memory) noexcept override;  // NOLINT(bugprone-exception-escape)
 
   Tensor value_;
   uint64_t version_;

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "lamina/core/device_memory.h"
+#include "lamina/core/exact_literal.h"
 #include "lamina/core/shared_copy.h"
 
 namespace lamina::internal {
@@ -117,8 +118,10 @@ Tensor Dense::snapshot() const {
   } else {
     block.storage()->share(*storage);
   }
-  return block.header(::new (block.start())
-                          Dense(type, block.storage(), {layout.strides, 0}, true));
+  Tensor copy =
+      block.header(::new (block.start()) Dense(type, block.storage(), {layout.strides, 0}, true));
+  if (has_exact_values(*this)) set_exact_values(*as_dense(copy), exact_values(*this));
+  return copy;
 }
 
 bool Dense::is_sole_owner() const {
@@ -127,6 +130,7 @@ bool Dense::is_sole_owner() const {
          storage->bytes == static_cast<size_t>(numel * element_size(dtype()));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 TensorImpl* Dense::move_to(void* memory) noexcept {
   static_assert(sizeof(Dense) <= kLargestImplBytes);
   auto* const moved = ::new (memory) Dense(type, storage, layout, /*shares_block=*/false);

@@ -57,7 +57,7 @@ class Dense final : public TensorImpl {
   Dense(const TensorType& type, Storage* storage, int64_t numel);
   Dense(const TensorType& type, Storage* storage, Layout layout, bool shares_block);
   void destroy() override;
-  TensorImpl* move_to(void* memory) noexcept override;
+  TensorImpl* move_to(void* memory) noexcept override;  // NOLINT(bugprone-exception-escape)
 
   const bool shares_block_;
 };

@@ -74,7 +74,6 @@ constexpr DType dtype_of() {
 namespace internal {
 
 inline constexpr int kDTypeCount = 12;
-inline constexpr DType kDefaultFloat = DType::kFloat32;
 
 // The floating-point dtypes that are computed in float32.
 constexpr bool is_narrow(DType dtype) {

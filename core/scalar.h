@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <iosfwd>
 
+#include "lamina/core/default_dtype.h"
 #include "lamina/core/dtype.h"
 #include "lamina/core/sym_int.h"
 
@@ -42,7 +43,7 @@ class Scalar {
   bool is_floating_point() const { return dtype_ == DType::kFloat64; }
 
   // The dtype of a tensor made from this number alone: bool, int64 or float32.
-  DType default_dtype() const { return is_floating_point() ? internal::kDefaultFloat : dtype_; }
+  DType default_dtype() const { return is_floating_point() ? lamina::default_dtype() : dtype_; }
 
   // Whether it is an integer that stands for an expression of a trace's sizes.
   bool is_symbolic() const { return symbolic_; }

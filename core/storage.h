@@ -36,6 +36,7 @@ class Storage {
 
   // To be called before the `count` bytes at `first` change.
   void prepare_write(const std::byte* first, size_t count) {
+    is_literal.store(false, std::memory_order_relaxed);
     if (snapshots_.load(std::memory_order_acquire) != nullptr || source_ != nullptr) {
       unshare(first, count);
     }
@@ -46,6 +47,9 @@ class Storage {
   bool borrowed = false;
   // The user has been given a pointer through which to write to it.
   std::atomic<bool> exposed = false;
+  // It has not changed since it was a literal, whose doubles `owner` holds. See
+  // core/exact_literal.h.
+  std::atomic<bool> is_literal = false;
   // Its owner allows no write.
   bool read_only = false;
   // Only levels hold it, so nothing writes to it.

@@ -38,7 +38,7 @@ Dims normalize_dims(const char* op, const Dims& dims, const Tensor& x) {
   return result;
 }
 
-void TensorImpl::become(Tensor view) {
+void TensorImpl::become(const Tensor& view) {
   const uint32_t handles = references.count();
   void* const memory = dynamic_cast<void*>(this);
   this->~TensorImpl();

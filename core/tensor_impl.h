@@ -56,7 +56,7 @@ class TensorImpl : public Pooled {
 
   // Turns this object into `view`, a new dense view or alias that nothing else points at, so that
   // all its handles come to point there. It must have at least kLargestImplBytes of memory.
-  void become(Tensor view);
+  void become(const Tensor& view);
 
   RefCount references;
   const Kind kind;
@@ -72,7 +72,8 @@ class TensorImpl : public Pooled {
   virtual ~TensorImpl() = default;
   virtual void destroy() { delete this; }
 
-  // For `become`: constructs its like in `memory`.
+  // For `become`: constructs its like in `memory`. Only a shape of more than six dims allocates,
+  // and there would be no object left to unwind if that failed.
   virtual TensorImpl* move_to(void* /*memory*/) noexcept { return nullptr; }
 
  private:

@@ -32,8 +32,9 @@ template <class T, template <class...> class... Templates>
 inline constexpr bool kIsOneOf = (kIsA<T, Templates> || ...);
 
 template <class T>
-inline constexpr bool kIsArray =
-    std::is_bounded_array_v<T> && !std::is_convertible_v<T, const char*>;
+inline constexpr bool kIsArray = false;
+template <class T, size_t kSize>
+inline constexpr bool kIsArray<T[kSize]> = !std::same_as<std::remove_const_t<T>, char>;
 template <class T, size_t kSize>
 inline constexpr bool kIsArray<std::array<T, kSize>> = true;
 
@@ -57,7 +58,10 @@ template <class T> concept UnorderedMapNode =
 template <class T> concept MapNode = kIsOneOf<T, std::map, std::multimap> || UnorderedMapNode<T>;
 template <class T> concept OptionalNode = kIsA<T, std::optional>;
 template <class T> concept VariantNode = kIsA<T, std::variant>;
-template <class T> concept StructNode = requires(T& tree) { lamina_tree_members(tree); };
+// The first test needs no member's type, so it also serves while a recursive struct is being declared.
+template <class T> concept StructNode =
+    requires(const std::remove_reference_t<T>* tree) { lamina_tree_names(tree); } ||
+    requires(T& tree) { lamina_tree_members(tree); };
 template <class T> concept Pointer =
     kIsOneOf<T, std::shared_ptr, std::unique_ptr, std::reference_wrapper>;
 // A pointer to anything else is a host value.
@@ -152,7 +156,7 @@ constexpr bool takes_initialisers(std::index_sequence<kI...> /*count*/) {
 template <class T, int kDepth, size_t kCount = 1>
 constexpr bool has_member_with_tensors() {
   constexpr auto kFirst = std::make_index_sequence<kCount>();
-  if constexpr (kCount > std::min<size_t>(sizeof(T), 64)) {
+  if constexpr (kCount > std::min<size_t>(sizeof(T), 64)) {  // NOLINT(bugprone-branch-clone)
     return false;
   } else if constexpr (takes_initialisers<T, AnyMember>(kFirst) &&
                        !takes_initialisers<T, MemberWithoutTensors<kDepth>>(kFirst)) {

@@ -1,6 +1,6 @@
 #include "lamina/dispatch/attributes.h"
 
-#include "lamina/core/dense.h"
+#include "lamina/core/exact_literal.h"
 
 namespace lamina::internal {
 
@@ -14,8 +14,13 @@ void map_sizes(SizeMap map, Shape& shape) {
 
 bool same_constant(const Tensor& a, const Tensor& b) {
   const Dense& first = *as_dense(a);
-  return same_attribute(a.type(), b.type()) &&
-         std::memcmp(first.bytes(), as_dense(b)->bytes(), first.extent_bytes()) == 0;
+  const Dense& second = *as_dense(b);
+  if (!same_attribute(a.type(), b.type()) || has_exact_values(first) != has_exact_values(second))
+    return false;
+  return has_exact_values(first)
+             ? std::memcmp(exact_values(first).get(), exact_values(second).get(),
+                           2 * first.extent_bytes()) == 0
+             : std::memcmp(first.bytes(), second.bytes(), first.extent_bytes()) == 0;
 }
 
 void AttributeList::add(const char* name, const Scalar& value) { items.push_back({name, value}); }

@@ -104,6 +104,7 @@ Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operan
     const Tensor& spare = operand.tensor();
     const Dense& dense = *as_dense(spare);
     if (dense.numel == 0 || !dense.is_sole_owner() || dense.type != type) continue;
+    dense.storage->is_literal.store(false, std::memory_order_relaxed);
     const Timed timed(primitive.name);
     find_kernel(primitive, type.device)(KernelCall(call, {&spare, 1}));
     return spare;

@@ -47,7 +47,13 @@ struct JvpCall : Call {
   Tensors tangents;
   // Whether the tangents are being recorded for reverse mode.
   bool recorded = false;
+  // A bit for each of the first operands whose tangent is steep: an infinite slope may have led to
+  // it.
+  uint32_t steep_operands = 0;
+  // The rule sets it if one of its own slopes can be infinite where its operands are finite.
+  mutable bool steepens = false;
 
+  bool is_steep(size_t i) const { return (steep_operands >> i & 1) != 0; }
   const Tensor& y(size_t i = 0) const { return outputs[i]; }
   const Tensor& t(size_t i = 0) const { return tangents[i]; }
 };

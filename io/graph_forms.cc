@@ -37,10 +37,12 @@ constexpr Form kForms[] = {
     {&kCosh, "cosh"}, {&kTanh, "tanh"}, {&kAsinh, "asinh"}, {&kAcosh, "acosh"}, {&kAtanh, "atanh"},
     {&kErf, "erf"}, {&kErfc, "erfc"}, {&kLgamma, "lgamma"}, {&kFloor, "floor"}, {&kCeil, "ceil"},
     {&kRound, "round"}, {&kNeg, "neg"}, {&kAbs, "abs"}, {&kSign, "sign"}, {&kClone, "clone"},
+    {&kTanhSlope, "tanh_slope"}, {&kSigmoidSlope, "sigmoid_slope"}, {&kPerturbation, "perturbation"},
     {&kPolygamma, "polygamma", &kStored<PolygammaAttributes>},
     {&kConvert, "convert", &kStored<ConvertAttributes>},
 
     {&kAdd, "add"}, {&kSub, "sub"}, {&kMul, "mul"}, {&kDiv, "div"}, {&kScale, "scale"},
+    {&kChain, "chain"}, {&kUnscale, "unscale"},
     {&kMaximum, "maximum"}, {&kMinimum, "minimum"}, {&kPow, "pow"}, {&kFmod, "fmod"},
     {&kAtan2, "atan2"}, {&kHypot, "hypot"}, {&kCopysign, "copysign"}, {&kQuotient, "quotient"},
     {&kAnd, "bitwise_and"}, {&kOr, "bitwise_or"}, {&kXor, "bitwise_xor"},
@@ -83,7 +85,7 @@ constexpr Form kForms[] = {
     {&kNextKey, "next_key", &kStored<KeyAttributes>},
     {&kRandomBits, "random_bits", &kStored<ShapeAttributes>},
 
-    {&kMatmul, "matmul"},
+    {&kMatmul, "matmul"}, {&kScaleMatmul, "scale_matmul"},
     {&kConv, "conv", &kStored<ConvAttributes>},
     {&kConvInput, "conv_input", &kStored<ConvAttributes>},
     {&kConvWeight, "conv_weight", &kStored<ConvAttributes>},

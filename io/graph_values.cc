@@ -4,12 +4,17 @@
 #include <cmath>
 #include <mutex>
 
+#include "lamina/core/exact_literal.h"
 #include "lamina/core/fork.h"
+#include "lamina/dispatch/kernel.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/random.h"
 
 namespace lamina::internal::stored {
 namespace {
+
+// A tensor whose name is another's with this after it holds that literal's doubles.
+constexpr char kExactSuffix[] = ".exact";
 
 // Each guard updates the range of every expression.
 constexpr size_t kMostExpressions = size_t{1} << 16;
@@ -100,7 +105,12 @@ Json Encoder::operator()(const TensorType& value) {
 }
 
 Json Encoder::operator()(const Tensor& value) {
-  return tensors.emplace(std::to_string(tensors.size()), value).first->first;
+  const std::string name = std::to_string(tensors.size());
+  tensors.emplace(name, value);
+  if (const Dense* dense = as_dense(value); dense != nullptr && has_exact_values(*dense)) {
+    tensors.emplace(name + kExactSuffix, exact_view(*dense));
+  }
+  return name;
 }
 
 Json Encoder::operator()(const std::shared_ptr<GeneratorState>& value) {
@@ -333,6 +343,17 @@ void Decoder::operator()(const Json& json, Tensor& value) {
   if (found == tensors_.end()) fail("there is no tensor ", shown(string_in(json)));
   if (!found->second.defined()) fail("Lamina has no dtype for the tensor ", shown(found->first));
   value = found->second;
+  const auto exact = tensors_.find(found->first + kExactSuffix);
+  if (exact == tensors_.end()) return;
+  if (value.dtype() != DType::kFloat32 || !exact->second.defined() ||
+      exact->second.type() != TensorType{value.shape(), DType::kFloat64}) {
+    fail("the tensor ", shown(exact->first), " does not hold the doubles of a float32 literal");
+  }
+  const auto doubles = std::make_shared<Tensor>(exact->second);
+  const Dense& wide = *as_dense(*doubles);
+  value = execute({kConvert, {*doubles}, ConvertAttributes{DType::kFloat32, Device::cpu()}},
+                  value.type());
+  set_exact_values(*as_dense(value), {doubles, wide.data<double>()});
 }
 
 void Decoder::operator()(const Json& json, std::shared_ptr<GeneratorState>& value) {

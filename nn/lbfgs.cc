@@ -15,7 +15,12 @@ using internal::ModuleContents;
 
 constexpr const char* kStep = "LBFGS::step";
 
-double inner(const Tensor& a, const Tensor& b) { return a.dot(b).item<double>(); }
+double inner(const Tensor& a, const Tensor& b) {
+  const auto plain = a.dot(b).item<double>();
+  // Products of float32 numbers may leave its range, and never that of float64.
+  const bool is_safe = std::isfinite(plain) && std::abs(plain) > 0x1p-80;
+  return is_safe ? plain : a.to(DType::kFloat64).dot(b.to(DType::kFloat64)).item<double>();
+}
 double largest(const Tensor& x) { return x.abs().max().item<double>(); }
 
 // The distinct parameters as one vector, of at least 32 bits.

@@ -3,6 +3,7 @@
 #include "lamina/nn/checks.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/range.h"
 
 namespace lamina {
 namespace internal {
@@ -81,20 +82,55 @@ Tensor sgd_change(const UpdateRule& rule, const ParameterState& state, const Ten
   return direction * rate.to(slope.dtype());
 }
 
+// Adam's second moments are squares, which may lie outside the dtype's range where gradients do
+// not. Such a moment is stored as the negative of its root.
+class SecondMoment {
+ public:
+  // With a small `eps`, squares that underflow matter too.
+  SecondMoment(DType dtype, double eps)
+      : most_(std::sqrt(largest_finite(dtype)) / 2),
+        least_(eps < 0x1p30 / most_ ? 16 / most_ : 0) {}
+
+  // Gives the root of the new moment, or with amsgrad, of the largest so far.
+  Tensor update(const ParameterState& state, const Tensor& slope, double beta) const {
+    const Tensor& moment = state.exp_avg_sq;
+    const Tensor& largest = state.max_exp_avg_sq;
+    if (least_ == 0 && is_surely_within(slope, 0, most_) && is_surely_not_negative(moment) &&
+        (!largest.defined() || is_surely_not_negative(largest))) {
+      moment.mul_(beta).add_(square(slope).mul_(1 - beta));
+      return sqrt(largest.defined() ? largest.copy_(maximum(largest, moment)) : moment);
+    }
+    const Tensor size = maximum(abs(slope), where(moment < 0, -moment, 0)).detach();
+    const Tensor unit =
+        where(is_in_range(size) | ~isfinite(size) | ((size < least_) & (moment > 0)), 1, size);
+    const Tensor old = where(moment < 0, square(moment / unit), moment / unit / unit);
+    const Tensor scaled = old * beta + square(slope / unit) * (1 - beta);
+    const Tensor root = sqrt(scaled) * unit;
+    moment.copy_(where(is_in_range(root), scaled * unit * unit, -root));
+    if (!largest.defined()) return root;
+    const Tensor before = where(largest < 0, -largest, sqrt(largest));
+    largest.copy_(where(before > root, largest, moment));
+    return maximum(before, root);
+  }
+
+ private:
+  Tensor is_in_range(const Tensor& root) const {
+    return ~((root > most_) | ((root < least_) & (root > 0)));
+  }
+
+  double most_;
+  double least_;
+};
+
 Tensor adam_change(const UpdateRule& rule, const ParameterState& state, const Tensor& slope,
                    const Tensor& rate) {
   const auto [beta1, beta2] = rule.betas;
   state.exp_avg.add_((slope - state.exp_avg).mul_(1 - beta1));
-  state.exp_avg_sq.mul_(beta2).add_(square(slope).mul_(1 - beta2));
-  const bool amsgrad = state.max_exp_avg_sq.defined();
-  if (amsgrad) state.max_exp_avg_sq.copy_(maximum(state.max_exp_avg_sq, state.exp_avg_sq));
-
+  const Tensor root = SecondMoment(slope.dtype(), rule.eps).update(state, slope, beta2);
   const Tensor count = (state.step + 1).to(DType::kFloat64);
   const Tensor length = (rate / (1 - pow(beta1, count))).to(slope.dtype());
   const Tensor correction = rsqrt(1 - pow(beta2, count)).to(slope.dtype());
-  const Tensor scale =
-      sqrt(amsgrad ? state.max_exp_avg_sq : state.exp_avg_sq).mul_(correction).add_(rule.eps);
-  return (state.exp_avg / scale).mul_(length);
+  return (state.exp_avg / root.mul_(correction).add_(rule.eps)).mul_(length);
 }
 
 void apply_updates(const optim::Optimizer& optimizer, const ModuleContents& module,

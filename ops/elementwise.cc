@@ -15,7 +15,7 @@ namespace {
 
 Tensor real_function(const Primitive& primitive, const Tensor& x) {
   if (x.is_floating_point()) return dispatch(primitive, {x});
-  return dispatch(primitive, {x.to(kDefaultFloat)});
+  return dispatch(primitive, {x.to(default_dtype())});
 }
 
 Tensor rounding(const Primitive& primitive, const Tensor& x) {
@@ -58,8 +58,8 @@ Tensor exact_arithmetic(const Primitive& primitive, const Operand& a, const Oper
 Tensor compare(const Primitive& primitive, const Operand& a, const Operand& b) {
   DType dtype = result_type(a, b);
   if (a.is_tensor() == b.is_tensor()) {
-    return apply_in(a.is_tensor() || dtype != kDefaultFloat ? dtype : DType::kFloat64, primitive, a,
-                    b);
+    return apply_in(a.is_tensor() || !is_floating_point(dtype) ? dtype : DType::kFloat64, primitive,
+                    a, b);
   }
   Scalar number = (a.is_tensor() ? b : a).number();
   if (!fits(number, dtype)) dtype = DType::kInt64;

@@ -74,27 +74,76 @@ constexpr Primitive elementwise(const char* name, int operands, Jvp jvp, Transpo
           .operand_count = operands};
 }
 
-// `Derivative` gives dy/dx from x and y.
-template <Domain kDomain = kFloats, class Derivative>
-constexpr Primitive unary(const char* name, Derivative /*derivative*/) {
-  return elementwise<kDomain>(name, 1, [](const JvpCall& call) {
-    return results(scale(call.t(), Derivative()(call.x(), call.y())));
+// Runs a rule in float32 if its dtype is narrower, since a slope may lie outside that dtype's
+// range.
+template <class Rule>
+TensorList in_wide_arithmetic(const JvpCall& call) {
+  const DType dtype = call.y().dtype();
+  if (!is_narrow(dtype)) return results(expanded(Rule()(call), call.y().shape()));
+  TensorList held(call.operands.size());
+  TensorList tangents(held.size());
+  OperandList operands(call.operands.begin(), call.operands.end());
+  for (size_t i = 0; i < held.size(); ++i) {
+    if (operands[i].is_tensor()) operands[i] = held[i] = call.x(i).to(DType::kFloat32);
+    if (call.t(i).defined()) tangents[i] = call.t(i).to(DType::kFloat32);
+  }
+  const Call widened{call.primitive, operands, call.attributes};
+  const TensorList outputs = dispatch_all(widened);
+  const JvpCall wide{widened, outputs, tangents, call.recorded, call.steep_operands};
+  const Tensor tangent = Rule()(wide).to(dtype);
+  call.steepens = wide.steepens;
+  return results(expanded(tangent, call.y().shape()));
+}
+
+// `Rule` gives the output's tangent, in a shape that broadcasts to the output's.
+template <Domain kDomain = kFloats, class Rule>
+constexpr Primitive with_rule(const char* name, int operands, Rule /*rule*/,
+                              Transpose transpose = {}) {
+  return elementwise<kDomain>(name, operands, in_wide_arithmetic<Rule>, transpose);
+}
+
+// The tangent of operand `i`, times a slope.
+Tensor times(const JvpCall& call, const Operand& slope, size_t i = 0) {
+  return times_slope(call.t(i), slope, call.is_steep(i));
+}
+
+// A tangent, over a divisor that can be zero.
+Tensor over(const JvpCall& call, const Tensor& tangent, const Tensor& divisor) {
+  call.steepens = true;
+  return unscale(tangent, divisor);
+}
+
+Tensor sum_of(Tensor a, Tensor b) {
+  if (!a.defined() || !b.defined()) return a.defined() ? std::move(a) : std::move(b);
+  return dispatch_reusing(kAdd, {a, b});
+}
+
+// `Slope` gives dy/dx from x and y.
+template <class Slope>
+constexpr Primitive unary(const char* name, Slope /*slope*/) {
+  return with_rule(name, 1,
+                   [](const JvpCall& call) { return times(call, Slope()(call.x(), call.y())); });
+}
+
+// `Divisor` gives dx/dy. Its reciprocal may be out of range where the tangent's quotient is not.
+template <class Divisor>
+constexpr Primitive unary_over(const char* name, Divisor /*divisor*/) {
+  return with_rule(name, 1, [](const JvpCall& call) {
+    return over(call, call.t(), Divisor()(call.x(), call.y()));
   });
 }
 
-// `ByA` and `ByB` give the partial derivatives from a, b and y. Only those needed are computed.
+// For an op that is linear between its corners. `ByA` and `ByB` give the slopes from a, b and y,
+// and their zeros are a selection's.
 template <Domain kDomain, class ByA, class ByB>
-constexpr Primitive binary(const char* name, ByA /*by_a*/, ByB /*by_b*/, Transpose transpose = {}) {
-  const auto jvp = [](const JvpCall& call) {
+constexpr Primitive piecewise(const char* name, ByA /*by_a*/, ByB /*by_b*/) {
+  return elementwise<kDomain>(name, 2, [](const JvpCall& call) {
     const Operand& a = call.operands[0];
     const Operand& b = call.operands[1];
     Tensor from_a = call.t(0).defined() ? scale(call.t(0), ByA()(a, b, call.y())) : Tensor();
     Tensor from_b = call.t(1).defined() ? scale(call.t(1), ByB()(a, b, call.y())) : Tensor();
-    if (!from_b.defined()) return results(expanded(std::move(from_a), call.y().shape()));
-    if (!from_a.defined()) return results(expanded(std::move(from_b), call.y().shape()));
-    return results(expanded(dispatch_reusing(kAdd, {from_a, from_b}), call.y().shape()));
-  };
-  return elementwise<kDomain>(name, 2, jvp, transpose);
+    return results(expanded(sum_of(std::move(from_a), std::move(from_b)), call.y().shape()));
+  });
 }
 
 constexpr Primitive comparison(const char* name) {
@@ -117,13 +166,31 @@ TensorList transpose_to_itself(const TransposeCall& call) {
   return results(dispatch_reusing(call.primitive, {call.cotangent()}));
 }
 
+// A zero of the slope wins here over an infinite cotangent, as a zero tangent does over a later
+// slope.
 TensorList transpose_product(const TransposeCall& call) {
   if (call.linear[0] && call.linear[1]) fail("a derivative rule multiplied two tangents");
-  const auto times = [&](size_t i) {
-    return dispatch_reusing(call.primitive, {call.cotangent(), call.operands[i]});
+  const Primitive& product = &call.primitive == &kChain ? kScale : call.primitive;
+  const auto by = [&](size_t i) {
+    return dispatch_reusing(product, {call.cotangent(), call.operands[i]});
   };
-  return results(if_linear(call, 0, [&] { return times(1); }),
-                 if_linear(call, 1, [&] { return times(0); }));
+  return results(if_linear(call, 0, [&] { return by(1); }),
+                 if_linear(call, 1, [&] { return by(0); }));
+}
+
+TensorList transpose_quotient(const TransposeCall& call) {
+  if (call.linear[1]) fail("a derivative rule divided by a tangent");
+  return results(sum_to(dispatch_reusing(call.primitive, {call.cotangent(), call.operands[1]}),
+                        call.x().shape()),
+                 Tensor());
+}
+
+// A factor that is zero, and whose own slope is finite, makes the other's slope irrelevant.
+TensorList product_jvp(const JvpCall& call) {
+  const bool steep = call.is_steep(0) && call.is_steep(1);
+  Tensor from_a = times_slope(call.t(0), call.operands[1], steep);
+  Tensor from_b = times_slope(call.t(1), call.operands[0], steep);
+  return results(expanded(sum_of(std::move(from_a), std::move(from_b)), call.y().shape()));
 }
 
 Tensor subtract_tangents(const Tensor& a, const Tensor& b) {
@@ -139,58 +206,111 @@ Tensor share_of_larger(const Operand& a, const Operand& b, const Tensor& y) {
 // A tensor of the output's dtype, for a formula that no host number can go through.
 Tensor like(const Operand& x, const Tensor& y) { return as_tensor(x, y.dtype(), y.device()); }
 
-Tensor over_squared_radius(const Operand& top, const Operand& a, const Operand& b,
-                           const Tensor& y) {
-  const Tensor inverse = 1 / hypot(like(a, y), b);
-  return scale(scale(inverse, top), inverse);
+// d(a / b) = (da - y db) / b.
+Tensor quotient_tangent(const JvpCall& call) {
+  const Operand& b = call.operands[1];
+  if (call.t(1).defined()) {
+    return over(call, subtract_tangents(call.t(0), times(call, call.y(), 1)), b.tensor());
+  }
+  if (b.is_tensor() || b.number().is_symbolic()) return unscale(call.t(), b);
+  const auto divisor = b.number().to<double>();
+  const bool is_invertible = std::abs(divisor) > 0x1p-126 && std::abs(divisor) < 0x1p126;
+  return is_invertible ? scale(call.t(), 1 / divisor) : unscale(call.t(), b);
 }
 
-Tensor power_by_base(const Operand& base, const Operand& exponent, const Tensor& /*y*/) {
-  if (exponent.is_tensor()) return scale(pow(base, exponent.tensor() - 1), exponent);
-  const auto power = exponent.number().to<double>();
-  return scale(power == 2 ? base.tensor() : pow(base, power - 1), power);
+// Below an exponent of 1, the slope p x^(p - 1) overflows for small x, so the tangent is divided.
+Tensor power_by_base(const JvpCall& call) {
+  const Tensor& x = call.x();
+  if (call.operands[1].is_tensor()) {
+    const Tensor& p = call.x(1);
+    const Tensor is_low = p < 1;
+    const Tensor power = where(is_low & (x == 0), 1, pow(x, where(is_low, p, p - 1)));
+    return scale(times_slope(over(call, call.t(), where(is_low, x, 1)), power, /*steep=*/true), p);
+  }
+  const auto p = call.operands[1].number().to<double>();
+  if (p == 0) return scale(call.t(), 0);
+  if (p < 0) return times_slope(over(call, call.t(), x), call.y() * p, /*steep=*/true);
+  if (p < 1) return over(call, call.t(), pow(x, 1 - p) / p);
+  return p == 1 ? call.t() : times(call, (p == 2 ? x : pow(x, p - 1)) * p);
 }
 
-Tensor power_by_exponent(const Operand& base, const Operand& exponent, const Tensor& y) {
-  const Tensor x = like(base, y);
-  return scale(log(where((x == 0) & ge(exponent, 0), 1, x)), y);
+Tensor power_by_exponent(const JvpCall& call) {
+  const Tensor x = like(call.operands[0], call.y());
+  return times(call, scale(log(where((x == 0) & (call.x(1) >= 0), 1, x)), call.y()), 1);
+}
+
+// d atan2(a, b) = (b da - a db) / r², and 0 at the origin.
+Tensor angle_tangent(const JvpCall& call) {
+  const Tensor length = hypot(like(call.operands[0], call.y()), call.operands[1]);
+  const Tensor radius = where(length == 0, 1, length);
+  const auto part = [&](size_t i) {
+    if (!call.t(i).defined()) return Tensor();
+    return times(call, div(call.operands[1 - i], radius), i);
+  };
+  return unscale(subtract_tangents(part(0), part(1)), radius);
+}
+
+// Its own derivative has no limit at the origin, so it counts as steep.
+Tensor radius_tangent(const JvpCall& call) {
+  call.steepens = true;
+  const auto part = [&](size_t i) {
+    return call.t(i).defined() ? times(call, unscale(call.x(i), call.y()), i) : Tensor();
+  };
+  return sum_of(part(0), part(1));
+}
+
+// 1 - x², whose value is accurate near 1, and whose derivative is near 0.
+Tensor one_less_square(const Tensor& x) {
+  return where(abs(x) < 0.5, 1 - x * x, (1 - x) * (1 + x));
 }
 
 }  // namespace
 
 using X = const Tensor&;
 using Any = const Operand&;
+using Rule = const JvpCall&;
 
 // clang-format off
 constinit const Primitive kExp = unary("exp", [](X, X y) -> X { return y; });
 constinit const Primitive kExpm1 = unary("expm1", [](X x, X) { return exp(x); });
-constinit const Primitive kLog = unary("log", [](X x, X) { return 1 / x; });
-constinit const Primitive kLog1p = unary("log1p", [](X x, X) { return 1 / (1 + x); });
-constinit const Primitive kLog2 = unary("log2", [](X x, X) { return std::numbers::log2e / x; });
-constinit const Primitive kLog10 = unary("log10", [](X x, X) { return std::numbers::log10e / x; });
-constinit const Primitive kSqrt = unary("sqrt", [](X, X y) { return 0.5 / y; });
-constinit const Primitive kSigmoid = unary("sigmoid", [](X, X y) { return y * (1 - y); });
+constinit const Primitive kLog = unary_over("log", [](X x, X) -> X { return x; });
+constinit const Primitive kLog1p = unary_over("log1p", [](X x, X) { return 1 + x; });
+constinit const Primitive kLog2 = with_rule("log2", 1, [](Rule call) { return over(call, scale(call.t(), std::numbers::log2e), call.x()); });
+constinit const Primitive kLog10 = with_rule("log10", 1, [](Rule call) { return over(call, scale(call.t(), std::numbers::log10e), call.x()); });
+constinit const Primitive kSqrt = unary_over("sqrt", [](X, X y) { return 2 * y; });
+constinit const Primitive kSigmoid = unary("sigmoid", [](X x, X) { return dispatch(kSigmoidSlope, {x}); });
+constinit const Primitive kSigmoidSlope = unary("sigmoid_slope", [](X x, X y) { return tanh(-0.5 * x) * y; });
 constinit const Primitive kSin = unary("sin", [](X x, X) { return cos(x); });
 constinit const Primitive kCos = unary("cos", [](X x, X) { return -sin(x); });
 constinit const Primitive kTan = unary("tan", [](X, X y) { return 1 + y * y; });
-constinit const Primitive kAsin = unary("asin", [](X x, X) { return 1 / sqrt((1 - x) * (1 + x)); });
-constinit const Primitive kAcos = unary("acos", [](X x, X) { return -1 / sqrt((1 - x) * (1 + x)); });
-constinit const Primitive kAtan = unary("atan", [](X x, X) { return 1 / (1 + x * x); });
+constinit const Primitive kAsin = unary_over("asin", [](X x, X) { return sqrt(one_less_square(x)); });
+constinit const Primitive kAcos = unary_over("acos", [](X x, X) { return -sqrt(one_less_square(x)); });
 constinit const Primitive kSinh = unary("sinh", [](X x, X) { return cosh(x); });
 constinit const Primitive kCosh = unary("cosh", [](X x, X) { return sinh(x); });
-constinit const Primitive kTanh = unary("tanh", [](X, X y) { return 1 - y * y; });
-constinit const Primitive kAsinh = unary("asinh", [](X x, X) { return 1 / hypot(x, 1); });
-constinit const Primitive kAcosh = unary("acosh", [](X x, X) { return 1 / (sqrt(x - 1) * sqrt(x + 1)); });
-constinit const Primitive kAtanh = unary("atanh", [](X x, X) { return 1 / ((1 - x) * (1 + x)); });
-constinit const Primitive kErf = unary("erf", [](X x, X) { return 2 * std::numbers::inv_sqrtpi * exp(-x * x); });
-constinit const Primitive kErfc = unary("erfc", [](X x, X) { return -2 * std::numbers::inv_sqrtpi * exp(-x * x); });
+constinit const Primitive kTanh = unary("tanh", [](X x, X) { return dispatch(kTanhSlope, {x}); });
+constinit const Primitive kTanhSlope = unary("tanh_slope", [](X x, X y) { return -2 * tanh(x) * y; });
+constinit const Primitive kAsinh = with_rule("asinh", 1, [](Rule call) { return unscale(call.t(), hypot(call.x(), 1)); });
+constinit const Primitive kAcosh = unary_over("acosh", [](X x, X) { return sqrt(x - 1) * sqrt(x + 1); });
+constinit const Primitive kAtanh = unary_over("atanh", [](X x, X) { return one_less_square(x); });
+constinit const Primitive kErf = unary("erf", [](X x, X) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); });
+constinit const Primitive kErfc = unary("erfc", [](X x, X) { return -2 * std::numbers::inv_sqrtpi * exp(-square(x)); });
 constinit const Primitive kLgamma = unary("lgamma", [](X x, X) { return digamma(x); });
-constinit const Primitive kAbs = unary<kNumbers>("abs", [](X x, X) { return sign(x); });
 // clang-format on
 
+constinit const Primitive kAtan = with_rule("atan", 1, [](Rule call) {
+  const Tensor radius = hypot(call.x(), 1);
+  return unscale(unscale(call.t(), radius), radius);
+});
+
+constinit const Primitive kAbs = elementwise<kNumbers>(
+    "abs", 1, [](Rule call) { return results(scale(call.t(), sign(call.x()))); });
+
+constinit const Primitive kPerturbation =
+    elementwise<kFloats>("perturbation", 1, [](Rule call) { return results(call.t()); });
+
 constinit const Primitive kPolygamma = [] {
-  Primitive primitive = elementwise<kFloats>("polygamma", 1, [](const JvpCall& call) {
-    return results(scale(call.t(), polygamma(call.get<PolygammaAttributes>().order + 1, call.x())));
+  Primitive primitive = with_rule("polygamma", 1, [](Rule call) {
+    return times(call, polygamma(call.get<PolygammaAttributes>().order + 1, call.x()));
   });
   primitive.validate = [](const Call& call) {
     const int64_t order = call.get<PolygammaAttributes>().order;
@@ -244,53 +364,39 @@ constinit const Primitive kSub = elementwise<kNumbers>(
       return results(if_linear(call, 0, whole), subtract_tangents({}, if_linear(call, 1, whole)));
     });
 
-constinit const Primitive kMul = binary<kAnything>(
-    "mul", [](Any, Any b, X) { return b; }, [](Any a, Any, X) { return a; }, transpose_product);
+constinit const Primitive kMul = elementwise<kAnything>("mul", 2, product_jvp, transpose_product);
+constinit const Primitive kScale = elementwise<kFloats>("scale", 2, product_jvp, transpose_product);
+constinit const Primitive kChain = elementwise<kFloats>("chain", 2, product_jvp, transpose_product);
 
-constinit const Primitive kScale = binary<kFloats>(
-    "scale", [](Any, Any b, X) { return b; }, [](Any a, Any, X) { return a; }, transpose_product);
+constinit const Primitive kDiv = with_rule(
+    "div", 2, [](Rule call) { return quotient_tangent(call); }, transpose_quotient);
+constinit const Primitive kUnscale = with_rule(
+    "unscale", 2, [](Rule call) { return quotient_tangent(call); }, transpose_quotient);
 
-// d(a / b) = (da - y db) / b.
-constinit const Primitive kDiv = elementwise<kFloats>(
-    "div", 2,
-    [](const JvpCall& call) {
-      const Tensor top = subtract_tangents(call.t(0), scale(call.t(1), call.y()));
-      const Operand& b = call.operands[1];
-      return results(b.is_tensor() || b.number().is_symbolic()
-                         ? scale(top, 1 / like(b, call.y()))
-                         : scale(top, 1 / b.number().to<double>()));
-    },
-    [](const TransposeCall& call) {
-      if (call.linear[1]) fail("a derivative rule divided by a tangent");
-      return results(sum_to(div(call.cotangent(), call.operands[1]), call.x().shape()), Tensor());
-    });
+constinit const Primitive kPow = with_rule<kNumbers>("pow", 2, [](Rule call) {
+  return add_tangents(call.t(0).defined() ? power_by_base(call) : Tensor(),
+                      call.t(1).defined() ? power_by_exponent(call) : Tensor());
+});
 
-constinit const Primitive kPow = binary<kNumbers>(
-    "pow", [](Any a, Any b, X y) { return power_by_base(a, b, y); },
-    [](Any a, Any b, X y) { return power_by_exponent(a, b, y); });
-
-constinit const Primitive kFmod = binary<kNumbers>(
+constinit const Primitive kFmod = piecewise<kNumbers>(
     "fmod", [](Any, Any, X) { return 1; },
     [](Any a, Any b, X y) { return round(sub(y, a) / like(b, y)); });
 
-constinit const Primitive kAtan2 = binary<kFloats>(
-    "atan2", [](Any a, Any b, X y) { return over_squared_radius(b, a, b, y); },
-    [](Any a, Any b, X y) { return -over_squared_radius(a, a, b, y); });
-
-constinit const Primitive kHypot = binary<kFloats>(
-    "hypot", [](Any a, Any, X y) { return scale(1 / y, a); },
-    [](Any, Any b, X y) { return scale(1 / y, b); });
+constinit const Primitive kAtan2 =
+    with_rule("atan2", 2, [](Rule call) { return angle_tangent(call); });
+constinit const Primitive kHypot =
+    with_rule("hypot", 2, [](Rule call) { return radius_tangent(call); });
 
 constinit const Primitive kCopysign = elementwise<kFloats>("copysign", 2, [](const JvpCall& call) {
   if (!call.t(0).defined()) return zero_jvp(call);
   return results(scale(call.t(0), sign(call.x()) * sign(call.y())));
 });
 
-constinit const Primitive kMaximum = binary<kAnything>(
+constinit const Primitive kMaximum = piecewise<kAnything>(
     "maximum", [](Any a, Any b, X y) { return share_of_larger(a, b, y); },
     [](Any a, Any b, X y) { return share_of_larger(b, a, y); });
 
-constinit const Primitive kMinimum = binary<kAnything>(
+constinit const Primitive kMinimum = piecewise<kAnything>(
     "minimum", [](Any a, Any b, X y) { return share_of_larger(b, a, y); },
     [](Any a, Any b, X y) { return share_of_larger(a, b, y); });
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lamina/core/dense.h"
+#include "lamina/core/exact_literal.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/promotion.h"
@@ -37,6 +37,24 @@ Tensor iota(const char* op, SymInt count, const TensorOptions& options) {
                   TypeAttributes{{{count}, DType::kInt64, options.device.value_or(Device::cpu())}});
 }
 
+bool is_rounded_in_float32(const Scalar& value) {
+  if (value.is_symbolic()) return false;
+  const auto exact = value.to<double>();
+  return !std::isnan(exact) && value.to<float>() != exact;
+}
+
+void keep_exact_values(const Dense& literal, const std::vector<Scalar>& values) {
+  if (literal.dtype() != DType::kFloat32 || literal.numel > kLargestExactLiteral ||
+      std::none_of(values.begin(), values.end(), is_rounded_in_float32)) {
+    return;
+  }
+  using Doubles = std::vector<double, PoolAllocator<double>>;
+  const auto exact = std::allocate_shared<Doubles>(PoolAllocator<Doubles>());
+  exact->reserve(values.size());
+  for (const Scalar& value : values) exact->push_back(value.to<double>());
+  set_exact_values(literal, {exact, exact->data()});
+}
+
 }  // namespace
 
 Literal::Literal(const Literal* rows, size_t count) {
@@ -53,7 +71,8 @@ Literal::Literal(const Literal* rows, size_t count) {
 }
 
 Tensor tensor(const Literal& values, const TensorOptions& options) {
-  const TensorType type = type_from(values.shape_, options, values.dtype_.value_or(kDefaultFloat));
+  const TensorType type =
+      type_from(values.shape_, options, values.dtype_.value_or(default_dtype()));
   if (std::any_of(values.values_.begin(), values.values_.end(),
                   [](const Scalar& value) { return value.is_symbolic(); })) {
     TensorList entries;
@@ -70,6 +89,7 @@ Tensor tensor(const Literal& values, const TensorOptions& options) {
       *element++ = value.to<T>();
     }
   });
+  if (!options.dtype) keep_exact_values(*as_dense(host), values.values_);
   return dispatch(kConstant, {}, ConstantAttributes{host, type.device});
 }
 
@@ -95,19 +115,30 @@ Tensor internal::borrow(void* data, DType dtype, const Shape& shape,
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
-  return filled("zeros", type_from(shape, options, kDefaultFloat), 0);
+  return filled("zeros", type_from(shape, options, default_dtype()), 0);
 }
 
 Tensor ones(const Shape& shape, const TensorOptions& options) {
-  return filled("ones", type_from(shape, options, kDefaultFloat), 1);
+  return filled("ones", type_from(shape, options, default_dtype()), 1);
 }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
-  return filled("empty", type_from(shape, options, kDefaultFloat), 0);
+  return filled("empty", type_from(shape, options, default_dtype()), 0);
 }
 
 Tensor full(const Shape& shape, const Scalar& value, const TensorOptions& options) {
-  return filled("full", type_from(shape, options, value.default_dtype()), value);
+  const TensorType type = type_from(shape, options, value.default_dtype());
+  check_sizes("full", shape);
+  const auto is_symbolic = [](SymInt size) { return size.is_symbolic(); };
+  if (options.dtype || type.dtype != DType::kFloat32 || type.device != Device::cpu() ||
+      !is_rounded_in_float32(value) || std::any_of(shape.begin(), shape.end(), is_symbolic) ||
+      product(shape) > kLargestExactLiteral || product(shape) == 0) {
+    return filled("full", type, value);
+  }
+  const Tensor host = Dense::allocate(type);
+  std::fill_n(as_dense(host)->data<float>(), as_dense(host)->numel, value.to<float>());
+  keep_exact_values(*as_dense(host), std::vector<Scalar>(as_dense(host)->numel, value));
+  return dispatch(kConstant, {}, ConstantAttributes{host, type.device});
 }
 
 Tensor zeros_like(const Tensor& x, const TensorOptions& options) {
@@ -140,7 +171,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
   if (start.is_floating_point() || end.is_floating_point() || step.is_floating_point()) {
     const double steps = (end.to<double>() - start.to<double>()) / step.to<double>();
     if (step.to<double>() == 0 || !(steps >= 0 && steps < 0x1p62)) refuse();
-    const DType dtype = options.dtype.value_or(kDefaultFloat);
+    const DType dtype = options.dtype.value_or(default_dtype());
     if (steps > 0) check_fits("arange", start, dtype);
     const Tensor i = iota("arange", static_cast<int64_t>(std::ceil(steps)), options);
     return (i.to(DType::kFloat64) * step + start).to(dtype);
@@ -168,13 +199,13 @@ Tensor linspace(const Scalar& start, const Scalar& end, SymInt steps,
   const Tensor step = (full({}, end, i.options()) - start) / last;
   // Measuring from the nearer end makes both ends exact.
   return where(i * 2 < last, start + i * step, end - (last - i) * step)
-      .to(options.dtype.value_or(kDefaultFloat));
+      .to(options.dtype.value_or(default_dtype()));
 }
 
 Tensor eye(SymInt n, const TensorOptions& options) { return eye(n, n, options); }
 
 Tensor eye(SymInt rows, SymInt columns, const TensorOptions& options) {
-  return dispatch(kEye, {}, TypeAttributes{type_from({rows, columns}, options, kDefaultFloat)});
+  return dispatch(kEye, {}, TypeAttributes{type_from({rows, columns}, options, default_dtype())});
 }
 
 }  // namespace lamina

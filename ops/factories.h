@@ -44,8 +44,10 @@ class Literal {
   std::optional<DType> dtype_;
 };
 
-// A copy of the values: tensor(0.5), tensor({{1, 2}, {3, 4}}). Numbers give bool, int64 or float32,
-// as in PyTorch; a std::vector keeps its element type. An integer that does not fit is an error.
+// A copy of the values: tensor(0.5), tensor({{1, 2}, {3, 4}}). Numbers give bool, int64 or the
+// default dtype, as in PyTorch; a std::vector keeps its element type. An integer that does not fit
+// is an error. Where the default is float32, converting the result to float64 gives the numbers as
+// they were written.
 Tensor tensor(const Literal& values, const TensorOptions& options = {});
 
 namespace internal {

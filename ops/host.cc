@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "lamina/core/device_memory.h"
+#include "lamina/core/exact_literal.h"
 #include "lamina/core/format.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
@@ -22,6 +23,10 @@ Tensor host_copy(const Tensor& dense, DType dtype, bool contiguous) {
   // In a tensor any byte but 0 is true. A C++ bool may hold only 0 or 1.
   if (dense.dtype() == DType::kBool && dtype == DType::kBool) {
     return host_copy(host_copy(dense, DType::kUInt8, false), dtype, contiguous);
+  }
+  // A literal is read as it is stored.
+  if (has_exact_values(*as_dense(dense)) && dtype == DType::kFloat64) {
+    return host_copy(execute({kClone, {dense}, {}}, dense.type()), dtype, contiguous);
   }
   if (dense.type() != type)
     return execute({kConvert, {dense}, ConvertAttributes{dtype, type.device}}, type);

@@ -35,8 +35,8 @@ Shape check_product(const char* op, const Tensor& a, const Tensor& b) {
 
 // The product of stacks of matrices. Where one side is a single matrix, the other's stack is folded
 // into one product, whose transpose then needs no sum over the stack.
-Tensor multiply(const Tensor& a, const Tensor& b) {
-  if (a.dim() == 2 && b.dim() == 2) return dispatch(kMatmul, {a, b});
+Tensor multiply(const Primitive& kind, const Tensor& a, const Tensor& b) {
+  if (a.dim() == 2 && b.dim() == 2) return dispatch(kind, {a, b});
   Shape batch = batch_of(a);
   broadcast_into(batch, batch_of(b));
   const SymInt rows = a.size(-2);
@@ -45,24 +45,25 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
   const Shape shape = joined(batch, {rows, columns});
   if (identical(product(batch_of(b)), 1)) {
     return reshaped(
-        multiply(reshaped(a, {product(batch) * rows, inner}), reshaped(b, {inner, columns})),
+        multiply(kind, reshaped(a, {product(batch) * rows, inner}), reshaped(b, {inner, columns})),
         shape);
   }
   if (identical(product(batch_of(a)), 1) && identical(columns, 1)) {
-    return reshaped(multiply(reshaped(b, {product(batch), inner}), reshaped(a, {rows, inner}).mT()),
-                    shape);
+    return reshaped(
+        multiply(kind, reshaped(b, {product(batch), inner}), reshaped(a, {rows, inner}).mT()),
+        shape);
   }
   const auto at_full_rank = [&](const Tensor& x) {
     return reshaped(x, joined(Shape(shape.size() - x.shape().size(), 1), x.shape()));
   };
-  return dispatch(kMatmul, {at_full_rank(a), at_full_rank(b)});
+  return dispatch(kind, {at_full_rank(a), at_full_rank(b)});
 }
 
 Tensor checked_product(const char* op, const Tensor& a, const Tensor& b) {
   Shape shape = check_product(op, a, b);
   if (a.dim() > 1) shape.push_back(a.size(-2));
   if (b.dim() > 1) shape.push_back(b.size(-1));
-  return reshaped(multiply(a.dim() == 1 ? reshaped(a, {1, a.size(0)}) : a,
+  return reshaped(multiply(kMatmul, a.dim() == 1 ? reshaped(a, {1, a.size(0)}) : a,
                            b.dim() == 1 ? reshaped(b, {b.size(0), 1}) : b),
                   shape);
 }
@@ -76,36 +77,51 @@ Tensor product_of_ranks(const char* op, const Tensor& a, int64_t a_rank, const T
   return checked_product(op, a, b);
 }
 
+TensorType infer_product(const Call& call, int /*output*/) {
+  const Tensor& a = call.x(0);
+  const Tensor& b = call.x(1);
+  check_rank_at_least("matmul", a, 2);
+  check_rank("matmul", b, a.dim());
+  if (&call.primitive == &kScaleMatmul) check_floating("scale_matmul", a);
+  return {joined(check_product("matmul", a, b), {a.size(-2), b.size(-1)}), a.dtype(), a.device()};
+}
+
+// As for an element-wise product, a factor's zeros win unless both tangents are steep.
+TensorList product_jvp(const JvpCall& call) {
+  const Primitive& kind = call.is_steep(0) && call.is_steep(1) ? kMatmul : kScaleMatmul;
+  return results(
+      add_tangents(call.t(0).defined() ? dispatch(kind, {call.t(0), call.x(1)}) : Tensor(),
+                   call.t(1).defined() ? dispatch(kind, {call.x(0), call.t(1)}) : Tensor()));
+}
+
+TensorList transpose_product(const TransposeCall& call) {
+  if (call.linear[0] && call.linear[1]) fail("a derivative rule multiplied two tangents");
+  if (call.linear[0]) {
+    return results(sum_to(scale_matmul(call.cotangent(), call.x(1).mT()), call.x(0).shape()),
+                   Tensor());
+  }
+  return results(Tensor(),
+                 sum_to(scale_matmul(call.x(0).mT(), call.cotangent()), call.x(1).shape()));
+}
+
+constexpr Primitive matrix_product(const char* name) {
+  return {.name = name,
+          .infer = infer_product,
+          .jvp = product_jvp,
+          .transpose = transpose_product,
+          .batch =
+              [](const BatchCall& call) {
+                return results(multiply(call.primitive, call.x(0), call.x(1)));
+              },
+          .operand_count = 2};
+}
+
 }  // namespace
 
-constinit const Primitive kMatmul = {
-    .name = "matmul",
-    .infer = [](const Call& call, int) -> TensorType {
-      const Tensor& a = call.x(0);
-      const Tensor& b = call.x(1);
-      check_rank_at_least("matmul", a, 2);
-      check_rank("matmul", b, a.dim());
-      return {joined(check_product("matmul", a, b), {a.size(-2), b.size(-1)}), a.dtype(),
-              a.device()};
-    },
-    .jvp =
-        [](const JvpCall& call) {
-          return results(add_tangents(
-              call.t(0).defined() ? dispatch(kMatmul, {call.t(0), call.x(1)}) : Tensor(),
-              call.t(1).defined() ? dispatch(kMatmul, {call.x(0), call.t(1)}) : Tensor()));
-        },
-    .transpose =
-        [](const TransposeCall& call) {
-          if (call.linear[0] && call.linear[1]) fail("a derivative rule multiplied two tangents");
-          if (call.linear[0])
-            return results(sum_to(multiply(call.cotangent(), call.x(1).mT()), call.x(0).shape()),
-                           Tensor());
-          return results(Tensor(),
-                         sum_to(multiply(call.x(0).mT(), call.cotangent()), call.x(1).shape()));
-        },
-    .batch = [](const BatchCall& call) { return results(multiply(call.x(0), call.x(1))); },
-    .operand_count = 2,
-};
+constinit const Primitive kMatmul = matrix_product("matmul");
+constinit const Primitive kScaleMatmul = matrix_product("scale_matmul");
+
+Tensor scale_matmul(const Tensor& a, const Tensor& b) { return multiply(kScaleMatmul, a, b); }
 
 }  // namespace internal
 

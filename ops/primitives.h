@@ -21,6 +21,13 @@ extern const Primitive kSin, kCos, kTan, kAsin, kAcos, kAtan;
 extern const Primitive kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh;
 extern const Primitive kErf, kErfc, kLgamma, kFloor, kCeil, kRound;
 
+// The derivatives of tanh and sigmoid. Unlike formulas in those functions' values, they keep their
+// relative accuracy in the tails.
+extern const Primitive kTanhSlope, kSigmoidSlope;
+
+// Zeros that have the derivative of the operand, which is floating point.
+extern const Primitive kPerturbation;
+
 // The derivative of lgamma of order `order` + 1, with PyTorch's values at the poles.
 extern const Primitive kPolygamma;
 struct PolygammaAttributes {
@@ -64,9 +71,13 @@ extern const Primitive kSub, kPow, kFmod;
 // Floating point only.
 extern const Primitive kDiv, kAtan2, kHypot, kCopysign;
 
-// A product in which an exact zero wins: 0 * inf and 0 * NaN are 0, on either side. Floating point
-// only. Derivatives multiply through it, so that a branch which is not taken cannot poison them.
-extern const Primitive kScale;
+// The arithmetic of tangents, in which an exact zero can win over infinity and NaN. Floating point
+// only. docs/accuracy.md says which zeros do.
+//
+//   kScale     a * b, and 0 where either is 0
+//   kChain     a * b, and 0 where `a` is 0
+//   kUnscale   a / b, and 0 where `a` is 0
+extern const Primitive kScale, kChain, kUnscale;
 
 // Integers only. It truncates, and a divisor of zero is an error.
 extern const Primitive kQuotient;
@@ -339,6 +350,9 @@ extern const Primitive kScatter, kScatterAdd;
 
 // ([..., m, k], [..., k, n]) of one rank, whose leading dims broadcast. Any dtype but bool.
 extern const Primitive kMatmul;
+
+// The same for floating point, with the products of kScale.
+extern const Primitive kScaleMatmul;
 
 // ---- Randomness.
 

@@ -41,7 +41,7 @@ DType promoted_dtype(Operands operands) {
       include(numbers, operand.number().default_dtype());
     }
   }
-  return prefer(with_dims, prefer(zero_dim, numbers)).value_or(kDefaultFloat);
+  return prefer(with_dims, prefer(zero_dim, numbers)).value_or(default_dtype());
 }
 
 bool fits(const Scalar& value, DType dtype) {

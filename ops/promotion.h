@@ -12,7 +12,7 @@ DType promoted_dtype(Operands operands);
 
 // `dtype` if it is floating point, and otherwise float32.
 inline DType floating_dtype(DType dtype) {
-  return is_floating_point(dtype) ? dtype : kDefaultFloat;
+  return is_floating_point(dtype) ? dtype : default_dtype();
 }
 
 // What a composite computes in, so that it rounds only once: float32 for the 16-bit floats.

@@ -205,7 +205,7 @@ Tensor rand(const Shape& shape, const TensorOptions& options) {
 }
 
 Tensor rand(const Shape& shape, const Generator& generator, const TensorOptions& options) {
-  return uniform("rand", type_of(shape, options, kDefaultFloat), generator);
+  return uniform("rand", type_of(shape, options, default_dtype()), generator);
 }
 
 Tensor randn(const Shape& shape, const TensorOptions& options) {
@@ -213,7 +213,7 @@ Tensor randn(const Shape& shape, const TensorOptions& options) {
 }
 
 Tensor randn(const Shape& shape, const Generator& generator, const TensorOptions& options) {
-  return normal("randn", type_of(shape, options, kDefaultFloat), generator);
+  return normal("randn", type_of(shape, options, default_dtype()), generator);
 }
 
 Tensor randint(int64_t high, const Shape& shape, const TensorOptions& options) {

@@ -132,7 +132,8 @@ constinit const Primitive kProd = {
           for (const int64_t dim : call.get<ReduceAttributes>().dims) {
             const Tensor& x = partial.defined() ? partial : call.x();
             const ReduceAttributes one{{dim}, true};
-            tangent = dispatch(kSum, {scale(tangent, product_of_others(x, dim))}, one);
+            tangent = dispatch(
+                kSum, {times_slope(tangent, product_of_others(x, dim), call.is_steep(0))}, one);
             partial = dispatch(kProd, {x}, one);
           }
           return results(reshaped(tangent, call.y().shape()));
@@ -163,8 +164,10 @@ constinit const Primitive kCumprod = {
     .jvp =
         [](const JvpCall& call) {
           const auto& scan = call.get<ScanAttributes>();
-          return dispatch_all(kRecurrence, {call.x(), scale(call.t(), previous(call.y(), scan, 1))},
-                              scan);
+          return dispatch_all(
+              kRecurrence,
+              {call.x(), times_slope(call.t(), previous(call.y(), scan, 1), call.is_steep(0))},
+              scan);
         },
     .batch = batch_along_dim<ScanAttributes>,
 };

@@ -1,11 +1,14 @@
 #include "lamina/ops/reductions.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/moments.h"
 #include "lamina/ops/promotion.h"
+#include "lamina/ops/range.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
 
@@ -13,6 +16,8 @@ namespace lamina {
 using namespace internal;
 
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Sorted and explicit. Those of a 0-dim tensor are none.
 Dims reduced_dims(const char* op, const Tensor& x, const Dims& dims) {
@@ -74,37 +79,53 @@ Tensor quantify(const char* op, const Primitive& primitive, const Tensor& x, con
   return x.dtype() == DType::kUInt8 ? truth.to(DType::kUInt8) : truth;
 }
 
-// In the dtype that it was computed in.
-Tensor wide_variance(const char* op, const Tensor& x, const Dims& dims, double correction,
-                     bool keepdim) {
-  check_floating(op, x);
-  const Dims named = reduced_dims(op, x, dims);
-  const SymInt count = reduced_count(x, named);
-  const Tensor wide = x.to(compute_dtype(x.dtype()));
-  const Tensor deviations = wide - reduce(kSum, wide, named, true) / count;
-  const Tensor total = reduce(kSum, square(deviations), named, keepdim);
-  if (!count.is_symbolic()) return total / std::max(0.0, static_cast<double>(count) - correction);
-  return total /
-         maximum(full({}, count, {DType::kFloat64, x.device()}) - correction, 0).to(total.dtype());
+// The sum of the squared deviations, over what `correction` leaves of their count.
+Tensor corrected_mean(const Tensor& mean_square, SymInt count, double correction) {
+  if (correction == 0) return mean_square;
+  if (!count.is_symbolic()) {
+    const auto all = static_cast<double>(count);
+    return mean_square * (all / std::max(0.0, all - correction));
+  }
+  const Tensor all = full({}, count, {DType::kFloat64, mean_square.device()});
+  return mean_square * (all / maximum(all - correction, 0)).to(mean_square.dtype());
 }
 
-// The input of a softmax, widened, less its maximum. The shift cancels, so it has no derivative.
+Tensor with_dims_kept(const Tensor& reduced, const Dims& dims, bool keepdim) {
+  Shape shape = reduced.shape();
+  for (auto dim = dims.rbegin(); !keepdim && dim != dims.rend(); ++dim)
+    shape = without_dim(std::move(shape), *dim);
+  return reshaped(reduced, shape);
+}
+
+// The input of a softmax, widened, less its maximum. The shift cancels, but it keeps its
+// derivative: the largest entry's is then a sum of the others' small weights, and not 1 less its
+// own.
 struct Shifted {
-  Shifted(const char* op, const Tensor& x, int64_t dim, std::optional<DType> as)
-      : dims(reduced_dims(op, x, dim)) {
-    const Tensor input = x.to(as.value_or(x.dtype()));
-    check_floating(op, input);
-    dtype = input.dtype();
-    const Tensor wide = input.to(compute_dtype(dtype));
-    values = reduced_count(x, dims) == 0
-                 ? wide
-                 : wide - reduce(kAmax, dispatch(kDetach, {wide}), dims, true);
+  Shifted(const Tensor& x, const Dims& dims) : dims(dims) {
+    const Tensor wide = x.to(compute_dtype(x.dtype()));
+    largest = reduce(kAmax, wide, dims, true);
+    values = wide - largest;
+    // An infinite entry takes all the weight.
+    if (!is_surely_finite(largest)) values = where(wide == kInfinity, 0, values);
   }
 
-  Dims dims;
-  DType dtype;
+  // The logarithm of the sum of the exponentials, which may be all but 1.
+  Tensor log_total() const {
+    const Tensor is_largest = (values == 0).to(values.dtype());
+    const Tensor ties = reduce(kSum, is_largest, dims, true) - 1;
+    return log1p(reduce(kSum, exp(values) - is_largest, dims, true) + ties);
+  }
+
+  const Dims& dims;
+  Tensor largest;
   Tensor values;
 };
+
+Tensor softmax_input(const char* op, const Tensor& x, std::optional<DType> dtype) {
+  Tensor input = x.to(dtype.value_or(x.dtype()));
+  check_floating(op, input);
+  return input;
+}
 
 Tensor scan(const Primitive& primitive, const Tensor& x, int64_t dim, std::optional<DType> dtype) {
   dim = normalize_dim(primitive.name, dim, x);
@@ -135,8 +156,14 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim, std::optional<DType
   const Dims named = reduced_dims("mean", x, dims);
   const Tensor input = x.to(dtype.value_or(x.dtype()));
   check_floating("mean", input);
-  const Tensor total = reduce(kSum, input.to(compute_dtype(input.dtype())), named, keepdim);
-  return (total / reduced_count(x, named)).to(input.dtype());
+  const Tensor wide = input.to(compute_dtype(input.dtype()));
+  const SymInt count = reduced_count(x, named);
+  const Tensor plain = reduce(kSum, wide, named, keepdim) / count;
+  if (input.dtype() == DType::kFloat16 || is_surely_finite(plain)) return plain.to(input.dtype());
+  // The sum may overflow where the mean does not.
+  constexpr double kShrink = 0x1p-60;
+  const Tensor careful = reduce(kSum, wide * kShrink, named, keepdim) / count * (1 / kShrink);
+  return where(isfinite(plain), plain, careful).to(input.dtype());
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -161,34 +188,47 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor var(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
-  return wide_variance("var", x, dims, correction, keepdim).to(x.dtype());
+  check_floating("var", x);
+  const Dims named = reduced_dims("var", x, dims);
+  const Tensor squares = square(deviations(x.to(compute_dtype(x.dtype())), named));
+  const Tensor average = x.dim() == 0 ? squares : mean(squares, named, keepdim);
+  return corrected_mean(average, reduced_count(x, named), correction).to(x.dtype());
 }
 
 Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
-  return sqrt(wide_variance("stddev", x, dims, correction, keepdim)).to(x.dtype());
+  check_floating("stddev", x);
+  const Dims named = reduced_dims("stddev", x, dims);
+  const Moments moments(x.to(compute_dtype(x.dtype())), named, Moments::kCentred, /*eps=*/0);
+  const Tensor variance = corrected_mean(moments.mean_square, reduced_count(x, named), correction);
+  const Tensor root = sqrt(with_dims_kept(variance, named, keepdim));
+  return (moments.unit.defined() ? root * with_dims_kept(moments.unit, named, keepdim) : root)
+      .to(x.dtype());
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   const Dims named = reduced_dims("logsumexp", x, dims);
-  const DType dtype = floating_dtype(x.dtype());
-  const Tensor wide = x.to(compute_dtype(dtype));
-  if (reduced_count(x, named) == 0) return log(reduce(kSum, wide, named, keepdim)).to(dtype);
-  const Tensor largest = reduce(kAmax, dispatch(kDetach, {wide}), named, true);
-  const Tensor shift = where(isinf(largest), 0, largest);
-  const Tensor logarithm = log(reduce(kSum, exp(wide - shift), named, keepdim));
-  return (logarithm + reshaped(shift, logarithm.shape())).to(dtype);
+  const Tensor input = x.to(floating_dtype(x.dtype()));
+  if (reduced_count(x, named) == 0) return log(reduce(kSum, input, named, keepdim));
+  Shifted shifted(input, named);
+  if (!is_surely_finite(shifted.largest))
+    shifted.values = where(shifted.largest == -kInfinity, 0, shifted.values);
+  return with_dims_kept(shifted.largest + shifted.log_total(), named, keepdim).to(input.dtype());
 }
 
 Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
-  const Shifted shifted("softmax", x, dim, dtype);
-  const Tensor weights = exp(shifted.values);
-  return (weights / reduce(kSum, weights, shifted.dims, true)).to(shifted.dtype);
+  const Dims named = reduced_dims("softmax", x, dim);
+  const Tensor input = softmax_input("softmax", x, dtype);
+  if (reduced_count(x, named) == 0) return clone(input);
+  const Tensor weights = exp(Shifted(input, named).values);
+  return (weights / reduce(kSum, weights, named, true)).to(input.dtype());
 }
 
 Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
-  const Shifted shifted("log_softmax", x, dim, dtype);
-  return (shifted.values - log(reduce(kSum, exp(shifted.values), shifted.dims, true)))
-      .to(shifted.dtype);
+  const Dims named = reduced_dims("log_softmax", x, dim);
+  const Tensor input = softmax_input("log_softmax", x, dtype);
+  if (reduced_count(x, named) == 0) return clone(input);
+  const Shifted shifted(input, named);
+  return (shifted.values - shifted.log_total()).to(input.dtype());
 }
 
 Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype) {

@@ -1,5 +1,9 @@
 #include "lamina/ops/rules.h"
 
+#include "lamina/ops/elementwise.h"
+#include "lamina/ops/range.h"
+#include "lamina/ops/reductions.h"
+
 namespace lamina::internal {
 namespace {
 
@@ -24,6 +28,23 @@ void check_dim(const Call& call, const Tensor& x, int64_t dim) {
 Tensor scale(const Tensor& tangent, const Operand& factor) {
   return tangent.defined() ? dispatch(kScale, {tangent, factor}) : Tensor();
 }
+
+Tensor unscale(const Tensor& tangent, const Operand& divisor) {
+  return tangent.defined() ? dispatch(kUnscale, {tangent, divisor}) : Tensor();
+}
+
+Tensor times_slope(const Tensor& tangent, const Operand& slope, bool steep) {
+  if (!tangent.defined()) return {};
+  return dispatch(steep && slope.is_tensor() ? kChain : kScale, {tangent, slope});
+}
+
+Tensor zero_where_unread(const Tensor& result, const Tensor& cotangent, const Dims& dims) {
+  if (is_surely_finite(result)) return result;
+  const Tensor unread = all(cotangent == 0, dims, /*keepdim=*/true);
+  return where(unread & isnan(result), 0, result);
+}
+
+Tensor perturbation(const Tensor& x) { return dispatch(kPerturbation, {x}); }
 
 Tensor add_tangents(const Tensor& a, const Tensor& b) {
   if (!a.defined() || !b.defined()) return a.defined() ? a : b;

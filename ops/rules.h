@@ -43,6 +43,17 @@ void check_dim(const Call& call, const Tensor& x, int64_t dim);
 
 // tangent * factor, where an exact zero on either side wins.
 Tensor scale(const Tensor& tangent, const Operand& factor);
+// tangent / divisor, where a zero tangent wins.
+Tensor unscale(const Tensor& tangent, const Operand& divisor);
+// tangent * slope, for a slope that arithmetic has computed. Its zeros do not win over a `steep`
+// tangent, which may be infinite: the product would be a finite number that is wrong.
+Tensor times_slope(const Tensor& tangent, const Operand& slope, bool steep);
+// The product of stacks of matrices, where an exact zero on either side wins.
+Tensor scale_matmul(const Tensor& a, const Tensor& b);
+// `result`, with no NaN where the `cotangent` that it is linear in is zero all along `dims`.
+Tensor zero_where_unread(const Tensor& result, const Tensor& cotangent, const Dims& dims);
+// Zeros that have the derivative of `x`.
+Tensor perturbation(const Tensor& x);
 Tensor add_tangents(const Tensor& a, const Tensor& b);
 // Zeros that take no memory.
 Tensor zeros_of(const TensorType& type);

@@ -143,15 +143,16 @@ Table make_table() {
   const auto add = [&](Rule rule, std::initializer_list<const Primitive*> primitives) {
     for (const Primitive* primitive : primitives) table[primitive] = rule;
   };
-  add(keeps_zero, {&kExpm1, &kLog1p, &kSqrt,    &kSin,     &kTan,     &kAsin,  &kAtan,
-                   &kSinh,  &kTanh,  &kAsinh,   &kAtanh,   &kErf,     &kFloor, &kCeil,
-                   &kRound, &kNeg,   &kAbs,     &kSign,    &kConvert, &kClone, &kDetach,
-                   &kAdd,   &kSub,   &kMaximum, &kMinimum, &kHypot,   &kOr,    &kXor});
+  add(keeps_zero,
+      {&kExpm1,   &kLog1p, &kSqrt,    &kSin,   &kTan,         &kAsin, &kAtan,  &kSinh,
+       &kTanh,    &kAsinh, &kAtanh,   &kErf,   &kFloor,       &kCeil, &kRound, &kNeg,
+       &kAbs,     &kSign,  &kConvert, &kClone, &kDetach,      &kAdd,  &kSub,   &kMaximum,
+       &kMinimum, &kHypot, &kOr,      &kXor,   &kPerturbation});
   add(loses_zero, {&kExp, &kLog, &kLog2, &kLog10, &kSigmoid, &kCos, &kAcos, &kCosh, &kAcosh, &kErfc,
-                   &kLgamma, &kPolygamma, &kFmod, &kAtan2});
+                   &kLgamma, &kPolygamma, &kFmod, &kAtan2, &kTanhSlope, &kSigmoidSlope});
   add([](const Step& step, size_t) { return step.sets(); }, {&kCopysign});
-  add(product_of, {&kMul, &kScale, &kAnd});
-  add(quotient_of, {&kDiv});
+  add(product_of, {&kMul, &kScale, &kChain, &kAnd});
+  add(quotient_of, {&kDiv, &kUnscale});
   add(power_of, {&kPow});
   add(choice, {&kWhere});
   add(fixed, {&kQuotient, &kEq, &kNe, &kLt, &kLe, &kFull, &kIota, &kEye, &kConstant, &kArgmax,
@@ -164,7 +165,7 @@ Table make_table() {
   add(reduction, {&kSum, &kAmax, &kAmin});
   add(product_along, {&kProd});
   add(running, {&kCumsum, &kCumprod, &kRecurrence});
-  add(matrix_product, {&kMatmul});
+  add(matrix_product, {&kMatmul, &kScaleMatmul});
   add(convolution, {&kConv, &kConvInput, &kConvWeight});
   add(per_matrix, {&kEigh, &kSvd, &kQr, &kPinv, &kDet, &kSlogdet, &kAdjugate, &kMatrixExp});
   add(cholesky_factor, {&kCholesky});

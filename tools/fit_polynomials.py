@@ -105,6 +105,21 @@ def fits() -> list[Fit]:
             lambda a: a * (mp.erfc(a) + 4 * mp.erfc(end)) / mp.erf(a),
         )
 
+    def erfc(width: int, terms: int, centre: int, end: float) -> Fit:
+        def scaled(s: Real) -> Real:
+            a = centre * (1 + s) / (1 - s)
+            return mp.erfc(a) * mp.exp(a**2) * (a + centre)
+
+        return Fit(
+            f"kErfc{width}",
+            width,
+            terms,
+            f"erfc(a) exp(a^2) (a + {centre}) = P((a - {centre}) / (a + {centre}))",
+            (-1, (end - centre) / mp.mpf(end + centre)),
+            scaled,
+            lambda s: 1 / scaled(s),
+        )
+
     return [
         *both(
             "kExp",
@@ -148,6 +163,8 @@ def fits() -> list[Fit]:
         ),
         erf(32, 10, 4),
         erf(64, 25, 6),
+        erfc(32, 10, 2, 10.1),
+        erfc(64, 22, 4, 27.3),
         Fit(
             "kPowLog32",
             64,

@@ -58,39 +58,34 @@ bool BackwardPass::wants(const HistorySource& source) {
   return source && (visit_of(source).is_target || visit_of(source).runs);
 }
 
-void BackwardPass::add(const HistorySource& source, Tensor cotangent) {
-  TensorList& totals = visit_of(source).cotangents;
-  totals.resize(source.step->outputs.size());
-  accumulate(totals[source.output], std::move(cotangent));
+const Tangent* BackwardPass::tangent_of(const HistorySource& source) {
+  if (!source) return nullptr;
+  const TangentList& all = visit_of(source).tangents;
+  return source.output < all.size() && all[source.output].value.defined() ? &all[source.output]
+                                                                          : nullptr;
 }
 
-void BackwardPass::pull(Visit& visit, bool create_graph) {
+void BackwardPass::apply_rule(Visit& visit, bool create_graph) {
   const HistoryStep& step = *visit.step;
-  if (step.primitive->jvp == nullptr || step.primitive->jvp == zero_jvp) return;
-  const DerivativeOf named(step.primitive->name);
+  absl::InlinedVector<const Tangent*, 4> tangents;
+  for (const HistoryStep::Input& input : step.inputs) tangents.push_back(tangent_of(input.source));
+  if (std::count(tangents.begin(), tangents.end(), nullptr) == std::ssize(tangents)) return;
   TensorList values(step.inputs.size());
   OperandList operands;
-  Flags moving;
   for (size_t i = 0; i < values.size(); ++i) {
     const HistoryStep::Input& input = step.inputs[i];
     values[i] = create_graph ? tracked_again(input.value, input.source) : input.value;
     operands.push_back(input.value.defined() ? Operand(values[i]) : Operand(input.number));
-    moving.push_back(wants(input.source));
   }
   TensorList outputs(step.outputs.begin(), step.outputs.end());
   for (size_t i = 0; create_graph && i < outputs.size(); ++i)
     outputs[i] = tracked_again(outputs[i], {visit.step, i});
-
-  TensorList results =
-      pull_back_call({*step.primitive, operands, step.attributes.get()}, outputs, moving,
-                     visit.is_target ? visit.cotangents : std::move(visit.cotangents));
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i].defined()) add(step.inputs[i].source, std::move(results[i]));
-  }
+  visit.tangents =
+      differentiate({*step.primitive, operands, step.attributes.get()}, outputs, tangents,
+                    /*recorded=*/true);
 }
 
-std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<HistorySource>& targets,
-                                      bool retain_graph, bool create_graph) {
+void BackwardPass::plan(const std::vector<HistorySource>& targets) {
   for (const HistorySource& target : targets) visit_of(target).is_target = true;
   for (Visit& visit : visits_) {
     for (const HistoryStep::Input& input : visit.step->inputs) visit.runs |= wants(input.source);
@@ -100,26 +95,59 @@ std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<Hist
         " saved for its derivative.\n"
         "  Pass {.retain_graph = true} to that pass, or detach() what one step hands to the next.");
   }
+  for (const HistorySource& root : roots_) visit_of(root).is_needed = true;
+  for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
+    visit->is_needed = visit->is_needed && visit->runs && !is_constant(*visit->step->primitive);
+    for (const HistoryStep::Input& input : visit->step->inputs) {
+      if (input.source && visit->is_needed) visit_of(input.source).is_needed = true;
+    }
+  }
+}
+
+std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<HistorySource>& targets,
+                                      bool retain_graph, bool create_graph) {
+  plan(targets);
+  TypeList types;
+  HashMap<const HistoryStep*, std::vector<size_t>> targets_at;
+  for (const HistorySource& target : targets) {
+    targets_at[target.step.get()].push_back(types.size());
+    types.push_back(target.step->outputs[target.output].type());
+  }
+  // Each target has an input of the tape added to its tangent, whose cotangent is then the
+  // target's.
+  const auto all_rules = [&](Tensors inputs) {
+    const RuleScope pure("the backward pass");
+    for (Visit& visit : visits_) {
+      if (visit.is_needed) apply_rule(visit, create_graph);
+      if (visit.runs && !retain_graph) drop_values(*visit.step);
+      if (!visit.is_target) continue;
+      visit.tangents.resize(visit.step->outputs.size());
+      for (const size_t i : targets_at.at(visit.step.get())) {
+        Tangent& tangent = visit.tangents[targets[i].output];
+        tangent = {add_tangents(tangent.value, inputs[i]), tangent.steep};
+      }
+    }
+    TensorList of_roots;
+    for (const HistorySource& root : roots_) {
+      const Tangent* tangent = tangent_of(root);
+      if (tangent != nullptr) check_known(tangent->value);
+      of_roots.push_back(tangent != nullptr ? tangent->value : Tensor());
+    }
+    for (Visit& visit : visits_) visit.tangents.clear();
+    return of_roots;
+  };
+  Recorded recorded = record_linear(types, all_rules, /*may_write=*/false);
+
   // A cotangent may require grad, and so may what a custom rule captured.
   const auto settled = [&](Tensor x) {
     return !create_graph && is_tracked(x) ? dispatch(kDetach, {x}) : std::move(x);
   };
-  for (size_t i = 0; i < roots_.size(); ++i) add(roots_[i], snapshot(settled(cotangents[i])));
-  for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
-    if (!visit->runs) continue;
-    if (!visit->cotangents.empty()) pull(*visit, create_graph);
-    if (!retain_graph) drop_values(*visit->step);
-  }
-
+  TensorList seeds;
+  for (const Tensor& cotangent : cotangents) seeds.push_back(settled(cotangent));
   std::vector<Tensor> results;
-  for (const HistorySource& target : targets) {
-    TensorList& totals = visit_of(target).cotangents;
-    totals.resize(target.step->outputs.size());
-    const Tensor& total = totals[target.output];
-    results.push_back(total.defined() ? total
-                                      : zeros_of(target.step->outputs[target.output].type()));
+  for (Tensor& total : pull_back(recorded.tape, std::move(recorded.saved), seeds)) {
+    results.push_back(total.defined() ? std::move(total) : zeros_of(types[results.size()]));
   }
-  for (const HistorySource& target : targets) visit_of(target).cotangents.clear();
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = independent(settled(std::move(results[i])));
     // A constant gradient has a derivative too, which is zero.

@@ -1,4 +1,4 @@
-// The backward half of eager autograd: each step's derivative goes on a tape and is transposed, as
+// The backward half of eager autograd: the steps' derivatives go on a tape, which is transposed as
 // under `grad`.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "lamina/core/hash_map.h"
 #include "lamina/ops/history.h"
+#include "lamina/transforms/tangent.h"
 
 namespace lamina::internal {
 
@@ -28,15 +29,19 @@ class BackwardPass {
   struct Visit {
     std::shared_ptr<HistoryStep> step;
     bool is_target = false;
-    // Whether a target is behind it.
+    // Whether a target is behind it, and whether a root's derivative passes through it.
     bool runs = false;
-    TensorList cotangents;
+    bool is_needed = false;
+    // By output.
+    TangentList tangents;
   };
 
   Visit& visit_of(const HistorySource& source) { return visits_[places_.at(source.step.get())]; }
   bool wants(const HistorySource& source);
-  void add(const HistorySource& source, Tensor cotangent);
-  void pull(Visit& visit, bool create_graph);
+  // Null for zero.
+  const Tangent* tangent_of(const HistorySource& source);
+  void apply_rule(Visit& visit, bool create_graph);
+  void plan(const std::vector<HistorySource>& targets);
 
   const char* op_;
   std::vector<HistorySource> roots_;

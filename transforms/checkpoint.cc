@@ -15,6 +15,9 @@ class Checkpoint final : public Opaque {
   std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
     return std::make_shared<Checkpoint>(code_->with_sizes(map));
   }
+  std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
+    return std::make_shared<Checkpoint>(std::make_shared<const Subgraph>(std::move(bodies[0])));
+  }
   std::optional<Control> control() const override { return Control{{&code_->graph()}}; }
 
   TensorList trace_again(Tensors operands) const override {

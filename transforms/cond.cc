@@ -28,6 +28,10 @@ class Cond final : public Opaque {
   std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
     return std::make_shared<Cond>(branches_[1]->with_sizes(map), branches_[0]->with_sizes(map));
   }
+  std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
+    return std::make_shared<Cond>(std::make_shared<const Subgraph>(std::move(bodies[0])),
+                                  std::make_shared<const Subgraph>(std::move(bodies[1])));
+  }
   std::optional<Control> control() const override {
     return Control{{&branches_[1]->graph(), &branches_[0]->graph()}};
   }

@@ -5,13 +5,14 @@
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/rules.h"
+#include "lamina/transforms/tangent.h"
 
 namespace lamina::internal {
 namespace {
 
 struct Dual {
   Tensor primal;
-  Tensor tangent;
+  Tangent tangent;
 };
 
 class DualLevel final : public Level {
@@ -21,7 +22,7 @@ class DualLevel final : public Level {
         mode_(mode),
         arguments_(arguments) {}
 
-  Tensor wrap(Tensor primal, Tensor tangent) const {
+  Tensor wrap(Tensor primal, Tangent tangent) const {
     const TensorType& type = primal.type();
     return make_wrapper(type, Dual{std::move(primal), std::move(tangent)});
   }
@@ -29,39 +30,35 @@ class DualLevel final : public Level {
   Dual unwrap(const Tensor& x) const {
     const Tensor value = current(x);
     const Dual* dual = payload<Dual>(value);
-    if (dual != nullptr) check_known(dual->tangent);
+    if (dual != nullptr) check_known(dual->tangent.value);
     return dual != nullptr ? *dual : Dual{snapshot(value), {}};
   }
 
   TensorList process(const Call& call) override {
     const size_t count = call.operands.size();
     OperandList operands(call.operands.begin(), call.operands.end());
-    TensorList tangents(count);
-    const bool constant = call.primitive.jvp == nullptr || call.primitive.jvp == zero_jvp;
+    absl::InlinedVector<const Tangent*, 4> tangents(count);
     for (size_t i = 0; i < count; ++i) {
       const Dual* dual = payload<Dual>(operands[i]);
       if (dual == nullptr) continue;
       operands[i] = dual->primal;
-      if (constant) continue;
-      check_known(dual->tangent);
-      tangents[i] = dual->tangent;
+      tangents[i] = &dual->tangent;
     }
     const Call below{call.primitive, operands, call.attributes};
     TensorList outputs = dispatch_all(below);
-    if (constant) return outputs;
+    if (is_constant(call.primitive)) return outputs;
 
     // The tape keeps what the rule multiplies by. Of that, the user can later write only to the
     // operands that are not ours.
     TensorList saved(mode_ == Mode::kReverse ? count : 0);
     for (size_t i = 0; i < saved.size(); ++i) {
-      if (tangents[i].defined() || !operands[i].is_tensor()) continue;
+      if (tangents[i] != nullptr || !operands[i].is_tensor()) continue;
       saved[i] = snapshot(operands[i].tensor());
       operands[i] = saved[i];
     }
-    const DerivativeOf named(call.primitive.name);
-    TensorList changes = call.primitive.jvp({below, outputs, tangents, mode_ == Mode::kReverse});
+    TangentList changes = differentiate(below, outputs, tangents, mode_ == Mode::kReverse);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (changes[i].defined()) {
+      if (changes[i].value.defined()) {
         outputs[i] = wrap(std::move(outputs[i]), std::move(changes[i]));
       } else if (outputs.size() > 1) {
         outputs[i] = independent(std::move(outputs[i]));
@@ -85,26 +82,19 @@ class DualLevel final : public Level {
 
 }  // namespace
 
-void check_known(const Tensor& tangent) {
-  if (!is_placeholder(tangent)) return;
-  fail("cannot differentiate a ", tangent.type(),
-       " tensor that a custom function saved, and that is neither an input nor an output of it.\n"
-       "  Save the inputs, and recompute the tensor in the rule.");
-}
-
 DualOutputs push_tangents(const char* transform, Mode mode, Arguments& arguments, Tensors primals,
                           Tensors tangents, Body body) {
   DualLevel level(transform, mode, arguments);
   for (size_t i = 0; i < primals.size(); ++i) {
     if (!tangents[i].defined()) continue;
-    arguments.replace(i, level.wrap(snapshot(primals[i]), tangents[i]), primals[i].strides());
+    arguments.replace(i, level.wrap(snapshot(primals[i]), {tangents[i]}), primals[i].strides());
   }
   DualOutputs result = {body(arguments.inner())};
   for (size_t i = 0; i < result.outputs.slots.size(); ++i) {
     Tensor& output = *result.outputs.slots[i];
     Dual dual = level.unwrap(output);
     output = std::move(dual.primal);
-    if (i < result.outputs.primary) result.tangents.push_back(std::move(dual.tangent));
+    if (i < result.outputs.primary) result.tangents.push_back(std::move(dual.tangent.value));
   }
   arguments.collect_writes([&](size_t, const Tensor& x) { return level.unwrap(x).primal; });
   return result;

@@ -24,9 +24,6 @@ struct DualOutputs {
 DualOutputs push_tangents(const char* transform, Mode mode, Arguments& arguments, Tensors primals,
                           Tensors tangents, Body body);
 
-// Throws if the tangent is only a placeholder, which says that it is not known.
-void check_known(const Tensor& tangent);
-
 // Throws if one of the arguments has tensors, and none of floating point.
 void check_differentiable(const char* transform, Tensors leaves, const Counts& per_argument);
 

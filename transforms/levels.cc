@@ -60,7 +60,8 @@ OpLog::~OpLog() { level_stack.observer = previous_; }
 
 LevelLoan::LevelLoan() : top_(level_stack.top), innermost_(innermost_scope) {}
 
-LevelLoan::Borrowed::Borrowed(const LevelLoan& loan) : loan_(loan) {
+LevelLoan::Borrowed::Borrowed(const LevelLoan& loan)
+    : loan_(loan), default_dtype_(loan.default_dtype_) {
   if (innermost_scope != nullptr) fail("LevelLoan: this thread has levels of its own");
   if (loan.borrowed_.exchange(true)) fail("LevelLoan: another thread has borrowed these levels");
   level_stack.top = loan.top_;

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "lamina/core/default_dtype.h"
+
 namespace lamina {
 namespace internal {
 class Level;
@@ -51,7 +53,7 @@ class [[nodiscard]] OpLog {
 //   std::thread([&] { auto levels = loan.borrow(); y = sin(x); }).join();
 class LevelLoan {
  public:
-  // While it lives, the thread that called `borrow` has the levels.
+  // While it lives, the thread that called `borrow` has the levels, and the lender's default dtype.
   class [[nodiscard]] Borrowed {
    public:
     ~Borrowed();
@@ -63,6 +65,7 @@ class LevelLoan {
     explicit Borrowed(const LevelLoan& loan);
 
     const LevelLoan& loan_;
+    const DefaultDType default_dtype_;
   };
 
   // Offers the levels that this thread has now.
@@ -74,6 +77,7 @@ class LevelLoan {
  private:
   internal::Level* top_;
   const internal::Scope* innermost_;
+  DType default_dtype_ = default_dtype();
   mutable std::atomic<bool> borrowed_ = false;
 };
 

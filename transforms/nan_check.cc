@@ -32,6 +32,23 @@ int64_t count_where(Tensor (*test)(const Tensor&), const Tensor& x) {
   return sum(test(dispatch(kDetach, {x}))).item<int64_t>();
 }
 
+// Which op is being differentiated, if one is, and the way out where there is a usual one.
+std::string derivative_note() {
+  if (differentiated_op == nullptr) return {};
+  const std::string_view op = differentiated_op;
+  std::string note = text("\n  in the derivative of ", op);
+  if (op == "eigh" || op == "svd") {
+    note +=
+        ". The vectors of equal values have no derivative: use matrix_function, matrix_sqrt, "
+        "matrix_log or polar_factor, which are smooth there";
+  } else if (op == "sqrt" || op == "pow" || op == "asin" || op == "acos" || op == "acosh") {
+    note +=
+        ". Where its slope is infinite, choose a series with where(), or rewrite the function "
+        "without it";
+  }
+  return note;
+}
+
 }  // namespace
 
 class NanCheck::Finder final : public Observer {
@@ -74,11 +91,10 @@ class NanCheck::Finder final : public Observer {
                                                              : "");
     }
     if (given && !reports.empty()) return;
-    reports.push_back(error_message(
-        {text(call.primitive.name, given ? " passed on" : " made", " NaN in ", count, " of the ",
-              output.numel(), " elements of ", output.type(), ", from (", operands, ")",
-              differentiated_op != nullptr ? text("\n  in the derivative of ", differentiated_op)
-                                           : "")}));
+    reports.push_back(
+        error_message({text(call.primitive.name, given ? " passed on" : " made", " NaN in ", count,
+                            " of the ", output.numel(), " elements of ", output.type(), ", from (",
+                            operands, ")", derivative_note())}));
     if (options_.throws) throw Error(reports.back());
   }
 

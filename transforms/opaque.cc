@@ -134,6 +134,10 @@ TensorList Opaque::operator()(Tensors operands) const {
   return dispatch_all(Call{primitive_, list, OpaqueAttributes{shared_from_this()}});
 }
 
+OwnedAttributes Opaque::attributes() const {
+  return OwnedAttributes(OpaqueAttributes{shared_from_this()});
+}
+
 bool Opaque::is_same(const Opaque& other) const {
   const std::optional<Control> a = control();
   const std::optional<Control> b = other.control();

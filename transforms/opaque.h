@@ -49,6 +49,9 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   // Dispatches it.
   TensorList operator()(Tensors operands) const;
 
+  // The attributes of a node that calls it.
+  OwnedAttributes attributes() const;
+
   // Says what it is in a graph's text.
   virtual void list(AttributeList& out) const = 0;
   virtual std::shared_ptr<const Opaque> with_sizes(SizeMap map) const = 0;
@@ -79,6 +82,10 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   // A graph that a plan may run in its place, if there is one.
   virtual const Graph* inlined() const { return nullptr; }
   virtual std::optional<Control> control() const { return std::nullopt; }
+  // For one that has a Control: the same op on other bodies, which may take more sources.
+  virtual std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& /*bodies*/) const {
+    return nullptr;
+  }
   // For one that has a Control: the same op, made anew from its bodies by the public route.
   virtual TensorList trace_again(Tensors operands) const { return (*this)(operands); }
   // Whether its rules read nothing but their tensors, so that what they do can be compiled.

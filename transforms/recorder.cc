@@ -17,7 +17,8 @@ Reads reads_of(const Primitive& primitive) {
       op == &kSub || op == &kClone || op == &kConvert) {
     return Reads::kNothing;
   }
-  return op == &kMul || op == &kScale || op == &kMatmul ? Reads::kOtherFactor : Reads::kEverything;
+  const bool is_product = op->jvp == kMul.jvp || op->jvp == kMatmul.jvp;
+  return is_product ? Reads::kOtherFactor : Reads::kEverything;
 }
 
 // It keeps the operands, and is not linearised until the backward pass. Running a rule on tracked

@@ -42,6 +42,10 @@ class Scan final : public Loop {
   std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
     return std::make_shared<Scan>(step_->with_sizes(map), carried_, reverse_);
   }
+  std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
+    return std::make_shared<Scan>(std::make_shared<const Subgraph>(std::move(bodies[0])), carried_,
+                                  reverse_);
+  }
   std::optional<Control> control() const override {
     return Control{{&step_->graph()}, carried_, reverse_};
   }

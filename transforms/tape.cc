@@ -5,6 +5,7 @@
 #include "lamina/ops/rules.h"
 #include "lamina/transforms/dual_level.h"
 #include "lamina/transforms/lists.h"
+#include "lamina/transforms/selection.h"
 
 namespace lamina::internal {
 namespace {
@@ -74,10 +75,6 @@ class TapeLevel final : public Level {
 
 }  // namespace
 
-void accumulate(Tensor& total, Tensor term) {
-  total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
-}
-
 Recorded record(const char* transform, Tensors primals, const Slots& others, Body body) {
   Recorded recorded;
   Tape& tape = recorded.tape;
@@ -106,10 +103,10 @@ Recorded record(const char* transform, Tensors primals, const Slots& others, Bod
 }
 
 Recorded record_linear(absl::Span<const TensorType> inputs,
-                       absl::FunctionRef<TensorList(Tensors)> f) {
+                       absl::FunctionRef<TensorList(Tensors)> f, bool may_write) {
   Recorded recorded;
   GraphBuilder builder;
-  TapeLevel level("a transposed rule", builder, recorded.saved, /*snapshots=*/true);
+  TapeLevel level("a transposed rule", builder, recorded.saved, /*snapshots=*/may_write);
   TensorList tangents;
   for (const TensorType& type : inputs) {
     Tensor tangent = level.add_input(type);
@@ -121,10 +118,16 @@ Recorded record_linear(absl::Span<const TensorType> inputs,
     if (recorded.tape.reached.back()) builder.add_output(level.value_of(result));
   }
   recorded.tape.graph = builder.finish();
+  recorded.tape.origins = std::move(level.origins);
   return recorded;
 }
 
 namespace {
+
+// total += term, in the memory of either if nothing else can see it. An undefined total is zero.
+void accumulate(Tensor& total, Tensor term) {
+  total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
+}
 
 TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cotangents) {
   const RuleScope pure("the backward pass");
@@ -136,6 +139,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     values[graph.captures()[i].id] = std::move(saved[i]);
     is_saved[graph.captures()[i].id] = true;
   }
+  SelectionMasks masks(graph, values);
   for (size_t i = 0, next = 0; i < cotangents.size(); ++i) {
     if (!tape.reached[i]) continue;
     const Value output = graph.outputs()[next++];
@@ -161,12 +165,15 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
       linear.push_back(value != nullptr && !is_saved[value->id]);
     }
     TensorList of_inputs;
+    const bool is_watched = needed && masks.watches(*node);
     if (needed) {
       const OperandList operands = operands_of(*node, [&](Value value) -> const Tensor& {
         return is_saved[value.id] ? values[value.id] : placeholder_of(graph, value);
       });
-      of_inputs = node->primitive().transpose(
-          {{node->primitive(), operands, node->raw_attributes()}, linear, of_outputs});
+      const TransposeCall call = {
+          {node->primitive(), operands, node->raw_attributes()}, linear, of_outputs};
+      of_inputs =
+          is_watched ? masks.transpose(*node, call, values) : node->primitive().transpose(call);
       of_outputs.clear();
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -174,6 +181,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
       if (value != nullptr && !linear[i]) {
         values[value->id] = {};
       } else if (linear[i] && needed && of_inputs[i].defined()) {
+        if (!is_watched) masks.add_unmasked(*value, values[value->id], of_inputs[i]);
         accumulate(values[value->id], std::move(of_inputs[i]));
       }
     }
@@ -192,30 +200,6 @@ TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotang
     if (tape.reached[i] && cotangents[i].defined()) values[i] = snapshot(cotangents[i]);
   }
   return transpose(tape, std::move(saved), std::move(values));
-}
-
-TensorList pull_back_call(const Call& call, Tensors outputs, absl::Span<const bool> moving,
-                          TensorList cotangents) {
-  Tape tape;
-  std::vector<Tensor> saved;
-  {
-    GraphBuilder builder;
-    TapeLevel level("backward", builder, saved);
-    const RuleScope pure("the backward pass");
-    TensorList tangents(moving.size());
-    for (size_t i = 0; i < tangents.size(); ++i) {
-      if (moving[i]) tangents[i] = level.add_input(call.x(i).type());
-    }
-    const TensorList changes = call.primitive.jvp({call, outputs, tangents, /*recorded=*/true});
-    for (size_t i = 0; i < changes.size(); ++i) {
-      tape.reached.push_back(changes[i].defined() && cotangents[i].defined());
-      if (!tape.reached[i]) continue;
-      check_known(changes[i]);
-      builder.add_output(level.value_of(changes[i]));
-    }
-    tape.graph = builder.finish();
-  }
-  return spread_out(transpose(tape, std::move(saved), std::move(cotangents)), moving);
 }
 
 TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents) {

@@ -39,20 +39,14 @@ struct Recorded {
 Recorded record(const char* transform, Tensors primals, const Slots& others, Body body);
 
 // Records `f` itself, which may apply only linear ops to the floating-point ones among its inputs.
-// The others are zeros. An undefined result is zero.
+// The others are zeros. An undefined result is zero. With `may_write`, `f` is the user's code, and
+// may write to a tensor after it has used it.
 Recorded record_linear(absl::Span<const TensorType> inputs,
-                       absl::FunctionRef<TensorList(Tensors)> f);
+                       absl::FunctionRef<TensorList(Tensors)> f, bool may_write = true);
 
 // The cotangent of each input, or undefined for zero. An undefined cotangent of an output is zero.
 // Each saved tensor is let go as soon as it has been used.
 TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents);
-
-// The same for one call that gave `outputs`: the cotangent of each operand that `moving` marks.
-TensorList pull_back_call(const Call& call, Tensors outputs, absl::Span<const bool> moving,
-                          TensorList cotangents);
-
-// total += term, in the memory of either if nothing else can see it. An undefined total is zero.
-void accumulate(Tensor& total, Tensor term);
 
 // The tangent of each output, or undefined for zero.
 TensorList push_forward(const Tape& tape, Tensors saved, Tensors tangents);

@@ -23,6 +23,10 @@ class While final : public Loop {
     return std::make_shared<While>(step_->with_sizes(map), carried_,
                                    max_steps_ ? std::optional(map(*max_steps_)) : std::nullopt);
   }
+  std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
+    return std::make_shared<While>(std::make_shared<const Subgraph>(std::move(bodies[0])), carried_,
+                                   max_steps_);
+  }
   std::optional<Control> control() const override {
     return Control{{&step_->graph()}, carried_, false, max_steps_};
   }

@@ -7,6 +7,7 @@
 #include "lamina/backends/cpu/op_loops.h"
 #include "lamina/backends/cpu/registry.h"
 #include "lamina/backends/portable/polygamma.h"
+#include "lamina/core/exact_literal.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -80,6 +81,9 @@ void convert_kernel(const KernelCall& call) {
   // Only the backend of another device can read its memory.
   const Device source = call.input().type.device;
   if (source != Device::cpu()) return find_kernel(kConvert, source)(call);
+  if (has_exact_values(call.input()) && call.output().dtype() == DType::kFloat64) {
+    return copy_into(call.output(), *as_dense(exact_view(call.input())));
+  }
   convert_into(call.output(), call.input());
 }
 
@@ -93,6 +97,8 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
       {kLog10, kernel<Op::kLog10>},
       {kSqrt, kernel<Op::kSqrt>},
       {kSigmoid, kernel<Op::kSigmoid>},
+      {kSigmoidSlope, kernel<Op::kSigmoidSlope>},
+      {kTanhSlope, kernel<Op::kTanhSlope>},
       {kSin, kernel<Op::kSin>},
       {kCos, kernel<Op::kCos>},
       {kTan, kernel<Op::kTan>},
@@ -119,6 +125,8 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
       {kMul, kernel<Op::kMul>},
       {kDiv, kernel<Op::kDiv>},
       {kScale, kernel<Op::kScale>},
+      {kChain, kernel<Op::kChain>},
+      {kUnscale, kernel<Op::kUnscale>},
       {kMaximum, kernel<Op::kMaximum>},
       {kMinimum, kernel<Op::kMinimum>},
       {kFmod, kernel<Op::kFmod>},
@@ -134,6 +142,7 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
       {kLt, kernel<Op::kLt>},
       {kLe, kernel<Op::kLe>},
       {kWhere, kernel<Op::kWhere>},
+      {kPerturbation, [](const KernelCall& call) { fill(call.output(), 0); }},
       {kPow, power},
       {kPolygamma, polygamma_kernel},
       {kConvert, convert_kernel},

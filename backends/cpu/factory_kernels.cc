@@ -4,6 +4,7 @@
 
 #include "lamina/backends/cpu/copy.h"
 #include "lamina/backends/cpu/registry.h"
+#include "lamina/core/exact_literal.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -24,7 +25,9 @@ void eye(const KernelCall& call) {
 }
 
 void constant(const KernelCall& call) {
-  copy_into(call.output(), *as_dense(call.get<ConstantAttributes>().values));
+  const Dense& values = *as_dense(call.get<ConstantAttributes>().values);
+  copy_into(call.output(), values);
+  if (has_exact_values(values)) set_exact_values(call.output(), exact_values(values));
 }
 
 LAMINA_REGISTERS_KERNELS void register_factories() {

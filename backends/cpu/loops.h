@@ -12,14 +12,14 @@ namespace lamina::internal::cpu {
 // clang-format off
 enum class Op : uint8_t {
   // One operand.
-  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid,
+  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid, kSigmoidSlope, kTanhSlope,
   kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh,
   kErf, kErfc, kLgamma, kFloor, kCeil, kRound, kNeg, kAbs, kSign,
   // Powers with a fixed exponent: 1, 2, 3, -1, -2 and -1/2.
   kIdentity, kSquare, kCube, kInverse, kInverseSquare, kInverseSqrt,
   // Two operands.
-  kAdd, kSub, kMul, kDiv, kScale, kMaximum, kMinimum, kPow, kFmod, kAtan2, kHypot, kCopysign,
-  kQuotient, kAnd, kOr, kXor,
+  kAdd, kSub, kMul, kDiv, kScale, kChain, kUnscale, kMaximum, kMinimum, kPow, kFmod, kAtan2, kHypot,
+  kCopysign, kQuotient, kAnd, kOr, kXor,
   // Two operands, giving bool.
   kEq, kNe, kLt, kLe,
   // A bool and two operands.

@@ -6,6 +6,7 @@
 #include "lamina/backends/cpu/instruction_set.h"
 #include "lamina/backends/cpu/registry.h"
 #include "lamina/backends/cpu/wrapping.h"
+#include "lamina/backends/cpu/zero_products.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -73,11 +74,16 @@ void matmul(const KernelCall& call) {
   const Input a(call.input(0), dtype);
   const Input b(call.input(1), dtype);
   compute_in(dtype, call.output(), [&](const Dense& out) {
-    visit_wide(dtype, [&]<class T>(T) { multiply_stacks<T>(out, *a, *b); });
+    visit_wide(dtype, [&]<class T>(T) {
+      if (&call.primitive() == &kMatmul) return multiply_stacks<T>(out, *a, *b);
+      multiply_with_zeros_winning(multiply_stacks<T>, out, *a, *b);
+    });
   });
 }
 
-LAMINA_REGISTERS_KERNELS void register_matmul() { add_kernels({{kMatmul, matmul}}); }
+LAMINA_REGISTERS_KERNELS void register_matmul() {
+  add_kernels({{kMatmul, matmul}, {kScaleMatmul, matmul}});
+}
 
 }  // namespace
 }  // namespace lamina::internal::cpu

@@ -107,6 +107,10 @@ Ref fold_identity(Op op, Ref a, Ref b, Ref c, double y) {
     case Op::kScaleAdd:
       if (y == 0 || a.number() == 0) return c;
       return plain ? fma(a, b, c) : Ref();
+    case Op::kChain:
+      return std::isfinite(y) ? a * b : Ref();
+    case Op::kChainAdd:
+      return std::isfinite(y) ? fma(a, b, c) : Ref();
     case Op::kAnd:
       return y == 0 ? b : (y == all_ones ? a : Ref());
     case Op::kOr:
@@ -127,7 +131,11 @@ Ref fold(Op op, Type type, Ref a, Ref b, Ref c, int64_t immediate) {
   if (a.bits() && (b.id == kNone || b.bits()) && (c.id == kNone || c.bits())) {
     if (const Ref value = fold_constants(op, type, a, b, c)) return value;
   }
-  if (op == Op::kScale && a.number() == 0) return a.like(0);
+  if ((op == Op::kScale || op == Op::kChain) && a.number() == 0) return a.like(0);
+  if (op == Op::kChain && a.number()) return a * b;
+  if (op == Op::kChainAdd && a.number() == 0) return c;
+  if (op == Op::kChainAdd && c.number() == 0) return apply(Op::kChain, a, b);
+  if (op == Op::kChainAdd && a.number()) return fma(a, b, c);
   if (op == Op::kScaleAdd && c.number() == 0) return apply(Op::kScale, a, b);
   if (const std::optional<double> y = b.number()) return fold_identity(op, a, b, c, *y);
   if ((op == Op::kNeg || op == Op::kBitcast) && is_op(a, op)) return operand_of(a, 0);

@@ -5,10 +5,10 @@
 namespace lamina::internal::ir {
 
 const char* name_of(Library function) {
-  static constexpr const char* kNames[] = {"exp",  "expm1", "log",  "log1p", "log2",  "log10",
-                                           "sin",  "cos",   "tan",  "asin",  "acos",  "atan",
-                                           "sinh", "cosh",  "tanh", "asinh", "acosh", "atanh",
-                                           "erf",  "erfc",  "pow",  "fmod",  "atan2", "hypot"};
+  static constexpr const char* kNames[] = {
+      "exp",  "expm1", "log",        "log1p", "log2", "log10", "sin",   "cos",   "tan",
+      "asin", "acos",  "atan",       "sinh",  "cosh", "tanh",  "asinh", "acosh", "atanh",
+      "erf",  "erfc",  "tanh_slope", "pow",   "fmod", "atan2", "hypot"};
   return kNames[static_cast<size_t>(function)];
 }
 

@@ -82,6 +82,8 @@ enum class Op : uint8_t {
   // The rest exist only in a Nest, which says what they mean.
   kScale,
   kScaleAdd,
+  kChain,
+  kChainAdd,
   kRare,
   kElementary,
   kPosition,
@@ -96,6 +98,8 @@ enum class Op : uint8_t {
 enum class Library : uint8_t {
   kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSin, kCos, kTan, kAsin, kAcos, kAtan,
   kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kErf, kErfc,
+  // The derivative of tanh. No C library has it, so only `elementary` takes it.
+  kTanhSlope,
   // Two operands.
   kPow, kFmod, kAtan2, kHypot,
 };

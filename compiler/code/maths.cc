@@ -158,8 +158,11 @@ Ref expm1(Ref x) {
 
 // With |x| = n log(2) / 2 + r and c = r coth(r), exp(2 |x|) is 2^n (c + r) / (c - r). The series of
 // c is far shorter than that of exp, and its division merges with the one that tanh needs anyway.
-Ref tanh(Ref x) {
-  const Ref a = at_most(abs(x), 20);
+// The derivative, (1 - tanh |x|) (1 + tanh |x|), builds the same instructions up to the last few.
+Ref tanh_or_slope(Library function, Ref x) {
+  // Here 2^n is about to overflow, and the derivative to become subnormal.
+  const double limit = is_single(x) ? 44 : 354.5;
+  const Ref a = at_most(abs(x), limit);
   const Whole n = nearest(a, 2 * log2e, exponent_bias(x) - 1);
   // The error of this one step grows with n, but tanh flattens faster.
   Ref r = fma(n.value, -ln2 / 2, a);
@@ -172,8 +175,12 @@ Ref tanh(Ref x) {
   const Ref sum = fma(z, p, r);
   const Ref numerator = fma(k, sum, k + r);
   // Built on the numerator, so that the error of that cancels as the result nears 1.
-  const Ref denominator = numerator + fma(z, p, -r) + 1;
-  return flipped(numerator / denominator, to_bits(x));
+  const Ref gap_less_one = fma(z, p, -r);
+  const Ref denominator = numerator + gap_less_one + 1;
+  const Ref value = numerator / denominator;
+  if (function == Library::kTanh) return flipped(value, to_bits(x));
+  const Ref gap = gap_less_one + 1;
+  return select(abs(x) > limit, x.like(0), fma(gap, value, gap) / denominator);
 }
 
 // erf(a) = -expm1(log(erfc(a))), and one polynomial gives that logarithm for every a.
@@ -186,6 +193,20 @@ Ref erf(Ref x) {
   const Ref scale = with_exponent(n.bits);
   const Ref whole = 1 - scale;
   return flipped(fma(-scale, rest, whole), to_bits(x));
+}
+
+// erfc(a) = exp(-a^2) P(s) / (a + k), where s = (a - k) / (a + k). The exponential is the one that
+// the derivative needs.
+Ref erfc(Ref x) {
+  const double centre = is_single(x) ? 2 : 4;
+  const Ref a = at_most(abs(x), is_single(x) ? 10.1 : 27.3);
+  const Ref inverse = 1 / (a + centre);
+  const Ref factor = polynomial((a - centre) * inverse, kErfc32, kErfc64) * inverse;
+  // What rounding the square has lost would otherwise cost a^2 units in the last place.
+  const Ref high = from_bits(to_bits(a) & (is_single(x) ? -0x1p12 : -0x1p27));
+  const Ref lost = has_fma(x) ? fma(a, a, -(a * a)) : fma(a - high, a + high, high * high - a * a);
+  const Ref tail = exp(-(x * x)) * fma(-lost, factor, factor);
+  return select(x < 0, 2 - tail, tail);
 }
 
 // ---- Sine and cosine.
@@ -363,8 +384,10 @@ Ref elementary(Library function, Ref x, Ref y) {
     case Library::kLog1p: return log1p(x);
     case Library::kSin:
     case Library::kCos: return sin_or_cos(function, x);
-    case Library::kTanh: return tanh(x);
+    case Library::kTanh:
+    case Library::kTanhSlope: return tanh_or_slope(function, x);
     case Library::kErf: return erf(x);
+    case Library::kErfc: return erfc(x);
     case Library::kPow: return pow(x, y);
     default: return library(function, x, y);
   }
@@ -374,6 +397,11 @@ Ref elementary(Library function, Ref x, Ref y) {
 Ref sigmoid(Ref x) {
   const Ref small = elementary(Library::kExp, -abs(x));
   return select(x < 0, small, x.like(1)) / (1 + small);
+}
+
+Ref sigmoid_slope(Ref x) {
+  const Ref small = elementary(Library::kExp, -abs(x));
+  return small / fma(small, small + 2, 1.0);
 }
 
 }  // namespace lamina::internal::ir

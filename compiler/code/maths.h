@@ -11,4 +11,7 @@ Ref elementary(Library function, Ref x, Ref y = {});
 // Both tails keep their relative accuracy.
 Ref sigmoid(Ref x);
 
+// Its derivative, which shares most of its instructions.
+Ref sigmoid_slope(Ref x);
+
 }  // namespace lamina::internal::ir

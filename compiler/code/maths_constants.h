@@ -65,6 +65,20 @@ inline constexpr double kErf64[] = {
     0x1.0825a99589e16p-33, -0x1.a88a6be1440cep-37, 0x1.d976a088abf7dp-41, -0x1.477d416cb7cdbp-45,
     0x1.a73c9356bf0cp-51,
 };
+// erfc(a) exp(a^2) (a + 2) = P((a - 2) / (a + 2)), with a relative error of 2^-24.3.
+inline constexpr double kErfc32[] = {
+    0x1.058672p+0, -0x1.5fd38ep-1, 0x1.1e2dc8p-2, -0x1.2a7b9ap-5, -0x1.604d3ap-6, 0x1.a5bc5ep-8,
+    0x1.8ed4dp-9, -0x1.7cceaap-11, -0x1.15635ap-11, -0x1.886bb2p-15,
+};
+// erfc(a) exp(a^2) (a + 4) = P((a - 4) / (a + 4)), with a relative error of 2^-53.8.
+inline constexpr double kErfc64[] = {
+    0x1.18932bf08e154p+0, -0x1.f3fe31ecb49c3p-1, 0x1.8be202d26c727p-1, -0x1.14eacb1ad0195p-1,
+    0x1.52cac2370f233p-2, -0x1.645fd8a4c9a12p-3, 0x1.38dbd2c9355c5p-4, -0x1.b00c0525ac4dep-6,
+    0x1.908f46ebf3573p-8, -0x1.269b60596ec37p-12, -0x1.dd282fe32e551p-12, 0x1.72ce3fcfd2454p-13,
+    -0x1.e80f40cf1d533p-19, -0x1.3c7f120bd2d0dp-16, 0x1.3b31a93bd1957p-18, 0x1.8087f4d93ea7dp-20,
+    -0x1.c78e3ac85107p-21, -0x1.751d55f17a1bdp-24, 0x1.0b0c504713c12p-23, 0x1.4a5d701d43616p-27,
+    -0x1.db8dfe930e3aap-27, -0x1.7c3a8a4b2959dp-29,
+};
 // log2((1 + s) / (1 - s)) = s P(s^2), with a relative error of 2^-37.8.
 inline constexpr double kPowLog32[] = {
     0x1.71547652bee79p+1, 0x1.ec709d1233c06p-1, 0x1.277780565d07fp-1, 0x1.a58d57e868056p-2,

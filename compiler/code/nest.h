@@ -11,6 +11,7 @@
 //   kCheck(bool)                 fails the kernel if it holds
 //   kScale(a, b)                 a * b, where an exact zero wins
 //   kScaleAdd(a, b, c)           that plus c
+//   kChain, kChainAdd            the same two, where only a zero `a` wins
 //   kRare                        see `rare`
 //   kElementary(a, b)            a Library function that is yet to be written out
 //

@@ -10,7 +10,7 @@ namespace {
 // Below this many, looking for NaN costs as much as it saves.
 constexpr int kFewestPlainProducts = 2;
 
-bool is_scale(Op op) { return op == Op::kScale || op == Op::kScaleAdd; }
+bool is_scale(Op op) { return op >= Op::kScale && op <= Op::kChainAdd; }
 bool is_sink(Op op) { return op == Op::kWrite || op == Op::kAccumulate; }
 
 // Whether a NaN in a floating-point operand gives NaN, unless the operand does not matter.
@@ -19,7 +19,7 @@ bool passes_nan(const Instruction& instruction) {
   return is_float(instruction.type.kind) &&
          (op == Op::kNeg || op == Op::kAbs || op == Op::kSqrt || op == Op::kConvert ||
           (op >= Op::kAdd && op <= Op::kDiv) || op == Op::kSelect || op == Op::kFma ||
-          is_scale(op) || op == Op::kReduce);
+          is_scale(op) || op == Op::kRare || op == Op::kReduce);
 }
 
 // The products that may be plain.
@@ -39,9 +39,9 @@ std::vector<bool> plain_products(const Function& body) {
   return plain;
 }
 
-Ref product(Ref a, Ref b, Ref addend, bool plain) {
+Ref product(Op op, Ref a, Ref b, Ref addend, bool plain) {
   if (plain) return addend ? fma(a, b, addend) : a * b;
-  const Ref vanishes = is_zero(a) | is_zero(b);
+  const Ref vanishes = op >= Op::kChain ? is_zero(a) : is_zero(a) | is_zero(b);
   return addend ? select(vanishes, addend, fma(a, b, addend)) : select(vanishes, a.like(0), a * b);
 }
 
@@ -63,7 +63,7 @@ Function without_special_cases(const Function& body, Target target, bool fast) {
       if (suspect[operands[k]]) suspect[i] = true;
     }
     if (is_scale(op)) {
-      values[i] = product(x[0], x[1], x[2], plain[i]);
+      values[i] = product(op, x[0], x[1], x[2], plain[i]);
     } else if (op == Op::kRare) {
       if (fast) retry_if(x[0]);
       values[i] = fast ? x[2] : select(x[0], x[1], x[2]);

@@ -9,7 +9,7 @@
 
 namespace lamina::internal::ir {
 
-// A body with no kScale, kScaleAdd or kRare. The immediate of a kCheck is the Status that it gives.
+// A body with no op from kScale to kRare. The immediate of a kCheck is the Status that it gives.
 Function without_special_cases(const Function& body, Target target, bool fast);
 
 }  // namespace lamina::internal::ir

@@ -33,7 +33,7 @@ class PlainOp {
         {{&kStridedScatter}, &PlainOp::strided_scatter},
         {{&kGather}, &PlainOp::gather},
         {{&kScatter, &kScatterAdd}, &PlainOp::scatter},
-        {{&kMatmul}, &PlainOp::matmul},
+        {{&kMatmul, &kScaleMatmul}, &PlainOp::matmul},
         {{&kSum, &kProd, &kAmax, &kAmin}, &PlainOp::reduce},
         {{&kArgmax, &kArgmin}, &PlainOp::find_extreme},
         {{&kCumsum, &kCumprod, &kRecurrence}, &PlainOp::run_along},
@@ -131,8 +131,8 @@ class PlainOp {
       out_.line("const ", type_, " a = ", out_.load(x_[0], i), ";");
       out_.loops({y_.type.shape[last]}, [&](const Texts& j) {
         const Texts at = with(i, last, j[0]);
-        update(y_, at, StrCat("times(a, ", out_.load(x_[1], with(at, last - 1, i[last])), ")"),
-               true);
+        out_.line("const ", type_, " b = ", out_.load(x_[1], with(at, last - 1, i[last])), ";");
+        update(y_, at, term_.is(kMatmul) ? "times(a, b)" : "(a == 0 || b == 0 ? 0 : a * b)", true);
       });
     });
   }

@@ -184,7 +184,8 @@ bool Routines::write_control(Writer& out, const fusion::Step& step) {
 
 std::string Routines::add(const Graph& source) {
   const Graph graph = simplify(source);
-  const fusion::Schedule schedule(graph, {.packed_results = true}, target_);
+  const fusion::Schedule schedule(graph, {.packed_results = true, .contracts = contracts_},
+                                  target_);
   std::string name = StrCat("routine", count_++);
   Writer out(symbols_);
   std::string parameters;

@@ -8,8 +8,8 @@ namespace lamina::internal::exporting {
 class Routines {
  public:
   // `sizes` names the symbols, which every routine takes. They must be in scope.
-  Routines(const Symbols* symbols, Texts sizes, ir::Target target)
-      : symbols_(symbols), sizes_(std::move(sizes)), target_(target) {}
+  Routines(const Symbols* symbols, Texts sizes, ir::Target target, bool contracts)
+      : symbols_(symbols), sizes_(std::move(sizes)), target_(target), contracts_(contracts) {}
 
   // Each returns the name of what it has added to the text.
   std::string add(const Graph& graph);
@@ -30,6 +30,7 @@ class Routines {
   const Symbols* symbols_;
   const Texts sizes_;
   const ir::Target target_;
+  const bool contracts_;
   std::string text_;
   int count_ = 0;
 };

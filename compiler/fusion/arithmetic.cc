@@ -36,6 +36,19 @@ constexpr Rule kMaths = {kElementary, [](Ref a, Ref b) {
                                                  static_cast<int64_t>(kFunction));
                          }};
 
+// The tangents that share a divisor share its reciprocal too, unless that overflows.
+Ref unscaled(Ref tangent, Ref divisor) {
+  if (tangent.number() == 0) return tangent;
+  const Ref inverse = 1 / divisor;
+  return ir::rare(inverse * divisor > 2, select(is_zero(tangent), tangent, tangent / divisor),
+                  ir::apply(Op::kChain, tangent, inverse));
+}
+
+Ref tanh_slope(Ref x, Ref none) {
+  if (x.builder->target().is_gpu) return 4 * ir::sigmoid_slope(x + x);
+  return kMaths<Library::kTanhSlope>.emit(x, none);
+}
+
 // One with no `emit` is handled by name, or is not generated.
 const HashMap<const Primitive*, Rule>& rules() {
   return lasting([] {
@@ -65,6 +78,9 @@ const HashMap<const Primitive*, Rule>& rules() {
         {&kHypot, kMaths<Library::kHypot>},
         {&kFmod, kMaths<Library::kFmod>},
         {&kSigmoid, {kElementary, [](Ref a, Ref) { return ir::sigmoid(a); }}},
+        {&kSigmoidSlope, {kElementary, [](Ref a, Ref) { return ir::sigmoid_slope(a); }}},
+        {&kTanhSlope, {kElementary, tanh_slope}},
+        {&kPerturbation, {1, [](Ref a, Ref) { return a.like(0); }}},
         {&kSqrt, plain<Op::kSqrt>(kDivision)},
         {&kFloor, plain<Op::kFloor>()},
         {&kCeil, plain<Op::kCeil>()},
@@ -79,6 +95,8 @@ const HashMap<const Primitive*, Rule>& rules() {
         {&kDiv, plain<Op::kDiv>(kDivision)},
         {&kQuotient, plain<Op::kDiv>(kDivision)},
         {&kScale, plain<Op::kScale>()},
+        {&kChain, plain<Op::kChain>()},
+        {&kUnscale, {kDivision, unscaled}},
         {&kMaximum, {2, ir::maximum}},
         {&kMinimum, {2, ir::minimum}},
         {&kCopysign, {2, ir::copysign}},
@@ -142,6 +160,7 @@ Ref with_product(const Term& term, absl::Span<const Ref> x, bool tangent) {
   const Ref a = subtracts && term.product_is_second ? -x[0] : x[0];
   const Ref c = subtracts && !term.product_is_second ? -x[2] : x[2];
   if (term.product == &kScale) return ir::apply(Op::kScaleAdd, a, x[1], c);
+  if (term.product == &kChain) return ir::apply(Op::kChainAdd, a, x[1], c);
   if ((a.bits() && x[1].bits()) || (tangent && c.number() == 0))
     return sum_of(a * x[1], c, tangent);
   return fma(a, x[1], c);

@@ -57,9 +57,9 @@ bool is_in_memory(const Flow& flow, int datum, const std::vector<bool>* sources)
 }
 
 bool add_body(ScalarControl& result, const Graph& source, size_t first_operand,
-              const std::vector<bool>& in_memory) {
+              const std::vector<bool>& in_memory, bool contracts) {
   auto graph = std::make_unique<const Graph>(simplify(source));
-  Flow flow(*graph, {});
+  Flow flow(*graph, {.contracts = contracts});
   Geometries geometries = unroll_everything(flow, in_memory);
   ScalarControl::Branch body = {
       std::move(graph), Staged(std::move(flow), std::move(geometries)), {}, {}, first_operand};
@@ -112,7 +112,7 @@ std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
   size_t first = term.is(kCond) ? 1 : 0;
   for (const Graph* body : control->bodies) {
     const size_t count = body->inputs().size() + body->captures().size();
-    if (!add_body(*result, *body, first, {marks(first), marks(first + count)})) {
+    if (!add_body(*result, *body, first, {marks(first), marks(first + count)}, flow.contracts)) {
       return nullptr;
     }
     first += count;

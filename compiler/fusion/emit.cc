@@ -110,7 +110,7 @@ class Emitter {
     if (t.is(kFlip)) return flipped();
     if (t.is(kUnslice)) return unsliced();
     if (t.is(kConcat)) return concatenated();
-    if (t.is(kMatmul)) return inner_product();
+    if (t.is_matmul()) return inner_product();
     if (t.is(kGather)) return gathered();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scattered();
     if (t.is(kStridedScatter)) return written_through_view();
@@ -201,7 +201,11 @@ class Emitter {
     for (int64_t i = 0; i < shape(0).back(); ++i) {
       const Ref a = x(0, {i});
       const Ref b = x(1, {i});
-      if (!vanishes(0, a) && !vanishes(1, b)) total = total ? fma(a, b, total) : a * b;
+      if (term_.is(kScaleMatmul)) {
+        total = ir::apply(Op::kScaleAdd, a, b, total ? total : constant(0));
+      } else if (!vanishes(0, a) && !vanishes(1, b)) {
+        total = total ? fma(a, b, total) : a * b;
+      }
     }
     return total ? total : constant(0);
   }

@@ -150,7 +150,7 @@ class FlowBuilder {
   }
 
   bool is_tangent(const Term& term) const {
-    return term.is(kScale) ||
+    return term.is(kScale) || term.is(kChain) || term.is(kUnscale) || term.is(kScaleMatmul) ||
            std::any_of(term.inputs.begin(), term.inputs.end(),
                        [&](const auto& x) { return x.datum != kNone && at(x.datum).tangent; });
   }
@@ -180,6 +180,7 @@ class FlowBuilder {
       return {add_view(term.inputs[0].datum, primitive, term.attributes, type.shape)};
     if (term.is(kConstant))
       return {add_constant(type, term.attributes.as<ConstantAttributes>().values, false)};
+    if (term.is(kPerturbation)) return {add_full(type, 0, true)};
     if (term.is(kFull) && !term.attributes.as<FullAttributes>().value.is_symbolic()) {
       return {add_full(type, term.attributes.as<FullAttributes>().value, false)};
     }
@@ -249,11 +250,13 @@ class FlowBuilder {
       const std::optional<double> value = value_of(term.inputs[k]);
       const int datum = term.inputs[k].datum;
       const int other = term.inputs[1 - k].datum;
-      if (value == 0 && (term.is(kScale) || (term.is(kMatmul) && at(datum).tangent))) {
-        return add_full(type, 0, true);
-      }
+      const bool zero_wins = term.is(kScale) || term.is(kScaleMatmul) ||
+                             ((term.is(kChain) || term.is(kUnscale)) && k == 0) ||
+                             (term.is(kMatmul) && at(datum).tangent);
+      if (value == 0 && zero_wins) return add_full(type, 0, true);
       const bool adds = term.is(kAdd) || (term.is(kSub) && k == 1);
-      const bool multiplies = term.is(kMul) || term.is(kScale) || (term.is(kDiv) && k == 1);
+      const bool multiplies = term.is(kMul) || term.is(kScale) || term.is(kChain) ||
+                              ((term.is(kDiv) || term.is(kUnscale)) && k == 1);
       if (other != kNone &&
           ((value == 0 && adds && is_tangent(term)) || (value == 1 && multiplies))) {
         return add_view(other, kExpand, {}, type.shape);
@@ -264,7 +267,7 @@ class FlowBuilder {
 
   int fusable_form(const Term& term, const TensorType& type) {
     if (term.is(kScatterAdd)) return sums_apart(term, type);
-    return term.is(kMatmul) ? unfolded_stack(term, type) : kNone;
+    return term.is_matmul() ? unfolded_stack(term, type) : kNone;
   }
 
   // A fused scatter-add starts from zeros, so its base is added afterwards. That pays unless the
@@ -310,7 +313,9 @@ class FlowBuilder {
 
 }  // namespace
 
-Flow::Flow(const Graph& graph, const FlowOptions& options) {
+bool Term::is_matmul() const { return is(kMatmul) || is(kScaleMatmul); }
+
+Flow::Flow(const Graph& graph, const FlowOptions& options) : contracts(options.contracts) {
   FlowBuilder(*this, options).add(graph);
   remove_dead_terms();
 }

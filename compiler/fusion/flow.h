@@ -53,11 +53,12 @@ struct Term {
   // Null for one that a pass added.
   const Node* node = nullptr;
 
-  // For a sum or difference that has taken in a product: kMul or kScale, of the first two inputs.
+  // For a sum or difference that has taken in a product: its primitive, of the first two inputs.
   const Primitive* product = nullptr;
   bool product_is_second = false;
 
   bool is(const Primitive& other) const { return primitive == &other; }
+  bool is_matmul() const;
 };
 
 struct FlowOptions {
@@ -69,6 +70,8 @@ struct FlowOptions {
   bool fusing = true;
   // Where all the tensors are. A flow's own types and constants are those of the CPU regardless.
   Device device;
+  // Whether a product that the user wrote may become a part of a fused multiply-add.
+  bool contracts = false;
 };
 
 // Each datum and term comes after those that it depends on.
@@ -86,6 +89,8 @@ struct Flow {
   // Returns where each of the remaining terms was.
   std::vector<int> remove_dead_terms();
 
+  // As in FlowOptions.
+  bool contracts;
   std::vector<Datum> data;
   std::vector<Term> terms;
   // The graph's results. One whose base is not a source fills that base, packed.

@@ -225,7 +225,7 @@ class Surveyor {
       const int64_t dim = get<DimAttributes>().dim;
       return is_short(dim) ? along(dim) : shifted(dim);
     }
-    if (t.is(kMatmul)) return multiply();
+    if (t.is_matmul()) return multiply();
     if (t.is(kGather)) return gather();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scatter();
     return t.is(kStridedScatter) && write_view();

@@ -70,7 +70,7 @@ void choose_layouts(Partition& p) {
   for (int t = 0; t < std::ssize(flow.terms); ++t) {
     for (const Term::Input& input : flow.terms[t].inputs) {
       if (input.datum == kNone) continue;
-      const bool takes_any = is_fused(p, t) || flow.terms[t].is(kMatmul);
+      const bool takes_any = is_fused(p, t) || flow.terms[t].is_matmul();
       if (!takes_any || !p.grouping.in_registers[input.datum])
         packed[flow.data[input.datum].base] = true;
     }

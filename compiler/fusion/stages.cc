@@ -189,10 +189,9 @@ void Staged::contract_products() {
       if (p == kNone || uses[datum] != 1 || stages[p] != stages[t]) continue;
       const Term& product = flow.terms[p];
       const std::optional<Geometry>& factors = geometries[p];
-      if (!(product.is(kMul) || product.is(kScale)) || !factors ||
-          !identical(factors->domain, g->domain)) {
-        continue;
-      }
+      const bool may_fuse =
+          product.is(kScale) || product.is(kChain) || (product.is(kMul) && flow.contracts);
+      if (!may_fuse || !factors || !identical(factors->domain, g->domain)) continue;
       sum.product = product.primitive;
       sum.product_is_second = k == 1;
       sum.inputs = {product.inputs[0], product.inputs[1], sum.inputs[1 - k]};

@@ -1,5 +1,7 @@
 #include "lamina/ops/linalg/decompositions.h"
 
+#include <limits>
+
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -25,28 +27,55 @@ Shape factor_shape(const Call& call, SymInt rows, SymInt k) {
   return {rows, factors_of(call) == Factors::kComplete ? rows : k};
 }
 
-// 1 / x for an [..., i, j] made of `values`, and 0 where x is no more than their rounding error.
-Tensor reciprocal_unless_tied(const Tensor& x, const Tensor& values) {
-  // Decomposing adds to the error in float64 only: float32 is decomposed in float64 too.
-  const double rounding = (x.dtype() == DType::kFloat64 ? 64 : 8) * epsilon(x.dtype());
-  const Tensor largest = unsqueeze(amax(abs(detach(values)), -1, /*keepdim=*/true), -1);
-  return where(abs(detach(x)) <= rounding * largest, 0.0, reciprocal(x));
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+// Where `x`, an [..., i, j] made of `values`, is so small that rounding would spoil a quotient by
+// it.
+Tensor is_negligible(const Tensor& x, const Tensor& values) {
+  const Tensor sizes = abs(detach(values));
+  // Either dtype is decomposed in float64, with an error in proportion to the largest value.
+  const Tensor floor =
+      unsqueeze(amax(sizes, -1, /*keepdim=*/true), -1) * (64 * epsilon(DType::kFloat64));
+  const double rounding = (x.dtype() == DType::kFloat64 ? 0x1p16 : 32) * epsilon(x.dtype());
+  const Tensor parts = sizes * rounding;
+  return abs(detach(x)) <= floor + unsqueeze(parts, -1) + unsqueeze(parts, -2);
 }
 
-// 1 / (values[j] - values[i]) at [i, j].
-Tensor inverse_gaps(const Tensor& values) {
-  return reciprocal_unless_tied(unsqueeze(values, -2) - unsqueeze(values, -1), values);
+// The sums or differences of pairs of values, by which the vectors' turning is divided.
+class Divisors {
+ public:
+  Divisors(const Tensor& pairs, const Tensor& values) {
+    const Tensor diagonal = eye(values.size(-1), {DType::kBool, values.device()});
+    const Tensor negligible = is_negligible(pairs, values) & ~diagonal;
+    tied = any(negligible, -2, /*keepdim=*/true);
+    inverses_ =
+        where(diagonal, 0, where(negligible, kNaN, 1 / where(diagonal | negligible, 1, pairs)));
+  }
+
+  // Its diagonal is zero.
+  Tensor quotient(const Tensor& tangent) const { return scale(tangent, inverses_); }
+
+  // [..., 1, j]: whether the value has a tie.
+  Tensor tied;
+
+ private:
+  Tensor inverses_;
+};
+
+// values[j] - values[i] at [i, j].
+Tensor gaps_of(const Tensor& values) { return unsqueeze(values, -2) - unsqueeze(values, -1); }
+
+// Tied vectors have no derivative. This division makes their cotangents NaN unless they are unused,
+// even where arithmetic has made one zero.
+Tensor without_tied_columns(const JvpCall& call, const Tensor& tangent, const Tensor& tied) {
+  call.steepens = true;
+  return unscale(tangent, where(tied, kNaN, ones({}, tangent.options())));
 }
 
 // The diagonal of uᵀ da v.
 Tensor value_tangents(const Tensor& u, const Tensor& da, const Tensor& v) {
-  return sum(scale(matmul(da, v), u), -2);
+  return sum(scale(scale_matmul(da, v), u), -2);
 }
-
-// Tied vectors are held still, so as `a` moves, its factors come to miss it by a `residual` that
-// couples them. That is zero here, but its derivative is not. The rules correct for it to first
-// order, which makes their own derivatives exact. This drops the residual's rounding error.
-Tensor drift(const Tensor& residual) { return residual - detach(residual); }
 
 // ---- Cholesky.
 
@@ -80,13 +109,10 @@ TensorList eigh_jvp(const JvpCall& call) {
     return results(value_tangents(v, da, v), Tensor());
   }
   const Tensor& v = call.y(1);
-  const Tensor gaps = inverse_gaps(call.y(0));
-  const Tensor p = matmul(v.mT(), matmul(da, v));
-  const Tensor coupling =
-      drift(matmul(v.mT(), matmul(mirror_lower(call.x()), v)) - diag_embed(call.y(0)));
-  const Tensor correction = matmul(coupling, scale(p, gaps));
+  const Divisors gaps(gaps_of(call.y(0)), call.y(0));
+  const Tensor p = scale_matmul(v.mT(), scale_matmul(da, v));
   return results(clone(diagonal(p, 0, -2, -1)),
-                 matmul(v, scale(p + correction + correction.mT(), gaps)));
+                 without_tied_columns(call, scale_matmul(v, gaps.quotient(p)), gaps.tied));
 }
 
 // ---- Singular values.
@@ -100,39 +126,26 @@ TensorType infer_svd(const Call& call, int output) {
 
 // The tangent of U, given `turn` = Uᵀ dU for its first k columns and `image` = da V. That of V is
 // the same for aᵀ.
-Tensor singular_vector_tangent(const Tensor& factor, const Tensor& s, const Tensor& turn,
-                               const Tensor& image) {
+Tensor singular_vector_tangent(const JvpCall& call, const Tensor& factor, const Tensor& turn,
+                               const Tensor& image, const Tensor& tied) {
+  const Tensor& s = call.y(0);
   const SymInt k = s.size(-1);
-  if (factor.size(-2) == k) return matmul(factor, turn);
+  if (factor.size(-2) == k) return without_tied_columns(call, scale_matmul(factor, turn), tied);
+  // A singular value of 0 is tied with the directions outside the range.
+  const Tensor row = unsqueeze(s, -2);
+  const Tensor vanishes =
+      detach(row) <= amax(detach(row), -1, /*keepdim=*/true) * (64 * epsilon(DType::kFloat64));
   const Tensor u = slice(factor, -1, 0, k);
-  const Tensor pull = scale(image, reciprocal_unless_tied(unsqueeze(s, -2), s));
-  Tensor du = matmul(u, turn - matmul(u.mT(), pull)) + pull;
+  const Tensor pull = unscale(image, where(vanishes, kNaN, row));
+  Tensor du = without_tied_columns(call, scale_matmul(u, turn - scale_matmul(u.mT(), pull)) + pull,
+                                   tied | vanishes);
   if (factor.size(-1) == k) return du;
   const Tensor extra = slice(factor, -1, k);
-  return cat({du, -matmul(u, matmul(pull.mT(), extra))}, -1);
+  return cat({du, -scale_matmul(u, scale_matmul(pull.mT(), extra))}, -1);
 }
 
-// {dU, dV}. In Uᵀ da V = (Uᵀ dU) S + dS - S (Vᵀ dV), the symmetric part fixes the sum of the two
-// skew matrices, and the skew part their difference.
-std::pair<Tensor, Tensor> singular_vector_tangents(const Tensor& all_u, const Tensor& s,
-                                                   const Tensor& all_v, const Tensor& da) {
-  const Tensor u = slice(all_u, -1, 0, s.size(-1));
-  const Tensor image = matmul(da, slice(all_v, -1, 0, s.size(-1)));
-  const Tensor p = matmul(u.mT(), image);
-  const Tensor inverse_sums = reciprocal_unless_tied(unsqueeze(s, -2) + unsqueeze(s, -1), s);
-  const Tensor together = scale(p + p.mT(), 0.5 * inverse_gaps(s));
-  const Tensor apart = scale(p - p.mT(), 0.5 * inverse_sums);
-  return {singular_vector_tangent(all_u, s, together + apart, image),
-          singular_vector_tangent(all_v, s, together - apart, matmul(da.mT(), u))};
-}
-
-// How the columns of `x` move in the least rotation that moves the orthonormal `u` by `du`.
-Tensor carried(const Tensor& x, const Tensor& u, const Tensor& du) {
-  const Tensor inside = matmul(u.mT(), x);
-  if (u.size(-2) == u.size(-1)) return matmul(du, inside);
-  return matmul(du, inside) - matmul(u, matmul(du.mT(), x - matmul(u, inside)));
-}
-
+// In Uᵀ da V = (Uᵀ dU) S + dS - S (Vᵀ dV), the symmetric part fixes the sum of the two skew
+// matrices, and the skew part their difference.
 TensorList svd_jvp(const JvpCall& call) {
   if (call.x().numel() == 0) return TensorList(3);
   const Tensor& da = call.t();
@@ -142,13 +155,16 @@ TensorList svd_jvp(const JvpCall& call) {
   }
   const Tensor& s = call.y(0);
   const Tensor u = slice(call.y(1), -1, 0, s.size(-1));
-  const Tensor v = slice(call.y(2), -1, 0, s.size(-1));
-  const Tensor residual = drift(call.x() - matmul(u * unsqueeze(s, -2), v.mT()));
-  const auto [rough_du, rough_dv] = singular_vector_tangents(u, s, v, da);
-  const Tensor rest =
-      da - carried(residual, u, rough_du) - carried(residual.mT(), v, rough_dv).mT();
-  const auto [du, dv] = singular_vector_tangents(call.y(1), s, call.y(2), rest);
-  return results(value_tangents(u, da, v), du, dv);
+  const Tensor image = scale_matmul(da, slice(call.y(2), -1, 0, s.size(-1)));
+  const Tensor p = scale_matmul(u.mT(), image);
+  const Divisors gaps(gaps_of(s), s);
+  const Divisors sums(unsqueeze(s, -2) + unsqueeze(s, -1), s);
+  const Tensor together = gaps.quotient(scale(p + p.mT(), 0.5));
+  const Tensor apart = sums.quotient(scale(p - p.mT(), 0.5));
+  return results(sum(scale(image, u), -2),
+                 singular_vector_tangent(call, call.y(1), together + apart, image, gaps.tied),
+                 singular_vector_tangent(call, call.y(2), together - apart,
+                                         scale_matmul(da.mT(), u), gaps.tied));
 }
 
 // ---- QR.

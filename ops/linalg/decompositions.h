@@ -4,18 +4,14 @@
 //
 // Derivatives are those of the function as computed, so a triangle that is not read gets none.
 //
-// Where the columns of a factor are not unique, they are differentiated as if they did not turn
-// among themselves. That is so for the extra columns of a complete Q, U or V, and for the vectors
-// of eigenvalues or singular values that are equal to within rounding. At such a tie derivatives
-// stay finite, and these are exact:
-//  - the first derivative of any smooth symmetric function of the values;
-//  - the first and second derivatives of the other values and vectors, of the tied values' sum, and
-//    of the projection on their vectors' span.
-// Two things are smooth there, yet come out without the part due to turning: the second derivative
-// of a function that is not linear in the tied values, such as sum(square(eigvalsh(a))), and the
-// first of V f(values) Vᵀ. No chain rule through n values can carry the n (n + 1) / 2 directions
-// that these depend on. Write them with matmul, det, solve, pinv or matrix_exp, which have no such
-// limit. A singular value of 0 in a matrix that is not square counts as a tie.
+// The extra columns of a complete Q, U or V are differentiated as if they did not turn among
+// themselves.
+//
+// Eigenvalues or singular values that are equal to within rounding are tied, and their vectors have
+// no derivative: whatever uses one gets NaN. So does a second derivative that passes through them.
+// The first derivative of a symmetric function of the values, and that of the other values and
+// vectors, is right. A singular value of 0 in a matrix that is not square counts as a tie. The
+// functions of spectral.h, and matrix_function, are smooth at ties.
 #pragma once
 
 #include <string_view>

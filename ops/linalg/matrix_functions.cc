@@ -17,18 +17,18 @@ TensorType infer_scalar(const Call& call, int) {
 }
 
 // trace(factor da).
-Tensor trace_of_product(const Tensor& factor, const Tensor& da) {
-  return sum(scale(da, factor.mT()), {-2, -1});
+Tensor trace_of_product(const Tensor& factor, const JvpCall& call) {
+  return sum(times_slope(call.t(), factor.mT(), call.is_steep(0)), {-2, -1});
 }
 
 // The adjugate is det(a) a⁻¹ where that exists, and is a polynomial, so it is smooth everywhere.
 TensorList det_jvp(const JvpCall& call) {
-  return results(trace_of_product(dispatch(kAdjugate, {call.x()}), call.t()));
+  return results(trace_of_product(dispatch(kAdjugate, {call.x()}), call));
 }
 
 TensorList slogdet_jvp(const JvpCall& call) {
   const Tensor inverse = solve_left(call.x(), identity_like(call.x()), {SolveAttributes::kWhole});
-  return results(Tensor(), trace_of_product(inverse, call.t()));
+  return results(Tensor(), trace_of_product(inverse, call));
 }
 
 // ---- A function together with all its derivatives.
@@ -72,7 +72,9 @@ TensorList derivative_transpose(const TransposeCall& call) {
   TensorList cotangents(call.operands.size());
   for (size_t i = 1; i < call.operands.size(); ++i) {
     if (!call.linear[i]) continue;
-    cotangents[i] = sum_to(along(call, i, call.cotangent().mT()).mT(), call.x(i).shape());
+    const Tensor whole = along(call, i, call.cotangent().mT()).mT();
+    const Dims matrices = {whole.dim() - 2, whole.dim() - 1};
+    cotangents[i] = sum_to(zero_where_unread(whole, call.cotangent(), matrices), call.x(i).shape());
   }
   return cotangents;
 }

@@ -5,6 +5,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/linalg/decompositions.h"
 #include "lamina/ops/promotion.h"
+#include "lamina/ops/range.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/views.h"
 
@@ -31,11 +32,20 @@ Tensor power_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   if (ord == 0) return sum(x != 0, dims, keepdim, x.dtype());
   if (ord == 1) return sum(abs(x), dims, keepdim);
   if (std::isinf(ord)) return ord > 0 ? amax(abs(x), dims, keepdim) : amin(abs(x), dims, keepdim);
+  if (ord == 2 && internal::can_look_at(x)) {
+    const Tensor total = sum(square(x), dims, keepdim);
+    if (internal::is_surely_moderate_square(total)) return sqrt(total);
+  }
+  if (x.numel() == 0) return sum(x, dims, keepdim);
+  const Tensor sizes = abs(detach(x));
+  const Tensor size = ord > 0 ? amax(sizes, dims, true) : amin(sizes, dims, true);
+  // A higher power of a moderate number may be out of range.
+  const Tensor unit =
+      ord == 2 ? internal::unit_for(size) : where(isfinite(size) & (size > 0), size, 1);
+  const Tensor scaled = ord == 2 ? x * (1 / unit) : x / unit;
   // An even power is smooth at 0, which `abs` would hide from the higher derivatives.
-  const bool even = std::fmod(ord, 2) == 0;
-  const Tensor total = sum(ord == 2 ? square(x) : pow(even ? x : abs(x), ord), dims, keepdim);
-  const Tensor norm = ord == 2 ? sqrt(total) : pow(total, 1 / ord);
-  return where(norm == 0, 0.0, norm);
+  const Tensor total = sum(pow(std::fmod(ord, 2) == 0 ? scaled : abs(scaled), ord), dims, keepdim);
+  return (ord == 2 ? sqrt(total) : pow(total, 1 / ord)) * reshape(unit, total.shape());
 }
 
 // The largest entry of each vector, or for a negative `ord`, the smallest.

@@ -9,6 +9,7 @@
 #include "lamina/ops/linalg/matrices.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/promotion.h"
+#include "lamina/ops/range.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/rules.h"
 #include "lamina/ops/views.h"
@@ -49,8 +50,9 @@ TensorList solve_jvp(const JvpCall& call) {
 
 TensorList solve_transpose(const TransposeCall& call) {
   const SolveAttributes how = transposed(call.get<SolveAttributes>());
+  const Tensor whole = solve_left(call.x(0).mT(), call.cotangent(), how);
   return results(Tensor(),
-                 sum_to(solve_left(call.x(0).mT(), call.cotangent(), how), call.x(1).shape()));
+                 sum_to(zero_where_unread(whole, call.cotangent(), -2), call.x(1).shape()));
 }
 
 // ---- The pseudoinverse.
@@ -71,7 +73,10 @@ TensorType infer_pinv(const Call& call, int output) {
 // vectors, this does not mind repeated singular values. For a tall `a` no product is m by m.
 Tensor tall_pinv_tangent(const Tensor& a, const Tensor& da, const Tensor& p, const Tensor& rank) {
   const Tensor p_da = matmul(p, da);
-  const Tensor outside_range = matmul(matmul(p, p.mT()), da.mT());
+  // P Pᵀ itself may be out of range.
+  const Tensor unit =
+      p.numel() == 0 ? ones({}, p.options()) : unit_for(amax(abs(detach(p)), {-2, -1}, true));
+  const Tensor outside_range = matmul(matmul(p / unit, p.mT()), scale(da.mT(), unit));
   const Tensor null_space = matmul(p_da.mT(), p);
   // At full rank a projector is zero, and computing it would only magnify rounding errors.
   const Tensor ranks = unsqueeze(unsqueeze(rank, -1), -1);

@@ -5,6 +5,7 @@
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/nn/support.h"
+#include "lamina/ops/rules.h"
 
 namespace lamina {
 using namespace internal;
@@ -20,6 +21,9 @@ Tensor activate(const char* op, const Tensor& x, bool inplace, Formula formula) 
   return x;
 }
 
+// A closed gate wins over an infinite value.
+Tensor gated(const Tensor& value, const Tensor& gate) { return scale(gate, value); }
+
 }  // namespace
 
 Tensor silu(const Tensor& x) { return silu(x, false); }
@@ -29,7 +33,7 @@ Tensor leaky_relu(const Tensor& x) { return leaky_relu(x, 0.01); }
 Tensor softplus(const Tensor& x) { return softplus(x, 1); }
 
 Tensor silu(const Tensor& x, bool inplace) {
-  return activate("silu", x, inplace, [](const Tensor& v) { return v * sigmoid(v); });
+  return activate("silu", x, inplace, [](const Tensor& v) { return gated(v, sigmoid(v)); });
 }
 
 Tensor gelu(const Tensor& x, std::string_view approximate) {
@@ -38,10 +42,10 @@ Tensor gelu(const Tensor& x, std::string_view approximate) {
   }
   return activate("gelu", x, false, [&](const Tensor& v) {
     using std::numbers::sqrt2;
-    if (approximate == "none") return v * (erf(v * (sqrt2 / 2)) * 0.5 + 0.5);
+    if (approximate == "none") return gated(v * 0.5, erfc(v * (-sqrt2 / 2)));
     // (1 + tanh(u)) / 2 is sigmoid(2u).
     constexpr double kSlope = 2 * sqrt2 * std::numbers::inv_sqrtpi;
-    return v * sigmoid(v * (square(v) * (0.044715 * kSlope) + kSlope));
+    return gated(v, sigmoid(v * (square(v) * (0.044715 * kSlope) + kSlope)));
   });
 }
 
@@ -59,7 +63,7 @@ Tensor leaky_relu(const Tensor& x, double negative_slope, bool inplace) {
 Tensor softplus(const Tensor& x, double beta, double threshold) {
   return activate("softplus", x, false, [&](const Tensor& v) {
     const Tensor scaled = beta == 1 ? v : v * beta;
-    const Tensor smooth = log1p(exp(scaled));
+    const Tensor smooth = logaddexp(scaled, 0);
     return where(scaled > threshold, v, beta == 1 ? smooth : smooth / beta);
   });
 }

@@ -26,9 +26,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // ---- Embedding. `positions` is a column of checked indices.
 
-// Zeros that carry the derivative of `x`.
-Tensor derivative_of(const Tensor& x) { return where(isfinite(x), x - detach(x), 0); }
-
 // As if between steps of training: the rows change, and their derivative does not.
 void limit_norms(const Tensor& weight, const Tensor& positions, double max_norm, double order) {
   check_floating("embedding", weight);
@@ -36,9 +33,11 @@ void limit_norms(const Tensor& weight, const Tensor& positions, double max_norm,
   if (weight.numel() == 0) return;
   const Tensor rows = widened(gather_along(weight, 0, positions));
   const Tensor sizes = abs(detach(rows));
+  const Tensor largest = amax(sizes, 1, true);
+  const Tensor unit = where(isfinite(largest) & (largest > 0), largest, 1);
   const Tensor norms =
-      order == kInfinity ? amax(sizes, 1, true) : pow(sum(pow(sizes, order), 1, true), 1 / order);
-  const Tensor shortened = detach(rows) * (max_norm / (norms + 1e-7)) + derivative_of(rows);
+      order == kInfinity ? largest : pow(sum(pow(sizes / unit, order), 1, true), 1 / order) * unit;
+  const Tensor shortened = detach(rows) * (max_norm / (norms + 1e-7)) + perturbation(rows);
   const Tensor limited = where(norms > max_norm, shortened, rows).to(weight.dtype());
   const Tensor value = dispatch(kScatter, {weight, positions, limited}, DimAttributes{0});
   // A leaf of eager autograd keeps its derivative by itself.
@@ -148,7 +147,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   if (options.max_norm) limit_norms(weight, positions, *options.max_norm, options.norm_type);
   Tensor rows = gather_along(weight, 0, positions);
   if (options.scale_grad_by_freq && weight.is_floating_point()) {
-    rows = detach(rows) + derivative_of(rows) / frequencies(positions, count);
+    rows = detach(rows) + perturbation(rows) / frequencies(positions, count);
   }
   if (options.padding_idx) {
     rows = where(positions == mod(*options.padding_idx, count), detach(rows), rows);

@@ -24,8 +24,11 @@ Tensor reduced(const char* op, std::string_view reduction, const Tensor& losses,
   return (shares.defined() ? sum(losses) / sum(shares) : mean(losses)).to(dtype);
 }
 
+// A weight of zero leaves out even an infinite loss.
 Tensor weighted(const Tensor& x, const Tensor& weight) {
-  return weight.defined() ? x * weight.to(x.dtype()) : x;
+  if (!weight.defined()) return x;
+  broadcast_shape("mul", {x, weight});
+  return scale(x, weight.to(x.dtype()));
 }
 
 // ---- Classification.
@@ -74,7 +77,7 @@ Tensor class_loss(const char* op, const Tensor& scores, const Tensor& log_probab
       classes.weight.defined() ? gather_along(classes.weight, classes.dim, index) : Tensor();
   Tensor gains = weighted(gather_along(log_probabilities, classes.dim, index), weights);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    gains = gains * (1 - smoothing) +
+    gains = scale(gains, 1 - smoothing) +
             mean(weighted(log_probabilities, classes.weight), classes.dim, true) * smoothing;
   }
   return reduced(op, options.reduction, reshaped(where(counted, -gains, 0), shape), scores.dtype(),
@@ -126,7 +129,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
   if (smoothing > 0) {
     shares = shares * (1 - smoothing) + full({}, smoothing, shares.options()) / classes.count;
   }
-  const Tensor gains = sum(log_probabilities * weighted(shares, classes.weight), classes.dim);
+  const Tensor gains =
+      sum(weighted(log_probabilities.to(shares.dtype()), weighted(shares, classes.weight)),
+          classes.dim);
   return reduced(op, options.reduction, -gains, dtype);
 }
 
@@ -153,10 +158,10 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   const DType dtype = promote_types(logits.dtype(), target.dtype());
   const Tensor x = logits.to(compute_dtype(dtype));
   const Tensor t = target.to(x.dtype());
-  // -log(sigmoid(x)). For the negative class it is greater by x.
-  Tensor surprise = logaddexp(-x, 0);
-  if (options.pos_weight.defined()) surprise = surprise * (weighted(t, options.pos_weight - 1) + 1);
-  return reduced(op, options.reduction, weighted((1 - t) * x + surprise, options.weight), dtype);
+  // Each class has its own term, so that nothing cancels in the tails.
+  const Tensor positive = weighted(logaddexp(-x, 0), weighted(t, options.pos_weight));
+  const Tensor negative = weighted(logaddexp(x, 0), 1 - t);
+  return reduced(op, options.reduction, weighted(positive + negative, options.weight), dtype);
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, std::string_view reduction,

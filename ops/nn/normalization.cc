@@ -2,6 +2,7 @@
 
 #include "lamina/ops/aliasing.h"
 #include "lamina/ops/elementwise.h"
+#include "lamina/ops/moments.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/rules.h"
@@ -37,17 +38,10 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return bias.defined() ? scaled + bias : scaled;
 }
 
-// Over `dims`, which are kept. The variance is biased.
-struct Moments {
-  Moments(const Tensor& x, const Dims& dims)
-      : mean(lamina::mean(x, dims, true)),
-        centred(x - mean),
-        variance(lamina::mean(square(centred), dims, true)) {}
-
-  Tensor mean;
-  Tensor centred;
-  Tensor variance;
-};
+Tensor normalised(const Tensor& x, const Dims& dims, Moments::Kind kind, double eps) {
+  const Moments moments(x, dims, kind, eps);
+  return moments.values * moments.inverse_root();
+}
 
 Dims trailing_dims(const char* op, const Tensor& x, const Shape& shape) {
   check_floating(op, x);
@@ -75,7 +69,9 @@ void update_running(const Tensor& running_mean, const Tensor& running_var, const
     return value;
   };
   const Tensor mean = moved(running_mean, batch.mean);
-  const Tensor variance = moved(running_var, batch.variance * count / (count - 1));
+  const Tensor biased =
+      batch.unit.defined() ? batch.mean_square * batch.unit * batch.unit : batch.mean_square;
+  const Tensor variance = moved(running_var, biased + biased / (count - 1));
   write("batch_norm", running_mean, mean);
   write("batch_norm", running_var, variance);
 }
@@ -88,8 +84,7 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& 
   const Dims dims = trailing_dims(op, x, normalized_shape);
   const Tensor gain = parameter(op, "weight", weight, x, normalized_shape);
   const Tensor shift = parameter(op, "bias", bias, x, normalized_shape);
-  const Moments moments(widened(x), dims);
-  return affine(moments.centred * rsqrt(moments.variance + eps), gain, shift).to(x.dtype());
+  return affine(normalised(widened(x), dims, Moments::kCentred, eps), gain, shift).to(x.dtype());
 }
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight,
@@ -97,8 +92,9 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& we
   const Dims dims = trailing_dims("rms_norm", x, normalized_shape);
   const Tensor gain = parameter("rms_norm", "weight", weight, x, normalized_shape);
   const Tensor wide = widened(x);
-  const Tensor power = mean(square(wide), dims, true) + eps.value_or(epsilon(wide.dtype()));
-  return affine(wide * rsqrt(power), gain, {}).to(x.dtype());
+  const Tensor result =
+      normalised(wide, dims, Moments::kAboutZero, eps.value_or(epsilon(wide.dtype())));
+  return affine(result, gain, {}).to(x.dtype());
 }
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias,
@@ -112,9 +108,9 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, con
   const Tensor gain = channel_parameter(op, "weight", weight, x);
   const Tensor shift = channel_parameter(op, "bias", bias, x);
   const SymInt members = product(subshape(x.shape(), 1, x.dim())) / num_groups;
-  const Moments moments(reshaped(widened(x), {x.size(0), num_groups, members}), 2);
-  const Tensor normalised = reshaped(moments.centred * rsqrt(moments.variance + eps), x.shape());
-  return affine(normalised, gain, shift).to(x.dtype());
+  const Tensor groups = reshaped(widened(x), {x.size(0), num_groups, members});
+  return affine(reshaped(normalised(groups, 2, Moments::kCentred, eps), x.shape()), gain, shift)
+      .to(x.dtype());
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
@@ -128,20 +124,20 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const Tensor old_variance = channel_parameter(op, "running_var", running_var, x);
   const Tensor gain = channel_parameter(op, "weight", weight, x);
   const Tensor shift = channel_parameter(op, "bias", bias, x);
-  const auto finish = [&](const Tensor& centred, const Tensor& variance) {
-    return affine(centred, affine(rsqrt(variance + options.eps), gain, {}), shift).to(x.dtype());
+  const auto finish = [&](const Tensor& centred, const Tensor& inverse_root) {
+    return affine(centred, affine(inverse_root, gain, {}), shift).to(x.dtype());
   };
   if (!options.training) {
     if (!running_mean.defined()) fail(op, ": needs running_mean and running_var unless training");
-    return finish(widened(x) - old_mean, old_variance);
+    return finish(widened(x) - old_mean, rsqrt(old_variance + options.eps));
   }
 
   const SymInt count = product(without_dim(x.shape(), 1));
   if (count == 1) fail(op, ": training needs more than one value per channel, and got ", x.type());
   Dims dims = {0};
   for (int64_t d = 2; d < x.dim(); ++d) dims.push_back(d);
-  const Moments moments(widened(x), dims);
-  Tensor result = finish(moments.centred, moments.variance);
+  const Moments moments(widened(x), dims, Moments::kCentred, options.eps);
+  Tensor result = finish(moments.values, moments.inverse_root());
   if (running_mean.defined() && count != 0) {
     update_running(running_mean, running_var, moments, count, options.momentum);
   }

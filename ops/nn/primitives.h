@@ -16,7 +16,8 @@
 
 namespace lamina::internal {
 
-// (x, w) gives y, (y, w) gives x, and (x, y) gives w.
+// (x, w) gives y, (y, w) gives x, and (x, y) gives w. The last is only ever a derivative, and
+// has the products of kScale.
 extern const Primitive kConv, kConvInput, kConvWeight;
 struct ConvAttributes {
   // The last two sizes of the output. With them, the padding at the far end need not be said.

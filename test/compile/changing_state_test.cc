@@ -88,7 +88,7 @@ Statement draw_statement(Random& random, int depth, bool writes) {
       return [](World& w, X x) { return x + 0.01 * static_cast<double>(++w.calls % 7); };
     case 7:
       return [](World& w, X x) {
-        const Tensor copy = x.clone();
+        Tensor copy = x.clone();
         copy.select(1, w.repeats) *= tensor(w.numbers[1], x.options());
         return copy;
       };

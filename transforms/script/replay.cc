@@ -130,7 +130,7 @@ void Replay::run(size_t begin, size_t end, std::vector<Block>& blocks) {
       const Suspend there(level_for(step, operands));
       outputs = run_op(at, std::move(operands));
     }
-    std::move(outputs.begin(), outputs.end(), values_.begin() + step.first_output);
+    std::move(outputs.begin(), outputs.end(), values_.data() + step.first_output);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "lamina/backends/cpu/instruction_set.h"
 #include "lamina/backends/cpu/nn/patches.h"
 #include "lamina/backends/cpu/scratch.h"
+#include "lamina/backends/cpu/zero_products.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/nn/primitives.h"
 
@@ -329,7 +330,11 @@ void convolve(const KernelCall& call) {
     convolve_forward({first, second, result, attributes}, a->data<T>(), b->data<T>(), out);
   } else if (&call.primitive() == &kConvWeight) {
     const Geometry g(first, result, second, attributes);
-    Convolver<T>(g, g.outputs > 4).weight(a->data<T>(), b->data<T>(), out);
+    const auto product = [&](const Dense& w, const Dense& x, const Dense& y) {
+      Convolver<T>(g, g.outputs > 4).weight(x.data<T>(), y.data<T>(), w.data<T>());
+    };
+    std::is_integral_v<T> ? product(result, *a, *b)
+                          : multiply_with_zeros_winning(product, result, *a, *b);
   } else if (const Geometry g(result, second, first, attributes); reversal_pays(g)) {
     input_by_reversal(g, a->data<T>(), b->data<T>(), out);
   } else {

@@ -28,6 +28,8 @@ using Div = decltype([](auto a, auto b) { return a / b; });
 using Copysign = decltype([](auto a, auto b) { return with_sign(a, b); });
 
 using Scale = decltype([](auto a, auto b) { return a != 0 && b != 0 ? a * b : decltype(a){}; });
+using Chain = decltype([](auto a, auto b) { return a != 0 ? a * b : decltype(a){}; });
+using Unscale = decltype([](auto a, auto b) { return a != 0 ? a / b : decltype(a){}; });
 
 // NOLINTBEGIN(misc-redundant-expression): `a != a` finds NaN in a packet.
 using Maximum = decltype([](auto a, auto b) { return a != a ? a : (a > b ? a : b); });

@@ -53,6 +53,8 @@ constexpr TypedLoops<T> typed_loops() {
   binary(Op::kSub, Sub());
   binary(Op::kDiv, Div());
   binary(Op::kScale, Scale());
+  binary(Op::kChain, Chain());
+  binary(Op::kUnscale, Unscale());
   binary(Op::kCopysign, Copysign());
   reducing(Op::kAdd, Add());
   reducing(Op::kMul, Mul());

@@ -120,6 +120,21 @@ class Sigmoid {
   Exponential<T> exp_;
 };
 
+// The derivative of kRate * sigmoid(kRate * x), which for a rate of 2 is that of tanh.
+template <class T, int kRate>
+class SigmoidSlope {
+ public:
+  using P = Packet<T>;
+
+  P operator()(P x) const {
+    const P small = exp_(-kRate * eigen::pabs(x));
+    return kRate * kRate * small / (1 + small * (2 + small));
+  }
+
+ private:
+  Exponential<T> exp_;
+};
+
 #ifdef __FMA__
 // tanh |x| = e / (e + 2), where e = expm1(2 |x|). It is several times as fast as the library's.
 struct FloatTanh {
@@ -178,6 +193,8 @@ constexpr void add_maths(OpLoops& loops) {
   (std::make_index_sequence<std::size(kBinaryLibrary<T>)>());
   set(Op::kExp, map_function<Exponential<T>>);
   set(Op::kSigmoid, map_function<Sigmoid<T>>);
+  set(Op::kSigmoidSlope, map_function<SigmoidSlope<T, 1>>);
+  set(Op::kTanhSlope, map_function<SigmoidSlope<T, 2>>);
 #ifdef __FMA__
   if constexpr (std::is_same_v<T, float>) set(Op::kTanh, map_function<FloatTanh>);
 #endif

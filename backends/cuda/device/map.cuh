@@ -72,6 +72,12 @@ T sigmoid(T x) {
   return (x < 0 ? small : 1) / (1 + small);
 }
 
+template <class T>
+T sigmoid_slope(T x) {
+  const T small = exp(-fabs(x));
+  return small / (1 + small * (2 + small));
+}
+
 // The divisor is not zero. The lowest value divided by -1 wraps.
 template <class T>
 T quotient(T a, T b) {

@@ -19,6 +19,21 @@ void multiply(const ProductArguments& p) {
   });
 }
 
+// Computes each NaN of a product again, with the products of `scale`.
+template <class T, class Total>
+void mend_product(const ProductArguments& p) {
+  for_each_index(p.walk.count, [&](Int i) {
+    const Offsets<3> at = locate(p.walk, i);
+    if (const Total found = load<T>(p.out, at[0]); found == found) return;
+    Total total = 0;
+    for (Int k = 0; k < p.inner; ++k) {
+      total +=
+          scale<Total>(load<T>(p.a, at[1] + k * p.a_stride), load<T>(p.b, at[2] + k * p.b_stride));
+    }
+    store<T>(p.out, at[0], total);
+  });
+}
+
 // One term of the sum in ops/nn/primitives.h.
 struct ConvTerm {
   struct Along {
@@ -114,9 +129,13 @@ void patches(const ConvArguments& c) {
   });
 }
 
-template <class T, class Total>
+// With `kMends`, only the elements that are NaN are computed.
+template <class T, class Total, bool kMends = false>
 void conv_weight(const ConvArguments& c) {
   for_each_index(c.groups * c.outputs * c.inputs * c.rows.w * c.columns.w, [&](Int i) {
+    if constexpr (kMends) {
+      if (const T found = read<T>(c.w, i); found == found) return;
+    }
     ConvTerm t = {0, i};
     t.column.w = take_coordinate(t.group, c.columns.w);
     t.row.w = take_coordinate(t.group, c.rows.w);
@@ -127,7 +146,9 @@ void conv_weight(const ConvArguments& c) {
       for (t.column.y = 0; t.column.y < c.columns.y; ++t.column.y) {
         if (!find_x(c.rows, t.row) || !find_x(c.columns, t.column)) continue;
         for (t.image = 0; t.image < c.images; ++t.image) {
-          total = add(total, mul<Total>(read<T>(c.x, t.x_offset(c)), read<T>(c.y, t.y_offset(c))));
+          const Total x = read<T>(c.x, t.x_offset(c));
+          const Total y = read<T>(c.y, t.y_offset(c));
+          if (x != 0 && y != 0) total = add(total, mul(x, y));
         }
       }
     }

@@ -19,21 +19,30 @@ constexpr int64_t kLargestPatches = int64_t{1} << 26;
 // With fewer filters in a group, the products are too thin to gain from cuBLAS.
 constexpr int64_t kFewestPatchedFilters = 4;
 
-void multiply_integers(const Array& out, const Array& a, const Array& b) {
+// Launches a function of products.cuh that has a thread for each element of a product.
+void launch_product(const std::string& function, const Array& out, const Array& a, const Array& b) {
   const Dims rows = a.narrowed(-1, 0, 1).broadcast(out.shape).strides;
   const Dims columns = b.narrowed(-2, 0, 1).broadcast(out.shape).strides;
-  launch(absl::StrCat("multiply<", type_name(out.dtype), ">(arguments);"), Grid::of(out.count()),
+  launch(function + "(arguments);", Grid::of(out.count()),
          device::ProductArguments{walk_of<3>(out.shape, {out.strides, rows, columns}), out.data,
                                   a.data, b.data, a.size(-1), a.stride(-1), b.stride(-2)});
 }
 
 void matmul(const KernelCall& call) {
   const Array out = call.output();
-  if (!is_floating_point(out.dtype)) return multiply_integers(out, call.input(0), call.input(1));
+  if (!is_floating_point(out.dtype))
+    return launch_product(absl::StrCat("multiply<", type_name(out.dtype), ">"), out, call.input(0),
+                          call.input(1));
   if (element_size(out.dtype) > 1) return multiply(out, call.input(0), call.input(1));
   const Array wide = Array::make(out.shape, DType::kFloat32);
   multiply(wide, packed(call.input(0), wide.dtype), packed(call.input(1), wide.dtype));
   copy(out, wide);
+}
+
+void scale_matmul(const KernelCall& call) {
+  matmul(call);
+  launch_product(absl::StrCat("mend_product<", type_name(call.output().dtype()), ", f64>"),
+                 call.output(), call.input(0), call.input(1));
 }
 
 Array aligned(const Array& x) {
@@ -108,16 +117,21 @@ void convolution(const KernelCall& call) {
                              attributes.padding,
                              attributes.dilation,
                              attributes.groups};
-  if (kOutput == ConvOutput::kW && find_weight_by_products(shapes, x, w, y)) return;
   const std::optional<DnnConvolution> described = dnn_convolution(shapes);
-  if (is_floating_point(out.dtype) && described && convolve_by_dnn(*described, kOutput, x, w, y))
-    return;
+  if ((kOutput == ConvOutput::kW && find_weight_by_products(shapes, x, w, y)) ||
+      (is_floating_point(out.dtype) && described &&
+       convolve_by_dnn(*described, kOutput, x, w, y))) {
+    if (kOutput != ConvOutput::kW) return;
+    return launch(absl::StrCat("conv_weight<", type_name(x.dtype), ", f64, true>(arguments);"),
+                  Grid::of(out.count()), conv_arguments(shapes, x, w, y));
+  }
   static constexpr const char* kFunctions[] = {"conv_input", "conv_weight", "conv"};
   convolve_directly(kFunctions[static_cast<size_t>(kOutput)], shapes, x, w, y, out.count());
 }
 
 LAMINA_REGISTERS_KERNELS void register_products() {
   add_kernels({{kMatmul, matmul},
+               {kScaleMatmul, scale_matmul},
                {kConv, convolution<ConvOutput::kY>},
                {kConvInput, convolution<ConvOutput::kX>},
                {kConvWeight, convolution<ConvOutput::kW>}});

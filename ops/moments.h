@@ -1,0 +1,32 @@
+// The moments that deviations and the norm layers are made of. They are accurate at any offset, and
+// their squares stay in range.
+#pragma once
+
+#include "lamina/core/tensor.h"
+
+namespace lamina::internal {
+
+// `x` less its mean over `dims`, which are sorted and explicit. Equal elements give exact zeros.
+Tensor deviations(const Tensor& x, const Dims& dims);
+
+// Of a float32 or float64 tensor over `dims`, which are kept.
+struct Moments {
+  enum Kind : bool { kAboutZero, kCentred };
+
+  // `eps` is what is to be added to the mean square.
+  Moments(const Tensor& x, const Dims& dims, Kind kind, double eps);
+
+  // 1 / sqrt(mean_square + eps), in the inverse of the unit.
+  Tensor inverse_root() const;
+
+  // It has no derivative, and is undefined unless the moments are centred.
+  Tensor mean;
+  // The elements less their mean, in units of `unit`, and the mean of their squares.
+  Tensor values;
+  Tensor mean_square;
+  // It has no derivative, and is undefined for 1.
+  Tensor unit;
+  double eps;
+};
+
+}  // namespace lamina::internal

@@ -1,0 +1,30 @@
+// Keeping squares and powers inside the range of a dtype.
+//
+// A composite has a plain form, and a careful one that first divides its input by a unit near that
+// input's size. Eager code tries the plain form and looks at the result. A trace cannot look, and
+// records the careful form, which is the plain one wherever the unit is 1.
+#pragma once
+
+#include "lamina/core/tensor.h"
+
+namespace lamina::internal {
+
+// Whether the values of `x` are at hand. They are not inside a trace, or on another device.
+bool can_look_at(const Tensor& x);
+
+// Whether each element's magnitude is known to lie in [least, most].
+bool is_surely_within(const Tensor& x, double least, double most);
+bool is_surely_finite(const Tensor& x);
+bool is_surely_not_negative(const Tensor& x);
+
+// A number from 1 / this to this is moderate: its first few powers lie well inside the dtype's
+// range.
+double largest_moderate(DType dtype);
+// Whether each element is known to be the square of a moderate number.
+bool is_surely_moderate_square(const Tensor& x);
+
+// What to divide by, for values of magnitude `size`: that size, made safe to invert, and 1 where it
+// is moderate, zero or not finite. `size` has no derivative.
+Tensor unit_for(const Tensor& size);
+
+}  // namespace lamina::internal
