@@ -74,6 +74,7 @@ class Simplifier {
   std::vector<Value> add(const Node& node, NodeInputs inputs, const TypeList& types) {
     const Primitive& primitive = node.primitive();
     if (&primitive == &kDetach) return {std::get<Value>(inputs[0])};
+    if (&primitive == &kNorm) return {std::get<Value>(inputs[1])};
     const Opaque* opaque = as_opaque(primitive, node.raw_attributes());
     if (opaque != nullptr && opaque->inlined() != nullptr) {
       std::vector<Value> sources;

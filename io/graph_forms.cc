@@ -67,6 +67,7 @@ constexpr Form kForms[] = {
 
     {&kSum, "sum", &kStored<ReduceAttributes>},
     {&kProd, "prod", &kStored<ReduceAttributes>},
+    {&kNorm, "norm", &kStored<NormAttributes>},
     {&kAmax, "amax", &kStored<ReduceAttributes>},
     {&kAmin, "amin", &kStored<ReduceAttributes>},
     {&kArgmax, "argmax", &kStored<DimAttributes>},

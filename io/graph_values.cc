@@ -7,6 +7,7 @@
 #include "lamina/core/exact_literal.h"
 #include "lamina/core/fork.h"
 #include "lamina/dispatch/kernel.h"
+#include "lamina/io/elements.h"
 #include "lamina/ops/promotion.h"
 #include "lamina/ops/random.h"
 
@@ -106,9 +107,9 @@ Json Encoder::operator()(const TensorType& value) {
 
 Json Encoder::operator()(const Tensor& value) {
   const std::string name = std::to_string(tensors.size());
-  tensors.emplace(name, value);
+  tensors.emplace(name, on_host(value));
   if (const Dense* dense = as_dense(value); dense != nullptr && has_exact_values(*dense)) {
-    tensors.emplace(name + kExactSuffix, exact_view(*dense));
+    tensors.emplace(name + kExactSuffix, on_host(exact_view(*dense)));
   }
   return name;
 }

@@ -122,7 +122,7 @@ Safetensors encode(const Program& program) {
   json.emplace("strides", std::move(strides));
   json.emplace("integers", encoder(program.signature.integers));
   Json::array_t captured;
-  for (const Tensor& x : program.captured) captured.push_back(encoder(on_host(x)));
+  for (const Tensor& x : program.captured) captured.push_back(encoder(x));
   json.emplace("captured", std::move(captured));
   std::vector<ItemAttributes> reads;
   for (const Node& node : graph.nodes()) {

@@ -189,7 +189,8 @@ TensorList transpose_quotient(const TransposeCall& call) {
 TensorList product_jvp(const JvpCall& call) {
   const bool steep = call.is_steep(0) && call.is_steep(1);
   Tensor from_a = times_slope(call.t(0), call.operands[1], steep);
-  Tensor from_b = times_slope(call.t(1), call.operands[0], steep);
+  // The first operand of a derivative's product is a tangent, whose zeros may be a selection's.
+  Tensor from_b = times_slope(call.t(1), call.operands[0], steep && &call.primitive == &kMul);
   return results(expanded(sum_of(std::move(from_a), std::move(from_b)), call.y().shape()));
 }
 
@@ -210,7 +211,9 @@ Tensor like(const Operand& x, const Tensor& y) { return as_tensor(x, y.dtype(), 
 Tensor quotient_tangent(const JvpCall& call) {
   const Operand& b = call.operands[1];
   if (call.t(1).defined()) {
-    return over(call, subtract_tangents(call.t(0), times(call, call.y(), 1)), b.tensor());
+    const bool steep = call.is_steep(1) && &call.primitive == &kDiv;
+    return over(call, subtract_tangents(call.t(0), times_slope(call.t(1), call.y(), steep)),
+                b.tensor());
   }
   if (b.is_tensor() || b.number().is_symbolic()) return unscale(call.t(), b);
   const auto divisor = b.number().to<double>();
@@ -223,7 +226,7 @@ Tensor power_by_base(const JvpCall& call) {
   const Tensor& x = call.x();
   if (call.operands[1].is_tensor()) {
     const Tensor& p = call.x(1);
-    const Tensor is_low = p < 1;
+    const Tensor is_low = (p < 0.5) | ((p < 1) & (x == 0));
     const Tensor power = where(is_low & (x == 0), 1, pow(x, where(is_low, p, p - 1)));
     return scale(times_slope(over(call, call.t(), where(is_low, x, 1)), power, /*steep=*/true), p);
   }
@@ -250,13 +253,13 @@ Tensor angle_tangent(const JvpCall& call) {
   return unscale(subtract_tangents(part(0), part(1)), radius);
 }
 
-// Its own derivative has no limit at the origin, so it counts as steep.
 Tensor radius_tangent(const JvpCall& call) {
-  call.steepens = true;
+  const Tensor at_origin = call.y() == 0;
+  const Tensor radius = where(at_origin, 1, call.y());
   const auto part = [&](size_t i) {
-    return call.t(i).defined() ? times(call, unscale(call.x(i), call.y()), i) : Tensor();
+    return call.t(i).defined() ? times(call, call.x(i) / radius, i) : Tensor();
   };
-  return sum_of(part(0), part(1));
+  return with_cone(call, sum_of(part(0), part(1)), at_origin);
 }
 
 // 1 - x², whose value is accurate near 1, and whose derivative is near 0.

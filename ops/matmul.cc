@@ -88,7 +88,7 @@ TensorType infer_product(const Call& call, int /*output*/) {
 
 // As for an element-wise product, a factor's zeros win unless both tangents are steep.
 TensorList product_jvp(const JvpCall& call) {
-  const Primitive& kind = call.is_steep(0) && call.is_steep(1) ? kMatmul : kScaleMatmul;
+  const Primitive& kind = call.is_steep(0) && call.is_steep(1) ? call.primitive : kScaleMatmul;
   return results(
       add_tangents(call.t(0).defined() ? dispatch(kind, {call.t(0), call.x(1)}) : Tensor(),
                    call.t(1).defined() ? dispatch(kind, {call.x(0), call.t(1)}) : Tensor()));

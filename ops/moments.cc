@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lamina/core/dense.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/range.h"
 #include "lamina/ops/rules.h"
@@ -23,7 +24,29 @@ Tensor plain_mean(const Tensor& x, const Dims& dims) {
   return reduced(kSum, x, dims) / count_of(x, dims);
 }
 
+// `x` has no derivative.
+Tensor norm_of_constant(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
+  const ReduceAttributes over = {dims, keepdim};
+  if (ord == 2 && can_look_at(x)) {
+    const Tensor total = dispatch(kSum, {square(x)}, over);
+    if (is_surely_moderate_square(total)) return sqrt(total);
+  }
+  if (count_of(x, dims) == 0) return dispatch(kSum, {x}, over);
+  const Tensor sizes = abs(x);
+  const Tensor size = reduced(ord > 0 ? kAmax : kAmin, sizes, dims);
+  // A higher power of a moderate number may be out of range.
+  const Tensor unit = ord == 2 ? unit_for(size) : where(isfinite(size) & (size > 0), size, 1);
+  const Tensor total = dispatch(kSum, {pow(ord == 2 ? x * (1 / unit) : sizes / unit, ord)}, over);
+  return pow(total, 1 / ord) * reshaped(unit, total.shape());
+}
+
 }  // namespace
+
+Tensor power_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
+  if (can_look_at(x) && as_plain(x) != nullptr) return norm_of_constant(x, ord, dims, keepdim);
+  return dispatch(kNorm, {x, norm_of_constant(dispatch(kDetach, {x}), ord, dims, keepdim)},
+                  NormAttributes{ord, dims, keepdim});
+}
 
 // The first mean is off by its rounding error, which at a large offset may exceed the deviations.
 // The second is that error.

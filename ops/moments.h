@@ -1,4 +1,4 @@
-// The moments that deviations and the norm layers are made of. They are accurate at any offset, and
+// What norms, deviations and the norm layers are made of. They are accurate at any offset, and
 // their squares stay in range.
 #pragma once
 
@@ -8,6 +8,9 @@ namespace lamina::internal {
 
 // `x` less its mean over `dims`, which are sorted and explicit. Equal elements give exact zeros.
 Tensor deviations(const Tensor& x, const Dims& dims);
+
+// The norm of a finite order other than 0, of a float32 or float64 tensor.
+Tensor power_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim);
 
 // Of a float32 or float64 tensor over `dims`, which are kept.
 struct Moments {

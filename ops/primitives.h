@@ -256,6 +256,26 @@ struct ReduceAttributes {
   }
 };
 
+// (x, norm), both floating point: `norm`, which is a constant, with the derivatives of the norm of
+// `x`. So the value can be computed on scaled elements, and no tangent has to be scaled with them.
+extern const Primitive kNorm;
+struct NormAttributes {
+  // The order, which is finite and not 0.
+  Scalar ord;
+  Dims dims;
+  bool keepdim;
+  static void fields(auto& field, auto&... a) {
+    field("ord", a.ord...);
+    field("dims", a.dims...);
+    field("keepdim", a.keepdim...);
+  }
+  void list(AttributeList& out) const {
+    out.add("ord", ord);
+    out.add("dims", dims);
+    if (keepdim) out.add("keepdim", keepdim);
+  }
+};
+
 // The int64 position of the first extreme, or first NaN, along the dim of its DimAttributes, which
 // is not empty and is dropped.
 extern const Primitive kArgmax, kArgmin;

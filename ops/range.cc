@@ -78,7 +78,7 @@ Tensor unit_for(const Tensor& size) {
   const double least_normal = size.dtype() == DType::kFloat64 ? 0x1p-1022 : 0x1p-126;
   const Tensor large = (size > most) & (size < std::numeric_limits<double>::infinity());
   const Tensor small = (size < 1 / most) & (size > 0);
-  return where(large | small, where(size < least_normal, least_normal, size), 1);
+  return where(large | small, clamp(size, least_normal, 1 / least_normal), 1);
 }
 
 }  // namespace lamina::internal

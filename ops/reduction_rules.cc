@@ -1,5 +1,6 @@
 // The primitives that reduce or scan along dims.
 #include <algorithm>
+#include <cmath>
 
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -139,6 +140,50 @@ constinit const Primitive kProd = {
           return results(reshaped(tangent, call.y().shape()));
         },
     .batch = batch_reduction,
+};
+
+constinit const Primitive kNorm = {
+    .name = "norm",
+    .infer =
+        [](const Call& call, int) {
+          const auto& norm = call.get<NormAttributes>();
+          check_floating("norm", call.x());
+          const TensorType type =
+              infer_reduction({kSum, call.operands, ReduceAttributes{norm.dims, norm.keepdim}}, 0);
+          if (type != call.x(1).type())
+            fail("norm: that of ", call.x().type(), " cannot be ", call.x(1).type());
+          return call.x(1).type();
+        },
+    .validate =
+        [](const Call& call) {
+          const auto& norm = call.get<NormAttributes>();
+          expect(norm.ord.is_floating_point(), "the order must be a floating-point number");
+          validate_reduction({kSum, call.operands, ReduceAttributes{norm.dims, norm.keepdim}});
+        },
+    .jvp =
+        [](const JvpCall& call) {
+          if (!call.t().defined()) return zero_jvp(call);
+          const auto& [ord, dims, keepdim] = call.get<NormAttributes>();
+          const auto power = ord.to<double>() - 1;
+          const Tensor vanishes = call.y() == 0;
+          // With a negative order, one zero element makes the norm vanish, and every slope with it.
+          const Tensor norm = where(vanishes, power > -1 ? 1 : HUGE_VAL, call.y());
+          Tensor slope = call.x() / reshaped(norm, reduced_shape(call.x().shape(), dims, true));
+          // An odd power is smooth at 0, which `abs` would hide from the higher derivatives.
+          if (power != 1)
+            slope = std::fmod(power, 2) == 1 ? pow(slope, power)
+                                             : scale(sign(slope), pow(abs(slope), power));
+          const Tensor terms = times_slope(call.t(), slope, call.is_steep(0));
+          return results(
+              with_cone(call, dispatch(kSum, {terms}, ReduceAttributes{dims, keepdim}), vanishes));
+        },
+    .batch =
+        [](const BatchCall& call) {
+          NormAttributes norm = call.get<NormAttributes>();
+          norm.dims = behind_batch(norm.dims);
+          return batch_leading({{kNorm, call.operands, norm}, call.batched, call.size});
+        },
+    .operand_count = 2,
 };
 
 constinit const Primitive kAmax = extreme("amax");

@@ -1,6 +1,7 @@
 #include "lamina/ops/reductions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "lamina/ops/assemble.h"
@@ -79,15 +80,9 @@ Tensor quantify(const char* op, const Primitive& primitive, const Tensor& x, con
   return x.dtype() == DType::kUInt8 ? truth.to(DType::kUInt8) : truth;
 }
 
-// The sum of the squared deviations, over what `correction` leaves of their count.
-Tensor corrected_mean(const Tensor& mean_square, SymInt count, double correction) {
-  if (correction == 0) return mean_square;
-  if (!count.is_symbolic()) {
-    const auto all = static_cast<double>(count);
-    return mean_square * (all / std::max(0.0, all - correction));
-  }
-  const Tensor all = full({}, count, {DType::kFloat64, mean_square.device()});
-  return mean_square * (all / maximum(all - correction, 0)).to(mean_square.dtype());
+// What `correction` leaves of a symbolic count, in float64.
+Tensor freedom(SymInt count, double correction, const Tensor& x) {
+  return maximum(full({}, count, {DType::kFloat64, x.device()}) - correction, 0);
 }
 
 Tensor with_dims_kept(const Tensor& reduced, const Dims& dims, bool keepdim) {
@@ -192,17 +187,33 @@ Tensor var(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
   const Dims named = reduced_dims("var", x, dims);
   const Tensor squares = square(deviations(x.to(compute_dtype(x.dtype())), named));
   const Tensor average = x.dim() == 0 ? squares : mean(squares, named, keepdim);
-  return corrected_mean(average, reduced_count(x, named), correction).to(x.dtype());
+  const SymInt count = reduced_count(x, named);
+  if (count.is_symbolic())
+    return (average * (count / freedom(count, correction, x)).to(average.dtype())).to(x.dtype());
+  const auto all = static_cast<double>(count);
+  return (average * (all / std::max(0.0, all - correction))).to(x.dtype());
 }
 
 Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
   check_floating("stddev", x);
   const Dims named = reduced_dims("stddev", x, dims);
-  const Moments moments(x.to(compute_dtype(x.dtype())), named, Moments::kCentred, /*eps=*/0);
-  const Tensor variance = corrected_mean(moments.mean_square, reduced_count(x, named), correction);
-  const Tensor root = sqrt(with_dims_kept(variance, named, keepdim));
-  return (moments.unit.defined() ? root * with_dims_kept(moments.unit, named, keepdim) : root)
-      .to(x.dtype());
+  const Tensor wide = x.to(compute_dtype(x.dtype()));
+  const SymInt count = reduced_count(x, named);
+  const auto of = [&](const Tensor& values) {
+    const Tensor length = power_norm(deviations(values, named), 2, named, keepdim);
+    if (count.is_symbolic()) return length / sqrt(freedom(count, correction, x)).to(wide.dtype());
+    return length / std::sqrt(std::max(0.0, static_cast<double>(count) - correction));
+  };
+  if (count == 0 || can_look_at(wide)) {
+    const Tensor plain = of(wide);
+    if (count == 0 || is_surely_finite(plain)) return plain.to(x.dtype());
+  }
+  // Near the largest number, a deviation or the norm of them all may overflow.
+  constexpr double kShrink = 0x1p-32;
+  const Tensor is_huge =
+      reduce(kAmax, abs(detach(wide)), named, true) > largest_finite(wide.dtype()) * kShrink;
+  const Tensor factor = where(is_huge, kShrink, ones({}, wide.options()));
+  return (of(wide * factor) / with_dims_kept(factor, named, keepdim)).to(x.dtype());
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {

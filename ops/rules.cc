@@ -38,6 +38,11 @@ Tensor times_slope(const Tensor& tangent, const Operand& slope, bool steep) {
   return dispatch(steep && slope.is_tensor() ? kChain : kScale, {tangent, slope});
 }
 
+Tensor with_cone(const JvpCall& call, const Tensor& tangent, const Tensor& at_tip) {
+  call.steepens = true;
+  return unscale(tangent, logical_not(at_tip).to(tangent.dtype()));
+}
+
 Tensor zero_where_unread(const Tensor& result, const Tensor& cotangent, const Dims& dims) {
   if (is_surely_finite(result)) return result;
   const Tensor unread = all(cotangent == 0, dims, /*keepdim=*/true);

@@ -48,6 +48,9 @@ Tensor unscale(const Tensor& tangent, const Operand& divisor);
 // tangent * slope, for a slope that arithmetic has computed. Its zeros do not win over a `steep`
 // tangent, which may be infinite: the product would be a finite number that is wrong.
 Tensor times_slope(const Tensor& tangent, const Operand& slope, bool steep);
+// The tangent of a norm, which has a cone's tip where `at_tip` holds. It is divided by zero there,
+// as that of a root is, so that a second derivative through the tip is NaN and not a wrong number.
+Tensor with_cone(const JvpCall& call, const Tensor& tangent, const Tensor& at_tip);
 // The product of stacks of matrices, where an exact zero on either side wins.
 Tensor scale_matmul(const Tensor& a, const Tensor& b);
 // `result`, with no NaN where the `cotangent` that it is linear in is zero all along `dims`.

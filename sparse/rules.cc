@@ -126,6 +126,11 @@ Tensor reduction(const Step& step, size_t /*output*/) {
                   step.shape());
 }
 
+Tensor norm_along(const Step& step, size_t /*output*/) {
+  return reshaped(step.analysis.reduced(step.sets(), step.get<NormAttributes>().dims),
+                  step.shape());
+}
+
 // That of no elements is one.
 Tensor product_along(const Step& step, size_t output) {
   return never_zero(reduction(step, output));
@@ -163,6 +168,7 @@ Table make_table() {
   add(gathered, {&kGather});
   add(scattered, {&kScatter, &kScatterAdd});
   add(reduction, {&kSum, &kAmax, &kAmin});
+  add(norm_along, {&kNorm});
   add(product_along, {&kProd});
   add(running, {&kCumsum, &kCumprod, &kRecurrence});
   add(matrix_product, {&kMatmul, &kScaleMatmul});

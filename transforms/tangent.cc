@@ -8,12 +8,13 @@ namespace lamina::internal {
 
 // The primal is `number * factors... * base`.
 struct Root {
-  // The output of kSqrt or kAbs, and the tangent of that op's operand.
+  // The output of kSqrt, kAbs or a Euclidean kNorm, and the tangent of that op's operand.
   Tensor base;
   Tensor inner;
   bool steep;
-  // The operand of kAbs.
-  Tensor signed_base;
+  // For the last two: the operand, and the dims that its squares are summed over.
+  Tensor operand;
+  std::optional<ReduceAttributes> summed;
   double number = 1;
   // Each is a factor or, if it is marked, a divisor.
   absl::InlinedVector<std::pair<Tensor, bool>, 1> factors;
@@ -35,6 +36,11 @@ std::shared_ptr<const Root> root_of(const Call& call, const Tensor& output,
   if (op == &kSqrt || op == &kAbs) {
     return shared(
         {output, tangents[0]->value, tangents[0]->steep, op == &kAbs ? call.x() : Tensor()});
+  }
+  if (op == &kNorm && tangents[0] != nullptr && call.get<NormAttributes>().ord.to<double>() == 2) {
+    const auto& norm = call.get<NormAttributes>();
+    return shared({output, tangents[0]->value, tangents[0]->steep, call.x(),
+                   ReduceAttributes{norm.dims, norm.keepdim}});
   }
   if (op != &kMul && op != &kDiv) return nullptr;
   const size_t moving = tangents[0] != nullptr ? 0 : 1;
@@ -60,8 +66,9 @@ std::shared_ptr<const Root> root_of(const Call& call, const Tensor& output,
 // The tangent of `times` the product of two multiples of one base.
 Tensor square_tangent(const Root& a, const Root& b, double times) {
   Tensor tangent = a.inner;
-  if (a.signed_base.defined()) {
-    tangent = times_slope(tangent, a.signed_base, a.steep);
+  if (a.operand.defined()) {
+    tangent = times_slope(tangent, a.operand, a.steep);
+    if (a.summed) tangent = dispatch(kSum, {tangent}, *a.summed);
     times *= 2;
   }
   for (const Root* root : {&a, &b}) {

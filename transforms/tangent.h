@@ -16,8 +16,8 @@ struct Tangent {
   // Whether an infinite slope may have led to it. A zero slope that arithmetic has computed must
   // not then turn it into a finite number.
   bool steep = false;
-  // Set if the primal is a constant times a square root or an absolute value. Its square is then
-  // differentiated without that root, and so is smooth at zero.
+  // Set if the primal is a constant times a square root, a norm or an absolute value. Its square is
+  // then differentiated without that root, and so is smooth at zero.
   std::shared_ptr<const Root> root;
 };
 

@@ -143,6 +143,7 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
       {kLe, kernel<Op::kLe>},
       {kWhere, kernel<Op::kWhere>},
       {kPerturbation, [](const KernelCall& call) { fill(call.output(), 0); }},
+      {kNorm, [](const KernelCall& call) { copy_into(call.output(), call.input(1)); }},
       {kPow, power},
       {kPolygamma, polygamma_kernel},
       {kConvert, convert_kernel},

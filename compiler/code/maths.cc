@@ -160,10 +160,12 @@ Ref expm1(Ref x) {
 // c is far shorter than that of exp, and its division merges with the one that tanh needs anyway.
 // The derivative, (1 - tanh |x|) (1 + tanh |x|), builds the same instructions up to the last few.
 Ref tanh_or_slope(Library function, Ref x) {
-  // Here 2^n is about to overflow, and the derivative to become subnormal.
-  const double limit = is_single(x) ? 44 : 354.5;
-  const Ref a = at_most(abs(x), limit);
+  // By here the derivative has underflowed.
+  const Ref a = at_most(abs(x), is_single(x) ? 53 : 374);
   const Whole n = nearest(a, 2 * log2e, exponent_bias(x) - 1);
+  // 2^n would overflow, and from here on only the derivative needs all of it.
+  const Whole capped =
+      nearest(at_most(abs(x), is_single(x) ? 20 : 200), 2 * log2e, exponent_bias(x) - 1);
   // The error of this one step grows with n, but tanh flattens faster.
   Ref r = fma(n.value, -ln2 / 2, a);
   // The nearest double to log(2) is further off, for its size, than the nearest float.
@@ -171,7 +173,7 @@ Ref tanh_or_slope(Library function, Ref x) {
   const Ref z = r * r;
   const Ref p = polynomial(z, kCoth32, kCoth64);
   // The result is (k (c + r) + r) / (that + c - r), for k = (2^n - 1) / 2.
-  const Ref k = with_exponent(n.bits) - 0.5;
+  const Ref k = with_exponent(capped.bits) - 0.5;
   const Ref sum = fma(z, p, r);
   const Ref numerator = fma(k, sum, k + r);
   // Built on the numerator, so that the error of that cancels as the result nears 1.
@@ -180,7 +182,8 @@ Ref tanh_or_slope(Library function, Ref x) {
   const Ref value = numerator / denominator;
   if (function == Library::kTanh) return flipped(value, to_bits(x));
   const Ref gap = gap_less_one + 1;
-  return select(abs(x) > limit, x.like(0), fma(gap, value, gap) / denominator);
+  return fma(gap, value, gap) / denominator *
+         with_exponent(capped.bits - n.bits + exponent_bias(x));
 }
 
 // erf(a) = -expm1(log(erfc(a))), and one polynomial gives that logarithm for every a.

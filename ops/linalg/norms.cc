@@ -4,8 +4,8 @@
 
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/linalg/decompositions.h"
+#include "lamina/ops/moments.h"
 #include "lamina/ops/promotion.h"
-#include "lamina/ops/range.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/views.h"
 
@@ -28,24 +28,14 @@ Tensor widened(const Tensor& x, DType dtype) {
   return x.to(dtype).to(internal::compute_dtype(dtype));
 }
 
-Tensor power_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
+Tensor norm_of_order(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   if (ord == 0) return sum(x != 0, dims, keepdim, x.dtype());
   if (ord == 1) return sum(abs(x), dims, keepdim);
   if (std::isinf(ord)) return ord > 0 ? amax(abs(x), dims, keepdim) : amin(abs(x), dims, keepdim);
-  if (ord == 2 && internal::can_look_at(x)) {
-    const Tensor total = sum(square(x), dims, keepdim);
-    if (internal::is_surely_moderate_square(total)) return sqrt(total);
-  }
-  if (x.numel() == 0) return sum(x, dims, keepdim);
-  const Tensor sizes = abs(detach(x));
-  const Tensor size = ord > 0 ? amax(sizes, dims, true) : amin(sizes, dims, true);
-  // A higher power of a moderate number may be out of range.
-  const Tensor unit =
-      ord == 2 ? internal::unit_for(size) : where(isfinite(size) & (size > 0), size, 1);
-  const Tensor scaled = ord == 2 ? x * (1 / unit) : x / unit;
-  // An even power is smooth at 0, which `abs` would hide from the higher derivatives.
-  const Tensor total = sum(pow(std::fmod(ord, 2) == 0 ? scaled : abs(scaled), ord), dims, keepdim);
-  return (ord == 2 ? sqrt(total) : pow(total, 1 / ord)) * reshape(unit, total.shape());
+  Dims named = x.dim() == 0 ? Dims() : internal::normalize_dims("vector_norm", dims, x);
+  for (int64_t d = 0; dims.empty() && d < x.dim(); ++d) named.push_back(d);
+  std::sort(named.begin(), named.end());
+  return internal::power_norm(x, ord, named, keepdim);
 }
 
 // The largest entry of each vector, or for a negative `ord`, the smallest.
@@ -82,7 +72,7 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim,
       fail("vector_norm: the norm of order ", ord, " has no value over an empty dim of ", x.type());
     }
   }
-  return power_norm(widened(x, result), ord, reduced, keepdim).to(result);
+  return norm_of_order(widened(x, result), ord, reduced, keepdim).to(result);
 }
 
 Tensor matrix_norm(const Tensor& a, std::string_view ord, const Dims& dims, bool keepdim,
@@ -91,7 +81,7 @@ Tensor matrix_norm(const Tensor& a, std::string_view ord, const Dims& dims, bool
     fail("matrix_norm: a named ord must be \"fro\" or \"nuc\", but got \"", ord, "\"");
   }
   return over_matrices(a, dims, keepdim, dtype, [&](const Tensor& m) {
-    return ord == "fro" ? power_norm(m, 2, {-2, -1}, false) : sum(svdvals(m), -1);
+    return ord == "fro" ? norm_of_order(m, 2, {-2, -1}, false) : sum(svdvals(m), -1);
   });
 }
 

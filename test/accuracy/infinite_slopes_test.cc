@@ -122,6 +122,19 @@ TEST(MaskedNaN, DoesNotSurviveAMatrixProduct) {
   }
 }
 
+TEST(MaskedNaN, LeavesSecondDerivativesAlone) {
+  const Function elements = [](X v) { return sum(where(v > 0, exp(sqrt(v)) / log(v + 1), 0)); };
+  const Function products = [](X v) {
+    const Tensor roots = sqrt(v).unsqueeze(1);
+    return mm(roots, sqrt(v[1]).view({1, 1}))[1][0] * v[1];
+  };
+  const double right = hessian(elements)(f64({2.0})).item<double>();
+  for (const double masked : {0.0, -1.0, kNaN}) {
+    EXPECT_TRUE(has_curvature(elements, f64({masked, 2.0}), {0, 0, 0, right})) << masked;
+    EXPECT_TRUE(has_curvature(products, f64({masked, 2.0}), {0, 0, 0, 2})) << masked;
+  }
+}
+
 TEST(MaskedNaN, StillReachesWhatItTouches) {
   const Tensor rows = f64({{1.0, kNaN}, {2.0, 3.0}});
   EXPECT_TRUE(has_slope([&](X w) { return sum(mv(rows, w)); }, f64({1.0, 1.0}), {3, kNaN}));

@@ -22,6 +22,8 @@ struct Format {
   double rounded(double x) const { return tensor(x, DType::kFloat64).to(dtype).item<double>(); }
   double largest() const { return std::ldexp(1 - std::ldexp(1, -digits), top); }
 
+  double least_normal() const { return std::ldexp(1, bottom + digits - 1); }
+
   DType dtype;
   int digits;
   // The positive numbers run from 2^bottom to just below 2^top.
@@ -158,23 +160,26 @@ void add_answers(const Judged& function, const Format& format, const Numbers& po
   const Point x(point.begin(), point.end());
   const Derivatives here = derivatives_at(function, x, point);
   // An entry's scale is its size, plus what a relative change of 1 in each argument would add to
-  // it.
+  // it. A subnormal argument is as coarse as the smallest normal one.
   Derivatives scales = here;
   for (auto& order : scales) std::transform(order.begin(), order.end(), order.begin(), size_of);
   for (size_t i = 0; i < x.size(); ++i) {
     Point nudged = x;
     nudged[i] = x[i] + x[i] * std::ldexp(1, -kNudgeBits);
     const Derivatives there = derivatives_at(function, nudged, point);
+    const double coarseness = std::max(1.0, format.least_normal() / std::abs(point[i]));
     for (size_t order = 0; order < 3; ++order) {
       for (size_t k = 0; k < here[order].size(); ++k) {
-        scales[order][k] = scales[order][k] +
-                           size_of(there[order][k] - here[order][k]) * std::ldexp(1, kNudgeBits);
+        scales[order][k] = scales[order][k] + size_of(there[order][k] - here[order][k]) *
+                                                  std::ldexp(coarseness, kNudgeBits);
       }
     }
   }
-  // The entries of a Hessian share its largest scale.
-  std::fill(scales[2].begin(), scales[2].end(),
-            Precise(*std::max_element(scales[2].begin(), scales[2].end())));
+  // The entries of a Hessian share its largest scale, and so do those of a row's gradient.
+  for (size_t order = function.domain == kRow ? 1 : 2; order < 3; ++order) {
+    Point& own = scales[order];
+    std::fill(own.begin(), own.end(), Precise(*std::max_element(own.begin(), own.end())));
+  }
 
   // Where something of a lower order is out of range, a derivative is not judged.
   bool in_range = true;
@@ -184,9 +189,13 @@ void add_answers(const Judged& function, const Format& format, const Numbers& po
       const Precise& entry = here[order][k];
       in_range = in_range && size_of(entry) <= format.largest();
       exact[order].push_back(is_judged ? entry.rounded() : NAN);
-      // A subnormal result has fewer digits.
-      units[order].push_back((scales[order][k] * std::ldexp(1, 1 - format.digits)).rounded() +
-                             std::ldexp(1, format.bottom + (format.digits > 11 ? 10 : 0)));
+      // A subnormal result has fewer digits. So has such a factor of a second derivative, whose
+      // other may be as large as the value.
+      const Precise coarse =
+          Precise(format.digits > 11 ? 1024 : 1) + (order == 2 ? size_of(here[0][0]) : 0);
+      units[order].push_back((scales[order][k] * std::ldexp(1, 1 - format.digits) +
+                              coarse * std::ldexp(1, format.bottom))
+                                 .rounded());
     }
   }
 }
@@ -218,13 +227,6 @@ std::vector<Tensor> by_every_route(const Judged& function, const Tensor& points)
   return results;
 }
 
-double error_of(double found, double exact, double unit, double largest) {
-  if (std::isnan(exact) || found == exact || !std::isfinite(unit)) return 0;
-  // What is out of range, or all but, may be anything that is not finite.
-  if (!std::isfinite(found)) return std::abs(exact) + 4 * unit > largest ? 0 : INFINITY;
-  return std::abs(found - exact) / unit;
-}
-
 }  // namespace
 
 Sweep::Sweep(const Judged& function, DType dtype, int count, uint64_t seed) : dtype(dtype) {
@@ -248,13 +250,14 @@ Sweep::Sweep(const Judged& function, DType dtype, int count, uint64_t seed) : dt
 std::array<Finding, 3> worst_errors(const Judged& function, const Sweep& sweep) {
   const auto eager = [&](const Tensor& points) { return by_every_route(function, points); };
   const auto compiled = compile(eager, {.fullgraph = true, .captures = Captures::kTrusted});
-  const double largest = Format(sweep.dtype).largest();
+  const Format format(sweep.dtype);
   std::array<Finding, 3> worst;
   // The halves run apart, so that the moderate points take the fast forms.
   const int64_t half = sweep.points.size(0) / 2;
   for (int run = 0; run < 4; ++run) {
     const auto part = [&](const Tensor& x) { return x.narrow(0, run % 2 * half, half); };
     const Tensor points = part(sweep.points).to(sweep.dtype).clone();
+    const Numbers at = points.to_vector<double>();
     const std::vector<Tensor> results = run < 2 ? eager(points) : compiled(points);
     for (size_t r = 0; r < results.size(); ++r) {
       const auto [name, order] = kRoutes[r];
@@ -263,15 +266,30 @@ std::array<Finding, 3> worst_errors(const Judged& function, const Sweep& sweep) 
       const Numbers units = part(sweep.units[order]).to_vector<double>();
       const size_t width = found.size() / half;
       for (size_t i = 0; i < found.size(); ++i) {
-        const double error = error_of(found[i], exact[i], units[i], largest);
-        if (error <= worst[order].error) continue;
-        std::ostringstream where;
-        where.precision(17);
-        where << name << (run < 2 ? ", eager" : ", compiled") << ", entry " << i % width << " is "
+        if (std::isnan(exact[i]) || found[i] == exact[i] || !std::isfinite(units[i])) continue;
+        const Numbers point(&at[i / width * function.arity],
+                            &at[i / width * function.arity] + function.arity);
+        const auto describe = [&, name = name] {
+          std::ostringstream out;
+          out.precision(17);
+          out << name << (run < 2 ? ", eager" : ", compiled") << ", entry " << i % width << " is "
               << found[i] << " and not " << exact[i] << ", at";
-        for (const double x : points[static_cast<int64_t>(i / width)].to_vector<double>())
-          where << ' ' << x;
-        worst[order] = {error, where.str()};
+          for (const double x : point) out << ' ' << x;
+          return out.str();
+        };
+        Finding& finding = worst[order];
+        if (std::isfinite(found[i])) {
+          const double error = std::abs(found[i] - exact[i]) / units[i];
+          if (error > finding.error)
+            std::tie(finding.error, finding.where) = std::pair(error, describe());
+        } else if (std::abs(exact[i]) + 4 * units[i] <= format.largest()) {
+          finding.lost_points.insert(run % 2 * half + static_cast<int64_t>(i / width));
+          const auto is_subnormal = [&](double x) { return std::abs(x) < format.least_normal(); };
+          if (std::none_of(point.begin(), point.end(), is_subnormal) &&
+              std::abs(exact[i]) + units[i] < format.largest() / 256) {
+            finding.lost_inside_range = describe();
+          }
+        }
       }
     }
   }

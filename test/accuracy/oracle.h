@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 
 #include "test/accuracy/functions.h"
 
@@ -22,11 +23,16 @@ struct Sweep {
   std::array<Tensor, 3> units;
 };
 
-// The worst entry of one order, over all routes.
+// Of one order, over all routes.
 struct Finding {
-  // In units. It is infinite for a result that should be finite and is not.
+  // The worst of the finite results, in units.
   double error = 0;
   std::string where;
+  // The points where a result is not finite, though the right one is in range.
+  std::set<int64_t> lost_points;
+  // Describes one of those, unless each has a subnormal argument or a result near the largest
+  // number.
+  std::string lost_inside_range;
 };
 
 std::array<Finding, 3> worst_errors(const Judged& function, const Sweep& sweep);

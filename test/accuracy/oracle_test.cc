@@ -14,6 +14,7 @@ TEST_P(Oracle, ValuesAndDerivativesAreWithinAFewUnits) {
         worst_errors(function, Sweep(function, dtype, 64, /*seed=*/1));
     for (size_t order = 0; order < 3; ++order) {
       EXPECT_LE(worst[order].error, 4 << order) << dtype << ": " << worst[order].where;
+      EXPECT_EQ(worst[order].lost_inside_range, "") << dtype;
     }
   }
 }

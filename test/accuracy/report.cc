@@ -23,12 +23,16 @@ int main(int argc, char** argv) try {
       const auto worst = test::worst_errors(function, sweep);
       const std::string key = internal::text(function.name, ":", dtype, ":");
       arrays[key + "points"] = sweep.points;
-      arrays[key + "lamina"] = tensor(std::vector{worst[0].error, worst[1].error, worst[2].error});
       for (size_t order = 0; order < 3; ++order) {
         arrays[internal::text(key, "exact", order)] = sweep.exact[order];
         arrays[internal::text(key, "units", order)] = sweep.units[order];
-        std::cout << function.name << ' ' << dtype << ' ' << order << ' ' << worst[order].error
-                  << ' ' << worst[order].where << std::endl;
+        const test::Finding& found = worst[order];
+        arrays[internal::text(key, "lamina", order)] =
+            tensor(std::vector{found.error, static_cast<double>(found.lost_points.size())});
+        std::cout << function.name << ' ' << dtype << ' ' << order << ' ' << found.error << ' '
+                  << found.where << '\n';
+        if (!found.lost_inside_range.empty())
+          std::cout << "  lost: " << found.lost_inside_range << '\n';
       }
     }
   }

@@ -123,7 +123,11 @@ void polygamma(const KernelCall& call) {
 
 LAMINA_REGISTERS_KERNELS void register_elementwise() {
   for (const auto& [primitive, formula] : formulas()) add_kernels({{*primitive, elementwise}});
-  add_kernels({{kQuotient, divide}, {kFmod, divide}, {kPow, power}, {kPolygamma, polygamma}});
+  add_kernels({{kQuotient, divide},
+               {kFmod, divide},
+               {kPow, power},
+               {kPolygamma, polygamma},
+               {kNorm, [](const KernelCall& call) { copy(call.output(), call.input(1)); }}});
 }
 
 }  // namespace
