@@ -47,6 +47,7 @@ constexpr Form kForms[] = {
     {&kAtan2, "atan2"}, {&kHypot, "hypot"}, {&kCopysign, "copysign"}, {&kQuotient, "quotient"},
     {&kAnd, "bitwise_and"}, {&kOr, "bitwise_or"}, {&kXor, "bitwise_xor"},
     {&kEq, "eq"}, {&kNe, "ne"}, {&kLt, "lt"}, {&kLe, "le"}, {&kWhere, "where"},
+    {&kSeldom, "seldom"},
 
     {&kFull, "full", &kStored<FullAttributes>},
     {&kIota, "iota", &kStored<TypeAttributes>},

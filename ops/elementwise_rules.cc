@@ -415,31 +415,40 @@ constinit const Primitive kNe = comparison("ne");
 constinit const Primitive kLt = comparison("lt");
 constinit const Primitive kLe = comparison("le");
 
-constinit const Primitive kWhere = {
-    .name = "where",
-    .infer =
-        [](const Call& call, int) {
-          if (call.x().dtype() != DType::kBool) {
-            fail("where: the condition must be a bool tensor, and is ", call.x().type());
-          }
-          return common_type(call, 1, kAnything);
-        },
-    .jvp =
-        [](const JvpCall& call) {
-          const auto side = [&](size_t i) {
-            return call.t(i).defined() ? Operand(call.t(i)) : Operand(0);
-          };
-          return results(
-              expanded(dispatch(kWhere, {call.x(), side(1), side(2)}), call.y().shape()));
-        },
-    .transpose =
-        [](const TransposeCall& call) {
-          return results(Tensor(),
-                         if_linear(call, 1, [&] { return where(call.x(), call.cotangent(), 0); }),
-                         if_linear(call, 2, [&] { return where(call.x(), 0, call.cotangent()); }));
-        },
-    .batch = batch_elementwise,
-    .operand_count = 3,
-};
+namespace {
+
+constexpr Primitive choice(const char* name) {
+  return {
+      .name = name,
+      .infer =
+          [](const Call& call, int) {
+            if (call.x().dtype() != DType::kBool) {
+              fail("where: the condition must be a bool tensor, and is ", call.x().type());
+            }
+            return common_type(call, 1, kAnything);
+          },
+      .jvp =
+          [](const JvpCall& call) {
+            const auto side = [&](size_t i) {
+              return call.t(i).defined() ? Operand(call.t(i)) : Operand(0);
+            };
+            return results(
+                expanded(dispatch(call.primitive, {call.x(), side(1), side(2)}), call.y().shape()));
+          },
+      .transpose =
+          [](const TransposeCall& call) {
+            return results(
+                Tensor(), if_linear(call, 1, [&] { return where(call.x(), call.cotangent(), 0); }),
+                if_linear(call, 2, [&] { return where(call.x(), 0, call.cotangent()); }));
+          },
+      .batch = batch_elementwise,
+      .operand_count = 3,
+  };
+}
+
+}  // namespace
+
+constinit const Primitive kWhere = choice("where");
+constinit const Primitive kSeldom = choice("seldom");
 
 }  // namespace lamina::internal

@@ -54,7 +54,7 @@ Tensor deviations(const Tensor& x, const Dims& dims) {
   const Tensor constant = dispatch(kDetach, {x});
   Tensor pivot = plain_mean(constant, dims);
   if (!is_surely_finite(pivot) && count_of(x, dims) != 0) {
-    pivot = where(isfinite(pivot), pivot, reduced(kAmax, constant, dims));
+    pivot = seldom(~isfinite(pivot), reduced(kAmax, constant, dims), pivot);
   }
   const Tensor near = x - pivot;
   return near - plain_mean(near, dims);

@@ -91,6 +91,10 @@ extern const Primitive kEq, kNe, kLt, kLe;
 // (condition, a, b): the condition is a bool tensor, and `a` or `b` is a tensor.
 extern const Primitive kWhere;
 
+// The same, for a condition that seldom holds. Generated code computes only `b`, and runs again in
+// full if the condition does hold.
+extern const Primitive kSeldom;
+
 // ---- Factories.
 
 extern const Primitive kFull;

@@ -7,6 +7,7 @@
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/elementwise.h"
+#include "lamina/ops/primitives.h"
 
 namespace lamina::internal {
 namespace {
@@ -73,12 +74,16 @@ bool is_surely_moderate_square(const Tensor& x) {
   return is_surely_within(x, 1 / most, most);
 }
 
+Tensor seldom(const Tensor& condition, const Operand& a, const Operand& b) {
+  return dispatch(kSeldom, {condition, a, b});
+}
+
 Tensor unit_for(const Tensor& size) {
   const double most = largest_moderate(size.dtype());
   const double least_normal = size.dtype() == DType::kFloat64 ? 0x1p-1022 : 0x1p-126;
   const Tensor large = (size > most) & (size < std::numeric_limits<double>::infinity());
   const Tensor small = (size < 1 / most) & (size > 0);
-  return where(large | small, clamp(size, least_normal, 1 / least_normal), 1);
+  return seldom(large | small, clamp(size, least_normal, 1 / least_normal), 1);
 }
 
 }  // namespace lamina::internal

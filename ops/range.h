@@ -23,6 +23,10 @@ double largest_moderate(DType dtype);
 // Whether each element is known to be the square of a moderate number.
 bool is_surely_moderate_square(const Tensor& x);
 
+// where(condition, a, b) for a condition that seldom holds, so that compiled code can leave `a`
+// out.
+Tensor seldom(const Tensor& condition, const Operand& a, const Operand& b);
+
 // What to divide by, for values of magnitude `size`: that size, made safe to invert, and 1 where it
 // is moderate, zero or not finite. `size` has no derivative.
 Tensor unit_for(const Tensor& size);

@@ -101,7 +101,8 @@ struct Shifted {
     largest = reduce(kAmax, wide, dims, true);
     values = wide - largest;
     // An infinite entry takes all the weight.
-    if (!is_surely_finite(largest)) values = where(wide == kInfinity, 0, values);
+    if (!is_surely_finite(largest))
+      values = seldom(largest == kInfinity, where(wide == kInfinity, 0, values), values);
   }
 
   // The logarithm of the sum of the exponentials, which may be all but 1.
@@ -157,8 +158,10 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim, std::optional<DType
   if (input.dtype() == DType::kFloat16 || is_surely_finite(plain)) return plain.to(input.dtype());
   // The sum may overflow where the mean does not.
   constexpr double kShrink = 0x1p-60;
-  const Tensor careful = reduce(kSum, wide * kShrink, named, keepdim) / count * (1 / kShrink);
-  return where(isfinite(plain), plain, careful).to(input.dtype());
+  const Tensor careful =
+      reduce(kSum, dispatch(kDetach, {wide}) * kShrink, named, keepdim) / count * (1 / kShrink);
+  const Tensor value = dispatch(kDetach, {plain});
+  return (seldom(~isfinite(value), careful, value) + perturbation(plain)).to(input.dtype());
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -212,7 +215,7 @@ Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim
   constexpr double kShrink = 0x1p-32;
   const Tensor is_huge =
       reduce(kAmax, abs(detach(wide)), named, true) > largest_finite(wide.dtype()) * kShrink;
-  const Tensor factor = where(is_huge, kShrink, ones({}, wide.options()));
+  const Tensor factor = seldom(is_huge, kShrink, ones({}, wide.options()));
   return (of(wide * factor) / with_dims_kept(factor, named, keepdim)).to(x.dtype());
 }
 

@@ -159,7 +159,7 @@ Table make_table() {
   add(product_of, {&kMul, &kScale, &kChain, &kAnd});
   add(quotient_of, {&kDiv, &kUnscale});
   add(power_of, {&kPow});
-  add(choice, {&kWhere});
+  add(choice, {&kWhere, &kSeldom});
   add(fixed, {&kQuotient, &kEq, &kNe, &kLt, &kLe, &kFull, &kIota, &kEye, &kConstant, &kArgmax,
               &kArgmin, &kArgsort, &kSearchsorted, &kCheckIndex, &kNextKey, &kRandomBits});
   add(moved,

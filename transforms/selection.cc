@@ -77,10 +77,11 @@ TensorList transposed_masks(const TransposeCall& call, const Tensor& mask) {
 // higher derivatives NaN there too.
 Tensor quotient_cotangent(const TransposeCall& call, const Tensor& mask) {
   const Tensor& cotangent = call.cotangent();
-  const Tensor undefined = ~(abs(call.x(1)) > 0) & mask & (cotangent == 0);
   const Tensor one =
       dispatch(kFull, {}, FullAttributes{{{}, cotangent.dtype(), cotangent.device()}, 1});
-  const Tensor factor = where(undefined, std::numeric_limits<double>::quiet_NaN(), one);
+  const Tensor at_pole =
+      where(mask & (cotangent == 0), std::numeric_limits<double>::quiet_NaN(), one);
+  const Tensor factor = seldom(~(abs(call.x(1)) > 0), at_pole, 1);
   return sum_to(unscale(cotangent, call.x(1)) * factor, call.x().shape());
 }
 

@@ -142,6 +142,7 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
       {kLt, kernel<Op::kLt>},
       {kLe, kernel<Op::kLe>},
       {kWhere, kernel<Op::kWhere>},
+      {kSeldom, kernel<Op::kWhere>},
       {kPerturbation, [](const KernelCall& call) { fill(call.output(), 0); }},
       {kNorm, [](const KernelCall& call) { copy_into(call.output(), call.input(1)); }},
       {kPow, power},

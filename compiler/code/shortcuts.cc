@@ -26,11 +26,18 @@ bool passes_nan(const Instruction& instruction) {
 std::vector<bool> plain_products(const Function& body) {
   std::vector<bool> hidden(body.size());
   std::vector<bool> plain(body.size());
+  std::vector<bool> live(body.size());
   for (size_t i = body.size(); i-- > 0;) {
-    plain[i] = is_scale(body[i].op) && !hidden[i];
-    if (is_sink(body[i].op) || (passes_nan(body[i]) && !hidden[i])) continue;
-    for (const int operand : body[i].operands) {
-      if (operand != kNone) hidden[operand] = true;
+    const Op op = body[i].op;
+    if (!live[i] && !has_effect(op)) continue;
+    plain[i] = is_scale(op) && !hidden[i];
+    const bool hides = !is_sink(op) && (!passes_nan(body[i]) || hidden[i]);
+    for (int k = 0; k < 3; ++k) {
+      const int operand = body[i].operands[k];
+      // The fast form does not compute what is rare.
+      if (operand == kNone || (op == Op::kRare && k == 1)) continue;
+      live[operand] = true;
+      hidden[operand] = hidden[operand] || hides;
     }
   }
   if (std::count(plain.begin(), plain.end(), true) < kFewestPlainProducts) {

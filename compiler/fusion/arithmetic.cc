@@ -110,6 +110,7 @@ const HashMap<const Primitive*, Rule>& rules() {
         {&kAdd, {1}},
         {&kSub, {1}},
         {&kWhere, {1}},
+        {&kSeldom, {1}},
         {&kConvert, {1}},
         {&kLgamma, {}},
         {&kPolygamma, {}},
@@ -209,6 +210,7 @@ Ref arithmetic(const Flow& flow, const Term& term, absl::Span<const Ref> x) {
   if (term.is(kSub))
     return output.tangent && x[0].number() == 0 && !x[1].bits() ? -x[1] : x[0] - x[1];
   if (term.is(kWhere)) return select(x[0], x[1], x[2]);
+  if (term.is(kSeldom)) return ir::rare(x[0], x[1], x[2]);
   if (term.is(kConvert)) return converted(x[0], kind_of(dtype));
   if (term.is(kFmod) && !is_floating_point(dtype)) return ir::apply(Op::kRem, x[0], x[1]);
   if (const std::optional<double> y = simple_exponent(term, dtype)) return power(x[0], *y);

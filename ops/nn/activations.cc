@@ -33,7 +33,7 @@ Tensor leaky_relu(const Tensor& x) { return leaky_relu(x, 0.01); }
 Tensor softplus(const Tensor& x) { return softplus(x, 1); }
 
 Tensor silu(const Tensor& x, bool inplace) {
-  return activate("silu", x, inplace, [](const Tensor& v) { return gated(v, sigmoid(v)); });
+  return activate("silu", x, inplace, [](const Tensor& v) { return v * sigmoid(v); });
 }
 
 Tensor gelu(const Tensor& x, std::string_view approximate) {

@@ -103,7 +103,7 @@ def judge(results: list[Any], exact: Any, units: Any, dtype: str) -> Finding:
     """As test/accuracy/oracle.cc does."""
     worst, lost = 0.0, np.zeros(len(exact), bool)
     for result in results:
-        found = np.asarray(result, np.float64).reshape(exact.shape)
+        found = np.array(result.tolist(), np.float64).reshape(exact.shape)
         judged = ~np.isnan(exact) & (found != exact) & np.isfinite(units)
         errors = np.where(judged & np.isfinite(found), np.abs(found - exact) / units, 0)
         worst = max(worst, float(errors.max()))

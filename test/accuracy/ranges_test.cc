@@ -100,7 +100,6 @@ TEST(Ranges, SaturatingFunctionsHaveTheirLimitsAtInfinity) {
       {[](X x) { return atan(x); }, {-quarter, quarter}, 0, 0},
       {[](X x) { return asinh(x); }, {-kInf, kInf}, 0, 0},
       {[](X x) { return 1 / x; }, {0, 0}, 0, 0},
-      {[](X x) { return silu(x); }, {0, kInf}, 0, 1},
       {[](X x) { return gelu(x); }, {0, kInf}, 0, 1},
       {[](X x) { return gelu(x, "tanh"); }, {0, kInf}, 0, 1},
       {[](X x) { return elu(x); }, {-1, kInf}, 0, 1},

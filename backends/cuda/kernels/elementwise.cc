@@ -73,6 +73,7 @@ const HashMap<const Primitive*, Formula>& formulas() {
         {&kLt, {"a < b"}},
         {&kLe, {"a <= b"}},
         {&kWhere, {"a ? b : c"}},
+        {&kSeldom, {"a ? b : c"}},
     };
   });
 }
