@@ -188,7 +188,12 @@ TensorList transpose_quotient(const TransposeCall& call) {
 // A factor that is zero, and whose own slope is finite, makes the other's slope irrelevant.
 TensorList product_jvp(const JvpCall& call) {
   const bool steep = call.is_steep(0) && call.is_steep(1);
-  Tensor from_a = times_slope(call.t(0), call.operands[1], steep);
+  Tensor change = call.t(0);
+  // Either factor of a kScale may be a selection's zero. Only where both are zero can two infinite
+  // slopes add up to a finite one.
+  if (steep && &call.primitive == &kScale)
+    change = where((call.x(1) == 0) & (call.x(0) != 0), 0, change);
+  Tensor from_a = times_slope(change, call.operands[1], steep);
   // The first operand of a derivative's product is a tangent, whose zeros may be a selection's.
   Tensor from_b = times_slope(call.t(1), call.operands[0], steep && &call.primitive == &kMul);
   return results(expanded(sum_of(std::move(from_a), std::move(from_b)), call.y().shape()));

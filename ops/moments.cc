@@ -31,7 +31,6 @@ Tensor norm_of_constant(const Tensor& x, double ord, const Dims& dims, bool keep
     const Tensor total = dispatch(kSum, {square(x)}, over);
     if (is_surely_moderate_square(total)) return sqrt(total);
   }
-  if (count_of(x, dims) == 0) return dispatch(kSum, {x}, over);
   const Tensor sizes = abs(x);
   const Tensor size = reduced(ord > 0 ? kAmax : kAmin, sizes, dims);
   // A higher power of a moderate number may be out of range.
@@ -53,7 +52,7 @@ Tensor power_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
 Tensor deviations(const Tensor& x, const Dims& dims) {
   const Tensor constant = dispatch(kDetach, {x});
   Tensor pivot = plain_mean(constant, dims);
-  if (!is_surely_finite(pivot) && count_of(x, dims) != 0) {
+  if (!is_surely_finite(pivot)) {
     pivot = seldom(~isfinite(pivot), reduced(kAmax, constant, dims), pivot);
   }
   const Tensor near = x - pivot;
@@ -74,11 +73,10 @@ Moments::Moments(const Tensor& x, const Dims& dims, Kind kind, double eps) : eps
     }
     mean_square = plain_mean(square(values), dims);
   };
-  const bool is_empty = count_of(x, dims) == 0;
-  if (is_empty || can_look_at(x)) {
+  if (can_look_at(x)) {
     compute();
     const double most = largest_moderate(x.dtype()) * largest_moderate(x.dtype());
-    if (is_empty || is_surely_within(mean_square, eps * most >= 1 ? 0 : 1 / most, most)) return;
+    if (is_surely_within(mean_square, eps * most >= 1 ? 0 : 1 / most, most)) return;
   }
   Tensor size;
   if (kind == kCentred) {

@@ -244,8 +244,9 @@ extern const Primitive kFlip;
 // ---- Reductions and scans. Any dtype, and the output has it too. Bool adds and multiplies as
 // above.
 
-// `dims` is sorted and may be empty, which reduces nothing. kAmax and kAmin have no empty dim to
-// reduce, and NaN wins. A floating-point sum's error grows far more slowly than its length.
+// `dims` is sorted and may be empty, which reduces nothing. A floating-point sum's error grows far
+// more slowly than its length. NaN wins kAmax and kAmin. Over no elements those give an arbitrary
+// number, so that a composite which only scales by one needs no guard; `amax` and `amin` refuse.
 extern const Primitive kSum, kProd, kAmax, kAmin;
 struct ReduceAttributes {
   Dims dims;

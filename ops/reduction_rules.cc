@@ -52,11 +52,7 @@ Tensor lined_up(const Call& call, const Tensor& reduced) {
 constexpr Primitive extreme(const char* name) {
   return {
       .name = name,
-      .infer =
-          [](const Call& call, int) {
-            for (const int64_t dim : call.get<ReduceAttributes>().dims) check_not_empty(call, dim);
-            return infer_reduction(call, 0);
-          },
+      .infer = infer_reduction,
       .validate = validate_reduction,
       .jvp =
           [](const JvpCall& call) {

@@ -207,9 +207,9 @@ Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim
     if (count.is_symbolic()) return length / sqrt(freedom(count, correction, x)).to(wide.dtype());
     return length / std::sqrt(std::max(0.0, static_cast<double>(count) - correction));
   };
-  if (count == 0 || can_look_at(wide)) {
+  if (can_look_at(wide)) {
     const Tensor plain = of(wide);
-    if (count == 0 || is_surely_finite(plain)) return plain.to(x.dtype());
+    if (is_surely_finite(plain)) return plain.to(x.dtype());
   }
   // Near the largest number, a deviation or the norm of them all may overflow.
   constexpr double kShrink = 0x1p-32;
@@ -224,8 +224,12 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   const Tensor input = x.to(floating_dtype(x.dtype()));
   if (reduced_count(x, named) == 0) return log(reduce(kSum, input, named, keepdim));
   Shifted shifted(input, named);
-  if (!is_surely_finite(shifted.largest))
-    shifted.values = where(shifted.largest == -kInfinity, 0, shifted.values);
+  if (!is_surely_finite(shifted.largest)) {
+    // A sum of no mass is a constant.
+    const Tensor no_mass = shifted.largest == -kInfinity;
+    shifted.values = where(no_mass, 0, shifted.values);
+    shifted.largest = where(no_mass, -kInfinity, shifted.largest);
+  }
   return with_dims_kept(shifted.largest + shifted.log_total(), named, keepdim).to(input.dtype());
 }
 

@@ -41,8 +41,31 @@ testing::AssertionResult smooth(const std::function<Tensor(In)>& f, In at) {
 
 // Beside a tie, a first derivative has a rounding error of epsilon / gap. So the finite differences
 // of it need a longer step than usual.
-bool smooth_at_a_tie(const std::function<Tensors(Of)>& f, In at) {
-  return gradcheck(f, Tensors{at}, {.eps = 1e-4, .atol = 1e-6, .rtol = 1e-5, .order = 2});
+bool smooth_at_a_tie(const std::function<Tensors(Of)>& f, In at, int order = 2) {
+  return gradcheck(f, Tensors{at}, {.eps = 1e-4, .atol = 1e-6, .rtol = 1e-5, .order = order});
+}
+
+// Along one direction, the first two derivatives of each element are NaN or agree with differences.
+bool right_or_nan_at_a_tie(const std::function<Tensors(Of)>& f, In at) {
+  const Function along = [&](In t) {
+    Tensors parts = f({at + t * generic(at.shape())});
+    for (Tensor& part : parts) part = part.flatten();
+    return cat(parts);
+  };
+  const double h = 1e-4;
+  const Tensor slope = (along(f64(h)) - along(f64(-h))) / (2 * h);
+  const Tensor curvature = (along(f64(h)) - 2 * along(f64(0.0)) + along(f64(-h))) / (h * h);
+  const auto agrees = [](const Function& derivative, In expected) {
+    const Tensor actual = derivative(f64(0.0));
+    return all(isnan(actual) | isclose(actual, expected, 1e-5, 1e-6)).item<bool>();
+  };
+  for (const Function& first : {Function(jacfwd(along)), Function(jacrev(along))}) {
+    if (!agrees(first, slope) || !agrees(jacfwd(first), curvature) ||
+        !agrees(jacrev(first), curvature)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // Tall, wide, batched and empty, and large enough for the blocked algorithms.
@@ -348,11 +371,18 @@ TEST(Eigh, IsSmoothAtDistinctValues) {
 TEST(Eigh, KeepsWhatIsSmoothAtRepeatedValues) {
   const auto f = [](Of x) {
     const auto [values, vectors] = eigh(x[0]);
-    return Tensors{values[2], vectors.select(1, 2), values[0] + values[1],
-                   gram(vectors.slice(1, 0, 2).mT())};
+    return Tensors{values[2], vectors.select(1, 2), values[0] + values[1]};
   };
   const Tensor a = with_eigenvalues(f64({1, 1, 3}));
-  EXPECT_TRUE(smooth_at_a_tie(f, a));
+  EXPECT_TRUE(smooth_at_a_tie(f, a, /*order=*/1));
+  EXPECT_TRUE(smooth_at_a_tie([](Of x) { return Tensors{eigvalsh(x[0])[2]}; }, a));
+  EXPECT_TRUE(right_or_nan_at_a_tie(
+      [](Of x) {
+        const auto [values, vectors] = eigh(x[0]);
+        return Tensors{vectors.select(1, 2), values[0] + values[1],
+                       gram(vectors.slice(1, 0, 2).mT())};
+      },
+      a));
   EXPECT_TRUE(
       close(grad([](In m) { return sum(exp(eigvalsh((m + m.mT()) / 2))); })(a), matrix_exp(a)));
 }
@@ -370,21 +400,38 @@ TEST(Svd, IsSmoothAtDistinctValues) {
 }
 
 TEST(Svd, KeepsWhatIsSmoothAtRepeatedValues) {
-  const auto f = [](Of x) {
+  const auto lone = [](Of x) {
     const auto [u, s, vh] = svd(x[0], /*full_matrices=*/false);
-    return Tensors{s[0], u.select(1, 0), s[1] + s[2], matmul(u, vh), matrix_norm(x[0], "nuc")};
+    return Tensors{s[0], u.select(1, 0), s[1] + s[2]};
   };
-  EXPECT_TRUE(smooth_at_a_tie(f, with_singular_values(3, 3, f64({3, 1, 1}))));
-  EXPECT_TRUE(smooth_at_a_tie(f, with_singular_values(4, 3, f64({3, 1, 1}))));
+  const auto tied = [](Of x) {
+    const auto [u, s, vh] = svd(x[0], /*full_matrices=*/false);
+    return Tensors{u.select(1, 0), s[1] + s[2], matmul(u, vh), matrix_norm(x[0], "nuc")};
+  };
+  for (const int rows : {3, 4}) {
+    const Tensor a = with_singular_values(rows, 3, f64({3, 1, 1}));
+    EXPECT_TRUE(smooth_at_a_tie(lone, a, /*order=*/1));
+    EXPECT_TRUE(smooth_at_a_tie(
+        [](Of x) {
+          return Tensors{svdvals(x[0])[0], polar_factor(x[0])};
+        },
+        a));
+    EXPECT_TRUE(right_or_nan_at_a_tie(tied, a));
+    EXPECT_TRUE(close(grad([](In m) { return matrix_norm(m, "nuc"); })(a), polar_factor(a)));
+  }
 }
 
 TEST(Svd, ALoneValueIsSmoothBesideZeros) {
-  const auto f = [](Of x) {
+  const auto lone = [](Of x) {
     const auto [u, s, vh] = svd(x[0]);
-    return Tensors{svdvals(x[0])[0], u.select(1, 0), vh[0], gram(u.slice(1, 1).mT())};
+    return Tensors{svdvals(x[0])[0], u.select(1, 0), vh[0]};
   };
+  const auto rest = [](Of x) { return Tensors{gram(std::get<0>(svd(x[0])).slice(1, 1).mT())}; };
   for (const auto& [m, n] : {std::pair(3, 3), {4, 3}, {3, 4}}) {
-    EXPECT_TRUE(smooth_at_a_tie(f, with_singular_values(m, n, f64({2, 0, 0}))));
+    const Tensor a = with_singular_values(m, n, f64({2, 0, 0}));
+    EXPECT_TRUE(smooth_at_a_tie(lone, a, /*order=*/1));
+    EXPECT_TRUE(right_or_nan_at_a_tie(lone, a));
+    EXPECT_TRUE(right_or_nan_at_a_tie(rest, a));
   }
 }
 

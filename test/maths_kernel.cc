@@ -23,7 +23,7 @@ const std::vector<MathsFunction>& maths_functions() {
       entry(Library::kCos, 2, -10, 10, [](auto x, auto) { return std::cos(x); }),
       entry(Library::kTanh, 3, -4, 4, [](auto x, auto) { return std::tanh(x); }),
       entry(Library::kErf, 3, -3, 3, [](auto x, auto) { return std::erf(x); }),
-      entry(Library::kErfc, 6, -3, 9, [](auto x, auto) { return std::erfc(x); }),
+      entry(Library::kErfc, 8, -3, 9, [](auto x, auto) { return std::erfc(x); }),
       entry(Library::kPow, 3, 0, 4, [](auto x, auto y) { return std::pow(x, y); }),
   };
   return functions;

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "lamina/dispatch/kernel.h"
+#include "lamina/ops/range.h"
 #include "lamina/ops/rules.h"
 #include "test/support.h"
 
@@ -37,6 +38,17 @@ std::vector<Function> programs() {
   const std::vector<Function> rest = {
       [](X x) { return acosh(x + 1); },
       [](X x) { return internal::scale(x, x.t()); },
+      [](X x) {
+        return internal::dispatch(internal::kChain, {x, x.t()});
+      },
+      [](X x) {
+        return internal::dispatch(internal::kUnscale, {x, x.t()});
+      },
+      [](X x) { return internal::scale_matmul(x, x.t()); },
+      [](X x) { return internal::seldom(x > 0.5, x * x, x.t()); },
+      [](X x) { return grad([](X y) { return sum(tanh(y) * sigmoid(y)); })(x); },
+      [](X x) { return internal::perturbation(x * x) + detach(x * x); },
+      [](X x) { return vector_norm(x, 3, 0); },
       [](X x) { return where(x > 0.5, x * x, x.t()); },
       [](X x) {
         return x.reshape({4, 1}).expand({2, 4, 3}).permute({2, 0, 1}).slice(2, 1, 4, 2)[1];

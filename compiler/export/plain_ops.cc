@@ -147,7 +147,7 @@ class PlainOp {
     const Region to = {y_.buffer, {kept, y_.type.dtype}, fusion::packed_layout(kept)};
     const Dims along = dims;
     out_.loops(kept, [&](const Texts& i) {
-      const bool extreme = term_.is(kAmax) || term_.is(kAmin);
+      const bool extreme = (term_.is(kAmax) || term_.is(kAmin)) && product(reduced) > 0;
       out_.line(wide_type(),
                 " total = ", extreme ? out_.load(x_[0], i) : (term_.is(kProd) ? "1" : "0"), ";");
       out_.loops(reduced, [&](const Texts& j) {

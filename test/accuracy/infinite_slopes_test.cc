@@ -100,6 +100,17 @@ TEST(InfiniteSlopes, SelectionWins) {
   EXPECT_TRUE(has_slope([](X v) { return exp(sqrt(v)); }, x, {kInf, 0, 0, std::exp(2.0) / 4}));
 }
 
+TEST(InfiniteSlopes, SelectionWinsAtHigherOrders) {
+  std::vector<Function> derivatives = {[](X v) { return where(v > 0.5, sqrt(v) + log(v), v); }};
+  for (int order = 1; order <= 4; ++order) {
+    for (const Function& f : std::exchange(derivatives, {}))
+      derivatives.insert(derivatives.end(), {forward(f), reverse(f)});
+    for (const Function& f : derivatives) {
+      for (const double x : {-1.0, 0.0}) EXPECT_TRUE(near(f(f64(x)), {order == 1 ? 1.0 : 0.0}));
+    }
+  }
+}
+
 TEST(InfiniteSlopes, AZeroCotangentKeepsItsOwnDerivative) {
   // At a minimum every cotangent is zero, beside an element whose root has an infinite slope.
   const Function f = [](X v) { return square(exp(sqrt(v))[1] - std::numbers::e); };

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "test/fusion/exported_functions.h"
 #include "test/support.h"
 
@@ -11,6 +13,7 @@ namespace nets {
 bool layer_gradient(const float*, const int64_t*, int64_t, int64_t, int64_t, float*);
 }  // namespace nets
 bool rolled_out(const double*, const double*, double*);
+bool careful(const double*, double*);
 bool counted(const float*, int64_t*, float*);
 }  // namespace robot
 #endif
@@ -49,6 +52,14 @@ TEST(Export, KeepsLoopsAndBranches) {
   ASSERT_TRUE(robot::rolled_out(state.data_ptr<double>(), controls.data_ptr<double>(),
                                 out.data_ptr<double>()));
   EXPECT_TRUE(close(out, rolled_out(state, controls)));
+}
+
+TEST(Export, KeepsLiteralsCancellationAndSelection) {
+  const double x[] = {0, 1, 0.7};
+  double y[9] = {};
+  ASSERT_TRUE(robot::careful(x, y));
+  EXPECT_EQ(std::vector(y, y + 8), (std::vector<double>{0, 0.1, 0.7 * 0.1, 0, 0, 0, 0, 1}));
+  EXPECT_DOUBLE_EQ(y[8], std::log(0.7) + 1);
 }
 
 TEST(Export, WritesAnInput) {

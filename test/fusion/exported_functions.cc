@@ -9,6 +9,7 @@ std::vector<lamina::ExportedCpp> lamina::exported_functions() {
                  "robot::nets::layer_gradient", {.vector_bytes = 32}),
       export_cpp(make_fx(test::rolled_out)(ones({500}, kFloat64), ones({20}, kFloat64)),
                  "robot::rolled_out"),
+      export_cpp(make_fx(test::careful)(ones({3}, kFloat64)), "robot::careful"),
       export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
   };
 }

@@ -34,6 +34,12 @@ inline Tensor rolled_out(const Tensor& state, const Tensor& controls) {
   return costs(state) + costs(state.slice(0, 0, 3));
 }
 
+// With a literal, a difference that cancels, and an infinite slope that selection hides.
+inline Tensor careful(const Tensor& x) {
+  const auto entropy = [](const Tensor& p) { return sum(where(p > 0, p * log(p), 0)); };
+  return cat({x * tensor(0.1), cross(x, x), grad(entropy)(x)});
+}
+
 inline Tensor counted(const Tensor& x, const Tensor& calls) {
   calls += 1;
   return x * calls;
