@@ -128,7 +128,9 @@ def run_peer(peer: str, arrays: Any) -> dict[str, Finding]:
                 results = []
                 for route in routes:
                     try:
-                        results.append(transforms.vmap(route)(x))
+                        result = transforms.vmap(route)(x)
+                        # PyTorch may give zeros that have no memory, and cannot be read.
+                        results.append(result + (0 if peer == "jax" else x.new_zeros(result.shape)))
                     except (RuntimeError, NotImplementedError) as error:
                         print(f"{key}{order} lacks a route: {error!s:.80}", file=sys.stderr)
                 exact, units = arrays[f"{key}exact{order}"], arrays[f"{key}units{order}"]
