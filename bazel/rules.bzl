@@ -71,3 +71,8 @@ def lamina_test(name, deps = [], copts = [], size = "medium", **kwargs):
         size = size,
         **kwargs
     )
+
+def lamina_tests(deps):
+    """A test target for each NAME_test.cc of the package."""
+    for source in native.glob(["*_test.cc"]):
+        lamina_test(name = source[:-len(".cc")], srcs = [source], deps = deps, visibility = ["//test:__pkg__"])

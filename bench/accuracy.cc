@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "absl/strings/numbers.h"
-#include "lamina/test/maths_kernel.h"
+#include "lamina/test/compiler/ir/maths_kernel.h"
 
 namespace lamina::internal::ir {
 namespace {

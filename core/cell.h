@@ -2,14 +2,14 @@
 //
 // Tensors that view one another share a cell. It stands for their common memory, and holds an
 // immutable value. A write puts a new value there; a view that is then read is derived from it
-// afresh. Only ops/ can build these values (ops/aliasing.h), so the cell is abstract here.
+// afresh. Only ops/ can build these values (ops/aliasing/aliasing.h), so the cell is abstract here.
 #pragma once
 
 #include <memory>
 
 #include "absl/functional/function_ref.h"
-#include "lamina/core/layout.h"
-#include "lamina/core/scope.h"
+#include "lamina/core/types/layout.h"
+#include "lamina/core/base/scope.h"
 #include "lamina/core/tensor.h"
 
 namespace lamina::internal {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "lamina/core/error.h"
-#include "lamina/core/memory.h"
+#include "lamina/core/base/error.h"
+#include "lamina/core/base/memory.h"
 
 namespace lamina::internal {
 namespace {

@@ -1,11 +1,11 @@
 // What eager autograd keeps beside a dense tensor's memory. The memory always holds the value, so
-// views and writes stay real; this says how the value came to be. ops/history.h has the logic.
+// views and writes stay real; this says how the value came to be. autograd/history.h has the logic.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 
-#include "lamina/core/memory.h"
+#include "lamina/core/base/memory.h"
 
 namespace lamina::internal {
 
@@ -25,6 +25,8 @@ struct Lineage {
   HistorySource source;
   // The number of writes that have changed `source`.
   uint64_t version = 0;
+  // Whether requires_grad_ was called on this memory.
+  bool leaf = false;
 };
 
 // One tensor's part. A tensor with none has the lineage of its storage.

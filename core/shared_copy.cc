@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "lamina/core/device_memory.h"
-#include "lamina/core/fork.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "lamina/core/device.h"
+#include "lamina/core/types/device.h"
 
 namespace lamina::internal {
 

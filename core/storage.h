@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "lamina/core/history.h"
-#include "lamina/core/scope.h"
+#include "lamina/core/base/scope.h"
 #include "lamina/core/tensor_impl.h"
 
 namespace lamina::internal {

@@ -23,8 +23,8 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
-#include "lamina/core/error.h"
-#include "lamina/core/scalar.h"
+#include "lamina/core/base/error.h"
+#include "lamina/core/types/scalar.h"
 #include "lamina/core/tensor_impl.h"
 
 namespace lamina {
@@ -121,7 +121,7 @@ class Tensor {
   Tensor clone() const;
   Tensor detach() const;
 
-  // Eager autograd: see transforms/autograd.h.
+  // Eager autograd: see autograd/autograd.h.
   // Makes it a leaf, or a constant again, for every handle to it, and returns it.
   Tensor requires_grad_(bool required = true) const;
   // Whether it is a leaf, or was computed from one.

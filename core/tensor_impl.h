@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "lamina/core/limits.h"
-#include "lamina/core/memory.h"
-#include "lamina/core/tensor_type.h"
+#include "lamina/core/base/limits.h"
+#include "lamina/core/base/memory.h"
+#include "lamina/core/types/tensor_type.h"
 
 namespace lamina {
 class Tensor;

@@ -18,8 +18,8 @@
 #include <variant>
 #include <vector>
 
-#include "lamina/core/layout.h"
-#include "lamina/core/symbols.h"
+#include "lamina/core/types/layout.h"
+#include "lamina/core/types/symbols.h"
 #include "lamina/core/tensor.h"
 
 namespace lamina {

@@ -3,6 +3,7 @@
 #include "lamina/core/device_memory.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/dispatch/recorder.h"
 #include "lamina/dispatch/profile.h"
 
 namespace lamina::internal {
@@ -35,7 +36,7 @@ TensorList dispatch_through_levels(const Call& original) {
   if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
   if (level == nullptr) {
     TensorList outputs =
-        tracked ? recorder.load(std::memory_order_acquire)->process(call) : run_kernel(call);
+        tracked ? recorder->process(call) : run_kernel(call);
     if (level_stack.observer != nullptr) level_stack.observer->computed(call, outputs);
     return outputs;
   }
@@ -136,7 +137,7 @@ Tensor snapshot(const Tensor& x) {
   }
   const Dense& dense = *as_dense(value);
   if (dense.storage->frozen) return Tensor(value);
-  return dense.is_tracked() ? recorder.load(std::memory_order_acquire)->snapshot(dense)
+  return dense.is_tracked() ? recorder->snapshot(dense)
                             : dense.snapshot();
 }
 

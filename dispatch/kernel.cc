@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lamina/core/fork.h"
+#include "lamina/core/base/fork.h"
 #include "lamina/dispatch/profile.h"
 
 namespace lamina::internal {

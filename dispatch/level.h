@@ -9,7 +9,7 @@
 #include <string>
 
 #include "lamina/core/cell.h"
-#include "lamina/core/scope.h"
+#include "lamina/core/base/scope.h"
 #include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {
@@ -43,20 +43,6 @@ class DerivativeOf {
  private:
   const char* previous_;
 };
-
-// Eager autograd. It lies below every level, and its tensors are dense (ops/history.h).
-class Recorder {
- public:
-  // Runs a call whose operands are dense, one at least being tracked.
-  virtual TensorList process(const Call& call) const = 0;
-  // Dense::snapshot, with the history that `x` has now.
-  virtual Tensor snapshot(const Dense& x) const = 0;
-
- protected:
-  ~Recorder() = default;
-};
-
-inline constinit std::atomic<const Recorder*> recorder = nullptr;
 
 struct LevelStack {
   Level* top = nullptr;  // The innermost level that is not suspended.

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "absl/types/span.h"
-#include "lamina/core/layout.h"
+#include "lamina/core/types/layout.h"
 #include "lamina/core/tensor.h"
 #include "lamina/dispatch/attributes.h"
 

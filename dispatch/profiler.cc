@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 #include "lamina/dispatch/profile.h"
 
 namespace lamina {

@@ -4,7 +4,7 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

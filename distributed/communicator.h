@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "lamina/distributed/distributed.h"
-#include "lamina/distributed/transport.h"
+#include "lamina/backends/transport/transport.h"
 
 namespace lamina::internal {
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::internal {
 namespace {

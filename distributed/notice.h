@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "lamina/distributed/transport.h"
+#include "lamina/backends/transport/transport.h"
 
 namespace lamina::internal {
 

@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "lamina/dispatch/dispatch.h"
-#include "lamina/ops/capture.h"
+#include "lamina/ops/aliasing/capture.h"
 
 namespace lamina {
 namespace internal {

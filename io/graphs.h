@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "lamina/core/tree_key.h"
+#include "lamina/core/tree/tree_key.h"
 #include "lamina/graph/graph.h"
 
 namespace lamina {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::internal {
 

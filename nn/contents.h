@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lamina/transforms/tree_copy.h"
+#include "lamina/transforms/calling/tree_copy.h"
 
 namespace lamina {
 namespace nn {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "lamina/core/tree.h"
+#include "lamina/core/tree/tree.h"
 #include "lamina/ops/nn/convolution.h"
 #include "lamina/ops/nn/layers.h"
 

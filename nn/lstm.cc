@@ -5,7 +5,7 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/nn/layers.h"
-#include "lamina/transforms/control_flow.h"
+#include "lamina/transforms/control/control_flow.h"
 
 namespace lamina::nn {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "lamina/core/host_state.h"
-#include "lamina/ops/aliasing.h"
+#include "lamina/core/types/host_state.h"
+#include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/assemble.h"
 
 namespace lamina::internal {

@@ -1,4 +1,4 @@
-// What works on any module. A module is a tree (core/tree.h), so transforms take it as it is:
+// What works on any module. A module is a tree (core/tree/tree.h), so transforms take it as it is:
 //
 //   struct Net {
 //     nn::Linear hidden{784, 64};
@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "lamina/core/tree_key.h"
+#include "lamina/core/tree/tree_key.h"
 #include "lamina/nn/contents.h"
 
 namespace lamina {

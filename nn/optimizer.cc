@@ -3,7 +3,7 @@
 #include "lamina/nn/checks.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/range.h"
+#include "lamina/ops/support/range.h"
 
 namespace lamina {
 namespace internal {

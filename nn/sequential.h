@@ -6,7 +6,7 @@
 #include <typeinfo>
 #include <vector>
 
-#include "lamina/core/tree_key.h"
+#include "lamina/core/tree/tree_key.h"
 #include "lamina/nn/contents.h"
 
 namespace lamina {

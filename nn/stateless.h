@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "lamina/core/tree.h"
+#include "lamina/core/tree/tree.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/nn/activations.h"
 #include "lamina/ops/nn/pooling.h"

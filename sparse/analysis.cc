@@ -7,9 +7,9 @@
 #include "lamina/graph/builder.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/sparse/rules.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::sparse {
 namespace {

@@ -9,7 +9,7 @@
 #include <map>
 
 #include "lamina/sparse/sets.h"
-#include "lamina/transforms/subgraph.h"
+#include "lamina/transforms/levels/subgraph.h"
 
 namespace lamina::internal::sparse {
 

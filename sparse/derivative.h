@@ -6,9 +6,9 @@
 #include <mutex>
 #include <optional>
 
-#include "lamina/core/object_mutex.h"
+#include "lamina/core/base/object_mutex.h"
 #include "lamina/sparse/pattern.h"
-#include "lamina/transforms/invocation.h"
+#include "lamina/transforms/calling/invocation.h"
 
 namespace lamina::internal {
 class GraphCache;

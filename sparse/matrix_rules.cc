@@ -4,7 +4,7 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/nn/primitives.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/sparse/rules.h"
 
 namespace lamina::internal::sparse {

@@ -3,9 +3,9 @@
 
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/assemble.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/sparse/rules.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::sparse {
 namespace {

@@ -6,7 +6,7 @@
 #include "lamina/core/dense.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::sparse {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "lamina/sparse/colouring.h"
-#include "lamina/transforms/lists.h"
-#include "lamina/transforms/subgraph.h"
+#include "lamina/transforms/levels/lists.h"
+#include "lamina/transforms/levels/subgraph.h"
 
 namespace lamina::internal::sparse {
 

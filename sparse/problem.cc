@@ -4,11 +4,11 @@
 #include <cstring>
 #include <numeric>
 
-#include "lamina/compiler/compile.h"
+#include "lamina/compiler/cache/compile.h"
 #include "lamina/core/dense.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/sparse/analysis.h"
 
 namespace lamina::internal::sparse {

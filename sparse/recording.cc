@@ -5,7 +5,7 @@
 #include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
 #include "lamina/sparse/analysis.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::sparse {
 namespace {

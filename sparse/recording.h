@@ -1,8 +1,8 @@
 // Recording: a function as a graph of fixed sizes, and the calls for which that graph holds.
 #pragma once
 
-#include "lamina/compiler/graph_cache.h"
-#include "lamina/transforms/subgraph.h"
+#include "lamina/compiler/cache/graph_cache.h"
+#include "lamina/transforms/levels/subgraph.h"
 
 namespace lamina::internal::sparse {
 

@@ -3,12 +3,12 @@
 
 #include <numeric>
 
-#include "lamina/core/fork.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/nn/primitives.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::sparse {
 namespace {

@@ -4,7 +4,7 @@
 // a join costs no more than a constant for each set joined, however large they are.
 #pragma once
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 #include "lamina/sparse/pattern.h"
 
 namespace lamina::internal::sparse {

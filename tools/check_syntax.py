@@ -19,7 +19,7 @@ COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: (?:fatal )?error: ", re.MULTILINE)
 # Bazel does not build these, and they need headers that nothing else does.
 NOT_BUILT = [ROOT / "bench/rivals", ROOT / "tools/own_code_only.cc"]
 # Bazel writes the header that this includes.
-NOT_BUILT += [ROOT / "test/fusion/export_test.cc"]
+NOT_BUILT += [ROOT / "test/compiler/export/export_test.cc"]
 # What the BUILD files define for a few sources.
 DEFINES = ["-DNDEBUG", "-DLAMINA_HAS_AVX_LOOPS", '-DLAMINA_CUDA_MISSING=""']
 # The inner loops are also built for these, and take other branches then.

@@ -1,6 +1,6 @@
-"""Derives the constants of compiler/code/maths.cc. It needs mpmath.
+"""Derives the constants of compiler/ir/maths.cc. It needs mpmath.
 
-    python3 tools/fit_polynomials.py > compiler/code/maths_constants.h
+    python3 tools/fit_polynomials.py > compiler/ir/maths_constants.h
 
 Each polynomial is a weighted minimax fit, found by Remez's exchange on a grid. The weight turns its
 error into the relative error of the function that it is a part of.

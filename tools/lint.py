@@ -111,6 +111,7 @@ def main() -> int:
             jobs += Tidy(scratch).jobs(checked)
         if not arguments.format and not arguments.files:
             jobs.append(job("docs/ops.md", [sys.executable, "tools/check_ops_doc.py"]))
+            jobs.append(job("folders", [sys.executable, "tools/check_layers.py"]))
             comments = "tools/check_comments.py"
             jobs.append(job("reference comments", [sys.executable, comments]))
             jobs.append(job(comments, [sys.executable, "-m", "doctest", comments]))

@@ -1,9 +1,9 @@
 #include "lamina/transforms/grad.h"
 
 #include "lamina/ops/factories.h"
-#include "lamina/transforms/dual_level.h"
-#include "lamina/transforms/script/staged_transforms.h"
-#include "lamina/transforms/tape.h"
+#include "lamina/transforms/levels/dual_level.h"
+#include "lamina/transforms/staged.h"
+#include "lamina/transforms/levels/tape.h"
 
 namespace lamina::internal {
 

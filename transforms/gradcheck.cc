@@ -7,7 +7,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/transforms/dual_level.h"
+#include "lamina/transforms/levels/dual_level.h"
 #include "lamina/transforms/jacobian.h"
 
 namespace lamina::internal {

@@ -1,7 +1,7 @@
 // gradcheck: a function's derivatives against finite differences.
 #pragma once
 
-#include "lamina/transforms/invocation.h"
+#include "lamina/transforms/calling/invocation.h"
 
 namespace lamina {
 

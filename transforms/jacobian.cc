@@ -2,16 +2,16 @@
 // of the outputs.
 #include "lamina/transforms/jacobian.h"
 
-#include "lamina/ops/aliasing.h"
+#include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
-#include "lamina/transforms/batched_level.h"
-#include "lamina/transforms/dual_level.h"
-#include "lamina/transforms/script/staged_transforms.h"
-#include "lamina/transforms/tape.h"
+#include "lamina/transforms/levels/batched_level.h"
+#include "lamina/transforms/levels/dual_level.h"
+#include "lamina/transforms/staged.h"
+#include "lamina/transforms/levels/tape.h"
 
 namespace lamina::internal {
 namespace {

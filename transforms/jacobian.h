@@ -6,7 +6,7 @@
 // name the arguments to differentiate by, and a WithAux gives {jacobian, aux}.
 #pragma once
 
-#include "lamina/transforms/invocation.h"
+#include "lamina/transforms/calling/invocation.h"
 #include "lamina/transforms/vmap.h"
 
 namespace lamina {

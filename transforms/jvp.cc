@@ -1,8 +1,8 @@
 #include "lamina/transforms/jvp.h"
 
 #include "lamina/dispatch/dispatch.h"
-#include "lamina/transforms/dual_level.h"
-#include "lamina/transforms/script/staged_transforms.h"
+#include "lamina/transforms/levels/dual_level.h"
+#include "lamina/transforms/staged.h"
 
 namespace lamina::internal {
 

@@ -1,8 +1,8 @@
 // Forward mode.
 #pragma once
 
-#include "lamina/core/tree_key.h"
-#include "lamina/transforms/invocation.h"
+#include "lamina/core/tree/tree_key.h"
+#include "lamina/transforms/calling/invocation.h"
 
 namespace lamina {
 namespace internal {

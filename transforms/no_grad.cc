@@ -2,7 +2,7 @@
 
 #include "lamina/core/dense.h"
 #include "lamina/dispatch/level.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina {
 namespace internal {

@@ -1,7 +1,7 @@
 #include "lamina/transforms/vjp.h"
 
-#include "lamina/transforms/dual_level.h"
-#include "lamina/transforms/tape.h"
+#include "lamina/transforms/levels/dual_level.h"
+#include "lamina/transforms/levels/tape.h"
 
 namespace lamina::internal {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "lamina/transforms/jvp.h"
-#include "lamina/transforms/skeleton.h"
+#include "lamina/transforms/calling/skeleton.h"
 
 namespace lamina {
 namespace internal {

@@ -1,9 +1,9 @@
 #include "lamina/transforms/vmap.h"
 
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
-#include "lamina/transforms/batched_level.h"
-#include "lamina/transforms/script/staged_transforms.h"
+#include "lamina/transforms/levels/batched_level.h"
+#include "lamina/transforms/staged.h"
 
 namespace lamina::internal {
 namespace {

@@ -4,23 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "lamina/transforms/invocation.h"
+#include "lamina/transforms/calling/batch_options.h"
+#include "lamina/transforms/calling/invocation.h"
 
 namespace lamina {
-
-// What a random op does inside a batch.
-enum class Randomness : uint8_t {
-  kError,      // It throws.
-  kSame,       // All examples get one draw.
-  kDifferent,  // Each gets its own.
-};
-
-// For the transforms that batch behind the scenes, such as jacfwd.
-struct BatchOptions {
-  Randomness randomness = Randomness::kError;
-  // Runs at most this many at once, to bound the memory. The function is called once per chunk.
-  std::optional<int64_t> chunk_size;
-};
 
 // The options of `vmap`.
 struct VmapOptions {

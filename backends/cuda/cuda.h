@@ -13,7 +13,7 @@
 
 #include <cstdint>
 
-#include "lamina/core/device.h"
+#include "lamina/core/types/device.h"
 
 // cudaStream_t and CUstream point at one.
 struct CUstream_st;  // NOLINT(readability-identifier-naming)

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "lamina/compiler/export.h"
+#include "lamina/compiler/export/export.h"
 
 int main(int argc, char** argv) {
   if (argc != 3) {

@@ -3,11 +3,11 @@
 #include <cstring>
 
 #include "absl/strings/str_join.h"
-#include "lamina/compiler/code/cpp_text.h"
+#include "lamina/compiler/codegen/cpp/text.h"
 #include "lamina/compiler/export/plain_ops.h"
-#include "lamina/compiler/simplify.h"
+#include "lamina/compiler/passes/simplify.h"
 #include "lamina/core/dense.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::exporting {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "lamina/compiler/code/maths.h"
-#include "lamina/compiler/code/nest.h"
-#include "lamina/core/fork.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/compiler/ir/maths.h"
+#include "lamina/compiler/ir/nest.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {

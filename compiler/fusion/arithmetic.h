@@ -1,7 +1,7 @@
 // The element-wise primitives as IR.
 #pragma once
 
-#include "lamina/compiler/code/builder.h"
+#include "lamina/compiler/ir/builder.h"
 #include "lamina/compiler/fusion/flow.h"
 
 namespace lamina::internal::fusion {

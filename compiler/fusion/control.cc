@@ -4,8 +4,8 @@
 #include "lamina/compiler/fusion/emit.h"
 #include "lamina/compiler/fusion/stages.h"
 #include "lamina/compiler/fusion/unroll.h"
-#include "lamina/compiler/simplify.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/compiler/passes/simplify.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::fusion {
 

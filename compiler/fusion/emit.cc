@@ -2,7 +2,7 @@
 
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/groups.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {

@@ -3,7 +3,7 @@
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/geometry.h"
 #include "lamina/compiler/fusion/views.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"

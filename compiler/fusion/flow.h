@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "lamina/core/layout.h"
+#include "lamina/core/types/layout.h"
 #include "lamina/dispatch/primitive.h"
 #include "lamina/graph/graph.h"
 

@@ -2,7 +2,7 @@
 
 #include <queue>
 
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal::fusion {
 namespace {

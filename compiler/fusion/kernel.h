@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "lamina/compiler/code/lower.h"
+#include "lamina/compiler/ir/lower.h"
 #include "lamina/core/tensor.h"
 
 namespace lamina::internal::fusion {

@@ -4,7 +4,7 @@
 #include "lamina/compiler/fusion/geometry.h"
 #include "lamina/compiler/fusion/kernel.h"
 #include "lamina/compiler/fusion/views.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal::fusion {
 

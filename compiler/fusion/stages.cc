@@ -1,7 +1,7 @@
 #include "lamina/compiler/fusion/stages.h"
 
 #include "lamina/compiler/fusion/arithmetic.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
 

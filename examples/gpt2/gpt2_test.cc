@@ -7,7 +7,7 @@
 #include "lamina/examples/common/testing.h"
 #include "lamina/examples/gpt2/generate.h"
 #include "lamina/io/io.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace examples {
 namespace {

@@ -9,7 +9,7 @@
 #include "lamina/examples/potential/training.h"
 #include "lamina/examples/potential/xyz.h"
 #include "lamina/io/io.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace examples {
 namespace {

@@ -13,7 +13,7 @@
 #include "lamina/examples/resnet/model.h"
 #include "lamina/examples/resnet/preprocess.h"
 #include "lamina/io/io.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace examples {
 namespace {

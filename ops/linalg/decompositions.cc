@@ -8,7 +8,7 @@
 #include "lamina/ops/linalg/matrices.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

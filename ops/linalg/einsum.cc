@@ -7,13 +7,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "lamina/core/symbols.h"
+#include "lamina/core/types/symbols.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/matmul.h"
-#include "lamina/ops/promotion.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

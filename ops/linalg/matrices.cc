@@ -3,7 +3,7 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/promotion.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/views.h"
 
 namespace lamina::internal {

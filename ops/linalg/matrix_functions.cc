@@ -1,9 +1,9 @@
 #include "lamina/ops/linalg/matrix_functions.h"
 
 #include "lamina/ops/linalg/matrices.h"
-#include "lamina/ops/promotion.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina {
 namespace internal {

@@ -2,10 +2,10 @@
 
 #include <numbers>
 
-#include "lamina/ops/aliasing.h"
+#include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/nn/support.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina {
 using namespace internal;

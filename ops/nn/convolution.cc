@@ -3,7 +3,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/nn/primitives.h"
 #include "lamina/ops/nn/support.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina {
 using namespace internal;

@@ -4,17 +4,17 @@
 #include <limits>
 
 #include "lamina/dispatch/level.h"
-#include "lamina/ops/aliasing.h"
+#include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/history.h"
+#include "lamina/dispatch/recorder.h"
 #include "lamina/ops/indexing.h"
-#include "lamina/ops/indexing_support.h"
+#include "lamina/ops/index/indices.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/random.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

@@ -2,10 +2,10 @@
 
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/indexing_support.h"
+#include "lamina/ops/index/indices.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

@@ -1,11 +1,11 @@
 #include "lamina/ops/nn/normalization.h"
 
-#include "lamina/ops/aliasing.h"
+#include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/moments.h"
+#include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

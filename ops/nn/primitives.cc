@@ -2,8 +2,8 @@
 // y".
 #include "lamina/ops/nn/primitives.h"
 
-#include "lamina/ops/promotion.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/support/promotion.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina::internal {

@@ -1,6 +1,6 @@
 #include "lamina/ops/nn/support.h"
 
-#include "lamina/ops/indexing_support.h"
+#include "lamina/ops/index/indices.h"
 
 namespace lamina::internal {
 

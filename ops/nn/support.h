@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "lamina/ops/promotion.h"
+#include "lamina/ops/support/promotion.h"
 
 namespace lamina::internal {
 

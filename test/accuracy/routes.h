@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 

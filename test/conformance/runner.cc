@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "lamina/compiler/code/jit.h"
+#include "lamina/compiler/codegen/llvm/jit.h"
 #include "lamina/test/conformance/expected_differences.h"
 #include "lamina/test/conformance/exported.h"
 #include "lamina/test/conformance/inputs.h"

@@ -4,7 +4,7 @@
 
 #include "lamina/backends/cuda/calls/translation.h"
 #include "lamina/backends/cuda/cuda.h"
-#include "lamina/test/support.h"
+#include "lamina/test/support/support.h"
 
 namespace lamina::internal::gpu {
 namespace {

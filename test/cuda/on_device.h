@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lamina/backends/cuda/cuda.h"
-#include "lamina/test/support.h"
+#include "lamina/test/support/support.h"
 
 namespace lamina::test {
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "lamina/compiler/code/jit.h"
+#include "lamina/compiler/codegen/llvm/jit.h"
 #include "lamina/test/distributed/on_ranks.h"
 
 namespace lamina::test {

@@ -5,7 +5,7 @@
 
 #include "lamina/backends/cuda/calls/nccl.h"
 #include "lamina/backends/cuda/cuda.h"
-#include "lamina/distributed/transport.h"
+#include "lamina/backends/transport/transport.h"
 #include "lamina/test/cuda/stand_in/parts.h"
 #include "lamina/test/cuda/stand_in/stand_in.h"
 #include "lamina/test/distributed/on_ranks.h"

@@ -1,7 +1,7 @@
 #include "lamina/examples/potential/training.h"
 
 #include "lamina/distributed/distributed.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

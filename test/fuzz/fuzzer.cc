@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 #include "lamina/test/fuzz/parsers.h"
 
 namespace {

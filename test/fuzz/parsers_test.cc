@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::fuzz {
 namespace {

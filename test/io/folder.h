@@ -6,8 +6,8 @@
 #include <sstream>
 #include <string>
 
-#include "lamina/io/elements.h"
-#include "test/support.h"
+#include "lamina/io/tensors/elements.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 

@@ -6,7 +6,7 @@
 #include "lamina/io/graphs.h"
 #include "lamina/io/io.h"
 #include "test/io/folder.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <iostream>
 
 #include "absl/strings/escaping.h"
-#include "lamina/io/elements.h"
-#include "lamina/io/json.h"
-#include "lamina/io/safetensors.h"
+#include "lamina/io/tensors/elements.h"
+#include "lamina/io/files/json.h"
+#include "lamina/io/tensors/safetensors.h"
 
 namespace lamina::internal::stored {
 namespace {

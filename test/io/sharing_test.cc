@@ -3,7 +3,7 @@
 // It must see the versioned struct.
 #include "lamina/io/dlpack.h"
 #include "lamina/io/eigen.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

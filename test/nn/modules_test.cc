@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "lamina/nn/nn.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "lamina/nn/nn.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

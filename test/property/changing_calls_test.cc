@@ -7,8 +7,8 @@
 #include "lamina/lamina.h"
 #include "lamina/test/property/program.h"
 #include "lamina/test/property/search.h"
-#include "test/support.h"
-#include "test/sweep.h"
+#include "test/support/support.h"
+#include "test/support/sweep.h"
 
 namespace lamina::property {
 namespace {

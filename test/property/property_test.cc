@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "lamina/lamina.h"
 #include "lamina/test/property/search.h"
-#include "test/sweep.h"
+#include "test/support/sweep.h"
 
 namespace lamina::property {
 namespace {

@@ -5,12 +5,12 @@
 #include <map>
 #include <thread>
 
-#include "lamina/compiler/code/jit.h"
+#include "lamina/compiler/codegen/llvm/jit.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "test/robustness/allocations.h"
-#include "test/support.h"
-#include "test/sweep.h"
+#include "test/support/support.h"
+#include "test/support/sweep.h"
 
 namespace lamina::test {
 namespace {

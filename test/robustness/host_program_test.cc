@@ -11,11 +11,11 @@
 #include <cmath>
 #include <thread>
 
-#include "lamina/compiler/code/jit.h"
-#include "lamina/compiler/once.h"
-#include "lamina/core/fork.h"
-#include "lamina/ops/history.h"
-#include "test/support.h"
+#include "lamina/compiler/codegen/llvm/jit.h"
+#include "lamina/core/base/once.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/autograd/history.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

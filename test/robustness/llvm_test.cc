@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

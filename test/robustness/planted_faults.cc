@@ -3,7 +3,7 @@
 #include <climits>
 #include <thread>
 
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 namespace {

@@ -2,7 +2,7 @@
 // LLVM, since the whole would have to be built a second time, as position-independent code.
 #include <cmath>
 
-#include "lamina/compiler/code/llvm_session.h"
+#include "lamina/compiler/codegen/llvm/session.h"
 
 // For the baseline processor, LLVM itself turns the floor into a call.
 constexpr char kSource[] = R"(

@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
-#include "test/support.h"
-#include "test/sweep.h"
+#include "test/support/support.h"
+#include "test/support/sweep.h"
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define LAMINA_SANITIZER_ALLOCATES

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lamina/sparse/sparse.h"
-#include "test/support.h"
+#include "test/support/support.h"
 
 namespace lamina::test {
 

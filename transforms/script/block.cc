@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "lamina/dispatch/dispatch.h"
-#include "lamina/ops/aliasing.h"
-#include "lamina/transforms/subgraph.h"
+#include "lamina/ops/aliasing/aliasing.h"
+#include "lamina/transforms/levels/subgraph.h"
 
 namespace lamina::internal {
 namespace {

@@ -2,7 +2,7 @@
 // proxies of its own, and its rules wait until the script is expanded.
 #pragma once
 
-#include "lamina/transforms/arguments.h"
+#include "lamina/transforms/calling/arguments.h"
 #include "lamina/transforms/script/script_level.h"
 
 namespace lamina::internal {

@@ -4,9 +4,9 @@
 #include <map>
 
 #include "lamina/dispatch/kernel.h"
-#include "lamina/ops/rules.h"
-#include "lamina/transforms/opaque.h"
-#include "lamina/transforms/proxy_level.h"
+#include "lamina/ops/support/rules.h"
+#include "lamina/transforms/levels/opaque.h"
+#include "lamina/transforms/levels/proxy_level.h"
 
 namespace lamina::internal {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "lamina/transforms/script/bindings.h"
 #include "lamina/transforms/script/script_level.h"
-#include "lamina/transforms/trace.h"
+#include "lamina/transforms/script/trace.h"
 
 namespace lamina::internal {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "lamina/ops/aliasing.h"
-#include "lamina/ops/promotion.h"
-#include "lamina/ops/rules.h"
+#include "lamina/ops/aliasing/aliasing.h"
+#include "lamina/ops/support/promotion.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lamina/graph/print.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal {
 

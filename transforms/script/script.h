@@ -13,9 +13,9 @@
 
 #include "lamina/dispatch/primitive.h"
 #include "lamina/graph/item.h"
-#include "lamina/ops/capture.h"
-#include "lamina/transforms/lists.h"
-#include "lamina/transforms/signature.h"
+#include "lamina/ops/aliasing/capture.h"
+#include "lamina/transforms/levels/lists.h"
+#include "lamina/transforms/levels/signature.h"
 
 namespace lamina::internal {
 

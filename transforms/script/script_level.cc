@@ -5,11 +5,11 @@
 #include "lamina/core/dense.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/graph/interpret.h"
-#include "lamina/ops/aliasing.h"
-#include "lamina/ops/rules.h"
-#include "lamina/transforms/opaque.h"
-#include "lamina/transforms/proxy_level.h"
-#include "lamina/transforms/skeleton.h"
+#include "lamina/ops/aliasing/aliasing.h"
+#include "lamina/ops/support/rules.h"
+#include "lamina/transforms/levels/opaque.h"
+#include "lamina/transforms/levels/proxy_level.h"
+#include "lamina/transforms/calling/skeleton.h"
 
 namespace lamina::internal {
 namespace {

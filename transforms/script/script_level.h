@@ -2,7 +2,7 @@
 // against a script, or adds it to one, and gives back a proxy that has only a type.
 #pragma once
 
-#include "lamina/ops/capture.h"
+#include "lamina/ops/aliasing/capture.h"
 #include "lamina/transforms/script/draws.h"
 #include "lamina/transforms/script/sizes.h"
 

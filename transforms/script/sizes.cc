@@ -4,7 +4,7 @@
 
 #include "lamina/core/dense.h"
 #include "lamina/dispatch/dispatch.h"
-#include "lamina/transforms/opaque.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal {
 namespace {

@@ -3,7 +3,7 @@
 // A ShapeEnv is built only when a new script has to be written or expanded.
 #pragma once
 
-#include "lamina/fake/shape_env.h"
+#include "lamina/fake/symbolic/shape_env.h"
 #include "lamina/transforms/script/cursor.h"
 #include "lamina/transforms/script/replay.h"
 

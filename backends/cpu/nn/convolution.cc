@@ -3,14 +3,14 @@
 // kernels in float32 take Winograd's form instead: see simd/winograd.h.
 #include <atomic>
 
-#include "lamina/backends/cpu/convert.h"
-#include "lamina/backends/cpu/copy.h"
-#include "lamina/backends/cpu/gemm.h"
-#include "lamina/backends/cpu/grain.h"
-#include "lamina/backends/cpu/instruction_set.h"
+#include "lamina/backends/cpu/arrays/convert.h"
+#include "lamina/backends/cpu/arrays/copy.h"
+#include "lamina/backends/cpu/loops/gemm.h"
+#include "lamina/backends/cpu/threads/grain.h"
+#include "lamina/backends/cpu/loops/instruction_set.h"
 #include "lamina/backends/cpu/nn/patches.h"
-#include "lamina/backends/cpu/scratch.h"
-#include "lamina/backends/cpu/zero_products.h"
+#include "lamina/backends/cpu/threads/scratch.h"
+#include "lamina/backends/cpu/arrays/zero_products.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/nn/primitives.h"
 

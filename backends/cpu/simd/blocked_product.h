@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "lamina/backends/cpu/scratch.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/simd/tiles.h"
 #include "lamina/backends/cpu/simd/transpose.h"
 

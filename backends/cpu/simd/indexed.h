@@ -1,7 +1,7 @@
 // Gathers and scatters of whole rows: see IndexedRows.
 #pragma once
 
-#include "lamina/backends/cpu/loops.h"
+#include "lamina/backends/cpu/loops/loops.h"
 #include "lamina/backends/cpu/simd/packet.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {

@@ -1,7 +1,7 @@
 // The table of inner loops. This file is compiled once per instruction set: see build_defs.bzl.
-#include "lamina/backends/cpu/loops.h"
+#include "lamina/backends/cpu/loops/loops.h"
 
-#include "lamina/backends/cpu/element_loop.h"
+#include "lamina/backends/cpu/loops/element_loop.h"
 #include "lamina/backends/cpu/simd/arithmetic.h"
 #include "lamina/backends/cpu/simd/indexed.h"
 #include "lamina/backends/cpu/simd/map.h"
@@ -9,7 +9,7 @@
 #include "lamina/backends/cpu/simd/multiply.h"
 #include "lamina/backends/cpu/simd/reduce.h"
 #include "lamina/backends/cpu/simd/transpose.h"
-#include "lamina/core/half.h"
+#include "lamina/core/types/half.h"
 
 #ifndef LAMINA_LOOPS_SYMBOL
 #define LAMINA_LOOPS_SYMBOL lamina_loops_baseline

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "lamina/backends/cpu/element_loop.h"
-#include "lamina/backends/cpu/libmvec.h"
+#include "lamina/backends/cpu/loops/element_loop.h"
+#include "lamina/backends/cpu/loops/libmvec.h"
 #include "lamina/backends/cpu/simd/map.h"
-#include "lamina/core/fork.h"
+#include "lamina/core/base/fork.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 

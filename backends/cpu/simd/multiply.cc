@@ -6,7 +6,7 @@
 
 #include <limits>
 
-#include "lamina/backends/cpu/grain.h"
+#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/simd/blocked_product.h"
 #include "lamina/backends/cpu/simd/streamed_product.h"
 #include "lamina/backends/cpu/simd/thin_product.h"

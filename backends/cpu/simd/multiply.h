@@ -1,7 +1,7 @@
 // Matrix products: see TypedLoops. Defined for float and double.
 #pragma once
 
-#include "lamina/backends/cpu/loops.h"
+#include "lamina/backends/cpu/loops/loops.h"
 #include "lamina/backends/cpu/simd/packet.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {

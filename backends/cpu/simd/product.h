@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "lamina/backends/cpu/loops.h"
+#include "lamina/backends/cpu/loops/loops.h"
 #include "lamina/backends/cpu/simd/packet.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {

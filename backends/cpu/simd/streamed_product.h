@@ -7,7 +7,7 @@
 #include <array>
 #include <utility>
 
-#include "lamina/backends/cpu/grain.h"
+#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/simd/blocked_product.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "lamina/backends/cpu/scratch.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/simd/product.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {

@@ -9,8 +9,8 @@
 
 #include <atomic>
 
-#include "lamina/backends/cpu/grain.h"
-#include "lamina/backends/cpu/scratch.h"
+#include "lamina/backends/cpu/threads/grain.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/simd/tiles.h"
 #include "lamina/backends/cpu/simd/transpose.h"
 

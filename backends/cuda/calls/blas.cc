@@ -2,7 +2,7 @@
 
 #include "lamina/backends/cuda/calls/libraries.h"
 #include "lamina/backends/cuda/calls/translation.h"
-#include "lamina/backends/cuda/kernels/map.h"
+#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/runtime/memory.h"
 
 namespace lamina::internal::gpu {

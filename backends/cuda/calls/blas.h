@@ -1,7 +1,7 @@
 // Matrix products by cuBLAS and cuBLASLt.
 #pragma once
 
-#include "lamina/backends/cuda/kernels/array.h"
+#include "lamina/backends/cuda/arrays/array.h"
 
 struct cublasContext;  // NOLINT(readability-identifier-naming)
 

@@ -1,7 +1,7 @@
 // CUB's sort and scan, on packed int64 arrays.
 #pragma once
 
-#include "lamina/backends/cuda/kernels/array.h"
+#include "lamina/backends/cuda/arrays/array.h"
 
 namespace lamina::internal::gpu {
 

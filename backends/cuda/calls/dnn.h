@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lamina/backends/cuda/calls/translation.h"
-#include "lamina/backends/cuda/kernels/array.h"
+#include "lamina/backends/cuda/arrays/array.h"
 
 namespace lamina::internal::gpu {
 

@@ -6,9 +6,10 @@
 #include <map>
 #include <thread>
 
-#include "lamina/backends/cuda/kernels/registry.h"
+#include "lamina/backends/cuda/arrays/map.h"
+#include "lamina/dispatch/kernel.h"
 #include "lamina/backends/cuda/runtime/memory.h"
-#include "lamina/distributed/transport.h"
+#include "lamina/backends/transport/transport.h"
 
 namespace lamina::internal::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include "lamina/backends/cuda/calls/blas.h"
 #include "lamina/backends/cuda/calls/libraries.h"
 #include "lamina/backends/cuda/calls/translation.h"
-#include "lamina/backends/cuda/kernels/map.h"
+#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/backends/cuda/runtime/stream.h"
 

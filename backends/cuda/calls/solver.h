@@ -5,7 +5,7 @@
 // LAPACK's: zero where all went well.
 #pragma once
 
-#include "lamina/backends/cuda/kernels/array.h"
+#include "lamina/backends/cuda/arrays/array.h"
 #include "lamina/ops/linalg/primitives.h"
 
 namespace lamina::internal::gpu {

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::internal::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "lamina/core/shape.h"
+#include "lamina/core/types/shape.h"
 
 namespace lamina::internal::gpu {
 

@@ -1,4 +1,4 @@
-// What the kernel IR needs when it is printed as scalar C++ (compiler/code/cpp_text.h).
+// What the kernel IR needs when it is printed as scalar C++ (compiler/codegen/cpp/text.h).
 #pragma once
 
 #include "grid.cuh"

@@ -50,7 +50,7 @@ inline bool read<bool>(const void* base, Int offset) {
   return read<u8>(base, offset) != 0;
 }
 
-// ---- Conversions, as in core/dtype.h.
+// ---- Conversions, as in core/types/dtype.h.
 
 // The value, in the type that it is computed in.
 template <class T>

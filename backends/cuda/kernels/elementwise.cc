@@ -1,8 +1,8 @@
 // The element-wise primitives, each as an expression for `map`.
 #include "lamina/backends/cuda/kernels/registry.h"
 #include "lamina/backends/cuda/runtime/fault.h"
-#include "lamina/core/fork.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // Reductions of arrays.
 #pragma once
 
-#include "lamina/backends/cuda/kernels/array.h"
+#include "lamina/backends/cuda/arrays/array.h"
 
 namespace lamina::internal::gpu {
 

@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 
-#include "lamina/backends/cuda/kernels/map.h"
+#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/primitives.h"
 

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 
 // The folder of the toolkit that the build found.
 #ifndef LAMINA_CUDA_LIBRARIES

@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "lamina/core/fork.h"
+#include "lamina/core/base/fork.h"
 
 namespace lamina::internal::gpu {
 

@@ -7,7 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/core/device_memory.h"
-#include "lamina/core/fork.h"
+#include "lamina/core/base/fork.h"
 #include "lamina/dispatch/kernel.h"
 
 namespace lamina::internal::gpu {

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "lamina/backends/cuda/runtime/stream.h"
-#include "lamina/core/error.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::internal::gpu {
 

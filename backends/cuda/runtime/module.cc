@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "lamina/backends/cuda/device/arguments.h"
 #include "lamina/backends/cuda/runtime/driver.h"
-#include "lamina/compiler/log.h"
-#include "lamina/core/error.h"
-#include "lamina/core/fork.h"
-#include "lamina/core/hash_map.h"
+#include "lamina/core/base/log.h"
+#include "lamina/core/base/error.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal::gpu {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "lamina/backends/cuda/runtime/driver.h"
-#include "lamina/core/error.h"
-#include "lamina/core/fork.h"
+#include "lamina/core/base/error.h"
+#include "lamina/core/base/fork.h"
 
 namespace lamina::internal::gpu {
 namespace {

@@ -11,7 +11,7 @@
 #include <mutex>
 #include <optional>
 
-#include "lamina/core/device.h"
+#include "lamina/core/types/device.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct CUctx_st;

@@ -16,7 +16,7 @@
 
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/backends/cuda/runtime/module.h"
-#include "lamina/core/half.h"
+#include "lamina/core/types/half.h"
 #include "lamina/test/cuda/stand_in/host_machine.h"
 #include "lamina/test/cuda/stand_in/parts.h"
 #include "lamina/test/cuda/stand_in/stand_in.h"

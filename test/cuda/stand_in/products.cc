@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lamina/backends/cuda/calls/cub.h"
-#include "lamina/core/half.h"
+#include "lamina/core/types/half.h"
 #include "lamina/test/cuda/stand_in/matrix.h"
 
 namespace lamina::stand_in {

@@ -1,0 +1,53 @@
+// The backward half of eager autograd: the steps' derivatives go on a tape, which is transposed as
+// under `grad`.
+#pragma once
+
+#include <vector>
+
+#include "lamina/core/base/hash_map.h"
+#include "lamina/autograd/history.h"
+#include "lamina/transforms/levels/tangent.h"
+
+namespace lamina::internal {
+
+class BackwardPass {
+ public:
+  // Finds the steps behind `roots`. `op` is what the user called.
+  BackwardPass(const char* op, std::vector<HistorySource> roots);
+
+  // Whether a root was computed from it.
+  bool reaches(const HistorySource& source) const { return places_.contains(source.step.get()); }
+
+  // The outputs among those steps whose gradients are kept, and where.
+  std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> sinks() const;
+
+  // The cotangent of each of `targets`, given those of the roots. Only the steps between run.
+  std::vector<Tensor> run(Tensors cotangents, const std::vector<HistorySource>& targets,
+                          bool retain_graph, bool create_graph);
+
+ private:
+  struct Visit {
+    std::shared_ptr<HistoryStep> step;
+    bool is_target = false;
+    // Whether a target is behind it, and whether a root's derivative passes through it.
+    bool runs = false;
+    bool is_needed = false;
+    // By output.
+    TangentList tangents;
+  };
+
+  Visit& visit_of(const HistorySource& source) { return visits_[places_.at(source.step.get())]; }
+  bool wants(const HistorySource& source);
+  // Null for zero.
+  const Tangent* tangent_of(const HistorySource& source);
+  void apply_rule(Visit& visit, bool create_graph);
+  void plan(const std::vector<HistorySource>& targets);
+
+  const char* op_;
+  std::vector<HistorySource> roots_;
+  // Each comes after those that it uses.
+  std::vector<Visit> visits_;
+  HashMap<const HistoryStep*, size_t> places_;
+};
+
+}  // namespace lamina::internal

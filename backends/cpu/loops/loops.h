@@ -1,0 +1,137 @@
+// The inner loops: what simd/ builds once per instruction set. They see raw memory and no tensors.
+// Strides are in elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lamina/backends/cpu/loops/gemm.h"
+
+namespace lamina::internal::cpu {
+
+// clang-format off
+enum class Op : uint8_t {
+  // One operand.
+  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid, kSigmoidSlope, kTanhSlope,
+  kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh,
+  kErf, kErfc, kLgamma, kFloor, kCeil, kRound, kNeg, kAbs, kSign,
+  // Powers with a fixed exponent: 1, 2, 3, -1, -2 and -1/2.
+  kIdentity, kSquare, kCube, kInverse, kInverseSquare, kInverseSqrt,
+  // Two operands.
+  kAdd, kSub, kMul, kDiv, kScale, kChain, kUnscale, kMaximum, kMinimum, kPow, kFmod, kAtan2, kHypot,
+  kCopysign, kQuotient, kAnd, kOr, kXor,
+  // Two operands, giving bool.
+  kEq, kNe, kLt, kLe,
+  // A bool and two operands.
+  kWhere,
+};
+// clang-format on
+inline constexpr size_t kOpCount = static_cast<size_t>(Op::kWhere) + 1;
+
+// An operand of a MapLoop. Element (row, i) is at row * row_stride + i, or if the operand is
+// `repeated` along the row, at row * row_stride.
+struct Source {
+  const void* data;
+  bool repeated;
+  int64_t row_stride;
+};
+
+// Fills the contiguous out [rows, n], which may be the very memory of an operand. An element's bits
+// depend on its operands alone, not on its position or on `n`.
+using MapLoop = void (*)(void* out, const Source* in, int64_t rows, int64_t n);
+
+// out[i], for i < count, combines in[i * step + j * stride] over j < n. `n` is positive. The bits
+// of a result do not depend on `count`.
+using ReduceLoop = void (*)(void* out, const void* in, int64_t count, int64_t step, int64_t n,
+                            int64_t stride);
+
+// The arguments of `gemm`.
+template <class T>
+struct Product {
+  int64_t m, n, k;
+  MatrixRef<T> a, b;
+  T* c;
+  int64_t c_stride;
+  bool accumulate;
+};
+
+// A run of products of one size, and how far apart their matrices are.
+struct Stack {
+  int64_t count = 1;
+  int64_t a_step = 0, b_step = 0, c_step = 0;
+};
+
+// Where the rows of a factor start, from its first element, if they are not evenly spaced. Such a
+// factor has a row stride of 0.
+struct RowLists {
+  const int64_t* a = nullptr;
+  const int64_t* b = nullptr;
+};
+
+inline constexpr int64_t kListedPadding = 64;
+
+// One group of a convolution by 3 x 3 kernels, with strides and dilations of 1 and no size zero.
+// Each example's planes are contiguous, and so is w [outputs, inputs, 3, 3].
+struct Convolution3x3 {
+  int64_t examples, inputs, outputs;
+  const float* x;
+  int64_t x_step, x_height, x_width;
+  int64_t top, left;  // The padding, which may be negative.
+  const float* w;
+  float* y;
+  int64_t y_step, y_height, y_width;
+};
+
+// For i < count, pairs the `n` elements at i * stride in `values` with those at
+// index[i * index_stride] * table_stride in `table`, if that index is in [first, end).
+struct IndexedRows {
+  void* table;
+  int64_t table_stride;
+  void* values;
+  int64_t stride;
+  const int64_t* index;
+  int64_t index_stride;
+  int64_t first, end;
+  int64_t count, n;
+};
+using RowsLoop = void (*)(const IndexedRows& rows);
+
+template <class Loop>
+struct ByOp {
+  constexpr Loop& operator[](Op op) { return loops[static_cast<size_t>(op)]; }
+  constexpr Loop operator[](Op op) const { return loops[static_cast<size_t>(op)]; }
+
+  Loop loops[kOpCount] = {};
+};
+
+// The loops of one element type.
+struct OpLoops {
+  ByOp<MapLoop> map;        // Null for the ops that the type lacks.
+  ByOp<ReduceLoop> reduce;  // For kAdd, kMul, kMaximum and kMinimum.
+};
+
+template <class T>
+struct TypedLoops : OpLoops {
+  // out[i * out_stride + j] = in[j * in_stride + i], for i < rows and j < columns. It keeps bits.
+  void (*transpose)(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows,
+                    int64_t columns);
+  // Table to values and values to table, which keep bits, and values added to the table.
+  RowsLoop gather, scatter, scatter_add;
+  // Large products use the threads.
+  void (*multiply)(const Product<T>& first, const Stack& stack);
+  // For factors that fit the cache, and no size zero. The rows of a listed `b` are contiguous, and
+  // kListedPadding bytes after each may be read.
+  void (*multiply_listed)(const Product<T>& product, const RowLists& lists);
+};
+
+struct Loops {
+  TypedLoops<float> float32;
+  TypedLoops<double> float64;
+  MapLoop from_float16, from_bfloat16;  // To float.
+  MapLoop to_float16, to_bfloat16;      // From float.
+  // In Winograd's form, which turns an infinity into NaN. So it returns false, and the result is of
+  // no use, unless all of that is finite.
+  bool (*convolve_3x3)(const Convolution3x3& convolution);
+};
+
+}  // namespace lamina::internal::cpu

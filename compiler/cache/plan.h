@@ -1,0 +1,73 @@
+// Plan: a traced program made ready to run on one backend.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "lamina/compiler/passes/exact_literals.h"
+#include "lamina/core/base/once.h"
+#include "lamina/compiler/cache/options.h"
+#include "lamina/graph/interpret.h"
+#include "lamina/transforms/script/trace.h"
+
+namespace lamina::internal {
+
+class DirectCall;
+class Executable;
+class TransformedPlans;
+
+// Many threads may run it at once.
+class Plan {
+ public:
+  // The program must outlive it. This may add to its symbols, so nothing else may be using them
+  // yet. `strides` are those of its sources, where they are not contiguous.
+  Plan(const Program& program, std::vector<std::optional<Shape>> strides,
+       const CompileOptions& options);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  ~Plan();
+
+  // The graph that plain tensors run, and then its kernels.
+  std::string describe() const;
+
+  // Of the plans that calls under other transforms have needed.
+  CompileStats transformed_stats() const;
+
+  // Null unless plain tensors have been run, and can be in that way.
+  const DirectCall* direct_call() const;
+
+  // Gives what the source graph gives. For the last two, see Executable::run.
+  TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {},
+                 bool may_write = false) const;
+
+ private:
+  const Executable& executable() const;
+  bool takes_twins() const { return widened_ != nullptr && !widened_->sources.empty(); }
+  TensorList run_optimised(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                           bool may_write) const;
+  TensorList run_foreign(Tensors sources, SymbolValues& sizes) const;
+
+  const Program& program_;
+  const CompileOptions options_;
+  const Graph& source_;
+  const Interpreter replay_;
+  // That of all its tensors, if they have one.
+  const std::optional<Device> device_;
+  // Whether it is the default backend's, on one device that plans can run on.
+  const bool optimised_;
+  const std::vector<std::optional<Shape>> strides_;
+  // For a user's backend.
+  std::optional<Graph> simplified_;
+  Backend::Executable foreign_;
+
+  // Each is made when it is first needed.
+  mutable Once planned_;
+  mutable std::unique_ptr<const WidenedGraph> widened_;
+  mutable std::unique_ptr<const Executable> executable_;
+  mutable std::atomic<const Executable*> ready_ = nullptr;
+  mutable Once surveyed_;
+  mutable std::shared_ptr<const TransformedPlans> transformed_;
+  mutable std::atomic<const TransformedPlans*> transformed_ready_ = nullptr;
+};
+
+}  // namespace lamina::internal

@@ -1,0 +1,174 @@
+#include "lamina/compiler/codegen/llvm/jit.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "lamina/backends/cpu/loops/instruction_set.h"
+#include "lamina/compiler/codegen/llvm/session.h"
+#include "lamina/compiler/codegen/llvm/text.h"
+#include "lamina/core/base/log.h"
+#include "lamina/core/base/error.h"
+#include "lamina/core/base/fork.h"
+
+namespace lamina::internal::ir {
+namespace {
+
+// It guards LLVM, from its loading on. A fork waits for it, so the child finds LLVM at rest.
+constinit std::mutex mutex;
+// It is never destroyed, since plans may die during static destruction.
+constinit std::atomic<const LlvmSession*> session = nullptr;
+// LLVM could not be loaded, or has refused the IR of a Lamina that is older than itself.
+constinit std::atomic<bool> unusable = false;
+constinit std::atomic<int64_t> next_module = 0;
+constinit std::atomic<int64_t> live_modules = 0;
+
+// LLVM's own statics die at exit, perhaps before the program's last use of Lamina. Code that was
+// generated earlier goes on working, and new plans do without.
+constinit std::atomic<bool> exiting = false;
+
+void note_exit() {
+  const std::lock_guard lock(mutex);
+  exiting = true;
+}
+
+[[gnu::constructor(102)]] void guard_jit() {
+  hold_across_fork<mutex>();
+  // The main thread's objects die before any static does, whenever that was made.
+  struct MainThread {
+    ~MainThread() {
+      if (gettid() == getpid()) note_exit();
+    }
+  };
+  thread_local const MainThread main_thread;
+}
+
+std::unique_lock<std::mutex> lock_llvm() {
+  std::unique_lock lock(mutex);
+  if (exiting) fail<NoCode>("compile: cannot generate code, since the process is exiting");
+  return lock;
+}
+
+void say_no_code(const std::string& cause, const char* remedy) {
+  static constinit std::atomic<bool> said = false;
+  if (said.exchange(true)) return;
+  log_message(text("compile: plans run on the prebuilt kernels, without fusion, because ",
+                   "no code can be generated (", cause, "). ", remedy,
+                   " LAMINA_JIT=off to silence this."));
+}
+
+// It is asked for each plan, since a program may enter a sandbox at any time.
+bool has_executable_memory() {
+  constexpr size_t kBytes = 4096;
+  void* page = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const bool allowed = page != MAP_FAILED && mprotect(page, kBytes, PROT_READ | PROT_EXEC) == 0;
+  if (page != MAP_FAILED) munmap(page, kBytes);
+  if (!allowed) say_no_code("this system forbids executable memory", "Set");
+  return allowed;
+}
+
+void give_up(const std::string& cause) {
+  say_no_code(cause, "Install LLVM 19 (libllvm19), or set");
+  unusable = true;
+}
+
+// Says whether there is a session.
+bool load_llvm() {
+  if (session != nullptr || unusable) return !unusable;
+  const std::lock_guard lock(mutex);
+  if (session != nullptr || unusable || exiting) return !unusable && !exiting;
+  const char* file = std::getenv("LAMINA_LLVM");
+  try {
+    session = new LlvmSession(file != nullptr && *file != '\0' ? Llvm(file) : Llvm::installed());
+    std::atexit(note_exit);  // For an exit from another thread.
+  } catch (const LlvmError& error) {
+    give_up(error.what());
+  }
+  return !unusable;
+}
+
+std::atomic<bool>& is_enabled() {
+  return lasting([] {
+    const char* variable = std::getenv("LAMINA_JIT");
+    const std::string_view setting = variable != nullptr ? variable : "";
+    if (!setting.empty() && setting != "on" && setting != "off") {
+      fail("LAMINA_JIT is \"", setting, "\", and must be on or off");
+    }
+    return std::atomic<bool>(setting != "off");
+  });
+}
+
+bool can_generate() { return !exiting && has_executable_memory() && load_llvm(); }
+
+void check_can_generate() {
+  if (!can_generate()) fail<NoCode>("compile: no more code can be generated in this process");
+}
+
+Target target_of(cpu::InstructionSet set) {
+  return {16 << static_cast<int>(set), set != cpu::InstructionSet::kBaseline};
+}
+
+// The one that LLVM finds by itself, unless the instruction set is capped.
+const char* processor_of(Target target) {
+  if (target.vector_bytes == target_of(cpu::best_instruction_set()).vector_bytes) return "";
+  return target.has_fma ? "x86-64-v3" : "x86-64";
+}
+
+}  // namespace
+
+std::optional<Target> jit_target() {
+  if (!is_enabled() || !can_generate()) return std::nullopt;
+  return target_of(cpu::instruction_set());
+}
+
+bool is_jit_enabled() { return is_enabled(); }
+
+void set_jit_enabled(bool enabled) { is_enabled() = enabled; }
+
+struct MachineCode::Module {
+  Module() {
+    check_can_generate();
+    const auto lock = lock_llvm();
+    unit = session.load()->create_unit();
+    ++live_modules;
+  }
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  ~Module() {
+    const std::lock_guard lock(mutex);
+    if (exiting) return;
+    session.load()->free(unit);
+    --live_modules;
+  }
+
+  LlvmSession::Unit unit = nullptr;
+};
+
+MachineCode::MachineCode(absl::Span<const Function* const> functions, Target target)
+    : module_(std::make_unique<Module>()) {
+  const std::string prefix = text("lamina_", next_module++, "_");
+  const std::string source = llvm_text(functions, prefix, target, processor_of(target));
+  if (is_logged("code")) log_message(source);
+  const LlvmSession& llvm = *session;
+  try {
+    const auto lock = lock_llvm();
+    llvm.add(module_->unit, source);
+    for (size_t i = 0; i < functions.size(); ++i)
+      entries_.push_back(reinterpret_cast<Code>(llvm.find(text(prefix, i))));
+  } catch (const LlvmError& error) {
+    const std::string cause = text("LLVM ", llvm.version(), " refused the code: ", error.what());
+    if (llvm.version() > Llvm::kNewestTested) give_up(cause);
+    check_can_generate();
+    // The fault is Lamina's own.
+    fail("compile: ", cause);
+  }
+}
+
+MachineCode::~MachineCode() = default;
+
+int64_t MachineCode::live_count() { return live_modules; }
+
+}  // namespace lamina::internal::ir

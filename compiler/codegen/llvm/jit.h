@@ -1,0 +1,49 @@
+// Machine code for the IR, made in this process by LLVM's ORC. LLVM is loaded at run time, so
+// programs build and run without it.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "absl/types/span.h"
+#include "lamina/compiler/ir/ir.h"
+#include "lamina/core/base/error.h"
+
+namespace lamina::internal::ir {
+
+// The instruction set that the prebuilt kernels use. It is absent if no code is to be generated, or
+// if none can be, which the first call reports.
+std::optional<Target> jit_target();
+
+// Whether code is to be generated at all, for any device.
+bool is_jit_enabled();
+
+// Overrides LAMINA_JIT for the plans that are made from now on.
+void set_jit_enabled(bool enabled);
+
+// Code could be generated, and no longer can: the process is exiting, say, or has entered a
+// sandbox.
+class NoCode : public Error {
+ public:
+  using Error::Error;
+};
+
+// It frees the code when it goes.
+class MachineCode {
+ public:
+  // `target` came from jit_target. It may throw NoCode all the same.
+  MachineCode(absl::Span<const Function* const> functions, Target target);
+  ~MachineCode();
+
+  Code operator[](size_t i) const { return entries_[i]; }
+
+  // How many there are in the process.
+  static int64_t live_count();
+
+ private:
+  struct Module;
+  std::unique_ptr<Module> module_;
+  std::vector<Code> entries_;
+};
+
+}  // namespace lamina::internal::ir

@@ -1,0 +1,212 @@
+#include "lamina/compiler/export/export.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "lamina/compiler/codegen/cpp/text.h"
+#include "lamina/compiler/passes/exact_literals.h"
+#include "lamina/compiler/export/routines.h"
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/graph/item.h"
+#include "lamina/ops/assemble.h"
+
+namespace lamina::internal {
+namespace {
+
+using absl::StrCat;
+using exporting::Texts;
+
+constexpr const char* kKeywords =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t "
+    "char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr "
+    "constinit continue decltype default delete do double dynamic_cast else enum explicit export "
+    "extern false float for friend goto if inline int long main mutable namespace new noexcept not "
+    "not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires "
+    "return short signed sizeof static static_assert static_cast std struct switch template this "
+    "thread_local throw true try typedef typeid typename union unsigned using virtual void "
+    "volatile wchar_t while xor xor_eq ";
+
+// The namespaces, and then the function.
+Texts parts_of(std::string_view name) {
+  Texts parts = absl::StrSplit(std::string(name), "::");
+  for (const std::string& part : parts) {
+    const auto is_letter = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+    if (part.empty() || absl::ascii_isdigit(part[0]) ||
+        !std::all_of(part.begin(), part.end(), is_letter) ||
+        absl::StrContains(kKeywords, " " + part + " ")) {
+      fail("export_cpp: \"", name, "\" cannot name a C++ function");
+    }
+  }
+  return parts;
+}
+
+void check_exportable(const Program& program, const ExportOptions& options) {
+  if (options.vector_bytes != 16 && options.vector_bytes != 32 && options.vector_bytes != 64) {
+    fail("export_cpp: vector_bytes must be 16, 32 or 64, and is ", options.vector_bytes);
+  }
+  const Graph& graph = program.graph;
+  if (was_edited(graph)) graph.verify();
+  for (size_t id = 0; id < graph.value_count(); ++id) {
+    if (const TensorType& type = graph.type({id}); type.device != Device::cpu()) {
+      fail("export_cpp: exported code runs on the CPU, and the function has a ", type, " tensor");
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    if (node.primitive().draws)
+      fail("export_cpp: the function draws random numbers. Pass them in.");
+    if (&node.primitive() == &kItem) {
+      fail("export_cpp: a size depends on data. Use where(), or nonzero_static().");
+    }
+  }
+  for (const Graph::Write& write : graph.writes()) {
+    if (std::count(graph.inputs().begin(), graph.inputs().end(), write.target) == 0) {
+      fail("export_cpp: the function writes to a captured tensor. Pass it as an argument.");
+    }
+  }
+  for (const Signature::Input& input : program.signature.inputs) {
+    if (input.strides && graph.symbols() != nullptr) {
+      fail("export_cpp: a symbolic graph must be traced on contiguous tensors, and one was ",
+           input);
+    }
+  }
+}
+
+class Exporter {
+ public:
+  Exporter(const Program& program, const Symbols* symbols)
+      : program_(program), graph_(program.graph), symbols_(symbols), out_(symbols) {
+    for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+      const Value input = graph_.inputs()[i];
+      const bool written =
+          std::any_of(graph_.writes().begin(), graph_.writes().end(),
+                      [&](const Graph::Write& write) { return write.target == input; });
+      sources_.push_back(add_tensor(StrCat("input", i), input, written));
+      add_sizes(program.signature.inputs[i].type.shape);
+    }
+    add_sizes(program.signature.integers);
+    for (const std::string& size : sizes_) parameters_.push_back("std::int64_t " + size);
+    for (size_t i = 0; i < program.result_count(); ++i) {
+      results_.push_back(add_tensor(StrCat("output", i), graph_.outputs()[i], true));
+    }
+  }
+
+  ExportedCpp run(Texts name, const ExportOptions& options) {
+    const ir::Target target = {options.vector_bytes, options.fma};
+    exporting::Routines routines(symbols_, sizes_, target, options.contract);
+    const size_t inputs = graph_.inputs().size();
+    const std::optional<WidenedGraph> widened = with_exact_literals(graph_, inputs);
+    std::vector<Tensor> constants(program_.captured.begin(), program_.captured.end());
+    for (size_t i = 0; widened && i < widened->sources.size(); ++i) {
+      constants.push_back(constants[widened->sources[i] - inputs].to(DType::kFloat64));
+    }
+    for (const Tensor& x : constants) {
+      sources_.push_back(
+          routines.add(contiguous(readable("export_cpp", x, "Export outside the transform."))));
+    }
+    const std::string routine = routines.add(widened ? widened->graph : graph_);
+    const std::string inner = "lamina_" + name.back();
+    const std::string signature =
+        StrCat("bool ", name.back(), "(", absl::StrJoin(parameters_, ", "), ")");
+    out_.line(signature, " {");
+    out_.line("namespace detail = ", inner, ";");
+    write_body(routines, routine);
+    name.pop_back();
+    const std::string open =
+        name.empty() ? "" : StrCat("namespace ", absl::StrJoin(name, "::"), " {\n");
+    const std::string close = name.empty() ? "" : "}\n";
+    std::string includes;
+    for (const char* header : {"algorithm", "array", "cmath", "cstdint", "cstring", "memory",
+                               "numeric", "type_traits", "vector"}) {
+      absl::StrAppend(&includes, "#include <", header, ">\n");
+    }
+    return {
+        StrCat("#include <cstdint>\n\n", open, notes_, signature, ";\n", close),
+        StrCat("// Written by Lamina. Build it with -O2 ", std::string(ir::kCppFlags), ".\n",
+               includes, ir::cpp_prelude(), "\n", open, "namespace {\nnamespace ", inner, " {\n",
+               exporting::kHelpers, "\n", routines.text(), entry_, "}\n}\n\n", out_.text(), close)};
+  }
+
+ private:
+  std::string add_tensor(const std::string& name, Value value, bool written) {
+    const TensorType& type = graph_.type(value);
+    const std::string element = exporting::c_type(type.dtype);
+    parameters_.push_back(StrCat(written ? "" : "const ", element.ends_with("_t") ? "std::" : "",
+                                 element, "* ", name));
+    Texts dims;
+    for (const SymInt size : type.shape)
+      dims.push_back(size.is_symbolic() ? symbols_->print(size) : out_.size(size));
+    absl::StrAppend(&notes_, "// ", name, ": [", absl::StrJoin(dims, ", "), "]\n");
+    return StrCat("bytes_at(", name, ")");
+  }
+
+  void add_sizes(const Shape& shape) {
+    for (const SymInt size : shape) {
+      if (size.is_symbolic()) sizes_.push_back(symbols_->print(size));
+    }
+  }
+
+  // The function calls one that stands among the helpers.
+  void write_body(const exporting::Routines& routines, const std::string& routine) {
+    Texts names;
+    for (const std::string& parameter : parameters_)
+      names.push_back(parameter.substr(parameter.rfind(' ') + 1));
+    out_.line("return detail::entry(", absl::StrJoin(names, ", "), ");");
+    out_.line("}");
+
+    exporting::Writer entry(symbols_);
+    entry.line("bool entry(", absl::StrJoin(parameters_, ", "), ") {");
+    for (const std::string& size : sizes_) {
+      if (size.starts_with('s')) entry.line("if (", size, " < 0) return false;");
+    }
+    for (const std::string& guard : symbols_ != nullptr ? symbols_->guards() : Texts()) {
+      if (absl::StrContains(guard, "..."))
+        fail("export_cpp: the guard ", guard, " is nested too deeply");
+      entry.line("if (!(", guard, ")) return false;");
+      absl::StrAppend(&notes_, "// It needs ", guard, ".\n");
+    }
+    const std::vector<Value> results = graph_.results();
+    for (size_t i = results_.size(); i < results.size(); ++i) {
+      entry.line("Block<> value", i, "(", entry.bytes(graph_.type(results[i])), ");");
+      results_.push_back(StrCat("Bytes(value", i, ")"));
+    }
+    routines.call(entry, routine, sources_, results_);
+    size_t next = graph_.outputs().size();
+    for (const Graph::Write& write : graph_.writes()) {
+      const auto input = std::find(graph_.inputs().begin(), graph_.inputs().end(), write.target);
+      entry.line("copy(", sources_[input - graph_.inputs().begin()], ", ", results_[next++], ", ",
+                 entry.bytes(graph_.type(write.value)), ");");
+    }
+    entry.line("return true;");
+    entry.line("}");
+    entry_ = entry.text();
+  }
+
+  const Program& program_;
+  const Graph& graph_;
+  const Symbols* symbols_;
+  exporting::Writer out_;
+  Texts parameters_;
+  Texts sizes_;
+  Texts sources_;
+  Texts results_;
+  std::string notes_;
+  std::string entry_;
+};
+
+}  // namespace
+
+ExportedCpp export_program(const Program& program, std::string_view name,
+                           const ExportOptions& options) {
+  Texts parts = parts_of(name);
+  check_exportable(program, options);
+  // Planning adds expressions, and other threads may be running the graph.
+  const std::shared_ptr<Symbols> symbols =
+      program.graph.symbols() != nullptr ? program.graph.symbols()->copy() : nullptr;
+  std::optional<SymbolScope> scope;
+  if (symbols != nullptr) scope.emplace(symbols);
+  return Exporter(program, symbols.get()).run(std::move(parts), options);
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,15 @@
+// The two forms of a nest's body.
+//
+// The exact form does what the ops say. The fast one multiplies plainly where a zero should win,
+// and leaves out rare cases, but notices when that mattered: the product is then NaN, and it takes
+// the shortcut only where a NaN must reach memory. Otherwise the two give the same bits.
+#pragma once
+
+#include "lamina/compiler/ir/ir.h"
+
+namespace lamina::internal::ir {
+
+// A body with no op from kScale to kRare. The immediate of a kCheck is the Status that it gives.
+Function without_special_cases(const Function& body, Target target, bool fast);
+
+}  // namespace lamina::internal::ir

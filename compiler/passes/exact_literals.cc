@@ -1,0 +1,190 @@
+#include "lamina/compiler/passes/exact_literals.h"
+
+#include "lamina/compiler/passes/simplify.h"
+#include "lamina/core/exact_literal.h"
+#include "lamina/dispatch/kernel.h"
+#include "lamina/graph/builder.h"
+#include "lamina/ops/primitives.h"
+#include "lamina/transforms/levels/opaque.h"
+
+namespace lamina::internal {
+namespace {
+
+bool converts_to_float64(const Node& node) {
+  if (&node.primitive() != &kConvert) return false;
+  const auto& [dtype, device] = node.raw_attributes().as<ConvertAttributes>();
+  return dtype == DType::kFloat64 && device == Device::cpu();
+}
+
+TensorType in_float64(TensorType type) {
+  type.dtype = DType::kFloat64;
+  return type;
+}
+
+// Copies a graph. Each value that may be a literal, or a view of one, gets a float64 twin when a
+// conversion first needs that.
+class Widener {
+ public:
+  // The twins of `scanned` inputs are inputs too. Those of other sources are captures.
+  Widener(const Graph& source, const Flags& may_be_literal, bool scanned)
+      : graph_(simplify(source)), scanned_(scanned), values_(graph_.value_count()) {
+    size_t position = 0;
+    for (const bool is_input : {true, false}) {
+      for (const Value value : is_input ? graph_.inputs() : graph_.captures()) {
+        const TensorType& type = graph_.type(value);
+        values_[value.id] = {is_input ? builder_.add_input(type) : builder_.add_capture(type),
+                             may_be_literal[position], position};
+        ++position;
+      }
+    }
+    for (const Node& node : graph_.nodes()) add(node);
+  }
+
+  Graph finish() {
+    for (const Value output : graph_.outputs()) builder_.add_output(values_[output.id].renamed);
+    for (const auto& [target, value] : graph_.writes()) {
+      builder_.add_write(values_[target.id].renamed, values_[value.id].renamed);
+    }
+    if (graph_.symbols() != nullptr) builder_.set_symbols(graph_.symbols()->shared_from_this());
+    return builder_.finish();
+  }
+
+  // The sources whose twins have been added, as inputs and as captures.
+  std::vector<size_t> more_inputs;
+  std::vector<size_t> more_captures;
+  bool changed = false;
+
+ private:
+  struct Known {
+    Value renamed;
+    bool may_be_literal = false;
+    // A source has a position, and any other value a producer.
+    size_t position = 0;
+    const Node* producer = nullptr;
+    std::optional<Value> twin;
+  };
+
+  Known& operand(const Node& node, size_t i = 0) {
+    return values_[std::get<Value>(node.inputs()[i]).id];
+  }
+
+  void add(const Node& node) {
+    if (converts_to_float64(node) && operand(node).may_be_literal) {
+      values_[node.outputs()[0].id].renamed = twin_of(std::get<Value>(node.inputs()[0]));
+      return;
+    }
+    NodeInputs inputs(node.inputs().begin(), node.inputs().end());
+    for (Node::Input& input : inputs) {
+      if (Value* value = std::get_if<Value>(&input)) *value = values_[value->id].renamed;
+    }
+    TypeList types;
+    for (const Value output : node.outputs()) types.push_back(graph_.type(output));
+    const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
+    const OwnedAttributes attributes = opaque != nullptr && opaque->control()
+                                           ? with_twins(node, *opaque, inputs)
+                                           : OwnedAttributes(node.raw_attributes());
+    const bool may_be_literal =
+        &node.primitive() == &kConstant
+            ? types[0].device == Device::cpu() && has_exact_values(*as_dense(constant_of(node)))
+            : node.primitive().view != nullptr && operand(node).may_be_literal;
+    const Node& added =
+        builder_.add_node(node.primitive(), std::move(inputs), attributes.get(), types);
+    for (size_t i = 0; i < types.size(); ++i) {
+      values_[node.outputs()[i].id] = {added.outputs()[i], may_be_literal, 0, &node};
+    }
+  }
+
+  static const Tensor& constant_of(const Node& node) {
+    return node.raw_attributes().as<ConstantAttributes>().values;
+  }
+
+  // Gives the attributes of a loop or a branch whose bodies take twins, and adds those to `inputs`.
+  OwnedAttributes with_twins(const Node& node, const Opaque& opaque, NodeInputs& inputs) {
+    const Control control = opaque.control().value();
+    const NodeInputs old = std::exchange(inputs, {});
+    size_t first = &node.primitive() == &kCond ? 1 : 0;
+    inputs.assign(old.begin(), old.begin() + first);
+    std::vector<Graph> bodies;
+    for (const Graph* body : control.bodies) {
+      const size_t own_inputs = body->inputs().size();
+      const size_t count = own_inputs + body->captures().size();
+      Flags flags;
+      for (size_t i = 0; i < count; ++i)
+        flags.push_back(i >= control.carried && operand(node, first + i).may_be_literal);
+      Widener inner(*body, flags, /*scanned=*/&node.primitive() == &kScan);
+      changed = changed || inner.changed;
+      const auto append = [&](size_t begin, size_t end, const std::vector<size_t>& twins) {
+        inputs.insert(inputs.end(), old.begin() + first + begin, old.begin() + first + end);
+        for (const size_t i : twins)
+          inputs.emplace_back(twin_of(std::get<Value>(node.inputs()[first + i])));
+      };
+      append(0, own_inputs, inner.more_inputs);
+      append(own_inputs, count, inner.more_captures);
+      bodies.push_back(inner.finish());
+      first += count;
+    }
+    return opaque.with_bodies(std::move(bodies))->attributes();
+  }
+
+  Value twin_of(Value value) {
+    changed = true;
+    std::vector<Value> chain = {value};
+    for (const Known* known = &values_[value.id];
+         !known->twin && known->producer != nullptr && known->producer->primitive().view != nullptr;
+         known = &values_[chain.back().id]) {
+      chain.push_back(std::get<Value>(known->producer->inputs()[0]));
+    }
+    for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
+      if (Known& known = values_[link->id]; !known.twin)
+        known.twin = add_twin(known, in_float64(graph_.type(*link)));
+    }
+    return values_[value.id].twin.value();
+  }
+
+  Value add_twin(const Known& known, const TensorType& type) {
+    if (known.producer == nullptr) {
+      const bool is_input = scanned_ && known.position < graph_.inputs().size();
+      (is_input ? more_inputs : more_captures).push_back(known.position);
+      return is_input ? builder_.add_input(type) : builder_.add_capture(type);
+    }
+    const Node& node = *known.producer;
+    if (&node.primitive() != &kConstant) {
+      return builder_
+          .add_node(node.primitive(), {operand(node).twin.value()}, node.raw_attributes(), {type})
+          .outputs()[0];
+    }
+    const Tensor doubles =
+        execute({kConvert, {constant_of(node)}, ConvertAttributes{type.dtype, type.device}}, type);
+    return builder_.add_node(kConstant, {}, ConstantAttributes{doubles, type.device}, {type})
+        .outputs()[0];
+  }
+
+  const Graph graph_;
+  const bool scanned_;
+  GraphBuilder builder_;
+  std::vector<Known> values_;
+};
+
+bool may_be_literal(const TensorType& type) {
+  // A symbolic size may be small in some call.
+  int64_t count = 1;
+  for (const SymInt size : type.shape) count *= size.is_symbolic() ? 1 : int64_t{size};
+  return type.dtype == DType::kFloat32 && type.device == Device::cpu() &&
+         count <= kLargestExactLiteral;
+}
+
+}  // namespace
+
+std::optional<WidenedGraph> with_exact_literals(const Graph& graph, size_t first_source) {
+  if (!any_node(graph, converts_to_float64)) return std::nullopt;
+  Flags flags;
+  for (const auto* sources : {&graph.inputs(), &graph.captures()}) {
+    for (const Value value : *sources)
+      flags.push_back(flags.size() >= first_source && may_be_literal(graph.type(value)));
+  }
+  Widener widener(graph, flags, /*scanned=*/false);
+  if (!widener.changed) return std::nullopt;
+  return WidenedGraph{widener.finish(), std::move(widener.more_captures)};
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,195 @@
+#include "lamina/compiler/runtime/launch.h"
+
+#include <cstring>
+
+#include "lamina/backends/cpu/threads/threads.h"
+#include "lamina/core/base/call_memory.h"
+#include "lamina/core/dense.h"
+#include "lamina/dispatch/profile.h"
+
+namespace lamina::internal {
+namespace {
+
+using fusion::Accumulator;
+
+// In instructions: the least that is worth handing to another thread.
+constexpr int64_t kSmallestPiece = 100000;
+constexpr int64_t kMostPieces = 64;
+// A piece with sums of its own has at least this many points for each of them.
+constexpr int64_t kPointsPerSum = 8;
+
+using Arguments = ScratchArray<int64_t, 32>;
+
+int64_t value_of(SymInt size, SymbolValues& sizes) {
+  return size.is_symbolic() ? bits_of(sizes(size)) : bits_of(size);
+}
+int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
+// The sums of one accumulator in one run. The first piece's are the output, if they have its type.
+class Sums {
+ public:
+  Sums(const Accumulator& accumulator, std::byte* output, int64_t elements, int64_t pieces)
+      : accumulator_(accumulator),
+        output_(output),
+        elements_(elements),
+        copies_(accumulator.shared ? pieces : 1),
+        element_bytes_(accumulator.wide ? 8 : element_size(accumulator.dtype)),
+        // Threads do not share a line of the cache.
+        stride_((elements + 15) / 16 * 16),
+        apart_(accumulator.wide || copies_ > 1 ? copies_ * stride_ * element_bytes_ : 0) {
+    if (elements > 0) std::memset(data(), 0, ((copies_ - 1) * stride_ + elements) * element_bytes_);
+  }
+
+  std::byte* data() const { return apart_.data() != nullptr ? apart_.data() : output_; }
+  int64_t stride() const { return copies_ > 1 ? stride_ : 0; }
+
+  void finish() const {
+    if (apart_.data() == nullptr) return;
+    if (accumulator_.wide) return gather<double, float>();
+    if (accumulator_.dtype == DType::kFloat32) return gather<float, float>();
+    if (accumulator_.dtype == DType::kFloat64) return gather<double, double>();
+    element_bytes_ == 4 ? gather<uint32_t, uint32_t>() : gather<uint64_t, uint64_t>();
+  }
+
+ private:
+  template <class Sum, class Out>
+  void gather() const {
+    auto* const sums = reinterpret_cast<Sum*>(apart_.data());
+    const int64_t count = elements_;
+    for (int64_t copy = 1; copy < copies_; ++copy) {
+      const Sum* const more = sums + copy * stride_;
+      for (int64_t i = 0; i < count; ++i) sums[i] += more[i];
+    }
+    auto* const out = reinterpret_cast<Out*>(output_);
+    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Out>(sums[i]);
+  }
+
+  const Accumulator& accumulator_;
+  std::byte* output_;
+  int64_t elements_;
+  int64_t copies_;
+  int64_t element_bytes_;
+  int64_t stride_;
+  Scratch apart_;
+};
+
+}  // namespace
+
+// The pieces depend on the sizes alone, so a sum's bits do not depend on the threads.
+struct Launcher::Split {
+  int64_t length = 1;
+  int64_t pieces = 1;
+  int64_t multiple = 1;
+
+  int64_t start(int64_t piece) const {
+    return piece == pieces ? length : length / multiple * piece / pieces * multiple;
+  }
+};
+
+Launcher::Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target target)
+    : kernel_(kernel), fast_(fast), target_(target) {
+  const ir::Nest& nest = kernel.nest;
+  const auto is_buffer = [](const ir::Argument& a) { return a.role == ir::Argument::kBuffer; };
+  const auto is_fixed = [](SymInt size) { return !size.is_symbolic(); };
+  if (std::all_of(nest.arguments.begin(), nest.arguments.end(), is_buffer) &&
+      std::all_of(nest.extents.begin(), nest.extents.end(), is_fixed) &&
+      identical(kernel.fast.scratch_bytes, 0)) {
+    SymbolValues none;
+    if (const Split whole = split(none); whole.pieces == 1) direct_ = whole.length;
+  }
+}
+
+Launcher::Split Launcher::split(SymbolValues& sizes) const {
+  const ir::Nest& nest = kernel_.nest;
+  if (nest.extents.empty()) return {};
+  Split split = {value_of(nest.extents[0], sizes), 1,
+                 nest.extents.size() == 1 ? ir::kMostLanes : 1};
+  if (nest.row_axis == 0) return split;
+  int64_t points = 1;
+  for (const SymInt extent : nest.extents) points *= value_of(extent, sizes);
+  const int64_t points_per_piece =
+      kSmallestPiece * kernel_.fast.lanes / std::ssize(kernel_.fast.function);
+  int64_t most = std::min({kMostPieces, points / std::max<int64_t>(points_per_piece, 1),
+                           split.length / split.multiple});
+  for (const Accumulator& accumulator : kernel_.accumulators) {
+    if (accumulator.shared)
+      most = std::min(most, points / kPointsPerSum / (value_of(accumulator.elements, sizes) + 1));
+  }
+  split.pieces = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+  return split;
+}
+
+int32_t Launcher::run_pieces(ir::Code code, const int64_t* arguments, const Split& split,
+                             int64_t scratch_bytes) const {
+  std::atomic<int32_t> status = 0;
+  const auto run_range = [&](int64_t first, int64_t last) {
+    const Scratch scratch(scratch_bytes);
+    const int64_t step = kernel_.accumulators.empty() ? last - first : 1;
+    for (int64_t piece = first; piece < last; piece += step) {
+      const int32_t result =
+          code(arguments, piece, split.start(piece), split.start(piece + step), scratch.data());
+      if (result != 0) status |= result;
+    }
+  };
+  split.pieces == 1 ? run_range(0, 1) : cpu::parallel_for(split.pieces, 1, run_range);
+  return status;
+}
+
+int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* buffers,
+                      SymbolValues& sizes) const {
+  for (const SymInt size : kernel_.table_sizes) {
+    if (value_of(size, sizes) == 0) return ir::kFailed;
+  }
+  const Split pieces = split(sizes);
+  absl::InlinedVector<Sums, 4> sums;
+  for (const Accumulator& accumulator : kernel_.accumulators) {
+    sums.emplace_back(accumulator, buffers[accumulator.buffer],
+                      value_of(accumulator.elements, sizes), pieces.pieces);
+  }
+  const Arguments arguments(kernel_.nest.arguments.size());
+  int64_t* next = arguments.data();
+  for (const auto& [role, id, size] : kernel_.nest.arguments) {
+    // clang-format off
+    switch (role) {
+      case ir::Argument::kSize: *next++ = value_of(size, sizes); break;
+      case ir::Argument::kBuffer: *next++ = address(buffers[id]); break;
+      case ir::Argument::kConstant: *next++ = address(as_dense(kernel_.constants[id])->bytes()); break;
+      case ir::Argument::kPartialSums: *next++ = address(sums[id].data()); break;
+      case ir::Argument::kPieceStride: *next++ = sums[id].stride(); break;
+    }
+    // clang-format on
+  }
+  const int32_t status =
+      run_pieces(code, arguments.data(), pieces, value_of(form.scratch_bytes, sizes));
+  for (const Sums& each : sums) each.finish();
+  return status;
+}
+
+void Launcher::compile_exact_form() const {
+  if (!kernel_.exact) return;
+  compiled_.run([&] { exact_.emplace(std::array{&kernel_.exact->function}, target_); });
+}
+
+bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const {
+  const Timed timed(kernel_.name.c_str());
+  int32_t status = 0;
+  if (const auto& roles = kernel_.nest.arguments; direct_) {
+    const Arguments arguments(roles.size());
+    for (size_t i = 0; i < roles.size(); ++i) arguments[i] = address(buffers[roles[i].id]);
+    status = fast_(arguments.data(), 0, 0, *direct_, nullptr);
+  } else {
+    status = run(fast_, kernel_.fast, buffers, sizes);
+  }
+  // A check may have failed on a value that was not exact.
+  if ((status & ir::kInexact) != 0) {
+    try {
+      compile_exact_form();
+    } catch (const ir::NoCode&) {
+      return false;
+    }
+    status = run(exact_.value()[0], kernel_.exact.value(), buffers, sizes);
+  }
+  return status == 0;
+}
+
+}  // namespace lamina::internal

@@ -1,0 +1,111 @@
+// Capture: the part that make_fx, compile, functionalize and FakeMode share.
+//
+// Inside such a level, each argument and each tensor from outside (together, the sources) is
+// replaced by a stand-in. Sources that share memory get views of one cell, so a write to one shows
+// in the others. Nothing outside changes until the function has returned.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "lamina/core/base/address_map.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/ops/aliasing/value_cell.h"
+
+namespace lamina::internal {
+
+// A result that shares its elements with a source or with another result.
+struct ResultView {
+  size_t result;
+  bool of_source;
+  size_t base;
+  Shape base_strides;
+  Shape shape;
+  Layout layout;  // Its offset counts from the base's first element.
+  bool detached = false;
+  // It is the source itself, whatever its shape and layout.
+  bool whole = false;
+
+  static void fields(auto& field, auto&... view) {
+    field("result", view.result...);
+    field("of_source", view.of_source...);
+    field("base", view.base...);
+    field("base_strides", view.base_strides...);
+    field("shape", view.shape...);
+    field("strides", view.layout.strides...);
+    field("offset", view.layout.offset...);
+    field("detached", view.detached...);
+    field("whole", view.whole...);
+  }
+};
+
+// What a function did, in pure values of the level.
+struct Effects {
+  // Its results, and then any that `views` need as bases.
+  TensorList results;
+  std::vector<ResultView> views;
+  // The sources that it wrote to, and their final values.
+  std::vector<size_t> written;
+  TensorList final_values;
+  // Whether all this holds only for sources that overlap as these did.
+  bool depends_on_overlap = false;
+};
+
+class Capture : public CapturingLevel {
+ public:
+  // The stand-in of an argument. All come before the first capture, and each is its own source.
+  // A symbolic trace gives it other strides than its own.
+  const Tensor& add_argument(const Tensor& x, const std::optional<Shape>& strides = {}) {
+    return add_source(x, strides);
+  }
+  const Tensor& stand_in(const Tensor& x) final;
+
+  TensorList sources() const;
+  Effects effects(Tensors results);
+
+ protected:
+  // With kNone each source has a cell of its own, which is right unless one that overlaps another
+  // is written.
+  enum class Sharing : uint8_t { kByMemory, kNone };
+
+  // `caller` is the innermost level where the sources come from.
+  Capture(const char* kind, const char* transform, Level* caller,
+          Sharing sharing = Sharing::kByMemory)
+      : CapturingLevel(kind, transform), caller_(caller), sharing_(sharing) {}
+
+  Level* caller() const { return caller_; }
+  size_t source_count() const { return sources_.size(); }
+  const Tensor& stand_in_at(size_t source) const { return sources_[source].stand_in; }
+
+  // The value of the next source, as a wrapper of this level. The caller's levels are live.
+  virtual Tensor lift(const Tensor& x) = 0;
+
+ private:
+  struct Source {
+    Tensor original;
+    Tensor stand_in;
+    ValueCell* cell;
+    size_t origin;
+  };
+
+  const Tensor& add_source(const Tensor& x, const std::optional<Shape>& strides);
+  void find_views(Tensors results, Effects& effects) const;
+
+  Level* caller_;
+  Sharing sharing_;
+  std::deque<Source, PoolAllocator<Source>> sources_;
+  // The first source that is each captured tensor, and that lies in each space.
+  AddressMap captured_;
+  AddressMap spaces_;
+};
+
+// How the sources lie to one another: equal for two lists if and only if they overlap alike.
+std::vector<int64_t> overlap_pattern(Tensors sources);
+
+// Carries effects out, given their values outside the level, and returns the results as the user
+// gets them. If a write is refused, none is made.
+TensorList commit(const char* op, Tensors sources, TensorList results,
+                  absl::Span<const ResultView> views, absl::Span<const size_t> written,
+                  TensorList final_values);
+
+}  // namespace lamina::internal

@@ -1,0 +1,62 @@
+// ValueCell: the cell behind every view and write under a level. See ops/aliasing/aliasing.h.
+#pragma once
+
+#include <memory>
+
+#include "lamina/core/cell.h"
+
+namespace lamina::internal {
+
+class ValueCell : public Cell {
+ public:
+  using Cell::Cell;
+  static std::shared_ptr<ValueCell> make(LevelId birth) {
+    return std::allocate_shared<ValueCell>(PoolAllocator<ValueCell>(), birth);
+  }
+
+  // Says that the elements at `layout` began with the pure `value`. Most cells have one such
+  // origin. That of a capturing level has one per tensor that it was given from the same memory.
+  size_t add_origin(const Layout& layout, const Tensor& value);
+
+  // Whether a write has reached an origin, by the number that `add_origin` gave it.
+  bool was_written(size_t origin) const { return origins_[origin].written; }
+
+  // Whether a value was made from several origins, and so depends on how they lie to one another.
+  bool mixed_origins() const { return mixed_; }
+
+  // Whether an origin shows one position in several places. Each place has a derivative of its own,
+  // and the cell keeps only one of them.
+  bool repeats_positions() const;
+
+  Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
+  void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const override {
+    for (const Piece& piece : pieces_) visit(piece.value);
+  }
+
+  // Throws, naming `op`, if the write would reach an origin whose elements are not distinct.
+  void check_write(const char* op, const Shape& shape, const Layout& layout) const;
+  void write(const Layout& layout, const Tensor& value);
+
+ private:
+  struct Origin {
+    Shape shape;
+    Layout layout;
+    bool written = false;
+  };
+  // The values at some of the positions. Where pieces overlap, the later one counts.
+  struct Piece {
+    Layout layout;
+    Tensor value;
+  };
+
+  bool reaches(const Origin& origin, const Shape& shape, const Layout& layout) const;
+
+  // The one piece that covers a view: either exactly the view, or contiguous.
+  Piece& piece_under(const Shape& shape, const Layout& layout);
+
+  absl::InlinedVector<Origin, 1> origins_;
+  absl::InlinedVector<Piece, 1> pieces_;
+  bool mixed_ = false;
+};
+
+}  // namespace lamina::internal

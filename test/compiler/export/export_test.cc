@@ -1,0 +1,94 @@
+#include <cmath>
+
+#include "test/compiler/export/exported_functions.h"
+#include "test/support/support.h"
+
+// The linter runs with no build, and so without this header.
+#if __has_include("test/compiler/export/exported.h")
+#include "test/compiler/export/exported.h"
+#else
+bool pose_jacobian(const double*, double*);
+namespace robot {
+namespace nets {
+bool layer_gradient(const float*, const int64_t*, int64_t, int64_t, int64_t, float*);
+}  // namespace nets
+bool rolled_out(const double*, const double*, double*);
+bool careful(const double*, double*);
+bool counted(const float*, int64_t*, float*);
+}  // namespace robot
+#endif
+
+namespace lamina::test {
+namespace {
+
+TEST(Export, GivesASmallJacobian) {
+  const Tensor q = wave({3}, 1);
+  const Tensor out = zeros({3, 3}, q.options());
+  ASSERT_TRUE(::pose_jacobian(q.data_ptr<double>(), out.data_ptr<double>()));
+  EXPECT_TRUE(close(out, pose_jacobian(q), 1e-14));
+}
+
+TEST(Export, ServesOtherSizesAndRefusesBadIndicesAndBrokenGuards) {
+  for (const int64_t n : {30, 7, 211}) {
+    const Tensor x = wave({n, 40}, 1, DType::kFloat32);
+    const Tensor rows = remainder(arange(2 * n) * 3, n);
+    const Tensor out = zeros_like(x);
+    const auto run = [&](int64_t width) {
+      return robot::nets::layer_gradient(x.data_ptr<float>(), rows.data_ptr<int64_t>(), n, width,
+                                         2 * n, out.data_ptr<float>());
+    };
+    ASSERT_TRUE(run(40));
+    EXPECT_TRUE(close(out, layer_gradient(x, rows)));
+    EXPECT_FALSE(run(39));
+    rows[5] = tensor(n);
+    EXPECT_FALSE(run(40));
+  }
+}
+
+TEST(Export, KeepsLoopsAndBranches) {
+  const Tensor state = wave({500}, 1);
+  const Tensor controls = wave({20}, 2);
+  const Tensor out = zeros_like(controls);
+  ASSERT_TRUE(robot::rolled_out(state.data_ptr<double>(), controls.data_ptr<double>(),
+                                out.data_ptr<double>()));
+  EXPECT_TRUE(close(out, rolled_out(state, controls)));
+}
+
+TEST(Export, KeepsLiteralsCancellationAndSelection) {
+  const double x[] = {0, 1, 0.7};
+  double y[9] = {};
+  ASSERT_TRUE(robot::careful(x, y));
+  EXPECT_EQ(std::vector(y, y + 8), (std::vector<double>{0, 0.1, 0.7 * 0.1, 0, 0, 0, 0, 1}));
+  EXPECT_DOUBLE_EQ(y[8], std::log(0.7) + 1);
+}
+
+TEST(Export, WritesAnInput) {
+  const float x[] = {1, 2};
+  int64_t calls = 4;
+  float y[2] = {};
+  ASSERT_TRUE(robot::counted(x, &calls, y));
+  EXPECT_EQ(calls, 5);
+  EXPECT_EQ(y[1], 10);
+}
+
+TEST(Export, RefusesWhatItCannotWrite) {
+  const Tensor x = eye(30);
+  const auto refuses = [&](const Function& f, std::string_view name, std::string_view why) {
+    return throws([&] { export_cpp(make_fx(f)(x), name); }, why);
+  };
+  const auto same = [](const Tensor& y) { return y; };
+  for (const char* name : {"", "a b", "2d", "a::", "int", "f() {} //", "a\nb"}) {
+    EXPECT_TRUE(refuses(same, name, "cannot name a C++ function")) << name;
+  }
+  EXPECT_TRUE(
+      refuses([](const Tensor& y) { return cholesky(y); }, "f", "cannot export the op cholesky"));
+  EXPECT_TRUE(refuses([](const Tensor& y) { return y + rand({1}); }, "f", "random numbers"));
+  EXPECT_TRUE(
+      refuses([](const Tensor& y) { return y.to(DType::kFloat16); }, "f", "has a float16 tensor"));
+  const Tensor total = zeros({});
+  EXPECT_TRUE(refuses([&](const Tensor& y) { return total.add_(sum(y)); }, "f",
+                      "writes to a captured tensor"));
+}
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,15 @@
+#include "test/compiler/export/exported_functions.h"
+
+std::vector<lamina::ExportedCpp> lamina::exported_functions() {
+  constexpr DType kFloat64 = DType::kFloat64;
+  const TraceOptions symbolic = {.mode = TraceMode::kSymbolic};
+  return {
+      export_cpp(make_fx(test::pose_jacobian)(ones({3}, kFloat64)), "pose_jacobian"),
+      export_cpp(make_fx(test::layer_gradient, symbolic)(ones({30, 40}), arange(25)),
+                 "robot::nets::layer_gradient", {.vector_bytes = 32}),
+      export_cpp(make_fx(test::rolled_out)(ones({500}, kFloat64), ones({20}, kFloat64)),
+                 "robot::rolled_out"),
+      export_cpp(make_fx(test::careful)(ones({3}, kFloat64)), "robot::careful"),
+      export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
+  };
+}

@@ -1,0 +1,44 @@
+// The arguments of one call of vmap or of a derivative.
+//
+// Each is an independent value inside the function. A write to one reaches the caller's tensor when
+// the function has returned, and is refused if that tensor overlaps another argument.
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "lamina/core/tree/tree.h"
+#include "lamina/dispatch/level.h"
+
+namespace lamina::internal {
+
+class Arguments {
+ public:
+  // `others` are passed to the function some other way. Construct this before the level.
+  Arguments(const char* transform, Tensors originals, const Slots& others);
+
+  // Has the function get `wrapper`, seen with these strides, in place of original `i`.
+  void replace(size_t i, Tensor wrapper, const Shape& strides);
+  // What the function gets.
+  Tensors inner() const { return inner_; }
+
+  void check_write(const char* op, const Tensor& target) const;
+
+  // While the level lives: notes the final value, outside it, of each argument that was written.
+  void collect_writes(absl::FunctionRef<Tensor(size_t i, const Tensor& inner)> unwrap);
+  // After the level.
+  void write_back();
+  // The same with other final values, in the order that they were collected.
+  void write_back(Tensors values);
+
+ private:
+  const char* transform_;
+  Level* caller_ = level_stack.top;
+  Tensors originals_;
+  const Slots& others_;
+  TensorList inner_;
+  absl::InlinedVector<std::pair<size_t, Tensor>, 1> writes_;
+};
+
+// Hands each output to the user as a tensor of its own.
+void make_independent(const Slots& slots);
+
+}  // namespace lamina::internal

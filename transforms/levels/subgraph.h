@@ -1,0 +1,76 @@
+// The code of an opaque op as a graph, traced once from a function that may capture anything.
+#pragma once
+
+#include "lamina/dispatch/primitive.h"
+#include "lamina/graph/interpret.h"
+#include "lamina/transforms/levels/lists.h"
+
+namespace lamina::internal {
+
+class Subgraph {
+ public:
+  explicit Subgraph(Graph graph) : graph_(std::move(graph)), interpreter_(graph_) {}
+  Subgraph(const Subgraph&) = delete;
+  Subgraph& operator=(const Subgraph&) = delete;
+
+  const Graph& graph() const { return graph_; }
+  size_t source_count() const { return graph_.inputs().size() + graph_.captures().size(); }
+
+  // Takes its inputs and then its captures. Gives its outputs and then the values that it writes.
+  TensorList operator()(Tensors sources) const;
+  TypeList result_types() const;
+  // Throws unless its sources have these types.
+  void check_sources(absl::Span<const TensorType> types) const;
+
+  // The results that depend on the marked sources: in any way, or through a derivative.
+  Flags dependent(absl::Span<const bool> sources) const { return spread(sources, false); }
+  Flags reached(absl::Span<const bool> sources) const { return spread(sources, true); }
+
+  std::shared_ptr<const Subgraph> with_sizes(SizeMap map) const;
+
+ private:
+  Flags spread(absl::Span<const bool> sources, bool derivative) const;
+
+  Graph graph_;
+  Interpreter interpreter_;
+};
+
+using SubgraphPtr = std::shared_ptr<const Subgraph>;
+
+// A function's graph, and the tensors to run it with.
+struct Closure {
+  // Traces `f` on tensors of the types of `inputs`. Its random ops draw their keys at once, and
+  // those are captured. `op` names it in errors.
+  Closure(const char* op, Tensors inputs, ListFunction f);
+
+  // Throws if the function wrote to an input or a captured tensor.
+  void check_pure(const char* op) const;
+  // Carries out its writes to captured tensors, whose values end `results`, and drops those.
+  TensorList write_back(const char* op, TensorList results) const;
+
+  // For a loop: `captured`, with each key replaced by a hash of it.
+  TensorList with_hashed_keys() const;
+  // That, with each key replaced by one that is particular to `step`, a 0-dim int64 tensor.
+  TensorList with_keys_at(TensorList hashed, const Tensor& step) const;
+
+  SubgraphPtr code;
+  TensorList captured;
+  // Positions in `captured`.
+  std::vector<size_t> keys;
+  // Positions among the inputs and then the captures.
+  std::vector<size_t> written;
+};
+
+// The function of `op` wrote to a tensor that it did not make.
+[[noreturn]] void fail_impure(const char* op, const TensorType& target);
+
+// Throws unless the two lists, which are what `what` says, have equal types.
+void check_same_types(const char* op, const char* what, absl::Span<const TensorType> first,
+                      absl::Span<const TensorType> second);
+
+// Throws unless the first operand of a branch or a loop is a condition.
+void check_condition(Tensors operands);
+
+TypeList types_of(Tensors tensors);
+
+}  // namespace lamina::internal
