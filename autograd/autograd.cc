@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "lamina/autograd/backward.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/dispatch/recorder.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/autograd/backward.h"
-#include "lamina/dispatch/recorder.h"
 
 namespace lamina {
 using namespace internal;

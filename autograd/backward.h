@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "lamina/core/base/hash_map.h"
 #include "lamina/autograd/history.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/transforms/levels/tangent.h"
 
 namespace lamina::internal {

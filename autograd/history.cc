@@ -3,31 +3,44 @@
 #include <atomic>
 
 #include "lamina/dispatch/level.h"
-#include "lamina/ops/primitives.h"
+#include "lamina/ops/aliasing/strided_value.h"
 
 namespace lamina::internal {
 namespace {
 
-// Some elements of a storage, and their source.
-struct Region {
-  bool is_at(const Region& other) const {
-    return type.shape == other.type.shape && layout.offset == other.layout.offset &&
-           same_strides(type.shape, layout.strides, other.layout.strides);
-  }
-  SymInt end() const { return layout.offset + extent(type.shape, layout.strides); }
+// Views and writes become steps of the history. Nothing is computed, since memory holds the values.
+struct StepOps {
+  struct Value {
+    const TensorType& type() const { return tensor_type; }
+    TensorType tensor_type;
+    HistorySource source;
+  };
 
-  TensorType type;
-  Layout layout;
-  HistorySource source;
+  static Value zeros(const TensorType& type) { return {type}; }
+  static Value strided(const Value& base, const StridedAttributes& view) {
+    const TensorType type = {view.shape, base.type().dtype, base.type().device};
+    return {type, record_linear_step(kStrided, base.source, base.type(), type, view)};
+  }
+  static Value scattered(const Value& base, const Value& update, const StridedAttributes& view) {
+    if (!base.source && !update.source) return base;
+    const std::shared_ptr<HistoryStep> step = HistoryStep::make(&kStridedScatter, view);
+    step->inputs.push_back({base.source, placeholder(base.type())});
+    step->inputs.push_back({update.source, placeholder(update.type())});
+    step->outputs.push_back(step->inputs[0].value);
+    return {base.type(), {step}};
+  }
 };
 
+// Some elements of a storage, and their source.
+using Region = StridedValue<StepOps>;
+
 Region region_of(const Dense& x, HistorySource source = {}) {
-  return {x.type, x.layout, std::move(source)};
+  return {x.layout, {x.type, std::move(source)}};
 }
 
 // The elements that `source` speaks of are at `type` and `layout`. Any others are constants.
 struct Memory : Lineage {
-  Region region() const { return {type, layout, source}; }
+  Region region() const { return {layout, {type, source}}; }
 
   TensorType type;
   Layout layout;
@@ -46,49 +59,37 @@ std::shared_ptr<Memory> memory_at(const Dense& x, HistorySource source) {
   return memory;
 }
 
-StridedAttributes place_in(const Region& whole, const Region& part) {
-  return {part.type.shape, {part.layout.strides, part.layout.offset - whole.layout.offset}};
-}
-
-// `whole`, which is contiguous, with `part` written over it.
-Region scattered(Region whole, const Region& part) {
-  const std::shared_ptr<HistoryStep> step =
-      HistoryStep::make(&kStridedScatter, place_in(whole, part));
-  step->inputs.push_back({whole.source, placeholder(whole.type)});
-  step->inputs.push_back({part.source, placeholder(part.type)});
-  step->outputs.push_back(step->inputs[0].value);
-  whole.source = {step};
-  return whole;
-}
-
 // `region` as a contiguous one that covers `part` too.
 Region widened(Region region, const Region& part) {
-  const SymInt begin = sym_min(region.layout.offset, part.layout.offset);
-  const SymInt size = sym_max(region.end(), part.end()) - begin;
-  if (is_contiguous(region.type.shape, region.layout.strides) && product(region.type.shape) == size)
-    return region;
-  Region flat = {{{size}, region.type.dtype, region.type.device}, {{1}, begin}};
-  return region.source ? scattered(std::move(flat), region) : std::move(flat);
+  PositionRange both = region.range();
+  both.include(part.range());
+  if (region.is_flat() && product(region.shape()) == both.end - both.begin) return region;
+  return Region::covering(both, {&region, 1});
 }
 
 HistorySource read(const Region& region, const Region& view) {
-  if (region.is_at(view)) return region.source;
+  if (region.is_at(view.shape(), view.layout)) return region.value.source;
   // An empty view may lie anywhere, and no derivative passes through it.
-  if (product(view.type.shape) == 0)
-    return record_linear_step(kDetach, region.source, region.type, view.type);
-  const Region whole = widened(region, view);
-  return record_linear_step(kStrided, whole.source, whole.type, view.type, place_in(whole, view));
+  if (product(view.shape()) == 0)
+    return record_linear_step(kDetach, region.value.source, region.value.type(), view.value.type());
+  return widened(region, view).read(view.shape(), view.layout).source;
 }
 
 void write(Memory& memory, const Region& part) {
   if (const std::shared_ptr<Lineage> viewed = memory.viewed.lock())
     write(static_cast<Memory&>(*viewed), part);
-  if (memory.leaf || (!memory.source && !part.source)) return;
-  const Region old = memory.region();
-  Region now = part.source && old.is_at(part) ? part : scattered(widened(old, part), part);
-  memory.type = std::move(now.type);
+  if (memory.leaf || (!memory.source && !part.value.source)) return;
+  Region now = memory.region();
+  if (part.value.source && now.is_at(part.shape(), part.layout)) {
+    now = part;
+  } else {
+    // Even memory that a constant overwrites whole stays tracked, with a derivative of zero.
+    now = widened(std::move(now), part);
+    now.scatter(part.layout, part.value);
+  }
+  memory.type = now.value.type();
   memory.layout = std::move(now.layout);
-  memory.source = std::move(now.source);
+  memory.source = std::move(now.value.source);
   memory.reads.clear();
   ++memory.version;
 }
@@ -130,10 +131,10 @@ HistorySource source_of(const Dense& x) {
   Region view = region_of(x);
   const std::lock_guard lock(memory.mutex);
   for (const Region& known : memory.reads) {
-    if (known.is_at(view)) return known.source;
+    if (known.is_at(view.shape(), view.layout)) return known.value.source;
   }
-  view.source = read(memory.region(), view);
-  return memory.reads.emplace_back(std::move(view)).source;
+  view.value.source = read(memory.region(), view);
+  return memory.reads.emplace_back(std::move(view)).value.source;
 }
 
 void start_history(const Dense& x, HistorySource source, bool leaf) {
@@ -169,7 +170,7 @@ void record_write(const Dense& destination, const Dense& value) {
   const Region part = region_of(destination, source_of(value));
   Storage& storage = *destination.storage;
   // The storage may come to own the steps, and so they must not hold snapshots that own it.
-  if (part.source && (destination.history == nullptr || storage.lineage != nullptr))
+  if (part.value.source && (destination.history == nullptr || storage.lineage != nullptr))
     storage.prepare_write(storage.data, storage.bytes);
   if (destination.lineage() == nullptr) storage.lineage = memory_at(destination, {});
   write(static_cast<Memory&>(*destination.lineage()), part);

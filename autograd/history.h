@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
-#include "lamina/core/dense.h"
 #include "lamina/core/base/object_mutex.h"
+#include "lamina/core/dense.h"
 #include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {

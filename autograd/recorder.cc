@@ -1,25 +1,18 @@
 // The forward half of eager autograd: turning calls on tracked tensors into steps.
 #include "lamina/dispatch/recorder.h"
 
-#include "lamina/dispatch/level.h"
 #include "lamina/autograd/history.h"
+#include "lamina/dispatch/level.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal {
 namespace {
 
-// What a primitive's derivative rule reads, beyond types.
-enum class Reads : uint8_t { kNothing, kOtherFactor, kEverything };
-
 Reads reads_of(const Primitive& primitive) {
-  const Primitive* op = &primitive;
-  if (op->jvp == nullptr || op->jvp == linear_jvp || op->jvp == zero_jvp || op == &kAdd ||
-      op == &kSub || op == &kClone || op == &kConvert) {
-    return Reads::kNothing;
-  }
-  const bool is_product = op->jvp == kMul.jvp || op->jvp == kMatmul.jvp;
-  return is_product ? Reads::kOtherFactor : Reads::kEverything;
+  const auto jvp = primitive.jvp;
+  return jvp == nullptr || jvp == linear_jvp || jvp == zero_jvp ? Reads::kNothing
+                                                                : primitive.derivative_reads;
 }
 
 // It keeps the operands, and is not linearised until the backward pass. Running a rule on tracked

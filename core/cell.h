@@ -8,9 +8,9 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
-#include "lamina/core/types/layout.h"
 #include "lamina/core/base/scope.h"
 #include "lamina/core/tensor.h"
+#include "lamina/core/types/layout.h"
 
 namespace lamina::internal {
 

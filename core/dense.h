@@ -1,9 +1,9 @@
 // Dense: the one kind of tensor that has memory. Kernels are handed these; no other code reads it.
 #pragma once
 
-#include "lamina/core/types/layout.h"
 #include "lamina/core/storage.h"
 #include "lamina/core/tensor.h"
+#include "lamina/core/types/layout.h"
 
 namespace lamina::internal {
 

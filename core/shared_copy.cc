@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "lamina/core/device_memory.h"
 #include "lamina/core/base/fork.h"
 #include "lamina/core/base/hash_map.h"
+#include "lamina/core/device_memory.h"
 
 namespace lamina::internal {
 namespace {
@@ -12,21 +12,18 @@ namespace {
 using Range = std::pair<const std::byte*, size_t>;
 using Copies = HashMap<Range, std::weak_ptr<void>>;
 
-constinit std::mutex copies_mutex;
 // The latest copy of each range. It is never destroyed, since tensors may die at exit.
 constinit Copies* copies = nullptr;
 
-[[gnu::constructor(102)]] void guard_copies() { hold_across_fork<copies_mutex>(); }
-
 std::shared_ptr<void> latest_copy(const Range& range) {
-  const std::lock_guard lock(copies_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSharedCopies));
   if (copies == nullptr) copies = new Copies;
   const auto found = copies->find(range);
   return found != copies->end() ? found->second.lock() : nullptr;
 }
 
 void forget_if_dead(const Range& range) {
-  const std::lock_guard lock(copies_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSharedCopies));
   const auto found = copies->find(range);
   if (found != copies->end() && found->second.expired()) copies->erase(found);
 }
@@ -46,7 +43,7 @@ std::shared_ptr<void> shared_copy(Device device, const std::byte* data, size_t s
   });
   copy_on(device, copy.get(), data, size);
   if (comparable) {
-    const std::lock_guard lock(copies_mutex);
+    const std::lock_guard lock(global_mutex(Lock::kSharedCopies));
     (*copies)[range] = copy;
   }
   return copy;

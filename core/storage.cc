@@ -2,18 +2,12 @@
 
 #include <vector>
 
-#include "lamina/core/device_memory.h"
 #include "lamina/core/base/fork.h"
 #include "lamina/core/base/hash_map.h"
+#include "lamina/core/device_memory.h"
 
 namespace lamina::internal {
-namespace {
-
-constinit std::mutex sharing_mutex;
-
-[[gnu::constructor(102)]] void guard_sharing() { hold_across_fork<sharing_mutex>(); }
-
-}  // namespace
+namespace {}  // namespace
 
 void Storage::allocate_data() {
   data = static_cast<std::byte*>(allocate_on(device, bytes));
@@ -50,7 +44,7 @@ Storage* Storage::take_copy() {
 }
 
 void Storage::share(Storage& source) {
-  const std::lock_guard lock(sharing_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSnapshots));
   was_shared_ = true;
   link(source);
 }
@@ -60,7 +54,7 @@ void Storage::unshare(const std::byte* first, size_t count) {
   HashMap<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> copies;
   std::shared_ptr<Storage> old_source;
   const auto release = [](Storage* storage) { storage->release(); };
-  const std::lock_guard lock(sharing_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSnapshots));
   if (source_ != nullptr) old_source.reset(take_copy(), release);
   for (Storage *snapshot = snapshots_, *next = nullptr; snapshot != nullptr; snapshot = next) {
     next = snapshot->next_;
@@ -81,7 +75,7 @@ void Storage::unshare(const std::byte* first, size_t count) {
 
 void Storage::destroy() {
   if (was_shared_.load(std::memory_order_relaxed)) {
-    std::unique_lock lock(sharing_mutex);
+    std::unique_lock lock(global_mutex(Lock::kSnapshots));
     Storage* source = unlink();
     lock.unlock();
     if (source != nullptr) source->release();

@@ -8,8 +8,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "lamina/core/history.h"
 #include "lamina/core/base/scope.h"
+#include "lamina/core/history.h"
 #include "lamina/core/tensor_impl.h"
 
 namespace lamina::internal {

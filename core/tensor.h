@@ -24,8 +24,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "lamina/core/base/error.h"
-#include "lamina/core/types/scalar.h"
 #include "lamina/core/tensor_impl.h"
+#include "lamina/core/types/scalar.h"
 
 namespace lamina {
 

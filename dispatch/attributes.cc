@@ -23,17 +23,34 @@ bool same_constant(const Tensor& a, const Tensor& b) {
              : std::memcmp(first.bytes(), second.bytes(), first.extent_bytes()) == 0;
 }
 
-void AttributeList::add(const char* name, const Scalar& value) { items.push_back({name, value}); }
-void AttributeList::add(const char* name, const Shape& value) { items.push_back({name, value}); }
-void AttributeList::add(const char* name, const Dims& value) { add(name, Shape(value)); }
-void AttributeList::add(const char* name, const Tensor& value) { items.push_back({name, value}); }
-void AttributeList::add(const char* name, DType value) { add(name, short_name(value)); }
-void AttributeList::add(const char* name, Device value) {
-  if (value != Device::cpu()) add(name, text(value).c_str());
-}
-
-void AttributeList::add(const char* name, const char* value) {
-  items.push_back({name, std::string(value)});
+void AttributeList::add(const Field& field) {
+  if (!field.is_shown) return;
+  const char* const name = field.name.shown;
+  const auto add_device = [&](Device device) {
+    if (device != Device::cpu()) add("device", text(device).c_str());
+  };
+  const auto add_value = [&]<class T>(const T* value) {
+    if constexpr (std::same_as<T, TensorType>) {
+      // The node's outputs show the dtype.
+      items.push_back({"shape", value->shape});
+      add_device(value->device);
+    } else if constexpr (std::same_as<T, Device>) {
+      add_device(*value);
+    } else if constexpr (std::same_as<T, DType>) {
+      add(name, short_name(*value));
+    } else if constexpr (std::same_as<T, EnumField>) {
+      add(name, value->names[*value->value]);
+    } else if constexpr (std::same_as<T, Tensor>) {
+      items.push_back({name, *value});
+    } else if constexpr (OptionalField<T>) {
+      if (*value) add(name, **value);
+    } else if constexpr (FieldList<T>) {
+      items.push_back({name, Shape(value->begin(), value->end())});
+    } else if constexpr (!std::same_as<T, std::shared_ptr<GeneratorState>>) {
+      add(name, *value);
+    }
+  };
+  std::visit(add_value, field.value);
 }
 
 std::vector<Attribute> AttributesRef::items() const {

@@ -1,16 +1,23 @@
 // Attributes: the host values that configure one call of a primitive, such as a dim.
 //
-// Each primitive has a plain struct of them. Its `fields` visits every member of any number of such
-// structs side by side, which serves to compare them and to give symbolic sizes their values. Its
-// `list` says what a graph shows:
+// A primitive's attributes are a plain struct, whose `fields` visits each member of any number of
+// such structs side by side. That one function serves to print, compare, hash and store them, and
+// to give their symbolic sizes values:
 //
-//   struct FlipAttributes {
-//     Dims dims;
-//     static void fields(auto& field, auto&... a) { field("dims", a.dims...); }
-//     void list(AttributeList& out) const { out.add("dims", dims); }
+//   struct ScanAttributes {
+//     int64_t dim;
+//     bool reverse = false;
+//     static void fields(auto& field, auto&... a) {
+//       field("dim", a.dim...);
+//       field(unless_default("reverse"), a.reverse...);
+//     }
 //   };
+//
+// A struct that holds code, or anything else that no file can, has a `list` to say what graphs
+// show.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -18,9 +25,11 @@
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
+#include "lamina/core/tensor.h"
 #include "lamina/core/types/layout.h"
 #include "lamina/core/types/symbols.h"
-#include "lamina/core/tensor.h"
 
 namespace lamina {
 
@@ -43,8 +52,26 @@ void map_fields(SizeMap map, Fields&... fields) {
   (map_sizes(map, fields), ...);
 }
 
+// What a field is called in files, and in a printed graph.
+struct FieldName {
+  constexpr FieldName(const char* name) : stored(name), shown(name) {}
+  constexpr FieldName(const char* stored, const char* shown, bool shows_default)
+      : stored(stored), shown(shown), shows_default(shows_default) {}
+
+  const char* stored;
+  const char* shown;
+  bool shows_default = true;
+};
+
+// A field that graphs show only if it differs from that of a default struct, and one they never
+// show.
+constexpr FieldName unless_default(const char* name, const char* shown = nullptr) {
+  return {name, shown != nullptr ? shown : name, false};
+}
+constexpr FieldName hidden(const char* name) { return {name, nullptr, true}; }
+
 struct IgnoreField {
-  void operator()(const char* /*name*/, const auto&... /*values*/) const {}
+  void operator()(FieldName /*name*/, const auto&... /*values*/) const {}
 };
 
 // clang-format off
@@ -61,7 +88,7 @@ void map_attribute(SizeMap map, T& value) {
   } else if constexpr (requires { value.map_sizes(map); }) {
     value.map_sizes(map);
   } else if constexpr (HasFields<T>) {
-    const auto field = [&](const char* /*name*/, auto& member) { map_attribute(map, member); };
+    const auto field = [&](FieldName /*name*/, auto& member) { map_attribute(map, member); };
     T::fields(field, value);
   } else if constexpr (OptionalField<T>) {
     if (value) map_attribute(map, *value);
@@ -70,7 +97,7 @@ void map_attribute(SizeMap map, T& value) {
   }
 }
 
-// Whether two packed tensors on the CPU have the same type and bytes.
+// Whether two contiguous tensors on the CPU have the same type and bytes.
 bool same_constant(const Tensor& a, const Tensor& b);
 
 // Whether two attributes, or two structs of them, are the same bit for bit. It adds no guard.
@@ -89,7 +116,7 @@ bool same_attribute(const T& a, const T& b) {
     return a == b || (a != nullptr && b != nullptr && std::strcmp(a, b) == 0);
   } else if constexpr (HasFields<T>) {
     bool same = true;
-    const auto field = [&](const char* /*name*/, const auto& x, const auto& y) {
+    const auto field = [&](FieldName /*name*/, const auto& x, const auto& y) {
       same = same && same_attribute(x, y);
     };
     T::fields(field, a, b);
@@ -104,26 +131,61 @@ bool same_attribute(const T& a, const T& b) {
   }
 }
 
+struct GeneratorState;
+
+// A member of an enum type. The enum is one byte, and `names_of` gives the names of its values.
+struct EnumField {
+  uint8_t* value;
+  absl::Span<const char* const> names;
+};
+
+// One member of a struct of attributes, whatever its type. A new kind of member is added here, and
+// then does not compile until it can be shown and stored.
+struct Field {
+  FieldName name;
+  std::variant<bool*, int64_t*, SymInt*, std::optional<SymInt>*, Scalar*, const char**, DType*,
+               Device*, Shape*, Dims*, std::array<SymInt, 2>*, std::array<int64_t, 2>*, TensorType*,
+               Tensor*, std::shared_ptr<GeneratorState>*, EnumField*>
+      value;
+  bool is_shown;
+};
+using FieldVisitor = absl::FunctionRef<void(const Field&)>;
+
+template <HasFields T>
+void visit_fields(T& attributes, FieldVisitor visit) {
+  const auto field = [&]<class M>(FieldName name, M& member, const M& usual) {
+    const bool is_shown =
+        name.shown != nullptr && (name.shows_default || !same_attribute(member, usual));
+    if constexpr (requires { names_of(member); }) {
+      static_assert(sizeof(M) == 1);
+      EnumField choice = {reinterpret_cast<uint8_t*>(&member), names_of(member)};
+      visit({name, &choice, is_shown});
+    } else {
+      visit({name, &member, is_shown});
+    }
+  };
+  const T defaults = {};
+  T::fields(field, attributes, defaults);
+}
+
+// What a graph shows of a node's attributes.
 class AttributeList {
  public:
-  void add(const char* name, const Scalar& value);
-  void add(const char* name, const Shape& value);
-  void add(const char* name, const Dims& value);
-  void add(const char* name, const Tensor& value);
-  void add(const char* name, const char* value);
-  void add(const char* name, DType value);
-  void add(const char* name, Device value);  // Left out for the CPU.
+  void add(const char* name, const Scalar& value) { items.push_back({name, value}); }
+  void add(const char* name, const Shape& value) { items.push_back({name, value}); }
+  void add(const char* name, const char* value) { items.push_back({name, std::string(value)}); }
   template <class T>
   requires std::is_arithmetic_v<T> || std::same_as<T, SymInt>
   void add(const char* name, T value) { add(name, Scalar(value)); }
+  void add(const Field& field);
 
   std::vector<Attribute> items;
 };
 
-template <class T>
-concept AttributeStruct = requires(const T& attributes, AttributeList& out) {
-  attributes.list(out);
-};
+// clang-format off
+template <class T> concept HasList = requires(const T& a, AttributeList& out) { a.list(out); };
+template <class T> concept AttributeStruct = HasList<T> || HasFields<T>;
+// clang-format on
 
 // Borrows an attribute struct, or nothing.
 class AttributesRef {
@@ -160,7 +222,14 @@ class AttributesRef {
         if (map != nullptr) map_attribute(*map, *copy);
         return copy;
       },
-      [](const void* data, AttributeList& out) { static_cast<const T*>(data)->list(out); },
+      [](const void* data, AttributeList& out) {
+        if constexpr (HasList<T>) {
+          static_cast<const T*>(data)->list(out);
+        } else {
+          visit_fields(*static_cast<T*>(const_cast<void*>(data)),
+                       [&](const Field& f) { out.add(f); });
+        }
+      },
       [](const void* a, const void* b) {
         if constexpr (HasFields<T> || std::equality_comparable<T>) {
           return same_attribute(*static_cast<const T*>(a), *static_cast<const T*>(b));
@@ -194,6 +263,25 @@ class OwnedAttributes {
   std::shared_ptr<const void> data_;
   const AttributesRef::Methods* methods_ = nullptr;
 };
+
+// The type of a primitive's attributes, for code that stores and loads them without naming it.
+struct AttributeSchema {
+  // The visitor must not change the fields.
+  void (*read)(AttributesRef attributes, FieldVisitor visit);
+  // Makes a default struct, whose fields the visitor sets.
+  OwnedAttributes (*fill)(FieldVisitor visit);
+};
+
+template <HasFields T>
+inline constexpr AttributeSchema kSchema = {[](AttributesRef attributes, FieldVisitor visit) {
+                                              visit_fields(const_cast<T&>(attributes.as<T>()),
+                                                           visit);
+                                            },
+                                            [](FieldVisitor visit) {
+                                              T attributes = {};
+                                              visit_fields(attributes, visit);
+                                              return OwnedAttributes(attributes);
+                                            }};
 
 }  // namespace internal
 }  // namespace lamina

@@ -3,8 +3,8 @@
 #include "lamina/core/device_memory.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
-#include "lamina/dispatch/recorder.h"
 #include "lamina/dispatch/profile.h"
+#include "lamina/dispatch/recorder.h"
 
 namespace lamina::internal {
 namespace {
@@ -35,8 +35,7 @@ TensorList dispatch_through_levels(const Call& original) {
   const Call call{original.primitive, operands, original.attributes};
   if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
   if (level == nullptr) {
-    TensorList outputs =
-        tracked ? recorder->process(call) : run_kernel(call);
+    TensorList outputs = tracked ? recorder->process(call) : run_kernel(call);
     if (level_stack.observer != nullptr) level_stack.observer->computed(call, outputs);
     return outputs;
   }
@@ -137,8 +136,7 @@ Tensor snapshot(const Tensor& x) {
   }
   const Dense& dense = *as_dense(value);
   if (dense.storage->frozen) return Tensor(value);
-  return dense.is_tracked() ? recorder->snapshot(dense)
-                            : dense.snapshot();
+  return dense.is_tracked() ? recorder->snapshot(dense) : dense.snapshot();
 }
 
 Tensor through_levels(const Tensor& x,

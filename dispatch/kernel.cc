@@ -33,14 +33,24 @@ Tensor execute_view(const Call& call, const TensorType& type) {
 
 }  // namespace
 
-void register_kernel(DeviceType device, const Primitive& primitive, Kernel kernel) {
-  if (std::find(registry().begin(), registry().end(), &primitive) == registry().end()) {
+void register_primitive(const Primitive& primitive) {
+  if (std::count(registry().begin(), registry().end(), &primitive) == 0)
     registry().push_back(&primitive);
-  }
+}
+
+void register_kernel(DeviceType device, const Primitive& primitive, Kernel kernel) {
+  register_primitive(primitive);
   primitive.kernels[static_cast<size_t>(device)] = kernel;
 }
 
 const std::vector<const Primitive*>& registered_primitives() { return registry(); }
+
+const Primitive* find_primitive(std::string_view name) {
+  for (const Primitive* primitive : registry()) {
+    if (primitive->name == name) return primitive;
+  }
+  return nullptr;
+}
 
 Kernel find_kernel(const Primitive& primitive, Device device) {
   const Kernel kernel = primitive.kernels[static_cast<size_t>(device.type())];

@@ -1,6 +1,7 @@
 // What a backend sees: dense operands, and outputs to fill. It knows nothing of levels.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "lamina/core/dense.h"
@@ -21,6 +22,10 @@ class KernelCall {
   const Scalar& number(size_t i) const { return call_.operands[i].number(); }
   const Dense& input(size_t i = 0) const { return dense(call_.operands[i].tensor()); }
   const Dense& output(size_t i = 0) const { return dense(outputs_[i]); }
+  // The dtype of an element-wise call: that of its last tensor, since the first may be a condition.
+  DType operand_dtype() const {
+    return input(input_count() - (is_number(input_count() - 1) ? 2 : 1)).dtype();
+  }
   template <class T>
   const T& get() const {
     return call_.get<T>();
@@ -33,13 +38,24 @@ class KernelCall {
   Tensors outputs_;
 };
 
-// A backend calls this from a function marked LAMINA_REGISTERS_KERNELS, which runs before any
-// static initialiser that might use a tensor. Its library must be `alwayslink`.
+// Defines a primitive that backends find through `registered_primitives`, and need not name:
+//
+//   LAMINA_PRIMITIVE(kSin) = unary(...);
+void register_primitive(const Primitive& primitive);
+#define LAMINA_PRIMITIVE(name)                                                          \
+  extern const Primitive name;                                                          \
+  [[gnu::constructor(101)]] static void register_##name() { register_primitive(name); } \
+  constinit const Primitive name
+
+// A backend calls this from a function marked LAMINA_REGISTERS_KERNELS, which runs after those
+// definitions and before any static initialiser. Its library must be `alwayslink`.
 void register_kernel(DeviceType device, const Primitive& primitive, Kernel kernel);
-#define LAMINA_REGISTERS_KERNELS [[gnu::constructor(101)]]
+#define LAMINA_REGISTERS_KERNELS [[gnu::constructor(102)]]
 
 // Every primitive that has a kernel on some device.
 const std::vector<const Primitive*>& registered_primitives();
+// Null if none of those has the name.
+const Primitive* find_primitive(std::string_view name);
 
 // Throws if the device's backend is not linked in.
 Kernel find_kernel(const Primitive& primitive, Device device);

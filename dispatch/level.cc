@@ -61,7 +61,7 @@ const Tensor& in_scope(const Tensor& x) {
                      (impl.kind == TensorImpl::Kind::kWrapper
                           ? static_cast<const Wrapper&>(impl).level < level->id()
                           : birth_of(x) < level->id());
-  return older ? level->stand_in(x) : x;
+  return older ? level->proxy_for(x) : x;
 }
 
 Level* level_at_or_before(LevelId id) {

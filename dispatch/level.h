@@ -8,8 +8,8 @@
 #include <memory>
 #include <string>
 
-#include "lamina/core/cell.h"
 #include "lamina/core/base/scope.h"
+#include "lamina/core/cell.h"
 #include "lamina/dispatch/primitive.h"
 
 namespace lamina::internal {
@@ -175,17 +175,17 @@ class Level : public Scope {
 inline Wrapper::Wrapper(const Level& owner, const TensorType& type)
     : TensorImpl(Kind::kWrapper, type), level(owner.id()), transform(owner.transform()) {}
 
-// An ambient level inside which every older tensor is replaced by a stand-in, so that the level
+// An ambient level inside which every older tensor is replaced by a proxy, so that the level
 // sees each read of it and keeps each write to it: make_fx, compile and functionalize.
 class CapturingLevel : public Level {
  public:
   // The reference lasts as long as the level.
-  virtual const Tensor& stand_in(const Tensor& x) = 0;
+  virtual const Tensor& proxy_for(const Tensor& x) = 0;
 
   // Called by from_blob: a graph cannot know how long that memory lives.
   virtual void check_borrowing() {}
 
-  // Is shown each view that is made inside it, and each stand-in.
+  // Is shown each view that is made inside it, and each proxy.
   virtual void note_view(Alias& /*view*/) {}
 
  protected:
@@ -195,7 +195,7 @@ class CapturingLevel : public Level {
   }
 };
 
-// `x` itself, or its stand-in if it is older than the innermost capturing level.
+// `x` itself, or its proxy if it is older than the innermost capturing level.
 const Tensor& in_scope(const Tensor& x);
 
 // The newest level when the memory of `x` came to be.

@@ -1,4 +1,5 @@
-// Primitive: an op that levels and backends know, with all its rules.
+// Primitive: the one record of an op that levels and backends know. Kernels, fusion, sparsity,
+// export and stored graphs ask this record, and keep no list of primitives for what it says.
 //
 // Rules are ordinary code on the public ops, and what they call goes to the levels below. They
 // must not write in place, and must not read values on the host.
@@ -7,8 +8,8 @@
 #include <optional>
 
 #include "absl/types/span.h"
-#include "lamina/core/types/layout.h"
 #include "lamina/core/tensor.h"
+#include "lamina/core/types/layout.h"
 #include "lamina/dispatch/attributes.h"
 
 namespace lamina::internal {
@@ -77,8 +78,69 @@ struct BatchCall : Call {
 
 using Kernel = void (*)(const KernelCall&);
 
+// How a primitive's outputs depend on its operands.
+enum class Family : uint8_t {
+  kElementwise,
+  kFactory,
+  kMovement,   // Each element is an operand's, or zero.
+  kReduction,  // Along the dims that its attributes name.
+  kScan,       // Along the dim of its ScanAttributes.
+  kIndexing,   // A gather or a scatter along the dim of its DimAttributes.
+  kDiscrete,   // It gives positions or random bits, and has no derivative.
+  kMatrixProduct,
+  kConvolution,
+  kMatrixFunction,  // Each output matrix depends on the whole of its operand matrices.
+  kOpaque,          // It holds code, or means something only to whatever runs a graph.
+};
+
+// A member of the record that has no default, so that leaving it out does not compile.
+template <class T>
+struct Required {
+  constexpr Required(T value) : value(value) {}
+  constexpr operator T() const { return value; }
+  T value;
+};
+
+// Which operands' values the derivative rule reads, if it is neither linear_jvp nor zero_jvp.
+enum class Reads : uint8_t { kEverything, kOtherFactor, kNothing };
+
+// Where an element-wise result is zero whatever else its operands hold, given finite ones.
+enum class Zeros : uint8_t { kNowhere, kWhereAllAre, kWhereAnyIs, kWhereFirstIs };
+
+// A function of <math.h>. Backends and generated code look its vector and device versions up by
+// name.
+struct LibraryFunction {
+  const char* name = nullptr;
+  // Those of one operand ignore the second.
+  float (*on_floats)(float, float) = nullptr;
+  double (*on_doubles)(double, double) = nullptr;
+  // The CPU backend keeps what it has looked up here, by vector width and dtype.
+  mutable void* found[3][2] = {};
+};
+
+// What an element-wise primitive computes of each element. With neither part, it has its own
+// kernels.
+struct ScalarDefinition {
+  static constexpr int kNoFormula = -1;
+
+  constexpr bool exists() const { return formula != kNoFormula || library.name != nullptr; }
+  constexpr bool calls_library(DType dtype) const {
+    return library.name != nullptr && is_floating_point(dtype);
+  }
+
+  // The categories of dtype that the primitive takes, as a formulas::Domain.
+  int domain = 0;
+  // The position of a formula in ops/formulas.h. It serves the dtypes that `library` does not.
+  int formula = kNoFormula;
+  LibraryFunction library;
+};
+
 struct Primitive {
   const char* name;
+  Required<Family> family;
+
+  // Null if it has no attributes, or none that a file can hold.
+  const AttributeSchema* attributes = nullptr;
 
   // The type of one output. It reads only types and attributes, and throws on those that do not
   // fit.
@@ -110,6 +172,15 @@ struct Primitive {
 
   int operand_count = 1;  // -1 for one or more, or for an opaque op, any number
   int output_count = 1;
+
+  Reads derivative_reads = Reads::kEverything;
+
+  // For the element-wise family.
+  ScalarDefinition scalar;
+  Zeros zeros = Zeros::kNowhere;
+
+  // Whether its kernels may throw for some values, once the shape rule has accepted the call.
+  bool can_fail = true;
 
   // It advances a generator. Every live level sees it, and no pass merges or removes it.
   bool draws = false;

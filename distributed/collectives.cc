@@ -50,6 +50,7 @@ TensorList batch_collective(const BatchCall& call) {
 constexpr Primitive collective(Transfer::Kind kind) {
   return {
       .name = Transfer::kNames[kind],
+      .family = Family::kOpaque,
       .jvp = linear_jvp,
       .transpose = transpose_collective,
       .batch = batch_collective,

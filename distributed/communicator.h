@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "lamina/distributed/distributed.h"
 #include "lamina/backends/transport/transport.h"
+#include "lamina/distributed/distributed.h"
 
 namespace lamina::internal {
 

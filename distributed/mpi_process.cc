@@ -1,22 +1,16 @@
 #include "lamina/distributed/mpi_process.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdlib>
 
 #include "lamina/core/base/error.h"
+#include "lamina/core/base/fork.h"
 
 namespace lamina::internal {
 namespace {
 
 constinit std::mutex mutex;
-constinit std::atomic<bool> used = false;
-constinit std::atomic<bool> forked = false;
-
-[[gnu::constructor(101)]] void note_forks() {
-  pthread_atfork(nullptr, nullptr, [] { forked = used.load(); });
-}
+constinit ProcessBound used;
 
 bool holds(int (*question)(int*)) {
   int answer = 0;
@@ -24,8 +18,9 @@ bool holds(int (*question)(int*)) {
 }
 
 std::unique_lock<std::mutex> lock_unless_forked(const char* op) {
-  if (forked) fail(op, ": this process is a fork of a rank, and MPI does not work there");
-  used = true;
+  if (used.is_inherited())
+    fail(op, ": this process is a fork of a rank, and MPI does not work there");
+  used.claim();
   return std::unique_lock(mutex);
 }
 
@@ -43,7 +38,7 @@ const char* obstacle() {
 // MPI_Finalize waits for every rank, and the others may be waiting for one that has failed. When
 // that exits without it, mpirun ends the job.
 void end_mpi(int status, void* /*unused*/) {
-  if (forked || (status & 0xff) != 0) return;
+  if (used.is_inherited() || (status & 0xff) != 0) return;
   const std::lock_guard lock(mutex);
   if (!holds(MPI_Finalized)) MPI_Finalize();
 }
@@ -72,10 +67,10 @@ void check_mpi(const char* op, int status) {
   fail(op, ": MPI failed: ", std::string(cause, length));
 }
 
-bool is_fork_of_rank() { return forked; }
+bool is_fork_of_rank() { return used.is_inherited(); }
 
 void free_communicator(MPI_Comm communicator) noexcept {
-  if (forked) return;
+  if (used.is_inherited()) return;
   const std::lock_guard lock(mutex);
   if (obstacle() == nullptr) MPI_Comm_free(&communicator);
 }

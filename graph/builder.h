@@ -10,6 +10,9 @@ using NodeInputs = absl::InlinedVector<Node::Input, 2>;
 
 class GraphBuilder {
  public:
+  // It starts empty, or goes on from `graph`.
+  explicit GraphBuilder(Graph graph = {}) : graph_(std::move(graph)) {}
+
   Value add_input(const TensorType& type) { return graph_.inputs_.emplace_back(add_value(type)); }
   Value add_capture(const TensorType& type) {
     return graph_.captures_.emplace_back(add_value(type));

@@ -4,9 +4,9 @@
 
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
-#include "lamina/graph/builder.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/graph/item.h"
+#include "lamina/graph/rewrite.h"
 #include "lamina/graph/verify.h"
 
 namespace lamina {
@@ -97,14 +97,11 @@ Node& Graph::edit(const char* op, size_t node) {
 }
 
 void Graph::set_op(size_t node, std::string_view op) {
-  const std::vector<const Primitive*>& known = registered_primitives();
-  const auto found = std::find_if(known.begin(), known.end(), [&](const Primitive* primitive) {
-    return primitive->name == op;
-  });
-  if (found == known.end()) {
+  const Primitive* const found = find_primitive(op);
+  if (found == nullptr) {
     fail("set_op: no primitive is named '", op, "'. For a composite op, use replace().");
   }
-  edit("set_op", node).primitive_ = *found;
+  edit("set_op", node).primitive_ = found;
 }
 
 void Graph::set_input(size_t node, size_t position, const Node::Input& input) {
@@ -143,24 +140,16 @@ void Graph::replace(size_t node, const Graph& replacement) {
   check_fit("input", uses, replacement.inputs_);
   check_fit("output", old.outputs_, replacement.outputs_);
 
-  std::vector<Value> renamed;
-  for (const Tensor& type : replacement.placeholders_) {
-    renamed.push_back({placeholders_.size()});
-    placeholders_.push_back(type);
-  }
-  for (size_t i = 0; i < uses.size(); ++i) renamed[replacement.inputs_[i].id] = uses[i];
-  std::vector<Node> added = replacement.nodes_;
-  for (Node& next : added) {
-    for (Node::Input& input : next.inputs_) {
-      if (Value* value = std::get_if<Value>(&input)) *value = renamed[value->id];
-    }
-    for (Value& output : next.outputs_) output = renamed[output.id];
-  }
-  nodes_.insert(nodes_.erase(nodes_.begin() + static_cast<ptrdiff_t>(node)), added.begin(),
-                added.end());
-  for (size_t i = 0; i < old.outputs_.size(); ++i) {
-    replace_uses(old.outputs_[i], renamed[replacement.outputs_[i].id]);
-  }
+  // The new nodes come last, and then take the old one's place.
+  const auto count = std::ssize(nodes_);
+  GraphBuilder builder(*this);
+  const Values outputs =
+      inline_graph(replacement, uses, [&](OldNode& each) { return copy_node(builder, each); });
+  *this = builder.finish();
+  std::rotate(nodes_.begin() + static_cast<ptrdiff_t>(node) + 1, nodes_.begin() + count,
+              nodes_.end());
+  erase(node);
+  for (size_t i = 0; i < outputs.size(); ++i) replace_uses(old.outputs_[i], outputs[i]);
 }
 
 void Graph::replace_uses(Value old_value, Value new_value) {

@@ -6,6 +6,7 @@
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
+#include "lamina/graph/liveness.h"
 
 namespace lamina::internal {
 namespace {
@@ -45,6 +46,8 @@ TensorList run_call(const Call& call, bool plain) {
 
 constinit const Primitive kItem = {
     .name = "item",
+    .family = Family::kOpaque,
+    .attributes = &kSchema<ItemAttributes>,
     .infer = [](const Call& call, int) { return call.x().type(); },
     .validate =
         [](const Call& call) {
@@ -86,13 +89,11 @@ TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain)
 Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols)
     : graph_(graph), steps_(graph.nodes().size()) {
   if (was_edited(graph)) graph.verify();
-  std::vector<bool> needed(graph.value_count());
-  for (const Value result : graph.results()) needed[result.id] = true;
-  for (size_t n = steps_.size(); n-- > 0;) {
+  const Liveness liveness(graph);
+  for (size_t n = 0; n < steps_.size(); ++n) {
     const Node& node = graph.nodes()[n];
     const auto see = [&](Value value) {
-      if (!needed[value.id]) steps_[n].dying.push_back(value);
-      needed[value.id] = true;
+      if (liveness.dies_at(value.id, n)) steps_[n].dying.push_back(value);
     };
     for (const Value output : node.outputs()) see(output);
     for_each_use(node, see);

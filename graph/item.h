@@ -16,12 +16,11 @@ struct ItemAttributes {
   int64_t max;
   static void fields(auto& field, auto&... a) {
     field("symbol", a.symbol...);
-    field("op", a.op...);
-    field("remedy", a.remedy...);
-    field("min", a.min...);
-    field("max", a.max...);
+    field(hidden("op"), a.op...);
+    field(hidden("remedy"), a.remedy...);
+    field(hidden("min"), a.min...);
+    field(hidden("max"), a.max...);
   }
-  void list(AttributeList& out) const { out.add("symbol", symbol); }
 };
 
 // Whether a node has to run even if nothing uses its outputs, and may not stand for another.

@@ -19,16 +19,10 @@
 namespace lamina {
 namespace internal::dlpack {
 
-// Older headers have no names for the codes of bool and float8.
-inline constexpr std::pair<DType, uint8_t> kCodes[] = {
-    {DType::kBool, 6},           {DType::kUInt8, kDLUInt},      {DType::kInt8, kDLInt},
-    {DType::kInt16, kDLInt},     {DType::kInt32, kDLInt},       {DType::kInt64, kDLInt},
-    {DType::kFloat8E4M3FN, 10},  {DType::kFloat8E5M2, 12},      {DType::kFloat16, kDLFloat},
-    {DType::kFloat32, kDLFloat}, {DType::kBFloat16, kDLBfloat}, {DType::kFloat64, kDLFloat}};
-
 inline DType dtype_from(DLDataType type) {
-  for (const auto& [dtype, code] : kCodes) {
-    if (code == type.code && 8 * element_size(dtype) == type.bits && type.lanes == 1) return dtype;
+  for (const DTypeInfo& row : kDTypes) {
+    if (row.dlpack_code == type.code && 8 * row.bytes == type.bits && type.lanes == 1)
+      return row.dtype;
   }
   fail("from_dlpack: Lamina has no dtype for DLPack's code ", int{type.code}, " with ",
        int{type.bits}, " bits and ", type.lanes, " lanes");
@@ -54,9 +48,7 @@ Managed* lend(const Tensor& x) {
   to.device = {x.device() == Device::cpu() ? kDLCPU : kDLCUDA, x.device().index()};
   wait_for(x.device());
   to.ndim = static_cast<int>(x.dim());
-  for (const auto& [dtype, code] : kCodes) {
-    if (dtype == x.dtype()) to.dtype = {code, static_cast<uint8_t>(8 * element_size(dtype)), 1};
-  }
+  to.dtype = {info_of(x.dtype()).dlpack_code, static_cast<uint8_t>(8 * element_size(x.dtype())), 1};
   to.shape = loan->shape.data();
   to.strides = loan->strides.data();
   loan->managed.manager_ctx = loan.get();

@@ -105,7 +105,7 @@ class SecondMoment {
         where(is_in_range(size) | ~isfinite(size) | ((size < least_) & (moment > 0)), 1, size);
     const Tensor old = where(moment < 0, square(moment / unit), moment / unit / unit);
     const Tensor scaled = old * beta + square(slope / unit) * (1 - beta);
-    const Tensor root = sqrt(scaled) * unit;
+    Tensor root = sqrt(scaled) * unit;
     moment.copy_(where(is_in_range(root), scaled * unit * unit, -root));
     if (!largest.defined()) return root;
     const Tensor before = where(largest < 0, -largest, sqrt(largest));

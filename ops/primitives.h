@@ -13,13 +13,11 @@
 
 namespace lamina::internal {
 
-// ---- Element-wise, one operand.
+// ---- Element-wise, one operand. ops/formulas.h or <math.h> defines each, and only those that
+// other code names are declared here.
 
-// Floating point only. They follow C's <math.h>; kRound takes halves to even.
-extern const Primitive kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid;
-extern const Primitive kSin, kCos, kTan, kAsin, kAcos, kAtan;
-extern const Primitive kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh;
-extern const Primitive kErf, kErfc, kLgamma, kFloor, kCeil, kRound;
+// Floating point only.
+extern const Primitive kSqrt, kLgamma, kFloor, kCeil, kRound;
 
 // The derivatives of tanh and sigmoid. Unlike formulas in those functions' values, they keep their
 // relative accuracy in the tails.
@@ -33,7 +31,6 @@ extern const Primitive kPolygamma;
 struct PolygammaAttributes {
   int64_t order;
   static void fields(auto& field, auto&... a) { field("order", a.order...); }
-  void list(AttributeList& out) const { out.add("order", order); }
 };
 
 // Any dtype but bool. The sign of NaN is 0.
@@ -47,10 +44,6 @@ struct ConvertAttributes {
   static void fields(auto& field, auto&... a) {
     field("dtype", a.dtype...);
     field("device", a.device...);
-  }
-  void list(AttributeList& out) const {
-    out.add("dtype", dtype);
-    out.add("device", device);
   }
 };
 
@@ -105,11 +98,6 @@ struct FullAttributes {
     field("type", a.type...);
     field("value", a.value...);
   }
-  void list(AttributeList& out) const {
-    out.add("shape", type.shape);
-    out.add("value", value);
-    out.add("device", type.device);
-  }
 };
 
 // kIota is int64 0, 1, 2, ... of a shape [n]. kEye has any dtype and a shape [rows, columns].
@@ -117,10 +105,6 @@ extern const Primitive kIota, kEye;
 struct TypeAttributes {
   TensorType type;
   static void fields(auto& field, auto&... a) { field("type", a.type...); }
-  void list(AttributeList& out) const {
-    out.add("shape", type.shape);
-    out.add("device", type.device);
-  }
 };
 
 // A copy of `values`, which is dense, contiguous, on the CPU and never written.
@@ -132,10 +116,6 @@ struct ConstantAttributes {
     field("values", a.values...);
     field("device", a.device...);
   }
-  void list(AttributeList& out) const {
-    out.add("values", values);
-    out.add("device", device);
-  }
 };
 
 // ---- Views. The kernel of each is that of kClone: see Primitive::view.
@@ -145,7 +125,6 @@ extern const Primitive kReshape, kExpand;
 struct ShapeAttributes {
   Shape shape;
   static void fields(auto& field, auto&... a) { field("shape", a.shape...); }
-  void list(AttributeList& out) const { out.add("shape", shape); }
 };
 
 // Dim i of the output is dim dims[i] of the operand.
@@ -153,7 +132,6 @@ extern const Primitive kPermute;
 struct DimsAttributes {
   Dims dims;
   static void fields(auto& field, auto&... a) { field("dims", a.dims...); }
-  void list(AttributeList& out) const { out.add("dims", dims); }
 };
 
 // `length` entries along `dim`: start, start + step, ... The step is positive.
@@ -162,18 +140,12 @@ struct SliceAttributes {
   int64_t dim;
   SymInt start;
   SymInt length;
-  SymInt step;
+  SymInt step = 1;
   static void fields(auto& field, auto&... a) {
     field("dim", a.dim...);
     field("start", a.start...);
     field("length", a.length...);
-    field("step", a.step...);
-  }
-  void list(AttributeList& out) const {
-    out.add("dim", dim);
-    out.add("start", start);
-    out.add("length", length);
-    if (!identical(step, 1)) out.add("step", step);
+    field(unless_default("step"), a.step...);
   }
 };
 
@@ -185,10 +157,6 @@ struct SelectAttributes {
   static void fields(auto& field, auto&... a) {
     field("dim", a.dim...);
     field("index", a.index...);
-  }
-  void list(AttributeList& out) const {
-    out.add("dim", dim);
-    out.add("index", index);
   }
 };
 
@@ -205,15 +173,8 @@ struct StridedAttributes {
     field("shape", a.shape...);
     field("strides", a.layout.strides...);
     field("offset", a.layout.offset...);
-    field("batch_dims", a.batch_dims...);
-    field("accumulate", a.accumulate...);
-  }
-  void list(AttributeList& out) const {
-    out.add("shape", shape);
-    out.add("strides", layout.strides);
-    out.add("offset", layout.offset);
-    if (batch_dims != 0) out.add("batch_dims", batch_dims);
-    if (accumulate) out.add("accumulate", accumulate);
+    field(unless_default("batch_dims"), a.batch_dims...);
+    field(unless_default("accumulate"), a.accumulate...);
   }
 };
 
@@ -235,7 +196,6 @@ extern const Primitive kConcat;
 struct DimAttributes {
   int64_t dim;
   static void fields(auto& field, auto&... a) { field("dim", a.dim...); }
-  void list(AttributeList& out) const { out.add("dim", dim); }
 };
 
 // Reverses the dims that its DimsAttributes name.
@@ -253,11 +213,7 @@ struct ReduceAttributes {
   bool keepdim;
   static void fields(auto& field, auto&... a) {
     field("dims", a.dims...);
-    field("keepdim", a.keepdim...);
-  }
-  void list(AttributeList& out) const {
-    out.add("dims", dims);
-    if (keepdim) out.add("keepdim", keepdim);
+    field(unless_default("keepdim"), a.keepdim...);
   }
 };
 
@@ -272,12 +228,7 @@ struct NormAttributes {
   static void fields(auto& field, auto&... a) {
     field("ord", a.ord...);
     field("dims", a.dims...);
-    field("keepdim", a.keepdim...);
-  }
-  void list(AttributeList& out) const {
-    out.add("ord", ord);
-    out.add("dims", dims);
-    if (keepdim) out.add("keepdim", keepdim);
+    field(unless_default("keepdim"), a.keepdim...);
   }
 };
 
@@ -292,11 +243,7 @@ struct ScanAttributes {
   bool reverse = false;
   static void fields(auto& field, auto&... a) {
     field("dim", a.dim...);
-    field("reverse", a.reverse...);
-  }
-  void list(AttributeList& out) const {
-    out.add("dim", dim);
-    if (reverse) out.add("reverse", reverse);
+    field(unless_default("reverse"), a.reverse...);
   }
 };
 
@@ -317,11 +264,6 @@ struct SortAttributes {
     field("descending", a.descending...);
     field("count", a.count...);
   }
-  void list(AttributeList& out) const {
-    out.add("dim", dim);
-    out.add("descending", descending);
-    if (count) out.add("count", *count);
-  }
 };
 
 // (sorted [..., n], values [..., m]) of one rank, whose leading dims broadcast, gives int64
@@ -330,7 +272,6 @@ extern const Primitive kSearchsorted;
 struct SearchAttributes {
   bool right;
   static void fields(auto& field, auto&... a) { field("right", a.right...); }
-  void list(AttributeList& out) const { out.add("right", right); }
 };
 
 // ---- Indexing. Indices are int64, and one out of range throws IndexError.
@@ -350,13 +291,7 @@ struct CheckIndexAttributes {
     field("op", a.op...);
     field("dim", a.dim...);
     field("size", a.size...);
-    field("wrap", a.wrap...);
-  }
-  void list(AttributeList& out) const {
-    out.add("op", op);
-    out.add("dim", dim);
-    out.add("size", size);
-    if (wrap) out.add("wrap", wrap);
+    field(unless_default("wrap"), a.wrap...);
   }
 };
 
@@ -393,10 +328,9 @@ struct KeyAttributes {
   std::shared_ptr<GeneratorState> generator;
   Device device;
   static void fields(auto& field, auto&... a) {
-    field("generator", a.generator...);
+    field(hidden("generator"), a.generator...);
     field("device", a.device...);
   }
-  void list(AttributeList& out) const { out.add("device", device); }
 };
 
 // Keys [..., 2] and ShapeAttributes give int64 [..., *shape]. Element i of a key's draw is half

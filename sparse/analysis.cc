@@ -82,19 +82,8 @@ FactsList Analysis::follow(const Traced& traced, FactsList inputs) {
 
 // ---- Graphs.
 
-const std::vector<size_t>& Analysis::last_uses(const Graph& graph) {
-  const auto [entry, is_new] = last_uses_.try_emplace(&graph, graph.value_count());
-  std::vector<size_t>& last = entry->second;
-  if (!is_new) return last;
-  for (size_t n = 0; n < graph.nodes().size(); ++n) {
-    for_each_use(graph.nodes()[n], [&](Value value) { last[value.id] = n; });
-  }
-  for (const Value result : graph.results()) last[result.id] = SIZE_MAX;
-  return last;
-}
-
 FactsList Analysis::follow(const Graph& graph, const FactsList& sources) {
-  const std::vector<size_t>& last = last_uses(graph);
+  const Liveness& liveness = liveness_.try_emplace(&graph, graph).first->second;
   FactsList facts(graph.value_count());
   auto source = sources.begin();
   for (const Value input : graph.inputs()) facts[input.id] = *source++;
@@ -113,7 +102,7 @@ FactsList Analysis::follow(const Graph& graph, const FactsList& sources) {
     FactsList outputs = follow(graph, node, operands);
     for (size_t i = 0; i < outputs.size(); ++i) facts[node.outputs()[i].id] = std::move(outputs[i]);
     for_each_use(node, [&](Value value) {
-      if (last[value.id] == n) facts[value.id] = {};
+      if (liveness.dies_at(value.id, n)) facts[value.id] = {};
     });
   }
   FactsList results;
@@ -163,8 +152,7 @@ FactsList Analysis::follow(const Graph& graph, const Node& node, const FactsList
   };
   try {
     if (FactsList known = compute(node, operands); !known.empty()) return known;
-    const Rule rule = find_rule(primitive);
-    return apply(rule != nullptr ? rule : everything);
+    return apply(find_rule(primitive));
   } catch (const TooLarge&) {
     throw;
   } catch (const Error&) {

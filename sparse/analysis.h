@@ -8,6 +8,7 @@
 #include <array>
 #include <map>
 
+#include "lamina/graph/liveness.h"
 #include "lamina/sparse/sets.h"
 #include "lamina/transforms/levels/subgraph.h"
 
@@ -82,7 +83,6 @@ class Analysis {
  private:
   FactsList follow(const Graph& graph, const Node& node, const FactsList& operands);
   FactsList compute(const Node& node, const FactsList& operands) const;
-  const std::vector<size_t>& last_uses(const Graph& graph);
   template <class Combine>
   Tensor combined(const Tensor& a, const Tensor& b, Combine combine);
 
@@ -90,7 +90,7 @@ class Analysis {
   Tensor zero_;
   Tensor fixed_;
   std::vector<std::unique_ptr<Traced>> traced_;
-  std::map<const Graph*, std::vector<size_t>> last_uses_;
+  std::map<const Graph*, Liveness> liveness_;
 };
 
 // The value of `x`, which eager autograd does not follow.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
+#include "lamina/graph/rewrite.h"
 #include "lamina/sparse/analysis.h"
 #include "lamina/transforms/levels/opaque.h"
 
@@ -12,32 +12,16 @@ namespace {
 
 // A copy of a graph's nodes, with each symbol replaced by its value.
 struct FixedCopy {
-  FixedCopy(const Graph& graph, SymbolValues& values) : renamed(graph.value_count()) {
-    const auto fix = [&](SymInt size) { return values(size); };
-    const auto type_of = [&](Value value) {
-      TensorType type = graph.type(value);
-      map_sizes(fix, type);
-      return type;
-    };
-    for (const Value x : graph.inputs()) renamed[x.id] = builder.add_input(type_of(x));
-    for (const Value x : graph.captures()) renamed[x.id] = builder.add_capture(type_of(x));
-    for (const Node& node : graph.nodes()) {
-      NodeInputs inputs(node.inputs().begin(), node.inputs().end());
-      for (Node::Input& input : inputs) {
-        if (Value* value = std::get_if<Value>(&input)) *value = renamed[value->id];
-        if (Scalar* number = std::get_if<Scalar>(&input)) map_sizes(fix, *number);
-      }
-      if (&node.primitive() == &kItem) {
-        read.push_back(renamed[node.outputs()[0].id] = std::get<Value>(inputs[0]));
-        sizes.push_back(fix(node.raw_attributes().as<ItemAttributes>().symbol));
-        continue;
-      }
-      TypeList types;
-      for (const Value output : node.outputs()) types.push_back(type_of(output));
-      const OwnedAttributes attributes(node.raw_attributes(), fix);
-      const Node& added = builder.add_node(node.primitive(), inputs, attributes.get(), types);
-      for (size_t i = 0; i < types.size(); ++i) renamed[node.outputs()[i].id] = added.outputs()[i];
-    }
+  FixedCopy(Graph graph, SymbolValues& values) {
+    graph.map_sizes([&](SymInt size) { return values(size); });
+    Values sources;
+    for (const Value x : graph.inputs()) sources.push_back(builder.add_input(graph.type(x)));
+    for (const Value x : graph.captures()) sources.push_back(builder.add_capture(graph.type(x)));
+    results = inline_graph(graph, sources, [&](OldNode& old) -> Values {
+      if (&old.node.primitive() != &kItem) return copy_node(builder, old);
+      sizes.push_back(old.node.raw_attributes().as<ItemAttributes>().symbol);
+      return {read.emplace_back(old.input())};
+    });
   }
 
   SubgraphPtr giving(const std::vector<Value>& outputs) const {
@@ -49,7 +33,7 @@ struct FixedCopy {
   }
 
   GraphBuilder builder;
-  std::vector<Value> renamed;
+  Values results;
   // The tensors that were read as sizes, and what they held.
   std::vector<Value> read;
   std::vector<int64_t> sizes;
@@ -103,7 +87,7 @@ Recording::Recording(HostRun& run)
   const FixedCopy copy(graph, run.call.sizes);
   std::vector<Value> outputs;
   for (size_t i = 0; i < differentiated_.size(); ++i) {
-    if (differentiated_[i]) outputs.push_back(copy.renamed[graph.outputs()[i].id]);
+    if (differentiated_[i]) outputs.push_back(copy.results[i]);
   }
   code = copy.giving(outputs);
   sizes_ = copy.sizes;

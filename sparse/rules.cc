@@ -1,13 +1,11 @@
-// The table of rules, and those of the element-wise, moving, reducing and indexing primitives.
+// The choice of a rule by family, and the rules of the element-wise, moving, reducing and indexing
+// primitives.
 #include "lamina/sparse/rules.h"
 
 #include <numeric>
 
-#include "lamina/core/base/fork.h"
-#include "lamina/core/base/hash_map.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/linalg/primitives.h"
-#include "lamina/ops/nn/primitives.h"
 #include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::sparse {
@@ -141,50 +139,51 @@ Tensor running(const Step& step, size_t output) {
   return step.analysis.accumulated(keeps_zero(step, output), scan.dim, scan.reverse);
 }
 
-using Table = HashMap<const Primitive*, Rule>;
-
-Table make_table() {
-  Table table;
-  const auto add = [&](Rule rule, std::initializer_list<const Primitive*> primitives) {
-    for (const Primitive* primitive : primitives) table[primitive] = rule;
-  };
-  add(keeps_zero,
-      {&kExpm1,   &kLog1p, &kSqrt,    &kSin,   &kTan,         &kAsin, &kAtan,  &kSinh,
-       &kTanh,    &kAsinh, &kAtanh,   &kErf,   &kFloor,       &kCeil, &kRound, &kNeg,
-       &kAbs,     &kSign,  &kConvert, &kClone, &kDetach,      &kAdd,  &kSub,   &kMaximum,
-       &kMinimum, &kHypot, &kOr,      &kXor,   &kPerturbation});
-  add(loses_zero, {&kExp, &kLog, &kLog2, &kLog10, &kSigmoid, &kCos, &kAcos, &kCosh, &kAcosh, &kErfc,
-                   &kLgamma, &kPolygamma, &kFmod, &kAtan2, &kTanhSlope, &kSigmoidSlope});
-  add([](const Step& step, size_t) { return step.sets(); }, {&kCopysign});
-  add(product_of, {&kMul, &kScale, &kChain, &kAnd});
-  add(quotient_of, {&kDiv, &kUnscale});
-  add(power_of, {&kPow});
-  add(choice, {&kWhere, &kSeldom});
-  add(fixed, {&kQuotient, &kEq, &kNe, &kLt, &kLe, &kFull, &kIota, &kEye, &kConstant, &kArgmax,
-              &kArgmin, &kArgsort, &kSearchsorted, &kCheckIndex, &kNextKey, &kRandomBits});
-  add(moved,
-      {&kReshape, &kExpand, &kPermute, &kSlice, &kSelect, &kStrided, &kUnslice, &kConcat, &kFlip});
-  add(strided_scatter, {&kStridedScatter});
-  add(gathered, {&kGather});
-  add(scattered, {&kScatter, &kScatterAdd});
-  add(reduction, {&kSum, &kAmax, &kAmin});
-  add(norm_along, {&kNorm});
-  add(product_along, {&kProd});
-  add(running, {&kCumsum, &kCumprod, &kRecurrence});
-  add(matrix_product, {&kMatmul, &kScaleMatmul});
-  add(convolution, {&kConv, &kConvInput, &kConvWeight});
-  add(per_matrix, {&kEigh, &kSvd, &kQr, &kPinv, &kDet, &kSlogdet, &kAdjugate, &kMatrixExp});
-  add(cholesky_factor, {&kCholesky});
-  add(linear_system, {&kSolve});
-  return table;
+Rule elementwise_rule(const Primitive& primitive) {
+  if (&primitive == &kWhere || &primitive == &kSeldom) return choice;
+  if (&primitive == &kPow) return power_of;
+  if (&primitive == &kCopysign) return [](const Step& step, size_t) { return step.sets(); };
+  switch (primitive.zeros) {
+    case Zeros::kWhereAllAre:
+      return keeps_zero;
+    case Zeros::kWhereAnyIs:
+      return product_of;
+    case Zeros::kWhereFirstIs:
+      return quotient_of;
+    case Zeros::kNowhere:
+      break;
+  }
+  return primitive.jvp == zero_jvp ? fixed : loses_zero;
 }
 
 }  // namespace
 
 Rule find_rule(const Primitive& primitive) {
-  const Table& table = lasting([] { return make_table(); });
-  const auto found = table.find(&primitive);
-  return found != table.end() ? found->second : nullptr;
+  const Primitive* const op = &primitive;
+  switch (primitive.family) {
+    case Family::kElementwise:
+      return elementwise_rule(primitive);
+    case Family::kFactory:
+    case Family::kDiscrete:
+      return fixed;
+    case Family::kMovement:
+      return op == &kStridedScatter ? strided_scatter : moved;
+    case Family::kReduction:
+      return op == &kProd ? product_along : (op == &kNorm ? norm_along : reduction);
+    case Family::kScan:
+      return running;
+    case Family::kIndexing:
+      return op == &kGather ? gathered : scattered;
+    case Family::kMatrixProduct:
+      return matrix_product;
+    case Family::kConvolution:
+      return convolution;
+    case Family::kMatrixFunction:
+      return op == &kCholesky ? cholesky_factor : (op == &kSolve ? linear_system : per_matrix);
+    case Family::kOpaque:
+      break;
+  }
+  return everything;
 }
 
 Tensor everything(const Step& step, size_t /*output*/) {

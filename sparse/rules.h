@@ -28,7 +28,6 @@ struct Step {
 // The result need only broadcast to the output, and is emptied if that has no derivative.
 using Rule = Tensor (*)(const Step& step, size_t output);
 
-// Null for a primitive that has none, such as an opaque one.
 Rule find_rule(const Primitive& primitive);
 
 // Each element may depend on all that any operand does.

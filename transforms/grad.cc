@@ -2,8 +2,8 @@
 
 #include "lamina/ops/factories.h"
 #include "lamina/transforms/levels/dual_level.h"
-#include "lamina/transforms/staged.h"
 #include "lamina/transforms/levels/tape.h"
+#include "lamina/transforms/staged.h"
 
 namespace lamina::internal {
 

@@ -7,8 +7,8 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/reductions.h"
-#include "lamina/transforms/levels/dual_level.h"
 #include "lamina/transforms/jacobian.h"
+#include "lamina/transforms/levels/dual_level.h"
 
 namespace lamina::internal {
 namespace {

@@ -10,8 +10,8 @@
 #include "lamina/ops/views.h"
 #include "lamina/transforms/levels/batched_level.h"
 #include "lamina/transforms/levels/dual_level.h"
-#include "lamina/transforms/staged.h"
 #include "lamina/transforms/levels/tape.h"
+#include "lamina/transforms/staged.h"
 
 namespace lamina::internal {
 namespace {

@@ -3,11 +3,11 @@
 #include "lamina/transforms/staged.h"
 
 #include "lamina/dispatch/dispatch.h"
-#include "lamina/transforms/levels/batched_level.h"
 #include "lamina/transforms/grad.h"
 #include "lamina/transforms/jacobian.h"
-#include "lamina/transforms/script/block.h"
+#include "lamina/transforms/levels/batched_level.h"
 #include "lamina/transforms/levels/subgraph.h"
+#include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
 namespace {

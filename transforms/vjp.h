@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "lamina/transforms/jvp.h"
 #include "lamina/transforms/calling/skeleton.h"
+#include "lamina/transforms/jvp.h"
 
 namespace lamina {
 namespace internal {

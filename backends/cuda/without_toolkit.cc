@@ -26,7 +26,7 @@ constexpr DeviceMemory kMemory = {
     refusing, [](Device, void*) noexcept {}, refusing, refusing, refusing, refusing};
 
 // After the kernels of the CPU, which name every primitive.
-[[gnu::constructor(102)]] void register_refusals() {
+[[gnu::constructor(103)]] void register_refusals() {
   register_memory(DeviceType::kCuda, &kMemory);
   for (const Primitive* primitive : std::vector(registered_primitives())) {
     register_kernel(DeviceType::kCuda, *primitive,

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "lamina/compiler/cache/cache_lock.h"
-#include "lamina/compiler/runtime/direct_call.h"
-#include "lamina/compiler/cache/precedent.h"
+#include "lamina/compiler/cache/fast_path.h"
 #include "lamina/compiler/cache/trust.h"
+#include "lamina/compiler/runtime/direct_call.h"
+#include "lamina/core/base/fork.h"
 #include "lamina/ops/aliasing/aliasing.h"
 
 namespace lamina::internal {
 namespace {
 
-// The precedents that are kept, and those that wait to be destroyed.
-constexpr size_t kMostPrecedents = 64;
+// The fast paths that are kept, and those that wait to be destroyed.
+constexpr size_t kMostFastPaths = 64;
 // What explain() takes a check to cost for each op, in nanoseconds.
 constexpr size_t kCheckCost = 30;
 
@@ -87,10 +87,10 @@ class CompileCache::State {
   }
   std::string explain() const;
 
-  // The precedent that was last used. A call that it fits takes no lock.
-  std::atomic<const Precedent*> latest = nullptr;
+  // The fast path that was last used. A call that it fits takes no lock.
+  std::atomic<const FastPath*> latest = nullptr;
   // One that lives as long as the cache, so a call that it serves need not be counted.
-  std::atomic<const Precedent*> pinned = nullptr;
+  std::atomic<const FastPath*> pinned = nullptr;
 
  private:
   // One call that is not served in the shortest way.
@@ -99,17 +99,17 @@ class CompileCache::State {
     HostCall& host;
     Tensors destinations;
     TensorList sources;
-    // The precedents whose guards a size read from data has broken, and what the last one said.
-    std::vector<const Precedent*> failed = {};
+    // The fast paths whose guards a size read from data has broken, and what the last one said.
+    std::vector<const FastPath*> failed = {};
     std::string broken_guard = {};
   };
 
-  const Precedent* find_precedent(Attempt& attempt, SymbolValues& sizes);
+  const FastPath* find_fast_path(Attempt& attempt, SymbolValues& sizes);
   bool meets_obstacle(const Attempt& attempt);
-  bool run_checked(Attempt& attempt, const Precedent* unconfirmed, Run& run);
+  bool run_checked(Attempt& attempt, const FastPath* unconfirmed, Run& run);
   void judge(const Attempt& attempt, const BoundCall& call, const TrustInquiry& inquiry,
-             const Precedent* unconfirmed, Epochs epochs);
-  void add_precedent(std::shared_ptr<const Precedent> added);
+             const FastPath* unconfirmed, Epochs epochs);
+  void add_fast_path(std::shared_ptr<const FastPath> added);
   void distrust(const char* reason, const BoundCall& call, bool for_good);
   bool fall_back() {
     fallbacks_.fetch_add(1, std::memory_order_relaxed);
@@ -127,12 +127,12 @@ class CompileCache::State {
   std::atomic<const char*> check_reason_ = nullptr;
   std::atomic<const Script*> checked_script_ = nullptr;
 
-  std::mutex& mutex_ = next_cache_lock();
+  std::mutex& mutex_ = next_shared_mutex();
   // The most recently used comes first.
-  std::vector<std::shared_ptr<const Precedent>> precedents_;
-  std::vector<std::shared_ptr<const Precedent>> pinned_;
+  std::vector<std::shared_ptr<const FastPath>> fast_paths_;
+  std::vector<std::shared_ptr<const FastPath>> pinned_;
   // Another thread's call may still be using these.
-  std::vector<std::shared_ptr<const Precedent>> retired_;
+  std::vector<std::shared_ptr<const FastPath>> retired_;
   std::vector<std::shared_ptr<const Obstacle>> obstacles_;
 };
 
@@ -142,49 +142,49 @@ bool CompileCache::State::run(const TreeKey& key, const Slots& inputs, HostCall&
   if (innermost_scope != nullptr && (ops_are_withheld() || live_symbols() != nullptr)) return false;
   Attempt attempt = {key, host, destinations, read_slots(inputs)};
   for (int checks = 0; checks < 2; attempt.sources.resize(inputs.size())) {
-    const Precedent* precedent = find_precedent(attempt, run.sizes);
+    const FastPath* fast_path = find_fast_path(attempt, run.sizes);
     try {
       // `into` promises that its second call allocates nothing, which host code might.
-      if (precedent == nullptr || options_.verify ||
-          (destinations.empty() && !precedent->confirmed.load(std::memory_order_relaxed))) {
+      if (fast_path == nullptr || options_.verify ||
+          (destinations.empty() && !fast_path->confirmed.load(std::memory_order_relaxed))) {
         ++checks;
         attempt.sources.resize(inputs.size());
-        return run_checked(attempt, precedent, run);
+        return run_checked(attempt, fast_path, run);
       }
       DrawnKeys keys;
-      precedent->draw(keys, attempt.sources);
-      run.results = run_entry(precedent->entry, attempt.sources, keys, run.sizes, destinations);
-      run.outcome = precedent->outcome.get();
-      run.names = precedent->names;
+      fast_path->draw(keys, attempt.sources);
+      run.results = run_entry(fast_path->entry, attempt.sources, keys, run.sizes, destinations);
+      run.outcome = fast_path->outcome.get();
+      run.names = fast_path->names;
       return run.is_hit = true;
     } catch (const SizeCheckError& error) {
       attempt.broken_guard = std::string(error.what(), std::string_view(error.what()).find(".\n"));
-      attempt.failed.push_back(precedent);
+      attempt.failed.push_back(fast_path);
     }
   }
   // Only another thread's draws can break a graph that was just traced.
   return fall_back();
 }
 
-const Precedent* CompileCache::State::find_precedent(Attempt& attempt, SymbolValues& sizes) {
+const FastPath* CompileCache::State::find_fast_path(Attempt& attempt, SymbolValues& sizes) {
   if (is_checked_.load(std::memory_order_relaxed) || !attempt.key.is_comparable() ||
       (options_.captures == Captures::kAuto && !attempt.key.is_complete())) {
     return nullptr;
   }
-  const auto serves = [&](const Precedent* precedent) {
-    return std::count(attempt.failed.begin(), attempt.failed.end(), precedent) == 0 &&
-           precedent->fits(attempt.key, attempt.sources, sizes);
+  const auto serves = [&](const FastPath* fast_path) {
+    return std::count(attempt.failed.begin(), attempt.failed.end(), fast_path) == 0 &&
+           fast_path->fits(attempt.key, attempt.sources, sizes);
   };
-  const Precedent* const last = latest.load();
+  const FastPath* const last = latest.load();
   if (last != nullptr && serves(last)) return last;
   const std::lock_guard lock(mutex_);
   const auto found = std::find_if(
-      precedents_.begin(), precedents_.end(),
-      [&](const auto& precedent) { return precedent.get() != last && serves(precedent.get()); });
-  if (found == precedents_.end()) return nullptr;
-  std::rotate(precedents_.begin(), found, found + 1);
-  latest.store(precedents_.front().get());
-  return precedents_.front().get();
+      fast_paths_.begin(), fast_paths_.end(),
+      [&](const auto& fast_path) { return fast_path.get() != last && serves(fast_path.get()); });
+  if (found == fast_paths_.end()) return nullptr;
+  std::rotate(fast_paths_.begin(), found, found + 1);
+  latest.store(fast_paths_.front().get());
+  return fast_paths_.front().get();
 }
 
 bool CompileCache::State::meets_obstacle(const Attempt& attempt) {
@@ -195,7 +195,7 @@ bool CompileCache::State::meets_obstacle(const Attempt& attempt) {
                      [&](const auto& obstacle) { return obstacle->stops(key, attempt.sources); });
 }
 
-bool CompileCache::State::run_checked(Attempt& attempt, const Precedent* unconfirmed, Run& run) {
+bool CompileCache::State::run_checked(Attempt& attempt, const FastPath* unconfirmed, Run& run) {
   if (unconfirmed == nullptr && meets_obstacle(attempt)) return fall_back();
   HostCall& host = attempt.host;
   const Shape& integers = attempt.key.integers();
@@ -244,7 +244,7 @@ bool CompileCache::State::run_checked(Attempt& attempt, const Precedent* unconfi
 
 // Decides what the call says about later ones.
 void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
-                                const TrustInquiry& inquiry, const Precedent* unconfirmed,
+                                const TrustInquiry& inquiry, const FastPath* unconfirmed,
                                 Epochs epochs) {
   const size_t input_count = attempt.sources.size();
   const TreeKey& key = attempt.key;
@@ -274,44 +274,44 @@ void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
       (!key.is_complete() && !(attempt.host.key(CallKey::Kind::kTrusting) == key))) {
     return;
   }
-  auto precedent = std::make_shared<const Precedent>(key, input_count, call, attempt.host, epochs);
-  if (precedent->outcome == nullptr) {
+  auto fast_path = std::make_shared<const FastPath>(key, input_count, call, attempt.host, epochs);
+  if (fast_path->outcome == nullptr) {
     return distrust("its result cannot be copied", call, /*for_good=*/false);
   }
-  precedent->confirmed = !options_.verify && (options_.captures != Captures::kAuto ||
+  fast_path->confirmed = !options_.verify && (options_.captures != Captures::kAuto ||
                                               attempt.host.function_state().is_graph);
-  add_precedent(std::move(precedent));
+  add_fast_path(std::move(fast_path));
 }
 
-void CompileCache::State::add_precedent(std::shared_ptr<const Precedent> added) {
+void CompileCache::State::add_fast_path(std::shared_ptr<const FastPath> added) {
   // They are destroyed once the lock is free, since that runs the user's destructors.
-  std::vector<std::shared_ptr<const Precedent>> unused;
+  std::vector<std::shared_ptr<const FastPath>> unused;
   const std::lock_guard lock(mutex_);
   // No other call is under way, and none that starts from now on can reach them.
   if (calls_.load() % kHit == 1) unused.swap(retired_);
-  if (retired_.size() >= kMostPrecedents) return;
-  retired_.reserve(retired_.size() + precedents_.size());
-  precedents_.reserve(precedents_.size() + 1);
+  if (retired_.size() >= kMostFastPaths) return;
+  retired_.reserve(retired_.size() + fast_paths_.size());
+  fast_paths_.reserve(fast_paths_.size() + 1);
   // Keeping one that has captures would keep their memory.
-  const bool pins = pinned_.size() < kMostPrecedents && added->has_only_inputs();
+  const bool pins = pinned_.size() < kMostFastPaths && added->has_only_inputs();
   if (pins) pinned_.push_back(added);
   pinned.store(pins ? added.get() : nullptr, std::memory_order_release);
   // Numbers that change on every call would otherwise crowd out the rest.
-  const auto gives_way = [&](const Precedent& old) {
+  const auto gives_way = [&](const FastPath& old) {
     return old.is_stale() ||
            (&old.bindings == &added->bindings && old.bindings.has_run_time_values());
   };
   size_t kept = 0;
-  for (auto& old : precedents_) {
-    if (kept + 1 >= kMostPrecedents || gives_way(*old)) {
+  for (auto& old : fast_paths_) {
+    if (kept + 1 >= kMostFastPaths || gives_way(*old)) {
       retired_.push_back(std::move(old));
     } else {
-      precedents_[kept++].swap(old);
+      fast_paths_[kept++].swap(old);
     }
   }
-  precedents_.resize(kept);
+  fast_paths_.resize(kept);
   latest.store(added.get());
-  precedents_.insert(precedents_.begin(), std::move(added));
+  fast_paths_.insert(fast_paths_.begin(), std::move(added));
 }
 
 void CompileCache::State::distrust(const char* reason, const BoundCall& call, bool for_good) {
@@ -324,8 +324,8 @@ void CompileCache::State::distrust(const char* reason, const BoundCall& call, bo
   const std::lock_guard lock(mutex_);
   latest.store(nullptr);
   pinned.store(nullptr);
-  std::move(precedents_.begin(), precedents_.end(), std::back_inserter(retired_));
-  precedents_.clear();
+  std::move(fast_paths_.begin(), fast_paths_.end(), std::back_inserter(retired_));
+  fast_paths_.clear();
 }
 
 std::string CompileCache::State::explain() const {
@@ -367,20 +367,20 @@ CompileCache::~CompileCache() = default;
 
 bool CompileCache::run(const TreeKey& key, const Slots& inputs, HostCall& host,
                        Tensors destinations, Run& run) {
-  const auto serves = [&](const Precedent* precedent) {
-    if (precedent == nullptr || !precedent->confirmed.load(std::memory_order_relaxed) ||
+  const auto serves = [&](const FastPath* fast_path) {
+    if (fast_path == nullptr || !fast_path->confirmed.load(std::memory_order_relaxed) ||
         !is_alone() || !destinations.empty() ||
-        !precedent->run_directly(key, inputs, run.results)) {
+        !fast_path->run_directly(key, inputs, run.results)) {
       return false;
     }
-    run.outcome = precedent->outcome.get();
+    run.outcome = fast_path->outcome.get();
     return run.is_hit = true;
   };
-  const Precedent* const pinned = state_->pinned.load(std::memory_order_acquire);
+  const FastPath* const pinned = state_->pinned.load(std::memory_order_acquire);
   if (serves(pinned)) return true;
   calls_.fetch_add(1);
   run.is_counted_ = true;
-  if (const Precedent* latest = state_->latest.load(); latest != pinned && serves(latest))
+  if (const FastPath* latest = state_->latest.load(); latest != pinned && serves(latest))
     return true;
   return state_->run(key, inputs, host, destinations, run);
 }

@@ -5,7 +5,7 @@
 
 namespace lamina::internal {
 
-// Whether kernels may write straight into them: they are plain and packed, and apart from the
+// Whether kernels may write straight into them: they are plain and contiguous, and apart from the
 // sources and from each other. If so, they are ready for that.
 bool prepare_destinations(Tensors destinations, Tensors sources);
 

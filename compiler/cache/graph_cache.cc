@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lamina/compiler/cache/cache_lock.h"
+#include "lamina/core/base/fork.h"
 #include "lamina/core/base/log.h"
 
 namespace lamina::internal {
@@ -113,7 +113,7 @@ std::string describe_branch(const ScriptRun& run) {
 }
 
 GraphCache::GraphCache(const char* transform, const CompileOptions& options, bool plans)
-    : transform_(transform), options_(options), plans_(plans), mutex_(next_cache_lock()) {}
+    : transform_(transform), options_(options), plans_(plans), mutex_(next_shared_mutex()) {}
 
 GraphCache::~GraphCache() = default;
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "lamina/compiler/cache/transformed.h"
+#include "lamina/compiler/passes/simplify.h"
 #include "lamina/compiler/runtime/accelerator.h"
 #include "lamina/compiler/runtime/executable.h"
-#include "lamina/compiler/passes/simplify.h"
-#include "lamina/compiler/cache/transformed.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/transforms/levels/opaque.h"

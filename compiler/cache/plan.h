@@ -4,9 +4,9 @@
 #include <atomic>
 #include <optional>
 
+#include "lamina/compiler/cache/options.h"
 #include "lamina/compiler/passes/exact_literals.h"
 #include "lamina/core/base/once.h"
-#include "lamina/compiler/cache/options.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/transforms/script/trace.h"
 

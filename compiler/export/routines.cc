@@ -19,7 +19,7 @@ using fusion::Region;
 
 constexpr int64_t kLargestOnStack = 64 << 10;
 
-// Of a packed region.
+// Of a contiguous region.
 std::string start_of(const Writer& out, const Region& region) {
   return StrCat("b", region.buffer, " + ",
                 out.size(region.layout.offset * element_size(region.type.dtype)));

@@ -2,10 +2,8 @@
 
 #include <cmath>
 
-#include "lamina/compiler/ir/maths.h"
 #include "lamina/compiler/ir/nest.h"
-#include "lamina/core/base/fork.h"
-#include "lamina/core/base/hash_map.h"
+#include "lamina/ops/formulas.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {
@@ -16,107 +14,77 @@ using ir::Library;
 using ir::Op;
 using ir::Ref;
 
-constexpr int64_t kDivision = 4;
-constexpr int64_t kElementary = 24;
+using formulas::kDivision;
 
-struct Rule {
-  int64_t cost = 0;
-  Ref (*emit)(Ref a, Ref b) = nullptr;
+Ref elementary_call(Library function, Ref a, Ref b = {}) {
+  return a.builder->add(Op::kElementary, a.type(), a, b, {}, static_cast<int64_t>(function));
+}
+
+// The basic operations that formulas are made of.
+struct Operations {
+  static Ref like(Ref model, int number) { return model.like(number); }
+  static Ref equal(Ref a, Ref b) { return ir::equal(a, b); }
+  static Ref unequal(Ref a, Ref b) { return ir::unequal(a, b); }
+  static Ref select(Ref condition, Ref a, Ref b) { return ir::select(condition, a, b); }
+  static Ref abs(Ref x) { return ir::abs(x); }
+  static Ref sqrt(Ref x) { return ir::apply(Op::kSqrt, x); }
+  static Ref floor(Ref x) { return ir::apply(Op::kFloor, x); }
+  static Ref ceil(Ref x) { return ir::apply(Op::kCeil, x); }
+  static Ref round(Ref x) { return ir::apply(Op::kRound, x); }
+  static Ref copysign(Ref a, Ref b) { return ir::copysign(a, b); }
+  static Ref fma(Ref a, Ref b, Ref c) { return ir::fma(a, b, c); }
+  static Ref exp(Ref x) { return elementary_call(Library::kExp, x); }
+  static Ref tanh(Ref x) { return elementary_call(Library::kTanh, x); }
+  static Ref quotient(Ref a, Ref b) { return a / b; }
+  static Ref remainder(Ref a, Ref b) { return ir::apply(Op::kRem, a, b); }
 };
 
-template <Op kOp>
-constexpr Rule plain(int64_t cost = 1) {
-  return {cost, [](Ref a, Ref b) { return ir::apply(kOp, a, b); }};
+template <class Formula>
+Ref emit(Formula /*formula*/, Ref a, Ref b, Ref c) {
+  return Formula::of(Operations(), a, b, c);
 }
-template <Op kOp>
-constexpr Rule kComparison = {1, [](Ref a, Ref b) { return ir::compare(kOp, a, b); }};
-template <Library kFunction>
-constexpr Rule kMaths = {kElementary, [](Ref a, Ref b) {
-                           return a.builder->add(Op::kElementary, a.type(), a, b, {},
-                                                 static_cast<int64_t>(kFunction));
-                         }};
+
+// These have instructions of their own, or need other ones for bool.
+Ref emit(formulas::Scale /*formula*/, Ref a, Ref b, Ref /*c*/) {
+  return ir::apply(Op::kScale, a, b);
+}
+Ref emit(formulas::Chain /*formula*/, Ref a, Ref b, Ref /*c*/) {
+  return ir::apply(Op::kChain, a, b);
+}
+Ref emit(formulas::Mul /*formula*/, Ref a, Ref b, Ref /*c*/) {
+  return combine(ir::Combine::kProduct, a, b);
+}
+Ref emit(formulas::Maximum /*formula*/, Ref a, Ref b, Ref /*c*/) { return ir::maximum(a, b); }
+Ref emit(formulas::Minimum /*formula*/, Ref a, Ref b, Ref /*c*/) { return ir::minimum(a, b); }
 
 // The tangents that share a divisor share its reciprocal too, unless that overflows.
-Ref unscaled(Ref tangent, Ref divisor) {
+Ref emit(formulas::Unscale formula, Ref tangent, Ref divisor, Ref /*c*/) {
   if (tangent.number() == 0) return tangent;
   const Ref inverse = 1 / divisor;
-  return ir::rare(inverse * divisor > 2, select(is_zero(tangent), tangent, tangent / divisor),
+  return ir::rare(inverse * divisor > 2, decltype(formula)::of(Operations(), tangent, divisor),
                   ir::apply(Op::kChain, tangent, inverse));
 }
 
-Ref tanh_slope(Ref x, Ref none) {
-  if (x.builder->target().is_gpu) return 4 * ir::sigmoid_slope(x + x);
-  return kMaths<Library::kTanhSlope>.emit(x, none);
+// On the CPU it shares most of its instructions with tanh.
+Ref emit(formulas::TanhSlope formula, Ref x, Ref /*b*/, Ref /*c*/) {
+  return x.builder->target().is_gpu ? decltype(formula)::of(Operations(), x)
+                                    : elementary_call(Library::kTanhSlope, x);
 }
 
-// One with no `emit` is handled by name, or is not generated.
-const HashMap<const Primitive*, Rule>& rules() {
-  return lasting([] {
-    return HashMap<const Primitive*, Rule>{
-        {&kExp, kMaths<Library::kExp>},
-        {&kExpm1, kMaths<Library::kExpm1>},
-        {&kLog, kMaths<Library::kLog>},
-        {&kLog1p, kMaths<Library::kLog1p>},
-        {&kLog2, kMaths<Library::kLog2>},
-        {&kLog10, kMaths<Library::kLog10>},
-        {&kSin, kMaths<Library::kSin>},
-        {&kCos, kMaths<Library::kCos>},
-        {&kTan, kMaths<Library::kTan>},
-        {&kAsin, kMaths<Library::kAsin>},
-        {&kAcos, kMaths<Library::kAcos>},
-        {&kAtan, kMaths<Library::kAtan>},
-        {&kSinh, kMaths<Library::kSinh>},
-        {&kCosh, kMaths<Library::kCosh>},
-        {&kTanh, kMaths<Library::kTanh>},
-        {&kAsinh, kMaths<Library::kAsinh>},
-        {&kAcosh, kMaths<Library::kAcosh>},
-        {&kAtanh, kMaths<Library::kAtanh>},
-        {&kErf, kMaths<Library::kErf>},
-        {&kErfc, kMaths<Library::kErfc>},
-        {&kPow, kMaths<Library::kPow>},
-        {&kAtan2, kMaths<Library::kAtan2>},
-        {&kHypot, kMaths<Library::kHypot>},
-        {&kFmod, kMaths<Library::kFmod>},
-        {&kSigmoid, {kElementary, [](Ref a, Ref) { return ir::sigmoid(a); }}},
-        {&kSigmoidSlope, {kElementary, [](Ref a, Ref) { return ir::sigmoid_slope(a); }}},
-        {&kTanhSlope, {kElementary, tanh_slope}},
-        {&kPerturbation, {1, [](Ref a, Ref) { return a.like(0); }}},
-        {&kSqrt, plain<Op::kSqrt>(kDivision)},
-        {&kFloor, plain<Op::kFloor>()},
-        {&kCeil, plain<Op::kCeil>()},
-        {&kRound, plain<Op::kRound>()},
-        {&kNeg, plain<Op::kNeg>()},
-        {&kAbs, {1, [](Ref a, Ref) { return abs(a); }}},
-        {&kSign,
-         {4, [](Ref a,
-                Ref) { return select(a > 0, a.like(1), select(a < 0, a.like(-1), a.like(0))); }}},
-        {&kClone, {1, [](Ref a, Ref) { return a; }}},
-        {&kMul, {1, [](Ref a, Ref b) { return combine(ir::Combine::kProduct, a, b); }}},
-        {&kDiv, plain<Op::kDiv>(kDivision)},
-        {&kQuotient, plain<Op::kDiv>(kDivision)},
-        {&kScale, plain<Op::kScale>()},
-        {&kChain, plain<Op::kChain>()},
-        {&kUnscale, {kDivision, unscaled}},
-        {&kMaximum, {2, ir::maximum}},
-        {&kMinimum, {2, ir::minimum}},
-        {&kCopysign, {2, ir::copysign}},
-        {&kAnd, plain<Op::kAnd>()},
-        {&kOr, plain<Op::kOr>()},
-        {&kXor, plain<Op::kXor>()},
-        {&kEq, kComparison<Op::kEq>},
-        {&kNe, kComparison<Op::kNe>},
-        {&kLt, kComparison<Op::kLt>},
-        {&kLe, kComparison<Op::kLe>},
-        {&kAdd, {1}},
-        {&kSub, {1}},
-        {&kWhere, {1}},
-        {&kSeldom, {1}},
-        {&kConvert, {1}},
-        {&kLgamma, {}},
-        {&kPolygamma, {}},
-    };
+struct Generated {
+  int64_t cost = 0;
+  Ref (*emit)(Ref a, Ref b, Ref c) = nullptr;
+};
+
+// By the position of a formula.
+constexpr auto kGenerated = [] {
+  std::array<Generated, formulas::All::kCount> all;
+  formulas::All::for_each([&]<class F>(F, int position) {
+    if constexpr (F::kCost != formulas::kNotGenerated)
+      all[position] = {F::kCost, [](Ref a, Ref b, Ref c) { return emit(F(), a, b, c); }};
   });
-}
+  return all;
+}();
 
 std::optional<double> second_number(const Term& term) {
   const Term::Input& input = term.inputs[1];
@@ -169,8 +137,6 @@ Ref with_product(const Term& term, absl::Span<const Ref> x, bool tangent) {
 
 }  // namespace
 
-bool is_elementwise(const Primitive& primitive) { return rules().contains(&primitive); }
-
 DType working_dtype(const Flow& flow, const Term& term) {
   // The last tensor, since the first of `where` is its condition.
   for (size_t k = term.inputs.size(); k-- > 0;) {
@@ -194,7 +160,10 @@ int64_t arithmetic_cost(const Flow& flow, const Term& term) {
     const double divisor = term.is(kPow) ? 0 : second_number(term).value_or(0);
     return divisor >= 1 && divisor <= INT32_MAX ? kDivision : 0;
   }
-  return rules().at(term.primitive).cost;
+  const ScalarDefinition& scalar = term.primitive->scalar;
+  if (!scalar.exists()) return term.is(kConvert) ? 1 : 0;
+  return scalar.calls_library(dtype) ? int64_t{formulas::kElementary}
+                                     : kGenerated[scalar.formula].cost;
 }
 
 Ref sum_of(Ref a, Ref b, bool tangent) {
@@ -209,12 +178,14 @@ Ref arithmetic(const Flow& flow, const Term& term, absl::Span<const Ref> x) {
   if (term.is(kAdd)) return sum_of(x[0], x[1], output.tangent);
   if (term.is(kSub))
     return output.tangent && x[0].number() == 0 && !x[1].bits() ? -x[1] : x[0] - x[1];
-  if (term.is(kWhere)) return select(x[0], x[1], x[2]);
   if (term.is(kSeldom)) return ir::rare(x[0], x[1], x[2]);
   if (term.is(kConvert)) return converted(x[0], kind_of(dtype));
-  if (term.is(kFmod) && !is_floating_point(dtype)) return ir::apply(Op::kRem, x[0], x[1]);
   if (const std::optional<double> y = simple_exponent(term, dtype)) return power(x[0], *y);
-  return rules().at(term.primitive).emit(x[0], x.size() > 1 ? x[1] : Ref());
+  const ScalarDefinition& scalar = term.primitive->scalar;
+  const auto operand = [&](size_t i) { return i < x.size() ? x[i] : Ref(); };
+  if (scalar.calls_library(dtype))
+    return elementary_call(ir::library_named(scalar.library.name), x[0], operand(1));
+  return kGenerated[scalar.formula].emit(x[0], operand(1), operand(2));
 }
 
 }  // namespace lamina::internal::fusion

@@ -1,12 +1,10 @@
 // The element-wise primitives as IR.
 #pragma once
 
-#include "lamina/compiler/ir/builder.h"
 #include "lamina/compiler/fusion/flow.h"
+#include "lamina/compiler/ir/builder.h"
 
 namespace lamina::internal::fusion {
-
-bool is_elementwise(const Primitive& primitive);
 
 // About how many instructions an element of an element-wise term takes, or 0 if it is not
 // generated.

@@ -97,7 +97,7 @@ class Emitter {
 
   Ref value() {
     const Term& t = term_;
-    if (is_elementwise(*t.primitive)) {
+    if (t.primitive->family == Family::kElementwise) {
       Ref operands[3];
       for (size_t k = 0; k < t.inputs.size(); ++k) operands[k] = x(k);
       return arithmetic(flow_, t, {operands, t.inputs.size()});

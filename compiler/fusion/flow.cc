@@ -197,7 +197,8 @@ class FlowBuilder {
       return size;
     };
     // Where all the elements are equal, one stands for them.
-    bool repeats = is_elementwise(*term.primitive) && fixed_count(types[0].shape) != 0;
+    bool repeats =
+        term.primitive->family == Family::kElementwise && fixed_count(types[0].shape) != 0;
     for (const Term::Input& input : term.inputs) {
       if (input.datum == kNone ? input.number.is_symbolic()
                                : !flow_.base_of(input.datum).constant.defined()) {

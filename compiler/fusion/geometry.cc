@@ -194,7 +194,7 @@ class Surveyor {
 
   bool survey() {
     const Term& t = term_;
-    if (is_elementwise(*t.primitive)) {
+    if (t.primitive->family == Family::kElementwise) {
       g_.weight = arithmetic_cost(flow_, t);
       return g_.weight > 0;
     }

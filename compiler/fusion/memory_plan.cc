@@ -65,20 +65,34 @@ class Arena {
   int64_t size_ = 0;
 };
 
+void for_each_buffer(const Step& step, const auto& visit) {
+  for (const std::vector<Region>* regions : {&step.outputs, &step.inputs}) {
+    for (const Region& region : *regions) {
+      if (region.buffer != kNone) visit(region.buffer);
+    }
+  }
+}
+
 }  // namespace
 
+Liveness liveness_of(const Schedule& schedule) {
+  Liveness liveness(schedule.buffers.size());
+  for (size_t s = 0; s < schedule.steps.size(); ++s)
+    for_each_buffer(schedule.steps[s], [&](int buffer) { liveness.use(buffer, s); });
+  for (const Region& result : schedule.results) liveness.use(result.buffer, Liveness::kForEver);
+  return liveness;
+}
+
 void plan_memory(Schedule& schedule) {
-  std::vector<bool> needed(schedule.buffers.size());
-  for (const Region& result : schedule.results) needed[result.buffer] = true;
-  for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
-    for (const std::vector<Region>* regions : {&step->outputs, &step->inputs}) {
-      for (const Region& region : *regions) {
-        if (region.buffer == kNone || needed[region.buffer]) continue;
-        needed[region.buffer] = true;
-        if (schedule.buffers[region.buffer].home >= Buffer::kArena)
-          step->dying.push_back(region.buffer);
+  const Liveness liveness = liveness_of(schedule);
+  for (size_t s = 0; s < schedule.steps.size(); ++s) {
+    std::vector<int>& dying = schedule.steps[s].dying;
+    for_each_buffer(schedule.steps[s], [&](int buffer) {
+      if (liveness.dies_at(buffer, s) && schedule.buffers[buffer].home >= Buffer::kArena &&
+          std::count(dying.begin(), dying.end(), buffer) == 0) {
+        dying.push_back(buffer);
       }
-    }
+    });
   }
   Arena arena;
   for (const Step& step : schedule.steps) {

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "lamina/compiler/fusion/schedule.h"
+#include "lamina/graph/liveness.h"
 
 namespace lamina::internal::fusion {
+
+// Of its buffers.
+Liveness liveness_of(const Schedule& schedule);
 
 // Sets each step's `dying`, the positions in the arena, and its size.
 void plan_memory(Schedule& schedule);

@@ -1,10 +1,10 @@
 #include "lamina/compiler/fusion/partition.h"
 
 #include "absl/strings/str_join.h"
-#include "lamina/compiler/ir/packing.h"
 #include "lamina/compiler/fusion/control.h"
 #include "lamina/compiler/fusion/emit.h"
 #include "lamina/compiler/fusion/unroll.h"
+#include "lamina/compiler/ir/packing.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {

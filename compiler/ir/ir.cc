@@ -1,15 +1,12 @@
 #include "lamina/compiler/ir/ir.h"
 
-#include <cstddef>
+#include <algorithm>
 
 namespace lamina::internal::ir {
 
-const char* name_of(Library function) {
-  static constexpr const char* kNames[] = {
-      "exp",  "expm1", "log",        "log1p", "log2", "log10", "sin",   "cos",   "tan",
-      "asin", "acos",  "atan",       "sinh",  "cosh", "tanh",  "asinh", "acosh", "atanh",
-      "erf",  "erfc",  "tanh_slope", "pow",   "fmod", "atan2", "hypot"};
-  return kNames[static_cast<size_t>(function)];
+std::string name_of(Library function) {
+  const auto characters = std::bit_cast<std::array<char, sizeof function>>(function);
+  return {characters.begin(), std::find(characters.begin(), characters.end(), '\0')};
 }
 
 Function without_dead_code(const Function& function) {

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace lamina::internal::ir {
@@ -94,19 +97,31 @@ enum class Op : uint8_t {
   kCheck,
 };
 
-// clang-format off
-enum class Library : uint8_t {
-  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSin, kCos, kTan, kAsin, kAcos, kAtan,
-  kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kErf, kErfc,
-  // The derivative of tanh. No C library has it, so only `elementary` takes it.
-  kTanhSlope,
-  // Two operands.
-  kPow, kFmod, kAtan2, kHypot,
-};
-// clang-format on
+// The characters of a name of at most eight, as an immediate.
+constexpr int64_t name_bits(std::string_view name) {
+  std::array<char, sizeof(int64_t)> characters = {};
+  for (size_t i = 0; i < name.size(); ++i) characters.at(i) = name[i];
+  return std::bit_cast<int64_t>(characters);
+}
 
-// Its name for doubles.
-const char* name_of(Library function);
+// Any function of <math.h>, by its name for doubles. Those listed have inline code too (maths.h).
+enum class Library : int64_t {
+  kExp = name_bits("exp"),
+  kExpm1 = name_bits("expm1"),
+  kLog = name_bits("log"),
+  kLog1p = name_bits("log1p"),
+  kSin = name_bits("sin"),
+  kCos = name_bits("cos"),
+  kTanh = name_bits("tanh"),
+  kErf = name_bits("erf"),
+  kErfc = name_bits("erfc"),
+  kPow = name_bits("pow"),
+  // The derivative of tanh. No C library has it, so only `elementary` takes it.
+  kTanhSlope = name_bits("dtanh"),
+};
+
+constexpr Library library_named(std::string_view name) { return Library{name_bits(name)}; }
+std::string name_of(Library function);
 
 // Every function has this signature. It does the part [begin, end) of its outermost loop.
 using Code = int32_t (*)(const int64_t* arguments, int64_t piece, int64_t begin, int64_t end,

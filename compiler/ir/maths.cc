@@ -392,19 +392,9 @@ Ref elementary(Library function, Ref x, Ref y) {
     case Library::kErf: return erf(x);
     case Library::kErfc: return erfc(x);
     case Library::kPow: return pow(x, y);
-    default: return library(function, x, y);
   }
   // clang-format on
-}
-
-Ref sigmoid(Ref x) {
-  const Ref small = elementary(Library::kExp, -abs(x));
-  return select(x < 0, small, x.like(1)) / (1 + small);
-}
-
-Ref sigmoid_slope(Ref x) {
-  const Ref small = elementary(Library::kExp, -abs(x));
-  return small / fma(small, small + 2, 1.0);
+  return library(function, x, y);
 }
 
 }  // namespace lamina::internal::ir

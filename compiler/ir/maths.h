@@ -8,10 +8,4 @@ namespace lamina::internal::ir {
 // As the function of <math.h>, special values included. docs/maths.md has the errors.
 Ref elementary(Library function, Ref x, Ref y = {});
 
-// Both tails keep their relative accuracy.
-Ref sigmoid(Ref x);
-
-// Its derivative, which shares most of its instructions.
-Ref sigmoid_slope(Ref x);
-
 }  // namespace lamina::internal::ir

@@ -3,7 +3,7 @@
 #include "lamina/compiler/passes/simplify.h"
 #include "lamina/core/exact_literal.h"
 #include "lamina/dispatch/kernel.h"
-#include "lamina/graph/builder.h"
+#include "lamina/graph/rewrite.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/transforms/levels/opaque.h"
 
@@ -27,27 +27,12 @@ class Widener {
  public:
   // The twins of `scanned` inputs are inputs too. Those of other sources are captures.
   Widener(const Graph& source, const Flags& may_be_literal, bool scanned)
-      : graph_(simplify(source)), scanned_(scanned), values_(graph_.value_count()) {
-    size_t position = 0;
-    for (const bool is_input : {true, false}) {
-      for (const Value value : is_input ? graph_.inputs() : graph_.captures()) {
-        const TensorType& type = graph_.type(value);
-        values_[value.id] = {is_input ? builder_.add_input(type) : builder_.add_capture(type),
-                             may_be_literal[position], position};
-        ++position;
-      }
-    }
-    for (const Node& node : graph_.nodes()) add(node);
+      : graph_(simplify(source)), scanned_(scanned) {
+    for (const bool flag : may_be_literal) values_.push_back({flag});
+    rewrite(graph_, builder_, [&](OldNode& old) { return add(old); });
   }
 
-  Graph finish() {
-    for (const Value output : graph_.outputs()) builder_.add_output(values_[output.id].renamed);
-    for (const auto& [target, value] : graph_.writes()) {
-      builder_.add_write(values_[target.id].renamed, values_[value.id].renamed);
-    }
-    if (graph_.symbols() != nullptr) builder_.set_symbols(graph_.symbols()->shared_from_this());
-    return builder_.finish();
-  }
+  Graph finish() { return builder_.finish(); }
 
   // The sources whose twins have been added, as inputs and as captures.
   std::vector<size_t> more_inputs;
@@ -55,43 +40,41 @@ class Widener {
   bool changed = false;
 
  private:
+  // What is known of a value of the new graph. The id of a source is its position.
   struct Known {
-    Value renamed;
     bool may_be_literal = false;
-    // A source has a position, and any other value a producer.
-    size_t position = 0;
+    // Null for a source. If it is a view, `viewed` is its operand.
     const Node* producer = nullptr;
+    Value viewed = {};
     std::optional<Value> twin;
   };
 
-  Known& operand(const Node& node, size_t i = 0) {
-    return values_[std::get<Value>(node.inputs()[i]).id];
+  bool may_be_literal(Value value) const {
+    return value.id < values_.size() && values_[value.id].may_be_literal;
   }
 
-  void add(const Node& node) {
-    if (converts_to_float64(node) && operand(node).may_be_literal) {
-      values_[node.outputs()[0].id].renamed = twin_of(std::get<Value>(node.inputs()[0]));
-      return;
+  Values add(OldNode& old) {
+    const Node& node = old.node;
+    if (converts_to_float64(node) && may_be_literal(old.input())) return {twin_of(old.input())};
+    if (const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
+        opaque != nullptr && opaque->control()) {
+      const OwnedAttributes attributes = with_twins(node, *opaque, old.inputs);
+      const Node& added =
+          builder_.add_node(node.primitive(), std::move(old.inputs), attributes.get(), old.types);
+      return {added.outputs().begin(), added.outputs().end()};
     }
-    NodeInputs inputs(node.inputs().begin(), node.inputs().end());
-    for (Node::Input& input : inputs) {
-      if (Value* value = std::get_if<Value>(&input)) *value = values_[value->id].renamed;
-    }
-    TypeList types;
-    for (const Value output : node.outputs()) types.push_back(graph_.type(output));
-    const Opaque* opaque = as_opaque(node.primitive(), node.raw_attributes());
-    const OwnedAttributes attributes = opaque != nullptr && opaque->control()
-                                           ? with_twins(node, *opaque, inputs)
-                                           : OwnedAttributes(node.raw_attributes());
-    const bool may_be_literal =
+    const bool is_view = node.primitive().view != nullptr;
+    const Known known = {
         &node.primitive() == &kConstant
-            ? types[0].device == Device::cpu() && has_exact_values(*as_dense(constant_of(node)))
-            : node.primitive().view != nullptr && operand(node).may_be_literal;
-    const Node& added =
-        builder_.add_node(node.primitive(), std::move(inputs), attributes.get(), types);
-    for (size_t i = 0; i < types.size(); ++i) {
-      values_[node.outputs()[i].id] = {added.outputs()[i], may_be_literal, 0, &node};
+            ? old.types[0].device == Device::cpu() && has_exact_values(*as_dense(constant_of(node)))
+            : is_view && may_be_literal(old.input()),
+        &node, is_view ? old.input() : Value{}};
+    Values outputs = copy_node(builder_, old);
+    if (known.may_be_literal) {
+      values_.resize(outputs[0].id);
+      values_.push_back(known);
     }
+    return outputs;
   }
 
   static const Tensor& constant_of(const Node& node) {
@@ -110,13 +93,12 @@ class Widener {
       const size_t count = own_inputs + body->captures().size();
       Flags flags;
       for (size_t i = 0; i < count; ++i)
-        flags.push_back(i >= control.carried && operand(node, first + i).may_be_literal);
+        flags.push_back(i >= control.carried && may_be_literal(std::get<Value>(old[first + i])));
       Widener inner(*body, flags, /*scanned=*/&node.primitive() == &kScan);
       changed = changed || inner.changed;
       const auto append = [&](size_t begin, size_t end, const std::vector<size_t>& twins) {
         inputs.insert(inputs.end(), old.begin() + first + begin, old.begin() + first + end);
-        for (const size_t i : twins)
-          inputs.emplace_back(twin_of(std::get<Value>(node.inputs()[first + i])));
+        for (const size_t i : twins) inputs.emplace_back(twin_of(std::get<Value>(old[first + i])));
       };
       append(0, own_inputs, inner.more_inputs);
       append(own_inputs, count, inner.more_captures);
@@ -132,25 +114,27 @@ class Widener {
     for (const Known* known = &values_[value.id];
          !known->twin && known->producer != nullptr && known->producer->primitive().view != nullptr;
          known = &values_[chain.back().id]) {
-      chain.push_back(std::get<Value>(known->producer->inputs()[0]));
+      chain.push_back(known->viewed);
     }
     for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
-      if (Known& known = values_[link->id]; !known.twin)
-        known.twin = add_twin(known, in_float64(graph_.type(*link)));
+      if (Known& known = values_[link->id]; !known.twin) known.twin = add_twin(*link);
     }
     return values_[value.id].twin.value();
   }
 
-  Value add_twin(const Known& known, const TensorType& type) {
+  Value add_twin(Value value) {
+    const Known& known = values_[value.id];
+    const TensorType type = in_float64(builder_.graph().type(value));
     if (known.producer == nullptr) {
-      const bool is_input = scanned_ && known.position < graph_.inputs().size();
-      (is_input ? more_inputs : more_captures).push_back(known.position);
+      const bool is_input = scanned_ && value.id < graph_.inputs().size();
+      (is_input ? more_inputs : more_captures).push_back(value.id);
       return is_input ? builder_.add_input(type) : builder_.add_capture(type);
     }
     const Node& node = *known.producer;
     if (&node.primitive() != &kConstant) {
       return builder_
-          .add_node(node.primitive(), {operand(node).twin.value()}, node.raw_attributes(), {type})
+          .add_node(node.primitive(), {values_[known.viewed.id].twin.value()},
+                    node.raw_attributes(), {type})
           .outputs()[0];
     }
     const Tensor doubles =

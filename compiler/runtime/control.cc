@@ -8,7 +8,7 @@
 namespace lamina::internal {
 namespace {
 
-// Of a packed tensor, along its first dim.
+// Of a contiguous tensor, along its first dim.
 Tensor entry_of(const Tensor& x, int64_t index) {
   const Dense& whole = *as_dense(x);
   const TensorType type = {without_dim(x.shape(), 0), x.dtype(), x.device()};

@@ -13,7 +13,7 @@ class PlannedControl {
   static std::unique_ptr<const PlannedControl> of(const fusion::Term& term,
                                                   fusion::FlowOptions options);
 
-  // The operands are packed. The results may be views of them.
+  // The operands are contiguous. The results may be views of them.
   TensorList run(Tensors operands, SymbolValues& sizes) const;
 
   std::string steps() const;

@@ -1,4 +1,4 @@
-// The shortest way through a plan that is only fused kernels on a few packed tensors of fixed
+// The shortest way through a plan that is only fused kernels on a few contiguous tensors of fixed
 // sizes. The call of a small function is otherwise mostly bookkeeping.
 #pragma once
 
@@ -16,13 +16,13 @@ class Launcher;
 class DirectCall {
  public:
   // Null for any other plan. The schedule and the launchers, one for each step, must outlive it.
-  // `inputs` are the types of all its sources, which are packed.
+  // `inputs` are the types of all its sources, which are contiguous.
   static std::unique_ptr<const DirectCall> of(const fusion::Schedule& schedule,
                                               std::vector<const Launcher*> launchers,
                                               std::vector<TensorType> inputs);
 
   // The sources are `first` and then `rest`. Returns false, with no results, if one is not plain,
-  // packed and of its type, or a check fails.
+  // contiguous and of its type, or a check fails.
   bool operator()(const Slots& first, Tensors rest, TensorList& results) const;
 
  private:

@@ -2,13 +2,13 @@
 
 #include <deque>
 
-#include "lamina/compiler/runtime/accelerator.h"
 #include "lamina/compiler/fusion/schedule.h"
+#include "lamina/compiler/passes/simplify.h"
+#include "lamina/compiler/runtime/accelerator.h"
+#include "lamina/compiler/runtime/control.h"
 #include "lamina/compiler/runtime/in_place.h"
 #include "lamina/compiler/runtime/launch.h"
-#include "lamina/compiler/runtime/control.h"
 #include "lamina/core/base/call_memory.h"
-#include "lamina/compiler/passes/simplify.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/kernel.h"
@@ -38,7 +38,7 @@ bool has_symbols(const Graph& graph) {
 }
 
 bool can_fail(const fusion::Step& step) {
-  if (!step.kernel) return !step.term.is_matmul() && !step.term.is(kClone);
+  if (!step.kernel) return step.term.primitive->can_fail;
   return (step.kernel->fast.statuses & ir::kFailed) != 0;
 }
 

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "lamina/compiler/runtime/direct_call.h"
 #include "lamina/compiler/fusion/flow.h"
+#include "lamina/compiler/runtime/direct_call.h"
 
 namespace lamina::internal {
 
@@ -26,7 +26,7 @@ class Executable {
 
   // As Interpreter::execute, for sources with the strides that the options named.
   //
-  // `destinations` may offer a tensor for each result, of its type, packed, and apart from the
+  // `destinations` may offer a tensor for each result, of its type, contiguous, and apart from the
   // sources and the others. It is used, and is that result, where a failure could not leave it half
   // written.
   //

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lamina/compiler/fusion/memory_plan.h"
 #include "lamina/compiler/fusion/views.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/profile.h"
@@ -24,24 +25,18 @@ bool is_scatter(const fusion::Step& step) {
 // By buffer.
 struct Uses {
   int producer = kNone;
-  int last_reader = kNone;
-  // How many of that step's inputs lie in it.
-  int last_reads = 0;
-  // It is a result, or an op that may keep its operands sees it.
+  // An op that may keep its operands sees it.
   bool escapes = false;
 };
 
 std::vector<Uses> find_uses(const fusion::Schedule& schedule) {
   std::vector<Uses> uses(schedule.buffers.size());
-  for (const Region& result : schedule.results) uses[result.buffer].escapes = true;
   for (int s = 0; s < std::ssize(schedule.steps); ++s) {
     const fusion::Step& step = schedule.steps[s];
     for (const Region& output : step.outputs) uses[output.buffer].producer = s;
     for (const Region& input : step.inputs) {
-      if (input.buffer == kNone) continue;
-      Uses& use = uses[input.buffer];
-      use.last_reads = std::exchange(use.last_reader, s) == s ? use.last_reads + 1 : 1;
-      use.escapes = use.escapes || (!step.kernel && step.term.primitive->run != nullptr);
+      if (input.buffer != kNone && !step.kernel && step.term.primitive->run != nullptr)
+        uses[input.buffer].escapes = true;
     }
   }
   return uses;
@@ -58,6 +53,7 @@ std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& sch
   std::vector<int> targets;
   if (graph.writes().empty()) return targets;
   const std::vector<Uses> uses = find_uses(schedule);
+  const Liveness liveness = liveness_of(schedule);
   for (size_t w = 0; w < graph.writes().size(); ++w) {
     // From the final value back to the source, through scatters that each end their base's life.
     const Region& result = schedule.results[graph.outputs().size() + w];
@@ -66,8 +62,8 @@ std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& sch
     for (int s = uses[buffer].producer; s != kNone && is_scatter(schedule.steps[s]);
          s = uses[buffer].producer) {
       const Region& base = schedule.steps[s].inputs[0];
-      const Uses& use = uses[base.buffer];
-      if (use.escapes || use.last_reader != s || use.last_reads != 1 ||
+      const auto reads = std::ranges::count(schedule.steps[s].inputs, base.buffer, &Region::buffer);
+      if (uses[base.buffer].escapes || !liveness.dies_at(base.buffer, s) || reads != 1 ||
           !fusion::is_packed(base.type.shape, base.layout) || !identical(base.layout.offset, 0) ||
           !identical(product(base.type.shape), product(result.type.shape))) {
         break;

@@ -13,9 +13,9 @@ namespace {
 using fusion::Accumulator;
 
 // In instructions: the least that is worth handing to another thread.
-constexpr int64_t kSmallestPiece = 100000;
-constexpr int64_t kMostPieces = 64;
-// A piece with sums of its own has at least this many points for each of them.
+constexpr int64_t kSmallestChunk = 100000;
+constexpr int64_t kMostChunks = 64;
+// A chunk with sums of its own has at least this many points for each of them.
 constexpr int64_t kPointsPerSum = 8;
 
 using Arguments = ScratchArray<int64_t, 32>;
@@ -25,14 +25,14 @@ int64_t value_of(SymInt size, SymbolValues& sizes) {
 }
 int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
-// The sums of one accumulator in one run. The first piece's are the output, if they have its type.
+// The sums of one accumulator in one run. The first chunk's are the output, if they have its type.
 class Sums {
  public:
-  Sums(const Accumulator& accumulator, std::byte* output, int64_t elements, int64_t pieces)
+  Sums(const Accumulator& accumulator, std::byte* output, int64_t elements, int64_t chunks)
       : accumulator_(accumulator),
         output_(output),
         elements_(elements),
-        copies_(accumulator.shared ? pieces : 1),
+        copies_(accumulator.shared ? chunks : 1),
         element_bytes_(accumulator.wide ? 8 : element_size(accumulator.dtype)),
         // Threads do not share a line of the cache.
         stride_((elements + 15) / 16 * 16),
@@ -75,14 +75,14 @@ class Sums {
 
 }  // namespace
 
-// The pieces depend on the sizes alone, so a sum's bits do not depend on the threads.
+// The chunks depend on the sizes alone, so a sum's bits do not depend on the threads.
 struct Launcher::Split {
   int64_t length = 1;
-  int64_t pieces = 1;
+  int64_t chunks = 1;
   int64_t multiple = 1;
 
-  int64_t start(int64_t piece) const {
-    return piece == pieces ? length : length / multiple * piece / pieces * multiple;
+  int64_t start(int64_t chunk) const {
+    return chunk == chunks ? length : length / multiple * chunk / chunks * multiple;
   }
 };
 
@@ -95,7 +95,7 @@ Launcher::Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target 
       std::all_of(nest.extents.begin(), nest.extents.end(), is_fixed) &&
       identical(kernel.fast.scratch_bytes, 0)) {
     SymbolValues none;
-    if (const Split whole = split(none); whole.pieces == 1) direct_ = whole.length;
+    if (const Split whole = split(none); whole.chunks == 1) direct_ = whole.length;
   }
 }
 
@@ -107,31 +107,31 @@ Launcher::Split Launcher::split(SymbolValues& sizes) const {
   if (nest.row_axis == 0) return split;
   int64_t points = 1;
   for (const SymInt extent : nest.extents) points *= value_of(extent, sizes);
-  const int64_t points_per_piece =
-      kSmallestPiece * kernel_.fast.lanes / std::ssize(kernel_.fast.function);
-  int64_t most = std::min({kMostPieces, points / std::max<int64_t>(points_per_piece, 1),
+  const int64_t points_per_chunk =
+      kSmallestChunk * kernel_.fast.lanes / std::ssize(kernel_.fast.function);
+  int64_t most = std::min({kMostChunks, points / std::max<int64_t>(points_per_chunk, 1),
                            split.length / split.multiple});
   for (const Accumulator& accumulator : kernel_.accumulators) {
     if (accumulator.shared)
       most = std::min(most, points / kPointsPerSum / (value_of(accumulator.elements, sizes) + 1));
   }
-  split.pieces = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+  split.chunks = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
   return split;
 }
 
-int32_t Launcher::run_pieces(ir::Code code, const int64_t* arguments, const Split& split,
+int32_t Launcher::run_chunks(ir::Code code, const int64_t* arguments, const Split& split,
                              int64_t scratch_bytes) const {
   std::atomic<int32_t> status = 0;
   const auto run_range = [&](int64_t first, int64_t last) {
     const Scratch scratch(scratch_bytes);
     const int64_t step = kernel_.accumulators.empty() ? last - first : 1;
-    for (int64_t piece = first; piece < last; piece += step) {
+    for (int64_t chunk = first; chunk < last; chunk += step) {
       const int32_t result =
-          code(arguments, piece, split.start(piece), split.start(piece + step), scratch.data());
+          code(arguments, chunk, split.start(chunk), split.start(chunk + step), scratch.data());
       if (result != 0) status |= result;
     }
   };
-  split.pieces == 1 ? run_range(0, 1) : cpu::parallel_for(split.pieces, 1, run_range);
+  split.chunks == 1 ? run_range(0, 1) : cpu::parallel_for(split.chunks, 1, run_range);
   return status;
 }
 
@@ -140,11 +140,11 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
   for (const SymInt size : kernel_.table_sizes) {
     if (value_of(size, sizes) == 0) return ir::kFailed;
   }
-  const Split pieces = split(sizes);
+  const Split chunks = split(sizes);
   absl::InlinedVector<Sums, 4> sums;
   for (const Accumulator& accumulator : kernel_.accumulators) {
     sums.emplace_back(accumulator, buffers[accumulator.buffer],
-                      value_of(accumulator.elements, sizes), pieces.pieces);
+                      value_of(accumulator.elements, sizes), chunks.chunks);
   }
   const Arguments arguments(kernel_.nest.arguments.size());
   int64_t* next = arguments.data();
@@ -160,7 +160,7 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
     // clang-format on
   }
   const int32_t status =
-      run_pieces(code, arguments.data(), pieces, value_of(form.scratch_bytes, sizes));
+      run_chunks(code, arguments.data(), chunks, value_of(form.scratch_bytes, sizes));
   for (const Sums& each : sums) each.finish();
   return status;
 }

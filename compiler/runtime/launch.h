@@ -1,4 +1,4 @@
-// Running one fused kernel: its arguments, its pieces on the threads, and its sums.
+// Running one fused kernel: its arguments, its chunks on the threads, and its sums.
 #pragma once
 
 #include "lamina/compiler/codegen/llvm/jit.h"
@@ -27,7 +27,7 @@ class Launcher {
   Split split(SymbolValues& sizes) const;
   int32_t run(ir::Code code, const ir::Lowered& form, std::byte* const* buffers,
               SymbolValues& sizes) const;
-  int32_t run_pieces(ir::Code code, const int64_t* arguments, const Split& split,
+  int32_t run_chunks(ir::Code code, const int64_t* arguments, const Split& split,
                      int64_t scratch_bytes) const;
 
   const fusion::FusedKernel& kernel_;

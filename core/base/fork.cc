@@ -1,19 +1,42 @@
 #include "lamina/core/base/fork.h"
 
-#include <dlfcn.h>
+#include <pthread.h>
 
 namespace lamina::internal {
 namespace {
 
-constinit std::mutex loading_mutex;
+constexpr size_t kSharedMutexes = 16;
 
-[[gnu::constructor(101)]] void guard_loading() { hold_across_fork<loading_mutex>(); }
+struct alignas(64) PaddedMutex : std::mutex {};
+
+// In the order of locking.
+constinit PaddedMutex mutexes[kSharedMutexes + static_cast<size_t>(Lock::kCount)];
+constinit std::atomic<size_t> shared_mutexes_handed_out = 0;
+constinit std::atomic<uint32_t> generation = 1;
+
+void lock_all() {
+  for (std::mutex& mutex : mutexes) mutex.lock();
+}
+
+void unlock_all() {
+  for (std::mutex& mutex : mutexes) mutex.unlock();
+}
+
+[[gnu::constructor(101)]] void watch_forks() {
+  pthread_atfork(lock_all, unlock_all, [] {
+    ++generation;
+    unlock_all();
+  });
+}
 
 }  // namespace
 
-void* open_library(const char* file, int flags) {
-  const std::lock_guard lock(loading_mutex);
-  return dlopen(file, flags);
+uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
+
+std::mutex& global_mutex(Lock which) {
+  return mutexes[kSharedMutexes + static_cast<size_t>(which)];
 }
+
+std::mutex& next_shared_mutex() { return mutexes[shared_mutexes_handed_out++ % kSharedMutexes]; }
 
 }  // namespace lamina::internal

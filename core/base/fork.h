@@ -1,22 +1,52 @@
-// What fork() does not leave half done: locks, objects that are made on first use, and dlopen.
+// Staying safe across fork(), whose child has only the thread that called it: a lock that another
+// thread held stays held there, and work that another thread had begun is never finished.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
 namespace lamina::internal {
 
-// Makes each fork wait for the lock, so that the child does not find it held by a thread that it
-// lacks. The last to be registered is taken first. So each registers in a constructor whose
-// priority is above those of the locks that are taken inside it. The allocator's is 101.
-template <auto& kMutex>
-void hold_across_fork() {
-  const auto unlock = [] { kMutex.unlock(); };
-  pthread_atfork([] { kMutex.lock(); }, unlock, unlock);
-}
+// 1 in the first process, and one more in the child of each fork. State that belongs to one process
+// records the generation that made it.
+uint32_t fork_generation();
+
+// Notes that this process has started something that does not work in a fork, such as CUDA or MPI.
+class ProcessBound {
+ public:
+  void claim() {
+    uint32_t none = 0;
+    owner_.compare_exchange_strong(none, fork_generation());
+  }
+  // Whether an ancestor of this process made the claim.
+  bool is_inherited() const {
+    const uint32_t owner = owner_.load(std::memory_order_relaxed);
+    return owner != 0 && owner != fork_generation();
+  }
+
+ private:
+  std::atomic<uint32_t> owner_ = 0;
+};
+
+// The process-wide locks, all of which a fork waits for. A thread that holds one may take only
+// those that come later in this list.
+enum class Lock : uint8_t {
+  kLlvm,
+  kStoredMessages,
+  kSymbols,
+  kSharedCopies,
+  kSnapshots,
+  kLoading,
+  kBuffers,
+  kCount,
+};
+std::mutex& global_mutex(Lock which);
+
+// A mutex for one of any number of objects, which share a few so that a fork can wait for them all.
+// It comes before the list above, and a thread may hold only one of its kind.
+std::mutex& next_shared_mutex();
 
 // The result of the lambda `make`, which is called on first use. It is never destroyed, so it also
 // serves during static destruction.
@@ -33,8 +63,5 @@ auto& lasting(Make make) {
   std::unique_ptr<Object> own(new Object(make()));  // NOLINT(modernize-make-unique): it would move.
   return kept.compare_exchange_strong(first, own.get()) ? *own.release() : *first;
 }
-
-// As dlopen. A fork waits for it, since the child could not finish loading the library.
-void* open_library(const char* file, int flags);
 
 }  // namespace lamina::internal

@@ -38,8 +38,6 @@ void* pop(FreeBlock*& list) {
   return block;
 }
 
-constinit std::mutex buffers_mutex;
-
 // Buffers above the pool's sizes, in eight classes per power of two, shared by all threads.
 class BufferCache {
  public:
@@ -49,7 +47,7 @@ class BufferCache {
   }
 
   void* take(size_t size) {
-    const std::lock_guard lock(buffers_mutex);
+    const std::lock_guard lock(global_mutex(Lock::kBuffers));
     if (list(size) == nullptr) return nullptr;
     held_ -= size;
     return pop(list(size));
@@ -57,7 +55,7 @@ class BufferCache {
 
   void give(void* memory, size_t size) {
     if (!reuse || size > kCachedBytes) return std::free(memory);
-    const std::lock_guard lock(buffers_mutex);
+    const std::lock_guard lock(global_mutex(Lock::kBuffers));
     // Starting afresh drops the sizes that the program no longer asks for.
     if (held_ + size > kCachedBytes) clear_locked();
     held_ += size;
@@ -65,7 +63,7 @@ class BufferCache {
   }
 
   void clear() {
-    const std::lock_guard lock(buffers_mutex);
+    const std::lock_guard lock(global_mutex(Lock::kBuffers));
     clear_locked();
   }
 
@@ -88,8 +86,6 @@ class BufferCache {
 
 // It has no destructor, since tensors may be freed during static destruction.
 constinit BufferCache buffers;
-
-[[gnu::constructor(101)]] void guard_buffers() { hold_across_fork<buffers_mutex>(); }
 
 // Trivially destructible, so that the fast paths reach it without a guard.
 struct Pool {

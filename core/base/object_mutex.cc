@@ -1,22 +1,12 @@
 #include "lamina/core/base/object_mutex.h"
 
-#include <pthread.h>
-
 #include "lamina/core/base/error.h"
+#include "lamina/core/base/fork.h"
 
 namespace lamina::internal {
-namespace {
-
-constinit std::atomic<uint32_t> generation = 1;
-
-[[gnu::constructor(101)]] void count_forks() {
-  pthread_atfork(nullptr, nullptr, [] { ++generation; });
-}
-
-}  // namespace
 
 void ObjectMutex::lock() {
-  const uint32_t own = generation.load(std::memory_order_relaxed);
+  const uint32_t own = fork_generation();
   for (uint32_t seen = 0; !holder_.compare_exchange_strong(seen, own); seen = 0) {
     if (seen != own) {
       fail("this process was forked while another thread was using the same tensor's history or ",

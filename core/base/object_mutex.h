@@ -13,7 +13,7 @@ class ObjectMutex {
   void unlock();
 
  private:
-  // Zero if it is free. Otherwise, one more than the forks that led to its holder's process.
+  // Zero if it is free. Otherwise, the fork generation of its holder.
   std::atomic<uint32_t> holder_ = 0;
 };
 

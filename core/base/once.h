@@ -1,9 +1,10 @@
 // Work that is done when it is first needed, by whichever thread needs it first.
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
+#include <cstdint>
+
+#include "lamina/core/base/fork.h"
 
 namespace lamina::internal {
 
@@ -24,12 +25,12 @@ class Once {
   }
 
  private:
-  static constexpr pid_t kUndone = 0;
-  static constexpr pid_t kDone = -1;
+  static constexpr uint32_t kUndone = 0;
+  static constexpr uint32_t kDone = UINT32_MAX;
 
   bool claim() {
-    for (pid_t seen = state_; seen != kDone; seen = state_) {
-      const pid_t own = getpid();
+    for (uint32_t seen = state_; seen != kDone; seen = state_) {
+      const uint32_t own = fork_generation();
       if (seen == own) {
         state_.wait(seen);
       } else if (state_.compare_exchange_weak(seen, own)) {
@@ -39,14 +40,14 @@ class Once {
     return false;
   }
 
-  void finish(pid_t state) {
+  void finish(uint32_t state) {
     state_ = state;
     state_.notify_all();
   }
 
-  // During the work it is the process's id, so that the child of a fork does not wait for a thread
-  // that it lacks.
-  std::atomic<pid_t> state_ = kUndone;
+  // During the work it is the fork generation, so that the child of a fork does not wait for a
+  // thread that it lacks.
+  std::atomic<uint32_t> state_ = kUndone;
 };
 
 }  // namespace lamina::internal

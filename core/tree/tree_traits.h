@@ -127,6 +127,10 @@ constexpr int pointers_in() {
   }
 }
 
+// As a concept, it asks nothing of the elements of another container, which may be incomplete.
+template <class T>
+concept SetOfPointers = SetNode<T> &&(pointers_in<T>() != kNoPointers);
+
 // ---- Looking into structs that no LAMINA_TREE describes.
 
 template <class T, int kDepth = 0>
@@ -135,14 +139,18 @@ constexpr bool hides_tensors();
 // Initialises any member of an aggregate.
 struct AnyMember {
   template <class T>
-  operator T() const;
+  operator T() const {
+    __builtin_unreachable();
+  }
 };
 
 // The same, but for a member with tensors in it.
 template <int kDepth>
 struct MemberWithoutTensors {
   template <class T>
-  requires(!holds_tensors<T>() && !hides_tensors<T, kDepth>()) operator T() const;
+  requires(!holds_tensors<T>() && !hides_tensors<T, kDepth>()) operator T() const {
+    __builtin_unreachable();
+  }
   template <class T>
   requires(holds_tensors<T>() || hides_tensors<T, kDepth>()) operator T() const = delete;
 };
@@ -180,7 +188,7 @@ constexpr bool hides_tensors() {
   };
   if constexpr (kDepth > kDeepest || !Complete<T> || TensorLeaf<T> || StructNode<T>) {
     return false;
-  } else if constexpr (SetNode<T> && pointers_in<T>() != kNoPointers) {
+  } else if constexpr (SetOfPointers<T>) {
     return true;  // A copy would have its elements in another order.
   } else if constexpr (Container<T>) {
     return []<class... Child>(Types<Child...>) {

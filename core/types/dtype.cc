@@ -4,46 +4,64 @@
 #include <ostream>
 
 namespace lamina {
+using namespace internal;
+
+namespace {
+
+static_assert(std::ranges::all_of(kDTypes,
+                                  [](const DTypeInfo& row) { return &info_of(row.dtype) == &row; }),
+              "each row of kDTypes must stand at its dtype's position");
+
+// For each dtype, a bit for each dtype that holds it: the transitive closure of `promotes_to`.
+constexpr auto kHolders = [] {
+  std::array<uint32_t, kDTypes.size()> holders = {};
+  for (size_t round = 0; round < holders.size(); ++round) {
+    for (size_t i = 0; i < holders.size(); ++i) {
+      for (const DType next : kDTypes[i].promotes_to)
+        holders[i] |= 1U << i | holders[static_cast<size_t>(next)];
+    }
+  }
+  return holders;
+}();
+
+constexpr bool holds(DType wide, DType narrow) {
+  return (kHolders[static_cast<size_t>(narrow)] >> static_cast<int>(wide) & 1) != 0;
+}
+
+// The least dtype that holds both. Where neither of two such holds the other, the more precise
+// wins.
+constexpr DType join(DType a, DType b) {
+  DType least = DType::kFloat64;
+  for (const DTypeInfo& row : kDTypes) {
+    if (!holds(row.dtype, a) || !holds(row.dtype, b) || holds(row.dtype, least)) continue;
+    if (holds(least, row.dtype) || row.epsilon < epsilon(least)) least = row.dtype;
+  }
+  return least;
+}
+
+constexpr auto kJoins = [] {
+  std::array<std::array<DType, kDTypes.size()>, kDTypes.size()> table = {};
+  for (size_t a = 0; a < table.size(); ++a) {
+    for (size_t b = 0; b < table.size(); ++b)
+      table[a][b] = join(kDTypes[a].dtype, kDTypes[b].dtype);
+  }
+  return table;
+}();
+
+}  // namespace
 
 DType promote_types(DType a, DType b) {
-  const auto [low, high] = std::minmax(a, b);
-  if (low == DType::kUInt8 && high == DType::kInt8) return DType::kInt16;
-  if (low == DType::kFloat16 && high == DType::kBFloat16) return DType::kFloat32;
-  if (low == DType::kFloat8E4M3FN && high == DType::kFloat8E5M2) return DType::kFloat16;
-  return high;
+  return kJoins[static_cast<size_t>(a)][static_cast<size_t>(b)];
 }
 
-std::ostream& operator<<(std::ostream& out, DType dtype) {
-  constexpr const char* kNames[] = {"bool",    "uint8",    "int8",          "int16",
-                                    "int32",   "int64",    "float8_e4m3fn", "float8_e5m2",
-                                    "float16", "bfloat16", "float32",       "float64"};
-  return out << kNames[static_cast<size_t>(dtype)];
+std::ostream& operator<<(std::ostream& out, DType dtype) { return out << info_of(dtype).name; }
+
+std::optional<DType> internal::dtype_spelled(const char* DTypeInfo::*column,
+                                             std::string_view spelling) {
+  for (const DTypeInfo& row : kDTypes) {
+    if (row.*column != nullptr && row.*column == spelling) return row.dtype;
+  }
+  return std::nullopt;
 }
 
-namespace internal {
-
-const char* short_name(DType dtype) {
-  constexpr const char* kNames[] = {"bool",     "u8",     "i8",  "i16",  "i32", "i64",
-                                    "f8e4m3fn", "f8e5m2", "f16", "bf16", "f32", "f64"};
-  return kNames[static_cast<size_t>(dtype)];
-}
-
-double epsilon(DType dtype) {
-  if (dtype == DType::kFloat8E4M3FN) return 0x1p-3;
-  if (dtype == DType::kFloat8E5M2) return 0x1p-2;
-  if (dtype == DType::kFloat16) return 0x1p-10;
-  if (dtype == DType::kBFloat16) return 0x1p-7;
-  return dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-52;
-}
-
-double largest_finite(DType dtype) {
-  if (dtype == DType::kFloat8E4M3FN) return 448;
-  if (dtype == DType::kFloat8E5M2) return 57344;
-  if (dtype == DType::kFloat16) return 65504;
-  if (dtype == DType::kBFloat16) return 0x1.fep127;
-  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
-                                  : std::numeric_limits<double>::max();
-}
-
-}  // namespace internal
 }  // namespace lamina

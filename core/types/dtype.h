@@ -1,10 +1,13 @@
 // Element types, and how two of them promote.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <limits>
+#include <optional>
+#include <string_view>
 #include <type_traits>
 
 #include "lamina/core/types/float8.h"
@@ -28,14 +31,82 @@ enum class DType : uint8_t {
   kFloat64,
 };
 
+namespace internal {
+
+// In promotion, a higher category wins over any width of a lower one.
+enum class Category : uint8_t { kBool, kInteger, kFloating };
+
+// All that the library knows of one dtype.
+struct DTypeInfo {
+  DType dtype;
+  Category category;
+  int8_t bytes;
+  // The dtype that its arithmetic is done in.
+  DType computed_in;
+  // The promotion lattice: the narrowest dtypes that hold it. One may be given twice.
+  DType promotes_to[2];
+  // As printed and stored, and as graphs and device code spell it.
+  const char* name;
+  const char* short_name;
+  // As other formats spell it. NumPy lacks some.
+  const char* safetensors_name;
+  const char* numpy_code;
+  uint8_t dlpack_code;
+  // For floating point: the gap between 1 and the next value, and the largest finite value.
+  double epsilon = 0;
+  double largest = 0;
+};
+
+// clang-format off
+inline constexpr auto kDTypes = [] {
+  using enum DType;
+  constexpr Category kInteger = Category::kInteger, kFloating = Category::kFloating;
+  return std::to_array<DTypeInfo>({
+      {kBool, Category::kBool, 1, kBool, {kUInt8, kInt8}, "bool", "bool", "BOOL", "b1", 6},
+      {kUInt8, kInteger, 1, kUInt8, {kInt16, kInt16}, "uint8", "u8", "U8", "u1", 1},
+      {kInt8, kInteger, 1, kInt8, {kInt16, kInt16}, "int8", "i8", "I8", "i1", 0},
+      {kInt16, kInteger, 2, kInt16, {kInt32, kInt32}, "int16", "i16", "I16", "i2", 0},
+      {kInt32, kInteger, 4, kInt32, {kInt64, kInt64}, "int32", "i32", "I32", "i4", 0},
+      {kInt64, kInteger, 8, kInt64, {kFloat8E4M3FN, kFloat8E5M2}, "int64", "i64", "I64", "i8", 0},
+      {kFloat8E4M3FN, kFloating, 1, kFloat32, {kFloat16, kBFloat16},
+       "float8_e4m3fn", "f8e4m3fn", "F8_E4M3", nullptr, 10, 0x1p-3, 448},
+      {kFloat8E5M2, kFloating, 1, kFloat32, {kFloat16, kBFloat16},
+       "float8_e5m2", "f8e5m2", "F8_E5M2", nullptr, 12, 0x1p-2, 57344},
+      {kFloat16, kFloating, 2, kFloat32, {kFloat32, kFloat32},
+       "float16", "f16", "F16", "f2", 2, 0x1p-10, 65504},
+      {kBFloat16, kFloating, 2, kFloat32, {kFloat32, kFloat32},
+       "bfloat16", "bf16", "BF16", nullptr, 4, 0x1p-7, 0x1.fep127},
+      {kFloat32, kFloating, 4, kFloat32, {kFloat64, kFloat64},
+       "float32", "f32", "F32", "f4", 2, 0x1p-23, std::numeric_limits<float>::max()},
+      {kFloat64, kFloating, 8, kFloat64, {kFloat64, kFloat64},
+       "float64", "f64", "F64", "f8", 2, 0x1p-52, std::numeric_limits<double>::max()},
+  });
+}();
+// clang-format on
+
+constexpr const DTypeInfo& info_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
+
+// The dtype whose `column` of the table holds `spelling`.
+std::optional<DType> dtype_spelled(const char* DTypeInfo::*column, std::string_view spelling);
+
+constexpr Category category(DType dtype) { return info_of(dtype).category; }
+constexpr bool is_integral(DType dtype) { return category(dtype) == Category::kInteger; }
+constexpr DType compute_dtype(DType dtype) { return info_of(dtype).computed_in; }
+// Whether it is computed in a wider dtype, as the floats of fewer than 32 bits are.
+constexpr bool is_narrow(DType dtype) { return compute_dtype(dtype) != dtype; }
+constexpr const char* short_name(DType dtype) { return info_of(dtype).short_name; }
+constexpr double epsilon(DType dtype) { return info_of(dtype).epsilon; }
+constexpr double largest_finite(DType dtype) { return info_of(dtype).largest; }
+
+}  // namespace internal
+
 // False for bool and the integers.
-constexpr bool is_floating_point(DType dtype) { return dtype >= DType::kFloat8E4M3FN; }
+constexpr bool is_floating_point(DType dtype) {
+  return internal::category(dtype) == internal::Category::kFloating;
+}
 
 // In bytes.
-constexpr int64_t element_size(DType dtype) {
-  constexpr int8_t kSizes[] = {1, 1, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8};
-  return kSizes[static_cast<size_t>(dtype)];
-}
+constexpr int64_t element_size(DType dtype) { return internal::info_of(dtype).bytes; }
 
 // The smallest dtype that holds both, by PyTorch's table.
 DType promote_types(DType a, DType b);
@@ -73,28 +144,9 @@ constexpr DType dtype_of() {
 
 namespace internal {
 
-inline constexpr int kDTypeCount = 12;
-
-// The floating-point dtypes that are computed in float32.
-constexpr bool is_narrow(DType dtype) {
-  return is_floating_point(dtype) && dtype < DType::kFloat32;
-}
-
-// 0 for bool, 1 for the integers, 2 for floating point.
-constexpr int category(DType dtype) {
-  return is_floating_point(dtype) ? 2 : (dtype == DType::kBool ? 0 : 1);
-}
-
-// "f32", as graphs print it.
-const char* short_name(DType dtype);
-
-// The gap between 1 and the next value of a floating-point dtype.
-double epsilon(DType dtype);
-double largest_finite(DType dtype);
-
 // Calls `visitor(T{})` with the element type of `dtype`.
 template <class Visitor>
-decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
+constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   // clang-format off
   switch (dtype) {  // NOLINTBEGIN(bugprone-branch-clone)
     case DType::kBool: return visitor(bool{});

@@ -16,10 +16,6 @@ constexpr int kExpressionBits = 24;
 
 uint64_t offset_of(SymInt value) { return static_cast<uint64_t>(bits_of(value) - INT64_MIN); }
 
-constinit std::mutex directory_mutex;
-
-[[gnu::constructor(102)]] void guard_directory() { hold_across_fork<directory_mutex>(); }
-
 // Every environment, so that a graph's sizes can be printed after its trace.
 struct Directory {
   HashMap<uint64_t, Symbols*> by_id;
@@ -31,13 +27,13 @@ Directory& directory() {
 }
 
 uint64_t enlist(Symbols* symbols) {
-  const std::lock_guard lock(directory_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSymbols));
   directory().by_id[++directory().last_id] = symbols;
   return directory().last_id;
 }
 
 std::shared_ptr<const Symbols> find_listed(SymInt value) {
-  const std::lock_guard lock(directory_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSymbols));
   const auto found = directory().by_id.find(environment_id(value));
   return found == directory().by_id.end() ? nullptr : found->second->weak_from_this().lock();
 }
@@ -82,7 +78,7 @@ Symbols::Symbols() : LiveSymbols(enlist(this)), listed_(true) {}
 
 Symbols::~Symbols() {
   if (!listed_) return;
-  const std::lock_guard lock(directory_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kSymbols));
   directory().by_id.erase(id());
 }
 

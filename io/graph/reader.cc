@@ -1,9 +1,9 @@
 // Loading trusts nothing. Each node passes its op's shape rule, as if it were being traced, and
 // each branch or loop is traced afresh from its stored bodies.
 #include "lamina/dispatch/level.h"
-#include "lamina/graph/builder.h"
+#include "lamina/graph/rewrite.h"
 #include "lamina/graph/verify.h"
-#include "lamina/io/graph/forms.h"
+#include "lamina/io/graph/values.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/aliasing/capture.h"
 #include "lamina/transforms/control/control_flow.h"
@@ -118,9 +118,9 @@ class GraphReader {
   }
 
   void add_node(const std::string& op, const Json& node) {
-    const Form* form = find_form(op);
-    if (form == nullptr) fail("this release has no such op");
-    const Primitive& primitive = *form->primitive;
+    const Primitive* const known = stored_primitive(op);
+    if (known == nullptr) fail("this release has no such op");
+    const Primitive& primitive = *known;
     NodeInputs inputs;
     OperandList operands;
     for (const Json& input : list_in(field_in(node, "inputs"))) {
@@ -140,9 +140,9 @@ class GraphReader {
 
     if (is_body_ && has_effect(primitive)) fail("it cannot be inside a branch or a loop");
     const OwnedAttributes attributes =
-        form->attributes == nullptr
+        primitive.attributes == nullptr
             ? OwnedAttributes()
-            : form->attributes->decode(decoder_, field_in(node, "attributes"));
+            : decoder_.attributes(*primitive.attributes, field_in(node, "attributes"));
     const Call call = {primitive, operands, attributes.get()};
     check_types("outputs", types, verified_types(call));
     if (&primitive == &kItem) decoder_.check_next_read(&call.get<ItemAttributes>());
@@ -163,17 +163,11 @@ class GraphReader {
     const Closure traced(primitive.name, operands, call);
     check_types("outputs", types, traced.code->result_types());
 
-    const Graph& graph = traced.code->graph();
-    std::vector<Node::Input> renamed(graph.value_count());
-    for (size_t i = 0; i < inputs.size(); ++i) renamed[graph.inputs()[i].id] = inputs[i];
-    // That is one node, or none if it has no outputs.
-    for (const Node& node : graph.nodes()) {
-      NodeInputs uses;
-      for_each_use(node, [&](Value use) { uses.push_back(renamed[use.id]); });
-      const Node& added =
-          builder.add_node(node.primitive(), std::move(uses), node.raw_attributes(), types);
-      values_.insert(values_.end(), added.outputs().begin(), added.outputs().end());
-    }
+    Values sources;
+    for (const Node::Input& input : inputs) sources.push_back(std::get<Value>(input));
+    const Values outputs = inline_graph(traced.code->graph(), sources,
+                                        [&](OldNode& old) { return copy_node(builder, old); });
+    values_.insert(values_.end(), outputs.begin(), outputs.end());
   }
 
   Decoder& decoder_;

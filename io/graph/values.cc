@@ -4,12 +4,13 @@
 #include <cmath>
 #include <mutex>
 
-#include "lamina/core/exact_literal.h"
 #include "lamina/core/base/fork.h"
+#include "lamina/core/exact_literal.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/io/tensors/elements.h"
-#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/random.h"
+#include "lamina/ops/support/promotion.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::stored {
 namespace {
@@ -21,29 +22,9 @@ constexpr char kExactSuffix[] = ".exact";
 constexpr size_t kMostExpressions = size_t{1} << 16;
 constexpr size_t kMostGuardsTimesExpressions = size_t{1} << 24;
 
-constinit std::mutex messages_mutex;
-[[gnu::constructor(102)]] void guard_messages() { hold_across_fork<messages_mutex>(); }
-
 template <class T>
 using Name = std::pair<T, const char*>;
 
-constexpr Name<DType> kDTypeNames[] = {{DType::kBool, "bool"},
-                                       {DType::kUInt8, "uint8"},
-                                       {DType::kInt8, "int8"},
-                                       {DType::kInt16, "int16"},
-                                       {DType::kInt32, "int32"},
-                                       {DType::kInt64, "int64"},
-                                       {DType::kFloat8E4M3FN, "float8_e4m3fn"},
-                                       {DType::kFloat8E5M2, "float8_e5m2"},
-                                       {DType::kFloat16, "float16"},
-                                       {DType::kBFloat16, "bfloat16"},
-                                       {DType::kFloat32, "float32"},
-                                       {DType::kFloat64, "float64"}};
-constexpr Name<Factors> kFactors[] = {
-    {Factors::kNone, "none"}, {Factors::kReduced, "reduced"}, {Factors::kComplete, "complete"}};
-constexpr Name<SolveAttributes::Part> kParts[] = {{SolveAttributes::kWhole, "whole"},
-                                                  {SolveAttributes::kLower, "lower"},
-                                                  {SolveAttributes::kUpper, "upper"}};
 constexpr Name<SymOp> kOps[] = {{SymOp::kFloorDiv, "floordiv"},
                                 {SymOp::kMod, "mod"},
                                 {SymOp::kMin, "min"},
@@ -59,15 +40,31 @@ const char* name_in(const Name<T> (&names)[kCount], T value) {
   fail("a value of an attribute has no stored form");
 }
 
+[[noreturn]] void fail_unknown(const Json& name) {
+  fail("the name ", shown(string_in(name)), " is unknown");
+}
+
 template <class T, size_t kCount>
 T value_in(const Name<T> (&names)[kCount], const Json& json) {
   for (const auto& [value, name] : names) {
     if (string_in(json) == name) return value;
   }
-  fail("the name ", shown(string_in(json)), " is unknown");
+  fail_unknown(json);
 }
 
 }  // namespace
+
+bool is_control(const Primitive& primitive) {
+  return &primitive == &kCond || &primitive == &kWhileLoop || &primitive == &kScan ||
+         &primitive == &kCheckpoint;
+}
+
+const Primitive* stored_primitive(std::string_view name) {
+  for (const Primitive* primitive : {&kItem, &kCond, &kWhileLoop, &kScan, &kCheckpoint}) {
+    if (primitive->name == name) return primitive;
+  }
+  return find_primitive(name);
+}
 
 // ---- Encoding.
 
@@ -92,9 +89,16 @@ Json Encoder::operator()(const Scalar& value) {
   return Json::object_t{{"float_bits", bits_of(value)}};
 }
 
-Json Encoder::operator()(DType value) { return name_in(kDTypeNames, value); }
-Json Encoder::operator()(Factors value) { return name_in(kFactors, value); }
-Json Encoder::operator()(SolveAttributes::Part value) { return name_in(kParts, value); }
+Json Encoder::operator()(DType value) { return info_of(value).name; }
+
+Json Encoder::attributes(const AttributeSchema& schema, AttributesRef attributes) {
+  Json::object_t json;
+  schema.read(attributes, [&](const Field& field) {
+    std::visit([&](const auto* value) { json.emplace(field.name.stored, (*this)(*value)); },
+               field.value);
+  });
+  return json;
+}
 
 Json Encoder::operator()(Device value) {
   if (value == Device::cpu()) return "cpu";
@@ -290,7 +294,7 @@ void Decoder::operator()(const Json& json, const char*& value) {
   constexpr size_t kLongest = 1000;
   if (json.is_null()) return;
   if (string_in(json).size() > kLongest) fail("a message has more than ", kLongest, " bytes");
-  const std::lock_guard lock(messages_mutex);
+  const std::lock_guard lock(global_mutex(Lock::kStoredMessages));
   auto& known = lasting([] { return std::set<std::string>(); });
   value = known.insert(string_in(json)).first->c_str();
 }
@@ -317,10 +321,27 @@ void Decoder::operator()(const Json& json, Scalar& value) {
   }
 }
 
-void Decoder::operator()(const Json& json, DType& value) { value = value_in(kDTypeNames, json); }
-void Decoder::operator()(const Json& json, Factors& value) { value = value_in(kFactors, json); }
-void Decoder::operator()(const Json& json, SolveAttributes::Part& value) {
-  value = value_in(kParts, json);
+void Decoder::operator()(const Json& json, DType& value) {
+  const std::optional<DType> dtype = dtype_spelled(&DTypeInfo::name, string_in(json));
+  if (!dtype) fail_unknown(json);
+  value = *dtype;
+}
+
+void Decoder::operator()(const Json& json, const EnumField& field) {
+  const auto* const name = std::find(field.names.begin(), field.names.end(), string_in(json));
+  if (name == field.names.end()) fail_unknown(json);
+  *field.value = static_cast<uint8_t>(name - field.names.begin());
+}
+
+OwnedAttributes Decoder::attributes(const AttributeSchema& schema, const Json& json) {
+  size_t count = 0;
+  OwnedAttributes attributes = schema.fill([&](const Field& field) {
+    std::visit([&](auto* value) { (*this)(field_in(json, field.name.stored), *value); },
+               field.value);
+    ++count;
+  });
+  if (object_in(json).size() != count) fail("it has an attribute that is unknown");
+  return attributes;
 }
 
 void Decoder::operator()(const Json& json, Device& value) {

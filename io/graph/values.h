@@ -12,7 +12,6 @@
 #include "lamina/graph/item.h"
 #include "lamina/io/files/json.h"
 #include "lamina/io/tensors/safetensors.h"
-#include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::stored {
@@ -22,6 +21,13 @@ namespace lamina::internal::stored {
 inline constexpr const char* kVersionKey = "lamina.graph.version";
 inline constexpr const char* kGraphKey = "lamina.graph";
 inline constexpr const char* kGraphVersion = "1";
+
+// The primitive that files call `name`, or null. Files hold the names of primitives and of their
+// attributes' fields, so those never change.
+const Primitive* stored_primitive(std::string_view name);
+
+// Whether the nodes of this primitive hold graphs. Their attributes are the parts of a Control.
+bool is_control(const Primitive& primitive);
 
 struct Safetensors {
   NamedTensors tensors;
@@ -43,8 +49,7 @@ class Encoder {
   Json operator()(const Scalar& value);
   Json operator()(DType value);
   Json operator()(Device value);
-  Json operator()(Factors value);
-  Json operator()(SolveAttributes::Part value);
+  Json operator()(const EnumField& field) { return field.names[*field.value]; }
   Json operator()(const TensorType& value);
   Json operator()(const Tensor& value);
   Json operator()(const std::shared_ptr<GeneratorState>& value);
@@ -58,6 +63,8 @@ class Encoder {
     for (const auto& value : values) list.push_back((*this)(value));
     return list;
   }
+
+  Json attributes(const AttributeSchema& schema, AttributesRef attributes);
 
   // Adds the tables, once all else is encoded. `reads` are the attributes of the item nodes.
   void add_tables(Json::object_t& file, const std::vector<ItemAttributes>& reads);
@@ -89,8 +96,7 @@ class Decoder {
   void operator()(const Json& json, Scalar& value);
   void operator()(const Json& json, DType& value);
   void operator()(const Json& json, Device& value);
-  void operator()(const Json& json, Factors& value);
-  void operator()(const Json& json, SolveAttributes::Part& value);
+  void operator()(const Json& json, const EnumField& field);
   void operator()(const Json& json, TensorType& value);
   void operator()(const Json& json, Tensor& value);
   void operator()(const Json& json, std::shared_ptr<GeneratorState>& value);
@@ -113,6 +119,8 @@ class Decoder {
     (*this)(json, value);
     return value;
   }
+
+  OwnedAttributes attributes(const AttributeSchema& schema, const Json& json);
 
   // A list of exactly `count`.
   static const Json::array_t& entries(const Json& json, size_t count);

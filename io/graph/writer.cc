@@ -1,7 +1,7 @@
 // A stored graph is a safetensors file of its constants and captures, with the nodes as JSON in its
 // metadata. Values are numbered in the order that they are made: inputs, captures, nodes' outputs.
+#include "lamina/io/graph/values.h"
 #include "lamina/io/tensors/elements.h"
-#include "lamina/io/graph/forms.h"
 #include "lamina/transforms/levels/opaque.h"
 #include "lamina/transforms/script/trace.h"
 
@@ -63,8 +63,8 @@ class GraphWriter {
   }
 
   Json write(const Node& node) {
-    const Form* form = find_form(node.primitive());
-    if (form == nullptr) refuse(node);
+    const Primitive& primitive = node.primitive();
+    if (stored_primitive(primitive.name) != &primitive) refuse(node);
     Json::array_t inputs;
     for (const Node::Input& input : node.inputs()) {
       if (const Value* value = std::get_if<Value>(&input)) {
@@ -73,12 +73,12 @@ class GraphWriter {
         inputs.emplace_back(Json::object_t{{"number", encoder_(std::get<Scalar>(input))}});
       }
     }
-    Json::object_t json = {{"op", std::string(form->name)}, {"inputs", std::move(inputs)}};
+    Json::object_t json = {{"op", primitive.name}, {"inputs", std::move(inputs)}};
     if (is_control(node.primitive())) {
       json.emplace("attributes",
                    write(*as_opaque(node.primitive(), node.raw_attributes())->control()));
-    } else if (form->attributes != nullptr) {
-      json.emplace("attributes", form->attributes->encode(encoder_, node.raw_attributes()));
+    } else if (primitive.attributes != nullptr) {
+      json.emplace("attributes", encoder_.attributes(*primitive.attributes, node.raw_attributes()));
     }
     json.emplace("outputs", define(node.outputs()));
     return json;

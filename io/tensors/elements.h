@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lamina/core/dense.h"
 #include "lamina/core/base/error.h"
+#include "lamina/core/dense.h"
 
 namespace lamina::internal::stored {
 

@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "lamina/io/tensors/elements.h"
 #include "lamina/io/files/errors.h"
 #include "lamina/io/io.h"
+#include "lamina/io/tensors/elements.h"
 
 namespace lamina::internal::stored {
 

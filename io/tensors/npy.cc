@@ -14,13 +14,6 @@ namespace {
 constexpr std::string_view kSignature = "\x93NUMPY";
 constexpr uint32_t kLargestDict = 65535;
 
-constexpr std::pair<std::string_view, Encoding> kNumPyTypes[] = {
-    {"b1", {DType::kBool}},        {"u1", {DType::kUInt8}},       {"i1", {DType::kInt8}},
-    {"i2", {DType::kInt16}},       {"i4", {DType::kInt32}},       {"i8", {DType::kInt64}},
-    {"f2", {DType::kFloat16}},     {"f4", {DType::kFloat32}},     {"f8", {DType::kFloat64}},
-    {"u2", {DType::kInt16, true}}, {"u4", {DType::kInt32, true}}, {"u8", {DType::kInt64, true}},
-    {"?", {DType::kBool}}};
-
 const char* lacking(std::string_view code) {
   constexpr std::pair<std::string_view, const char*> kKinds[] = {
       {"[(", "structured records"},
@@ -147,11 +140,15 @@ Tensor transposed_copy(const Tensor& x) {
 }  // namespace
 
 std::optional<Encoding> NpyHeader::encoding() const {
-  for (const auto& [code, known] : kNumPyTypes) {
-    if (code != without_byte_order(descr)) continue;
-    return Encoding{known.dtype, known.is_unsigned, descr.starts_with('>')};
-  }
-  return std::nullopt;
+  const auto spelled = [](std::string_view as) {
+    return dtype_spelled(&DTypeInfo::numpy_code, as);
+  };
+  const std::string_view code = without_byte_order(descr);
+  const std::optional<DType> own = spelled(code == "?" ? "b1" : code);
+  // An unsigned dtype that Lamina lacks is read through the signed one of its width.
+  const auto dtype = !own && code.starts_with('u') ? spelled(text("i", code.substr(1))) : own;
+  if (!dtype) return std::nullopt;
+  return Encoding{*dtype, /*is_unsigned=*/!own, descr.starts_with('>')};
 }
 
 std::string NpyReader::take(size_t count) {
@@ -200,13 +197,11 @@ Tensor NpyReader::array(NpyHeader header) {
 }
 
 std::string npy_header_of(const Tensor& x) {
-  const auto* const found =
-      std::find_if(std::begin(kNumPyTypes), std::end(kNumPyTypes),
-                   [&](auto entry) { return entry.second.dtype == x.dtype(); });
-  if (found == std::end(kNumPyTypes)) {
+  const char* const code = info_of(x.dtype()).numpy_code;
+  if (code == nullptr) {
     fail("NumPy has no ", x.dtype(), ". Convert it with to(), or use save_safetensors.");
   }
-  std::string dict = text("{'descr': '", element_size(x.dtype()) == 1 ? "|" : "<", found->first,
+  std::string dict = text("{'descr': '", element_size(x.dtype()) == 1 ? "|" : "<", code,
                           "', 'fortran_order': False, 'shape': (");
   const char* separator = "";
   for (const SymInt size : checked_shape({x.shape().begin(), x.shape().end()})) {

@@ -1,10 +1,10 @@
 // A .npz file is a zip archive of .npy files.
 #include <algorithm>
 
-#include "lamina/io/tensors/members.h"
-#include "lamina/io/tensors/npy.h"
 #include "lamina/io/files/zip_reader.h"
 #include "lamina/io/files/zip_writer.h"
+#include "lamina/io/tensors/members.h"
+#include "lamina/io/tensors/npy.h"
 
 namespace lamina {
 namespace internal::stored {

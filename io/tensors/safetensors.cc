@@ -11,34 +11,14 @@ namespace {
 constexpr uint64_t kLargestHeader = 100'000'000;
 constexpr const char* kMetadataKey = "__metadata__";
 
-constexpr std::pair<std::string_view, Encoding> kDTypes[] = {{"BOOL", {DType::kBool}},
-                                                             {"U8", {DType::kUInt8}},
-                                                             {"I8", {DType::kInt8}},
-                                                             {"I16", {DType::kInt16}},
-                                                             {"I32", {DType::kInt32}},
-                                                             {"I64", {DType::kInt64}},
-                                                             {"F8_E4M3", {DType::kFloat8E4M3FN}},
-                                                             {"F8_E5M2", {DType::kFloat8E5M2}},
-                                                             {"F16", {DType::kFloat16}},
-                                                             {"BF16", {DType::kBFloat16}},
-                                                             {"F32", {DType::kFloat32}},
-                                                             {"F64", {DType::kFloat64}},
-                                                             {"U16", {DType::kInt16, true}},
-                                                             {"U32", {DType::kInt32, true}},
-                                                             {"U64", {DType::kInt64, true}}};
-
+// An unsigned dtype that Lamina lacks is read through the signed one of its width.
 std::optional<Encoding> encoding_of(std::string_view name) {
-  for (const auto& [known, encoding] : kDTypes) {
-    if (known == name) return encoding;
-  }
-  return std::nullopt;
-}
-
-std::string name_of(DType dtype) {
-  for (const auto& [name, encoding] : kDTypes) {
-    if (encoding.dtype == dtype) return std::string(name);
-  }
-  fail("safetensors has no ", dtype);
+  const auto spelled = [](std::string_view as) {
+    return dtype_spelled(&DTypeInfo::safetensors_name, as);
+  };
+  if (const std::optional<DType> dtype = spelled(name)) return Encoding{*dtype};
+  const auto with_sign = name.starts_with('U') ? spelled(text("I", name.substr(1))) : std::nullopt;
+  return with_sign ? std::optional(Encoding{*with_sign, /*is_unsigned=*/true}) : std::nullopt;
 }
 
 void check_header_size(uint64_t size) {
@@ -184,7 +164,7 @@ void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata&
     const int64_t begin = end;
     end += byte_count(checked_shape(sizes), x.dtype());
     header.emplace(entry->first,
-                   Json::object_t{{"dtype", name_of(x.dtype())},
+                   Json::object_t{{"dtype", info_of(x.dtype()).safetensors_name},
                                   {"shape", Json::array_t(sizes.begin(), sizes.end())},
                                   {"data_offsets", Json::array_t{begin, int64_t{end}}}});
   }

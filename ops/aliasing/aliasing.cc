@@ -4,8 +4,8 @@
 #include "lamina/dispatch/level.h"
 #include "lamina/dispatch/profile.h"
 #include "lamina/dispatch/recorder.h"
-#include "lamina/ops/support/rules.h"
 #include "lamina/ops/aliasing/value_cell.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal {
 namespace {
@@ -218,7 +218,7 @@ const void* space_of(const Tensor& x, SymInt& offset) {
     return find_cell(x) != nullptr ? static_cast<const void*>(find_cell(x)) : &x.impl();
   if (!dense->storage->borrowed) return dense->storage;
   // Two storages can borrow the same memory, so positions count from address zero.
-  static constexpr char kBorrowedSpaces[kDTypeCount] = {};
+  static constexpr char kBorrowedSpaces[kDTypes.size()] = {};
   offset = reinterpret_cast<uintptr_t>(dense->bytes()) / element_size(x.dtype());
   return &kBorrowedSpaces[static_cast<size_t>(x.dtype())];
 }

@@ -56,8 +56,7 @@ const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& s
   const std::optional<size_t> first =
       sharing_ == Sharing::kNone ? std::nullopt : spaces_.find(space);
   std::shared_ptr<Cell> shared =
-      first ? static_cast<const Alias&>(sources_[*first].stand_in.impl()).cell
-            : ValueCell::make(id());
+      first ? static_cast<const Alias&>(sources_[*first].proxy.impl()).cell : ValueCell::make(id());
   auto& cell = static_cast<ValueCell&>(*shared);
   const Suspend inside(this);
   const size_t origin = cell.add_origin(layout, value);
@@ -69,11 +68,11 @@ const Tensor& Capture::add_source(const Tensor& x, const std::optional<Shape>& s
   sources_.push_back({x, adopt(alias), &cell, origin});
   note_view(*alias);
   if (!first && sharing_ != Sharing::kNone) spaces_.add(space, sources_.size() - 1);
-  return sources_.back().stand_in;
+  return sources_.back().proxy;
 }
 
-const Tensor& Capture::stand_in(const Tensor& x) {
-  if (const std::optional<size_t> known = captured_.find(&x.impl())) return stand_in_at(*known);
+const Tensor& Capture::proxy_for(const Tensor& x) {
+  if (const std::optional<size_t> known = captured_.find(&x.impl())) return proxy_at(*known);
   const Tensor& added = add_source(x, {});
   captured_.add(&x.impl(), sources_.size() - 1);
   return added;
@@ -97,7 +96,7 @@ Effects Capture::effects(Tensors results) {
   for (size_t i = 0; i < sources_.size(); ++i) {
     if (!sources_[i].cell->was_written(sources_[i].origin)) continue;
     effects.written.push_back(i);
-    effects.final_values.push_back(current(sources_[i].stand_in));
+    effects.final_values.push_back(current(sources_[i].proxy));
   }
   effects.depends_on_overlap =
       !effects.written.empty() ||
@@ -117,7 +116,7 @@ void Capture::find_views(Tensors results, Effects& effects) const {
       return source.cell == cell &&
              source.origin == static_cast<const Alias&>(result.impl()).origin;
     });
-    if (base != sources_.end() && same_handle(result, base->stand_in)) {
+    if (base != sources_.end() && same_handle(result, base->proxy)) {
       effects.views.push_back({.result = i,
                                .of_source = true,
                                .base = static_cast<size_t>(base - sources_.begin()),
@@ -126,7 +125,7 @@ void Capture::find_views(Tensors results, Effects& effects) const {
       continue;
     } else if (base != sources_.end()) {
       effects.views.push_back(
-          view_of(i, result, true, base - sources_.begin(), layout_of(base->stand_in)));
+          view_of(i, result, true, base - sources_.begin(), layout_of(base->proxy)));
     } else {
       groups[Footprint(result).space].push_back(i);
     }

@@ -1,7 +1,7 @@
 // Capture: the part that make_fx, compile, functionalize and FakeMode share.
 //
 // Inside such a level, each argument and each tensor from outside (together, the sources) is
-// replaced by a stand-in. Sources that share memory get views of one cell, so a write to one shows
+// replaced by a proxy. Sources that share memory get views of one cell, so a write to one shows
 // in the others. Nothing outside changes until the function has returned.
 #pragma once
 
@@ -53,12 +53,12 @@ struct Effects {
 
 class Capture : public CapturingLevel {
  public:
-  // The stand-in of an argument. All come before the first capture, and each is its own source.
+  // The proxy of an argument. All come before the first capture, and each is its own source.
   // A symbolic trace gives it other strides than its own.
   const Tensor& add_argument(const Tensor& x, const std::optional<Shape>& strides = {}) {
     return add_source(x, strides);
   }
-  const Tensor& stand_in(const Tensor& x) final;
+  const Tensor& proxy_for(const Tensor& x) final;
 
   TensorList sources() const;
   Effects effects(Tensors results);
@@ -75,7 +75,7 @@ class Capture : public CapturingLevel {
 
   Level* caller() const { return caller_; }
   size_t source_count() const { return sources_.size(); }
-  const Tensor& stand_in_at(size_t source) const { return sources_[source].stand_in; }
+  const Tensor& proxy_at(size_t source) const { return sources_[source].proxy; }
 
   // The value of the next source, as a wrapper of this level. The caller's levels are live.
   virtual Tensor lift(const Tensor& x) = 0;
@@ -83,7 +83,7 @@ class Capture : public CapturingLevel {
  private:
   struct Source {
     Tensor original;
-    Tensor stand_in;
+    Tensor proxy;
     ValueCell* cell;
     size_t origin;
   };

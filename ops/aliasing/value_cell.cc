@@ -6,33 +6,21 @@
 #include "lamina/ops/support/rules.h"
 
 namespace lamina::internal {
-namespace {
 
-// The positions from a view's first element to its last.
-struct Range {
-  Range(const Shape& shape, const Layout& layout)
-      : begin(layout.offset), end(layout.offset + extent(shape, layout.strides)) {}
-  bool meets(const Range& other) const {
-    return sym_max(begin, other.begin) < sym_min(end, other.end);
-  }
+Tensor ValueCell::TensorOps::zeros(const TensorType& type) { return zeros_of(type); }
 
-  SymInt begin;
-  SymInt end;
-};
-
-bool same_view(const Shape& shape, const Layout& a, const Shape& b_shape, const Layout& b) {
-  return shape == b_shape && a.offset == b.offset && same_strides(shape, a.strides, b.strides);
+Tensor ValueCell::TensorOps::strided(const Tensor& base, const StridedAttributes& view) {
+  return dispatch(kStrided, {base}, view);
 }
 
-StridedAttributes relative(const Shape& shape, const Layout& layout, SymInt start) {
-  return {shape, {layout.strides, layout.offset - start}};
+Tensor ValueCell::TensorOps::scattered(const Tensor& base, const Tensor& update,
+                                       const StridedAttributes& view) {
+  return dispatch(kStridedScatter, {base, update}, view);
 }
-
-}  // namespace
 
 size_t ValueCell::add_origin(const Layout& layout, const Tensor& value) {
   const auto meets = [&](const Piece& piece) {
-    return Range(value.shape(), layout).meets({piece.value.shape(), piece.layout});
+    return piece.range().meets({value.shape(), layout});
   };
   if (version > 0 && std::any_of(pieces_.begin(), pieces_.end(), meets)) {
     // `value` predates the writes, so it may only fill the gaps between the origins so far.
@@ -56,21 +44,18 @@ bool ValueCell::repeats_positions() const {
 
 ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layout) {
   const auto serves = [&](const Piece& piece) {
-    return is_contiguous(piece.value.shape(), piece.layout.strides) ||
-           same_view(shape, layout, piece.value.shape(), piece.layout);
+    return piece.is_flat() || piece.is_at(shape, layout);
   };
   if (pieces_.size() == 1 && serves(pieces_[0])) return pieces_[0];
   // Widen the range until no piece straddles its ends.
-  Range range(shape, layout);
+  PositionRange range(shape, layout);
   absl::InlinedVector<size_t, 4> members;
   for (size_t known = SIZE_MAX; known != members.size();) {
     known = members.size();
     members.clear();
     for (size_t i = 0; i < pieces_.size(); ++i) {
-      const Range other(pieces_[i].value.shape(), pieces_[i].layout);
-      if (!range.meets(other)) continue;
-      range.begin = sym_min(range.begin, other.begin);
-      range.end = sym_max(range.end, other.end);
+      if (!range.meets(pieces_[i].range())) continue;
+      range.include(pieces_[i].range());
       members.push_back(i);
     }
   }
@@ -78,14 +63,11 @@ ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layou
   if (members.size() == 1 && serves(first)) return first;
 
   mixed_ |= members.size() > 1;
-  Tensor whole = zeros_of({{range.end - range.begin}, first.value.dtype(), first.value.device()});
-  for (const size_t i : members) {
-    const Piece& piece = pieces_[i];
-    whole = dispatch(kStridedScatter, {whole, piece.value},
-                     relative(piece.value.shape(), piece.layout, range.begin));
-  }
+  absl::InlinedVector<Piece, 2> parts;
+  for (const size_t i : members) parts.push_back(pieces_[i]);
+  Piece whole = Piece::covering(range, parts);
   for (auto i = members.rbegin(); i != members.rend(); ++i) pieces_.erase(pieces_.begin() + *i);
-  return pieces_.emplace_back(Piece{{{1}, range.begin}, std::move(whole)});
+  return pieces_.emplace_back(std::move(whole));
 }
 
 Tensor ValueCell::read(const Shape& shape, const Layout& layout, bool detached) {
@@ -96,11 +78,7 @@ Tensor ValueCell::read(const Shape& shape, const Layout& layout, bool detached) 
     const Tensor& any = pieces_.front().value;
     return zeros_of({shape, any.dtype(), any.device()});
   }
-  const Piece& piece = piece_under(shape, layout);
-  Tensor value =
-      same_view(shape, layout, piece.value.shape(), piece.layout)
-          ? piece.value
-          : dispatch(kStrided, {piece.value}, relative(shape, layout, piece.layout.offset));
+  Tensor value = piece_under(shape, layout).read(shape, layout);
   return detached ? dispatch(kDetach, {value}) : std::move(value);
 }
 
@@ -123,11 +101,7 @@ void ValueCell::check_write(const char* op, const Shape& shape, const Layout& la
 void ValueCell::write(const Layout& layout, const Tensor& value) {
   const Suspend younger(level_at_or_before(birth));
   const Shape& shape = value.shape();
-  Piece& piece = piece_under(shape, layout);
-  piece.value = same_view(shape, layout, piece.value.shape(), piece.layout)
-                    ? value
-                    : dispatch(kStridedScatter, {piece.value, value},
-                               relative(shape, layout, piece.layout.offset));
+  piece_under(shape, layout).write(layout, value);
   for (Origin& origin : origins_) origin.written = origin.written || reaches(origin, shape, layout);
   ++version;
 }

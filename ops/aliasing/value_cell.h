@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "lamina/core/cell.h"
+#include "lamina/ops/aliasing/strided_value.h"
 
 namespace lamina::internal {
 
@@ -43,11 +44,15 @@ class ValueCell : public Cell {
     Layout layout;
     bool written = false;
   };
-  // The values at some of the positions. Where pieces overlap, the later one counts.
-  struct Piece {
-    Layout layout;
-    Tensor value;
+  struct TensorOps {
+    using Value = Tensor;
+    static Tensor zeros(const TensorType& type);
+    static Tensor strided(const Tensor& base, const StridedAttributes& view);
+    static Tensor scattered(const Tensor& base, const Tensor& update,
+                            const StridedAttributes& view);
   };
+  // The values at some of the positions. Where pieces overlap, the later one counts.
+  using Piece = StridedValue<TensorOps>;
 
   bool reaches(const Origin& origin, const Shape& shape, const Layout& layout) const;
 

@@ -1,9 +1,8 @@
 // The element-wise ops that are one primitive, after promotion.
-#include "lamina/ops/elementwise.h"
-
 #include <cmath>
 
 #include "lamina/ops/assemble.h"
+#include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
@@ -12,11 +11,6 @@ namespace lamina {
 using namespace internal;
 
 namespace {
-
-Tensor real_function(const Primitive& primitive, const Tensor& x) {
-  if (x.is_floating_point()) return dispatch(primitive, {x});
-  return dispatch(primitive, {x.to(default_dtype())});
-}
 
 Tensor rounding(const Primitive& primitive, const Tensor& x) {
   if (x.dtype() == DType::kBool) fail(primitive.name, ": is not defined for ", x.type());
@@ -106,36 +100,6 @@ void check_not_bool(const char* op, const Operand& a, const Operand& b) {
 }  // namespace
 
 DType result_type(const Operand& a, const Operand& b) { return promoted_dtype({a, b}); }
-
-Tensor exp(const Tensor& x) { return real_function(kExp, x); }
-Tensor expm1(const Tensor& x) { return real_function(kExpm1, x); }
-Tensor log(const Tensor& x) { return real_function(kLog, x); }
-Tensor log2(const Tensor& x) { return real_function(kLog2, x); }
-Tensor log10(const Tensor& x) { return real_function(kLog10, x); }
-Tensor log1p(const Tensor& x) { return real_function(kLog1p, x); }
-Tensor sqrt(const Tensor& x) { return real_function(kSqrt, x); }
-Tensor sin(const Tensor& x) { return real_function(kSin, x); }
-Tensor cos(const Tensor& x) { return real_function(kCos, x); }
-Tensor tan(const Tensor& x) { return real_function(kTan, x); }
-Tensor asin(const Tensor& x) { return real_function(kAsin, x); }
-Tensor acos(const Tensor& x) { return real_function(kAcos, x); }
-Tensor atan(const Tensor& x) { return real_function(kAtan, x); }
-Tensor sinh(const Tensor& x) { return real_function(kSinh, x); }
-Tensor cosh(const Tensor& x) { return real_function(kCosh, x); }
-Tensor tanh(const Tensor& x) { return real_function(kTanh, x); }
-Tensor asinh(const Tensor& x) { return real_function(kAsinh, x); }
-Tensor acosh(const Tensor& x) { return real_function(kAcosh, x); }
-Tensor atanh(const Tensor& x) { return real_function(kAtanh, x); }
-Tensor sigmoid(const Tensor& x) { return real_function(kSigmoid, x); }
-Tensor erf(const Tensor& x) { return real_function(kErf, x); }
-Tensor erfc(const Tensor& x) { return real_function(kErfc, x); }
-Tensor lgamma(const Tensor& x) { return real_function(kLgamma, x); }
-Tensor digamma(const Tensor& x) { return polygamma(0, x); }
-
-Tensor polygamma(int64_t n, const Tensor& x) {
-  if (n < 0) fail("polygamma: the order ", n, " is negative");
-  return dispatch(kPolygamma, {x.to(floating_dtype(x.dtype()))}, PolygammaAttributes{n});
-}
 
 Tensor neg(const Tensor& x) { return dispatch(kNeg, {x}); }
 Tensor abs(const Tensor& x) { return dispatch(kAbs, {x}); }

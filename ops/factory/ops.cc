@@ -1,11 +1,10 @@
-#include "lamina/ops/factories.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "lamina/core/exact_literal.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/elementwise.h"
+#include "lamina/ops/factories.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 
@@ -182,7 +181,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
   if (stride == 0 || (stride > 0 ? span < 0 : span > 0)) refuse();
   const SymInt count = -floordiv(-span, stride);
   const DType dtype = options.dtype.value_or(DType::kInt64);
-  if (dtype != DType::kInt64 && category(dtype) == 1 && count > 0) {
+  if (dtype != DType::kInt64 && is_integral(dtype) && count > 0) {
     check_fits("arange", first, dtype);
     check_fits("arange", first + (count - 1) * stride, dtype);
   }

@@ -23,19 +23,28 @@ void validate_eye(const Call& call) {
 
 }  // namespace
 
-constinit const Primitive kFull = {
-    .name = "full", .infer = infer_factory<FullAttributes>, .operand_count = 0};
+constinit const Primitive kFull = {.name = "full",
+                                   .family = Family::kFactory,
+                                   .attributes = &kSchema<FullAttributes>,
+                                   .infer = infer_factory<FullAttributes>,
+                                   .operand_count = 0};
 constinit const Primitive kIota = {.name = "iota",
+                                   .family = Family::kFactory,
+                                   .attributes = &kSchema<TypeAttributes>,
                                    .infer = infer_factory<TypeAttributes>,
                                    .validate = validate_iota,
                                    .operand_count = 0};
 constinit const Primitive kEye = {.name = "eye",
+                                  .family = Family::kFactory,
+                                  .attributes = &kSchema<TypeAttributes>,
                                   .infer = infer_factory<TypeAttributes>,
                                   .validate = validate_eye,
                                   .operand_count = 0};
 
 constinit const Primitive kConstant = {
     .name = "constant",
+    .family = Family::kFactory,
+    .attributes = &kSchema<ConstantAttributes>,
     .infer = [](const Call& call, int) -> TensorType {
       const auto& constant = call.get<ConstantAttributes>();
       return {constant.values.shape(), constant.values.dtype(), constant.device};

@@ -151,11 +151,19 @@ Tensor integers(const char* op, int64_t low, int64_t high, const TensorType& typ
 
 }  // namespace
 
-constinit const Primitive internal::kNextKey = {
-    .name = "next_key", .infer = infer_next_key, .operand_count = 0, .draws = true};
+constinit const Primitive internal::kNextKey = {.name = "next_key",
+                                                .family = Family::kDiscrete,
+                                                .attributes = &kSchema<KeyAttributes>,
+                                                .infer = infer_next_key,
+                                                .operand_count = 0,
+                                                .draws = true};
 
-constinit const Primitive internal::kRandomBits = {
-    .name = "random_bits", .infer = infer_random_bits, .jvp = zero_jvp, .batch = batch_leading};
+constinit const Primitive internal::kRandomBits = {.name = "random_bits",
+                                                   .family = Family::kDiscrete,
+                                                   .attributes = &kSchema<ShapeAttributes>,
+                                                   .infer = infer_random_bits,
+                                                   .jvp = zero_jvp,
+                                                   .batch = batch_leading};
 
 Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>(seed)) {
   ++host_state_uses;

@@ -4,8 +4,8 @@
 #include "lamina/dispatch/profile.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 

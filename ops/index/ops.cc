@@ -1,13 +1,12 @@
 // Gathering and scattering along one dim.
-#include "lamina/ops/indexing.h"
-
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/index/indices.h"
-#include "lamina/ops/support/promotion.h"
+#include "lamina/ops/indexing.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 

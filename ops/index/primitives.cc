@@ -138,12 +138,16 @@ TensorList scatter_batch(const BatchCall& call) {
 }  // namespace
 
 constinit const Primitive kCheckIndex = {.name = "check_index",
+                                         .family = Family::kDiscrete,
+                                         .attributes = &kSchema<CheckIndexAttributes>,
                                          .infer = infer_check_index,
                                          .validate = validate_index_check,
                                          .jvp = zero_jvp,
                                          .batch = batch_leading};
 
 constinit const Primitive kGather = {.name = "gather",
+                                     .family = Family::kIndexing,
+                                     .attributes = &kSchema<DimAttributes>,
                                      .infer = infer_gather,
                                      .jvp = gather_jvp,
                                      .transpose = gather_transpose,
@@ -151,6 +155,8 @@ constinit const Primitive kGather = {.name = "gather",
                                      .operand_count = 2};
 
 constinit const Primitive kScatter = {.name = "scatter",
+                                      .family = Family::kIndexing,
+                                      .attributes = &kSchema<DimAttributes>,
                                       .infer = infer_scatter,
                                       .jvp = scatter_jvp,
                                       .transpose = scatter_transpose,
@@ -158,6 +164,8 @@ constinit const Primitive kScatter = {.name = "scatter",
                                       .operand_count = 3};
 
 constinit const Primitive kScatterAdd = {.name = "scatter_add",
+                                         .family = Family::kIndexing,
+                                         .attributes = &kSchema<DimAttributes>,
                                          .infer = infer_scatter,
                                          .jvp = scatter_add_jvp,
                                          .transpose = scatter_add_transpose,

@@ -3,11 +3,11 @@
 #include <exception>
 
 #include "lamina/ops/aliasing/aliasing.h"
+#include "lamina/ops/aliasing/value_cell.h"
+#include "lamina/ops/index/subscript_plan.h"
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
-#include "lamina/ops/index/subscript_plan.h"
-#include "lamina/ops/aliasing/value_cell.h"
 
 namespace lamina {
 using namespace internal;

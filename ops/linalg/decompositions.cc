@@ -205,20 +205,35 @@ Tensor lower_side(const char* op, const Tensor& a, std::string_view uplo) {
 
 }  // namespace
 
-constinit const Primitive kCholesky = {
-    .name = "cholesky", .infer = infer_cholesky, .jvp = cholesky_jvp, .batch = batch_leading};
+constinit const Primitive kCholesky = {.name = "cholesky",
+                                       .family = Family::kMatrixFunction,
+                                       .infer = infer_cholesky,
+                                       .jvp = cholesky_jvp,
+                                       .batch = batch_leading};
 
 constinit const Primitive kEigh = {.name = "eigh",
+                                   .family = Family::kMatrixFunction,
+                                   .attributes = &kSchema<FactorAttributes>,
                                    .infer = infer_eigh,
                                    .jvp = eigh_jvp,
                                    .batch = batch_leading,
                                    .output_count = 2};
 
-constinit const Primitive kSvd = {
-    .name = "svd", .infer = infer_svd, .jvp = svd_jvp, .batch = batch_leading, .output_count = 3};
+constinit const Primitive kSvd = {.name = "svd",
+                                  .family = Family::kMatrixFunction,
+                                  .attributes = &kSchema<FactorAttributes>,
+                                  .infer = infer_svd,
+                                  .jvp = svd_jvp,
+                                  .batch = batch_leading,
+                                  .output_count = 3};
 
-constinit const Primitive kQr = {
-    .name = "qr", .infer = infer_qr, .jvp = qr_jvp, .batch = batch_leading, .output_count = 2};
+constinit const Primitive kQr = {.name = "qr",
+                                 .family = Family::kMatrixFunction,
+                                 .attributes = &kSchema<FactorAttributes>,
+                                 .infer = infer_qr,
+                                 .jvp = qr_jvp,
+                                 .batch = batch_leading,
+                                 .output_count = 2};
 
 }  // namespace internal
 

@@ -11,8 +11,8 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/matmul.h"
-#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 

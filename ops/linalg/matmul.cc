@@ -106,6 +106,7 @@ TensorList transpose_product(const TransposeCall& call) {
 
 constexpr Primitive matrix_product(const char* name) {
   return {.name = name,
+          .family = Family::kMatrixProduct,
           .infer = infer_product,
           .jvp = product_jvp,
           .transpose = transpose_product,
@@ -113,7 +114,9 @@ constexpr Primitive matrix_product(const char* name) {
               [](const BatchCall& call) {
                 return results(multiply(call.primitive, call.x(0), call.x(1)));
               },
-          .operand_count = 2};
+          .operand_count = 2,
+          .derivative_reads = Reads::kOtherFactor,
+          .can_fail = false};
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "lamina/ops/linalg/matrix_functions.h"
 
 #include "lamina/ops/linalg/matrices.h"
-#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 
 namespace lamina {
@@ -86,6 +86,7 @@ void validate_directions(const Call& call) {
 
 constexpr Primitive with_derivatives(const char* name) {
   return {.name = name,
+          .family = Family::kMatrixFunction,
           .infer = infer_derivative,
           .validate = validate_directions,
           .jvp = derivative_jvp,
@@ -96,10 +97,14 @@ constexpr Primitive with_derivatives(const char* name) {
 
 }  // namespace
 
-constinit const Primitive kDet = {
-    .name = "det", .infer = infer_scalar, .jvp = det_jvp, .batch = batch_leading};
+constinit const Primitive kDet = {.name = "det",
+                                  .family = Family::kMatrixFunction,
+                                  .infer = infer_scalar,
+                                  .jvp = det_jvp,
+                                  .batch = batch_leading};
 
 constinit const Primitive kSlogdet = {.name = "slogdet",
+                                      .family = Family::kMatrixFunction,
                                       .infer = infer_scalar,
                                       .jvp = slogdet_jvp,
                                       .batch = batch_leading,

@@ -5,8 +5,8 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/linalg/decompositions.h"
 #include "lamina/ops/reduce/moments.h"
-#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

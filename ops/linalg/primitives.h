@@ -15,14 +15,13 @@ namespace lamina::internal {
 extern const Primitive kCholesky;
 
 // How much of its orthogonal factors a factorisation returns. With kNone they are 0 by 0.
-enum class Factors { kNone, kReduced, kComplete };
+enum class Factors : uint8_t { kNone, kReduced, kComplete };
+inline constexpr const char* kFactorsNames[] = {"none", "reduced", "complete"};
+constexpr auto& names_of(Factors /*value*/) { return kFactorsNames; }
+
 struct FactorAttributes {
   Factors factors;
   static void fields(auto& field, auto&... a) { field("factors", a.factors...); }
-  void list(AttributeList& out) const {
-    constexpr const char* kNames[] = {"none", "reduced", "complete"};
-    out.add("factors", kNames[static_cast<int>(factors)]);
-  }
 };
 
 // {values, vectors}, from the lower triangle. Each vector's largest component is positive.
@@ -40,16 +39,14 @@ extern const Primitive kQr;
 extern const Primitive kSolve;
 struct SolveAttributes {
   // The part of `a` that is read.
-  enum Part { kWhole, kLower, kUpper } part;
+  enum Part : uint8_t { kWhole, kLower, kUpper } part;
+  static constexpr const char* kPartNames[] = {"whole", "lower", "upper"};
+  friend constexpr auto& names_of(Part /*value*/) { return kPartNames; }
   // The op that reports a singular `a`, for kWhole. With none, x has infinities or NaN instead.
   const char* checked_by = nullptr;
   static void fields(auto& field, auto&... a) {
-    field("part", a.part...);
-    field("checked_by", a.checked_by...);
-  }
-  void list(AttributeList& out) const {
-    if (part != kWhole) out.add("triangle", part == kLower ? "lower" : "upper");
-    if (checked_by != nullptr) out.add("checked_by", checked_by);
+    field(unless_default("part", "triangle"), a.part...);
+    field(unless_default("checked_by"), a.checked_by...);
   }
 };
 

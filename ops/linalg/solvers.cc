@@ -8,9 +8,9 @@
 #include "lamina/ops/linalg/decompositions.h"
 #include "lamina/ops/linalg/matrices.h"
 #include "lamina/ops/matmul.h"
+#include "lamina/ops/reductions.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/range.h"
-#include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
@@ -138,6 +138,8 @@ void check_system(const char* op, const Tensor& a, const Tensor& b, bool left, b
 }  // namespace
 
 constinit const Primitive kSolve = {.name = "solve",
+                                    .family = Family::kMatrixFunction,
+                                    .attributes = &kSchema<SolveAttributes>,
                                     .infer = infer_solve,
                                     .jvp = solve_jvp,
                                     .transpose = solve_transpose,
@@ -145,6 +147,7 @@ constinit const Primitive kSolve = {.name = "solve",
                                     .operand_count = 2};
 
 constinit const Primitive kPinv = {.name = "pinv",
+                                   .family = Family::kMatrixFunction,
                                    .infer = infer_pinv,
                                    .jvp = pinv_jvp,
                                    .batch = batch_broadcasting,

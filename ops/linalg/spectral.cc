@@ -12,8 +12,8 @@
 #include "lamina/ops/linalg/decompositions.h"
 #include "lamina/ops/linalg/matrices.h"
 #include "lamina/ops/matmul.h"
-#include "lamina/ops/support/range.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/range.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 

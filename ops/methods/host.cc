@@ -45,7 +45,7 @@ void print_dense(std::ostream& out, const Tensor& dense, const std::string& open
 }  // namespace
 
 Scalar Tensor::item() const {
-  if (category(dtype()) != 1 || numel() != 1 || live_symbols() == nullptr) return read_item();
+  if (!is_integral(dtype()) || numel() != 1 || live_symbols() == nullptr) return read_item();
   return read_integer("item", *this, kBranchRemedy, SymInt::kMin, INT64_MAX);
 }
 

@@ -4,12 +4,12 @@
 #include <limits>
 
 #include "lamina/dispatch/level.h"
+#include "lamina/dispatch/recorder.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/dispatch/recorder.h"
-#include "lamina/ops/indexing.h"
 #include "lamina/ops/index/indices.h"
+#include "lamina/ops/indexing.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/random.h"

@@ -64,7 +64,7 @@ Tensor class_loss(const char* op, const Tensor& scores, const Tensor& log_probab
     fail(op, ": for the input ", scores.type(), ", class indices must have the shape ", shape,
          ", and the target is ", target.type());
   }
-  if (category(target.dtype()) != 1) {
+  if (!is_integral(target.dtype())) {
     fail(op, ": class indices must be integers, and the target is ", target.type());
   }
   check_same_device(op, scores, target);

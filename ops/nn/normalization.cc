@@ -2,8 +2,8 @@
 
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/nn/support.h"
+#include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"

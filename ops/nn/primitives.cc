@@ -151,6 +151,8 @@ void validate(const Call& call) {
 template <Role kOutput>
 constexpr Primitive giving(const char* name) {
   return {.name = name,
+          .family = Family::kConvolution,
+          .attributes = &kSchema<ConvAttributes>,
           .infer = infer<kOutput>,
           .validate = validate,
           .jvp = bilinear_jvp,

@@ -25,20 +25,13 @@ struct ConvAttributes {
   std::array<int64_t, 2> stride;
   std::array<int64_t, 2> padding;
   std::array<int64_t, 2> dilation;
-  SymInt groups;
+  SymInt groups = 1;
   static void fields(auto& field, auto&... a) {
     field("size", a.size...);
     field("stride", a.stride...);
     field("padding", a.padding...);
     field("dilation", a.dilation...);
-    field("groups", a.groups...);
-  }
-  void list(AttributeList& out) const {
-    out.add("size", Shape(size));
-    out.add("stride", Dims(stride));
-    out.add("padding", Dims(padding));
-    out.add("dilation", Dims(dilation));
-    if (!identical(groups, 1)) out.add("groups", groups);
+    field(unless_default("groups"), a.groups...);
   }
 };
 

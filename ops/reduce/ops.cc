@@ -1,5 +1,3 @@
-#include "lamina/ops/reductions.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -8,6 +6,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/reduce/moments.h"
+#include "lamina/ops/reductions.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/range.h"
 #include "lamina/ops/support/rules.h"

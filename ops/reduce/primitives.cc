@@ -52,6 +52,8 @@ Tensor lined_up(const Call& call, const Tensor& reduced) {
 constexpr Primitive extreme(const char* name) {
   return {
       .name = name,
+      .family = Family::kReduction,
+      .attributes = &kSchema<ReduceAttributes>,
       .infer = infer_reduction,
       .validate = validate_reduction,
       .jvp =
@@ -69,6 +71,8 @@ constexpr Primitive extreme(const char* name) {
 constexpr Primitive position_of_extreme(const char* name) {
   return {
       .name = name,
+      .family = Family::kDiscrete,
+      .attributes = &kSchema<DimAttributes>,
       .infer = [](const Call& call, int) -> TensorType {
         const int64_t dim = call.get<DimAttributes>().dim;
         check_not_empty(call, dim);
@@ -107,6 +111,8 @@ Tensor product_of_others(const Tensor& x, int64_t dim) {
 
 constinit const Primitive kSum = {
     .name = "sum",
+    .family = Family::kReduction,
+    .attributes = &kSchema<ReduceAttributes>,
     .infer = infer_reduction,
     .validate = validate_reduction,
     .jvp = linear_jvp,
@@ -120,6 +126,8 @@ constinit const Primitive kSum = {
 // A product over several dims is one over each in turn.
 constinit const Primitive kProd = {
     .name = "prod",
+    .family = Family::kReduction,
+    .attributes = &kSchema<ReduceAttributes>,
     .infer = infer_reduction,
     .validate = validate_reduction,
     .jvp =
@@ -140,6 +148,8 @@ constinit const Primitive kProd = {
 
 constinit const Primitive kNorm = {
     .name = "norm",
+    .family = Family::kReduction,
+    .attributes = &kSchema<NormAttributes>,
     .infer =
         [](const Call& call, int) {
           const auto& norm = call.get<NormAttributes>();
@@ -189,6 +199,8 @@ constinit const Primitive kArgmin = position_of_extreme("argmin");
 
 constinit const Primitive kCumsum = {
     .name = "cumsum",
+    .family = Family::kScan,
+    .attributes = &kSchema<ScanAttributes>,
     .infer = infer_scan,
     .jvp = linear_jvp,
     .transpose =
@@ -201,6 +213,8 @@ constinit const Primitive kCumsum = {
 // y[i] = x[i] y[i - 1], so dy[i] = x[i] dy[i - 1] + dx[i] y[i - 1].
 constinit const Primitive kCumprod = {
     .name = "cumprod",
+    .family = Family::kScan,
+    .attributes = &kSchema<ScanAttributes>,
     .infer = infer_scan,
     .jvp =
         [](const JvpCall& call) {
@@ -215,6 +229,8 @@ constinit const Primitive kCumprod = {
 
 constinit const Primitive kRecurrence = {
     .name = "recurrence",
+    .family = Family::kScan,
+    .attributes = &kSchema<ScanAttributes>,
     .infer =
         [](const Call& call, int) {
           check_floating("recurrence", call.x());

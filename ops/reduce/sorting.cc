@@ -96,11 +96,15 @@ DType search_dtype(const Tensor& sequence, const Operand& values) {
 }  // namespace
 
 constinit const Primitive internal::kArgsort = {.name = "argsort",
+                                                .family = Family::kDiscrete,
+                                                .attributes = &kSchema<SortAttributes>,
                                                 .infer = infer_argsort,
                                                 .jvp = zero_jvp,
                                                 .batch = batch_along_dim<SortAttributes>};
 
 constinit const Primitive internal::kSearchsorted = {.name = "searchsorted",
+                                                     .family = Family::kDiscrete,
+                                                     .attributes = &kSchema<SearchAttributes>,
                                                      .infer = infer_searchsorted,
                                                      .jvp = zero_jvp,
                                                      .batch = batch_broadcasting,

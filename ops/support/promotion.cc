@@ -45,7 +45,7 @@ DType promoted_dtype(Operands operands) {
 }
 
 bool fits(const Scalar& value, DType dtype) {
-  if (category(dtype) != 1) return true;
+  if (!is_integral(dtype)) return true;
   if (value.is_symbolic()) {
     if (dtype == DType::kInt64) return true;
     const int64_t count = int64_t{1} << 8 * element_size(dtype);

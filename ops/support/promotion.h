@@ -15,9 +15,6 @@ inline DType floating_dtype(DType dtype) {
   return is_floating_point(dtype) ? dtype : default_dtype();
 }
 
-// What a composite computes in, so that it rounds only once: float32 for the 16-bit floats.
-inline DType compute_dtype(DType dtype) { return is_narrow(dtype) ? DType::kFloat32 : dtype; }
-
 // Whether an op that computed in `from` may store in `to`: not into a lower kind.
 inline bool can_store(DType from, DType to) { return category(from) <= category(to); }
 

@@ -25,7 +25,7 @@ bool all_within(const T* values, int64_t count, double least, double most) {
   for (; i + kBlock <= count; i += kBlock) {
     for (int64_t k = 0; k < kBlock; ++k) {
       const T size = size_of(values[i + k]);
-      outside[k] = (size >= low) & (size <= high) ? outside[k] : 1;
+      outside[k] = ((size >= low) & (size <= high)) ? outside[k] : 1;
     }
   }
   const auto is_within = [&](T value) { return size_of(value) >= low && size_of(value) <= high; };

@@ -1,8 +1,8 @@
 #include "lamina/ops/support/rules.h"
 
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/support/range.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/range.h"
 
 namespace lamina::internal {
 namespace {

@@ -1,14 +1,13 @@
-#include "lamina/ops/views.h"
-
 #include <algorithm>
 #include <numeric>
 
+#include "lamina/dispatch/recorder.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/dispatch/recorder.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
+#include "lamina/ops/views.h"
 
 namespace lamina {
 using namespace internal;
@@ -209,7 +208,7 @@ Tensor narrow(const Tensor& x, int64_t dim, SymInt start, SymInt length) {
 Tensor narrow(const Tensor& x, int64_t dim, const Tensor& start, SymInt length) {
   dim = existing_dim("narrow", dim, x);
   const SymInt size = x.shape()[dim];
-  if (start.dim() != 0 || category(start.dtype()) != 1) {
+  if (start.dim() != 0 || !is_integral(start.dtype())) {
     fail("narrow: the start must be a 0-dim integer tensor, and is ", start.type());
   }
   if (length < 0 || length > size) {
@@ -309,7 +308,8 @@ std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim) {
 Tensor detach(const Tensor& x) {
   Tensor view = apply_view(kDetach, x);
   // It stays a constant if a tensor that requires grad is later written into `x`.
-  if (const Dense* dense = as_dense(view); dense != nullptr && !is_tracked(x)) recorder->cut_history(*dense);
+  if (const Dense* dense = as_dense(view); dense != nullptr && !is_tracked(x))
+    recorder->cut_history(*dense);
   return view;
 }
 

@@ -70,6 +70,8 @@ TensorList batch_dims(const BatchCall& call, Dims dims) {
 
 constinit const Primitive kReshape = {
     .name = "reshape",
+    .family = Family::kMovement,
+    .attributes = &kSchema<ShapeAttributes>,
     .infer =
         [](const Call& call, int) {
           const Shape& shape = call.get<ShapeAttributes>().shape;
@@ -99,6 +101,8 @@ constinit const Primitive kReshape = {
 
 constinit const Primitive kExpand = {
     .name = "expand",
+    .family = Family::kMovement,
+    .attributes = &kSchema<ShapeAttributes>,
     .infer =
         [](const Call& call, int) {
           const Shape& shape = call.get<ShapeAttributes>().shape;
@@ -134,6 +138,8 @@ constinit const Primitive kExpand = {
 
 constinit const Primitive kPermute = {
     .name = "permute",
+    .family = Family::kMovement,
+    .attributes = &kSchema<DimsAttributes>,
     .infer =
         [](const Call& call, int) {
           const Dims& dims = call.get<DimsAttributes>().dims;
@@ -169,6 +175,8 @@ constinit const Primitive kPermute = {
 
 constinit const Primitive kSlice = {
     .name = "slice",
+    .family = Family::kMovement,
+    .attributes = &kSchema<SliceAttributes>,
     .infer =
         [](const Call& call, int) {
           const auto& slice = call.get<SliceAttributes>();
@@ -194,6 +202,8 @@ constinit const Primitive kSlice = {
 
 constinit const Primitive kUnslice = {
     .name = "unslice",
+    .family = Family::kMovement,
+    .attributes = &kSchema<SliceAttributes>,
     .infer =
         [](const Call& call, int) {
           const auto& slice = call.get<SliceAttributes>();
@@ -213,6 +223,8 @@ constinit const Primitive kUnslice = {
 
 constinit const Primitive kSelect = {
     .name = "select",
+    .family = Family::kMovement,
+    .attributes = &kSchema<SelectAttributes>,
     .infer =
         [](const Call& call, int) {
           const auto& entry = call.get<SelectAttributes>();
@@ -242,6 +254,8 @@ constinit const Primitive kSelect = {
 
 constinit const Primitive kStrided = {
     .name = "strided",
+    .family = Family::kMovement,
+    .attributes = &kSchema<StridedAttributes>,
     .infer = [](const Call& call, int) { return strided_type(call); },
     .validate = validate_strided,
     .jvp = linear_jvp,
@@ -268,6 +282,8 @@ constinit const Primitive kStrided = {
 
 constinit const Primitive kStridedScatter = {
     .name = "strided_scatter",
+    .family = Family::kMovement,
+    .attributes = &kSchema<StridedAttributes>,
     .infer =
         [](const Call& call, int) {
           if (call.x(1).type() != strided_type(call)) {
@@ -298,6 +314,7 @@ constinit const Primitive kStridedScatter = {
 
 constinit const Primitive kDetach = {
     .name = "detach",
+    .family = Family::kMovement,
     .infer = same_type,
     .jvp = zero_jvp,
     .batch = batch_leading,
@@ -306,6 +323,8 @@ constinit const Primitive kDetach = {
 
 constinit const Primitive kFlip = {
     .name = "flip",
+    .family = Family::kMovement,
+    .attributes = &kSchema<DimsAttributes>,
     .infer =
         [](const Call& call, int) {
           for (const int64_t dim : call.get<DimsAttributes>().dims) check_dim(call, call.x(), dim);
@@ -321,6 +340,8 @@ constinit const Primitive kFlip = {
 
 constinit const Primitive kConcat = {
     .name = "cat",
+    .family = Family::kMovement,
+    .attributes = &kSchema<DimAttributes>,
     .infer =
         [](const Call& call, int) {
           const int64_t dim = call.get<DimAttributes>().dim;

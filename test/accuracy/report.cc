@@ -1,6 +1,6 @@
 // report COUNT FILE [FUNCTION...] prints where each function is least accurate, over COUNT points
-// of each dtype. It writes the points, the right answers and those errors to FILE, which peers.py
-// reads.
+// of each dtype. It writes the points, the right answers and those errors to FILE, which
+// judge_peers.py reads.
 #include <cstdlib>
 #include <iostream>
 

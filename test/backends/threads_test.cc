@@ -47,7 +47,7 @@ void meet(const std::function<void()>& body) {
   });
 }
 
-TEST_F(Threads, PiecesCoverTheRangeOnce) {
+TEST_F(Threads, ChunksCoverTheRangeOnce) {
   for (const int threads : {1, 2, 3, 7}) {
     set_num_threads(threads);
     EXPECT_EQ(get_num_threads(), threads);

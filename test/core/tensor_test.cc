@@ -103,5 +103,27 @@ TEST(Tensor, AShapeBringsNoInternalNamesIntoAUsersCode) {
   EXPECT_EQ(rank(x.shape()), 2);
 }
 
+TEST(Promotion, IsTheJoinOfALattice) {
+  using enum DType;
+  EXPECT_EQ(promote_types(kUInt8, kInt8), kInt16);
+  EXPECT_EQ(promote_types(kInt64, kFloat8E5M2), kFloat8E5M2);
+  EXPECT_EQ(promote_types(kFloat8E4M3FN, kFloat8E5M2), kFloat16);
+  EXPECT_EQ(promote_types(kFloat8E4M3FN, kBFloat16), kBFloat16);
+  EXPECT_EQ(promote_types(kFloat16, kBFloat16), kFloat32);
+  for (const internal::DTypeInfo& a : internal::kDTypes) {
+    EXPECT_EQ(promote_types(a.dtype, kBool), a.dtype);
+    EXPECT_EQ(promote_types(a.dtype, a.dtype), a.dtype);
+    internal::visit_dtype(a.dtype, [&]<class T>(T) {
+      EXPECT_EQ(dtype_of<T>(), a.dtype);
+      EXPECT_EQ(sizeof(T), a.bytes);
+    });
+    for (const internal::DTypeInfo& b : internal::kDTypes) {
+      const DType join = promote_types(a.dtype, b.dtype);
+      EXPECT_EQ(promote_types(b.dtype, a.dtype), join);
+      EXPECT_EQ(promote_types(a.dtype, join), join);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace lamina::test

@@ -79,7 +79,7 @@ TEST_F(StandIn, CatchesAHostReadAndAnAccessOutOfOrder) {
   EXPECT_DEATH(static_cast<void>(*address + 1), "");
   // A death test's child is a fork, where Lamina itself refuses to work.
   const CUdeviceptr first = gpu::device_pointer(x.data_ptr<float>());
-  const gpu::Turn turn(Device::cuda());
+  const gpu::DeviceGuard guard(Device::cuda());
   CUstream_st* const own = gpu::active_stream().handle;
   EXPECT_DEATH(gpu::driver().cuMemsetD8Async(first, 0, 17, own), "outside any allocation");
   float value = 0;

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "lamina/io/tensors/safetensors.h"
 #include "lamina/io/files/zip_writer.h"
+#include "lamina/io/tensors/safetensors.h"
 #include "test/io/folder.h"
 
 namespace lamina::test {

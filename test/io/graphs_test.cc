@@ -5,7 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "lamina/dispatch/kernel.h"
-#include "lamina/io/graph/forms.h"
+#include "lamina/io/graph/values.h"
 #include "test/io/folder.h"
 
 namespace lamina::test {
@@ -116,7 +116,6 @@ TEST_F(Graphs, EveryPrimitiveHasAStoredFormThatKeepsItsMeaning) {
   for (const Node& node : loaded.graph().nodes()) ops.insert(node.op());
   for (const internal::Primitive* primitive : internal::registered_primitives()) {
     SCOPED_TRACE(primitive->name);
-    EXPECT_NE(stored::find_form(*primitive), nullptr) << "Add it to io/graph/forms.cc.";
     EXPECT_TRUE(ops.contains(primitive->name)) << "Add it to everything().";
   }
 }

@@ -3,8 +3,8 @@
 #include <iostream>
 
 #include "absl/strings/escaping.h"
-#include "lamina/io/tensors/elements.h"
 #include "lamina/io/files/json.h"
+#include "lamina/io/tensors/elements.h"
 #include "lamina/io/tensors/safetensors.h"
 
 namespace lamina::internal::stored {

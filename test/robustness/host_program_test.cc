@@ -11,10 +11,10 @@
 #include <cmath>
 #include <thread>
 
-#include "lamina/compiler/codegen/llvm/jit.h"
-#include "lamina/core/base/once.h"
-#include "lamina/core/base/fork.h"
 #include "lamina/autograd/history.h"
+#include "lamina/compiler/codegen/llvm/jit.h"
+#include "lamina/core/base/fork.h"
+#include "lamina/core/base/once.h"
 #include "test/support/support.h"
 
 namespace lamina::test {

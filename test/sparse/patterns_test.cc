@@ -39,7 +39,8 @@ Tensor gram(X x) { return property::gram(x); }
 
 TEST(Patterns, EveryPrimitiveHasARule) {
   for (const internal::Primitive* primitive : internal::registered_primitives()) {
-    EXPECT_NE(internal::sparse::find_rule(*primitive), nullptr) << primitive->name;
+    EXPECT_NE(internal::sparse::find_rule(*primitive), internal::sparse::everything)
+        << primitive->name;
   }
   EXPECT_FALSE(internal::registered_primitives().empty());
 }

@@ -139,6 +139,7 @@ T deep_copy_of(const T& tree, DeepCopy& state) {
   } else {
     static_assert(!SetNode<T>, "a copy of a set of pointers would be in another order");
     std::vector<typename T::value_type> children;
+    children.reserve(std::distance(tree.begin(), tree.end()));
     for (const auto& child : tree) children.push_back(copy_of(child));
     return T(std::make_move_iterator(children.begin()), std::make_move_iterator(children.end()));
   }

@@ -1,8 +1,8 @@
 // checkpoint. Its operands are the function's captures, and they are all that a tape keeps.
 #include "lamina/transforms/control/control_flow.h"
 #include "lamina/transforms/levels/opaque.h"
-#include "lamina/transforms/script/block.h"
 #include "lamina/transforms/levels/subgraph.h"
+#include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
 namespace {

@@ -5,8 +5,8 @@
 #include "lamina/ops/support/rules.h"
 #include "lamina/transforms/control/control_flow.h"
 #include "lamina/transforms/levels/opaque.h"
-#include "lamina/transforms/script/block.h"
 #include "lamina/transforms/levels/subgraph.h"
+#include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
 namespace {

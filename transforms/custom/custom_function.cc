@@ -5,8 +5,8 @@
 #include "lamina/graph/compare.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
-#include "lamina/transforms/levels/batched_level.h"
 #include "lamina/transforms/custom/custom_record.h"
+#include "lamina/transforms/levels/batched_level.h"
 #include "lamina/transforms/levels/opaque.h"
 #include "lamina/transforms/levels/subgraph.h"
 

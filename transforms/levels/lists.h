@@ -1,8 +1,8 @@
 // The transforms on plain lists of tensors, for rules that transform a function of their own.
 #pragma once
 
-#include "lamina/transforms/calling/invocation.h"
 #include "lamina/transforms/calling/batch_options.h"
+#include "lamina/transforms/calling/invocation.h"
 
 namespace lamina::internal {
 

@@ -47,6 +47,7 @@ TensorList placeholders_of(Tensors tensors) {
 
 constinit const Primitive kDerivative = {
     .name = "derivative",
+    .family = Family::kOpaque,
     .transpose =
         [](const TransposeCall& call) {
           const auto& derivative = call.get<DerivativeAttributes>();
@@ -100,6 +101,7 @@ TensorList opaque_jvp(const JvpCall& call) {
 constexpr Primitive opaque(const char* name) {
   return {
       .name = name,
+      .family = Family::kOpaque,
       .validate =
           [](const Call& call) {
             call.get<OpaqueAttributes>().op->validate(tensors_of(call.operands));

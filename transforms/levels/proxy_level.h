@@ -25,7 +25,7 @@ class ProxyLevel final : public Capture {
   ProxyLevel(const char* transform, Level* caller, const Options& options)
       : Capture("proxy", transform, caller), options_(options) {}
 
-  // The stand-in of an argument, which the function sees with this type and these strides.
+  // The proxy of an argument, which the function sees with this type and these strides.
   const Tensor& add_input(const Tensor& x, const TensorType& type, const Shape& strides);
 
   // An input or a capture that stands for no tensor, as a pure value. It is none of the `sources`.

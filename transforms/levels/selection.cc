@@ -4,8 +4,8 @@
 
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/support/range.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/range.h"
 #include "lamina/ops/support/rules.h"
 
 namespace lamina::internal {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "lamina/core/types/symbols.h"
 #include "lamina/core/tensor.h"
+#include "lamina/core/types/symbols.h"
 
 namespace lamina {
 

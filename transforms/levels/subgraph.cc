@@ -60,12 +60,12 @@ Closure::Closure(const char* op, Tensors inputs, ListFunction f) {
   Level* const caller = level_stack.top;
   const Suspend fresh(nullptr);
   ProxyLevel level(op, caller, {.hoists_draws = true});
-  TensorList stand_ins;
+  TensorList proxies;
   for (const Tensor& input : inputs) {
-    stand_ins.push_back(level.add_input(placeholder(input.type()), input.type(),
-                                        contiguous_strides(input.shape())));
+    proxies.push_back(level.add_input(placeholder(input.type()), input.type(),
+                                      contiguous_strides(input.shape())));
   }
-  const TensorList results = f(stand_ins);
+  const TensorList results = f(proxies);
   Effects effects = level.effects(results);
   // The results are copies, so none needs a base.
   effects.results.resize(results.size());

@@ -32,7 +32,7 @@ TangentList differentiate(const Call& call, Tensors outputs,
 // Whether the outputs of the primitive never have tangents.
 bool is_constant(const Primitive& primitive);
 
-// Throws for the stand-in that a custom function gives as the tangent of a tensor that it saved.
+// Throws for the proxy that a custom function gives as the tangent of a tensor that it saved.
 void check_known(const Tensor& tangent);
 
 }  // namespace lamina::internal

@@ -20,6 +20,7 @@ struct DrawnKey {
 
 constinit const Primitive kDrawnKey = {
     .name = "next_key",
+    .family = Family::kOpaque,
     .infer_opaque = [](const Call& call) { return TypeList{call.get<DrawnKey>().key->type()}; },
     .run =
         [](const Call& call) {

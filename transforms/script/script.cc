@@ -7,16 +7,19 @@
 
 namespace lamina::internal {
 
-constinit const Primitive kSource = {.name = "a captured tensor"};
-constinit const Primitive kDraw = {.name = "a random draw"};
-constinit const Primitive kSizeQuery = {.name = "a use of a size"};
-constinit const Primitive kReadSize = {.name = "a size read from data"};
-constinit const Primitive kEnter = {.name = "the start of an inner function"};
-constinit const Primitive kInput = {.name = "an argument of an inner function"};
-constinit const Primitive kYield = {.name = "the return of an inner function"};
-constinit const Primitive kOuterWrite = {.name = "a write"};
-constinit const Primitive kApply = {.name = "a transform"};
-constinit const Primitive kEnd = {.name = "the return"};
+constinit const Primitive kSource = {.name = "a captured tensor", .family = Family::kOpaque};
+constinit const Primitive kDraw = {.name = "a random draw", .family = Family::kOpaque};
+constinit const Primitive kSizeQuery = {.name = "a use of a size", .family = Family::kOpaque};
+constinit const Primitive kReadSize = {.name = "a size read from data", .family = Family::kOpaque};
+constinit const Primitive kEnter = {.name = "the start of an inner function",
+                                    .family = Family::kOpaque};
+constinit const Primitive kInput = {.name = "an argument of an inner function",
+                                    .family = Family::kOpaque};
+constinit const Primitive kYield = {.name = "the return of an inner function",
+                                    .family = Family::kOpaque};
+constinit const Primitive kOuterWrite = {.name = "a write", .family = Family::kOpaque};
+constinit const Primitive kApply = {.name = "a transform", .family = Family::kOpaque};
+constinit const Primitive kEnd = {.name = "the return", .family = Family::kOpaque};
 
 void SourceAttributes::list(AttributeList& out) const {
   out.add("type", short_type(type).c_str());

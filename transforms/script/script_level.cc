@@ -7,9 +7,9 @@
 #include "lamina/graph/interpret.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/support/rules.h"
+#include "lamina/transforms/calling/skeleton.h"
 #include "lamina/transforms/levels/opaque.h"
 #include "lamina/transforms/levels/proxy_level.h"
-#include "lamina/transforms/calling/skeleton.h"
 
 namespace lamina::internal {
 namespace {
@@ -416,8 +416,8 @@ void ScriptLevel::finish(const Slots& results) {
   const size_t input_count = cursor_.script().signature.inputs.size();
   EndAttributes end = {results.size()};
   for (size_t i = 0; i < input_count; ++i) {
-    const Tensor& stand_in = stand_in_at(i);
-    end.read.push_back(stand_in.impl().used || has_symbols(stand_in.shape()));
+    const Tensor& proxy = proxy_at(i);
+    end.read.push_back(proxy.impl().used || has_symbols(proxy.shape()));
   }
   run_.escaped = find_escaped(results);
   Effects effects = this->effects(list_of(read_slots(results), run_.escaped));

@@ -66,7 +66,7 @@ class ScriptLevel final : public Capture {
   // Null unless the innermost level is one of these, or one of its blocks.
   static ScriptLevel* innermost();
 
-  // The stand-ins of the arguments' leaves, and their SymInts.
+  // The proxies of the arguments' leaves, and their SymInts.
   TensorList add_inputs(Shape& integers);
   void finish(const Slots& results);
 

@@ -4,9 +4,9 @@
 #include "lamina/graph/compare.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/ops/aliasing/aliasing.h"
+#include "lamina/transforms/calling/skeleton.h"
 #include "lamina/transforms/levels/proxy_level.h"
 #include "lamina/transforms/script/draws.h"
-#include "lamina/transforms/calling/skeleton.h"
 
 namespace lamina::internal {
 
@@ -41,16 +41,16 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
   const bool real = request.real && !ops_are_withheld();
   const Suspend fresh(nullptr);
   ProxyLevel level(request.transform, caller, {.real = real, .symbols = symbols.get()});
-  TensorList stand_ins;
+  TensorList proxies;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [type, strides, read] = signature.inputs[i];
-    stand_ins.push_back(
+    proxies.push_back(
         level.add_input(inputs[i], type, strides ? *strides : contiguous_strides(type.shape)));
   }
   TensorList probes;
-  for (const Tensor& stand_in : stand_ins) probes.push_back(probed(stand_in));
+  for (const Tensor& proxy : proxies) probes.push_back(probed(proxy));
   const Outputs outputs = body(probes);
-  for (size_t i = 0; i < inputs.size(); ++i) signature.inputs[i].read = stand_ins[i].impl().used;
+  for (size_t i = 0; i < inputs.size(); ++i) signature.inputs[i].read = proxies[i].impl().used;
   Effects effects = level.effects(read_slots(outputs.slots));
   keep_only_types(outputs.slots);
   graph = level.finish(effects);

@@ -40,9 +40,9 @@ class FunctionalLevel final : public Capture {
 
 void run_functionalize(Tensors inputs, Body body) {
   std::optional<FunctionalLevel> level(std::in_place);
-  TensorList stand_ins;
-  for (const Tensor& input : inputs) stand_ins.push_back(level->add_argument(input));
-  const Outputs outputs = body(stand_ins);
+  TensorList proxies;
+  for (const Tensor& input : inputs) proxies.push_back(level->add_argument(input));
+  const Outputs outputs = body(proxies);
   Effects effects = level->effects(read_slots(outputs.slots));
   const TensorList sources = level->sources();
   for (const size_t i : effects.written) {
@@ -54,7 +54,7 @@ void run_functionalize(Tensors inputs, Body body) {
   level->unwrap(effects.results);
   level->unwrap(effects.final_values);
   for (Tensor* slot : outputs.slots) *slot = {};
-  stand_ins.clear();
+  proxies.clear();
   level.reset();
   const TensorList results =
       commit("functionalize", sources, std::move(effects.results), effects.views, effects.written,

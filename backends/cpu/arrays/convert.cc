@@ -1,9 +1,9 @@
 #include "lamina/backends/cpu/arrays/convert.h"
 
 #include "lamina/backends/cpu/arrays/copy.h"
+#include "lamina/backends/cpu/arrays/map.h"
 #include "lamina/backends/cpu/loops/element_loop.h"
 #include "lamina/backends/cpu/loops/instruction_set.h"
-#include "lamina/backends/cpu/arrays/map.h"
 
 namespace lamina::internal::cpu {
 namespace {

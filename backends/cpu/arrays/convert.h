@@ -9,12 +9,10 @@ namespace lamina::internal::cpu {
 // `out` is contiguous, and `in` broadcasts to it.
 void convert_into(const Dense& out, const Dense& in);
 
-// Float for the 16-bit floats.
-constexpr DType arithmetic_dtype(DType dtype) { return is_narrow(dtype) ? DType::kFloat32 : dtype; }
-
-// The same, and int64 for bool and the integers, whose arithmetic wraps alike.
+// The dtype that `dtype` is computed in, and int64 for bool and the integers, whose arithmetic
+// wraps alike.
 constexpr DType wide_dtype(DType dtype) {
-  return is_floating_point(dtype) ? arithmetic_dtype(dtype) : DType::kInt64;
+  return is_floating_point(dtype) ? compute_dtype(dtype) : DType::kInt64;
 }
 
 // Calls `visitor(T{})` with the element type of wide_dtype(dtype).

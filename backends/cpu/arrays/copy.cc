@@ -50,19 +50,19 @@ void copy_block(int64_t element_bytes, void* out, const void* in, const Axis& ro
   });
 }
 
-void copy_walk_alone(int64_t element_bytes, void* out, const void* in, Walk& walk) {
-  const Axis columns = walk.take_contiguous(0);
-  const Axis rows = columns.strides[1] > 1 ? walk.take_contiguous(1) : walk.take_inner();
+void copy_nest_alone(int64_t element_bytes, void* out, const void* in, LoopNest& nest) {
+  const Axis columns = nest.take_contiguous(0);
+  const Axis rows = columns.strides[1] > 1 ? nest.take_contiguous(1) : nest.take_inner();
   visit_word(element_bytes, [&]<class Word>(Word) {
-    walk.for_each([&](const Offsets& at) {
+    nest.for_each([&](const Offsets& at) {
       copy_words(static_cast<Word*>(out) + at[0], static_cast<const Word*>(in) + at[1], rows,
                  columns);
     });
   });
 }
 
-void copy_walk(int64_t element_bytes, void* out, const void* in, Walk walk) {
-  walk.share(1, [&](Walk& part) { copy_walk_alone(element_bytes, out, in, part); });
+void copy_nest(int64_t element_bytes, void* out, const void* in, LoopNest nest) {
+  nest.share(1, [&](LoopNest& part) { copy_nest_alone(element_bytes, out, in, part); });
 }
 
 void copy_bytes(void* out, const void* in, int64_t count) {
@@ -78,7 +78,7 @@ void copy_into(const Dense& out, const Dense& in) {
   if (out.contiguous && in.contiguous && in.numel == out.numel) {
     copy_bytes(out.bytes(), in.bytes(), out.numel * element_bytes);
   } else {
-    copy_walk(element_bytes, out.bytes(), in.bytes(), Walk(out.type.shape, {&out, &in}));
+    copy_nest(element_bytes, out.bytes(), in.bytes(), LoopNest(out.type.shape, {&out, &in}));
   }
 }
 

@@ -36,9 +36,9 @@ void copy_run(Word* out, const Word* in, int64_t count) {
 // In these, `out` is array 0 and `in` is array 1. Strides may be negative.
 void copy_block(int64_t element_bytes, void* out, const void* in, const Axis& rows,
                 const Axis& columns);
-void copy_walk(int64_t element_bytes, void* out, const void* in, Walk walk);
+void copy_nest(int64_t element_bytes, void* out, const void* in, LoopNest nest);
 // For an `out` that may overlap itself, which threads could not share.
-void copy_walk_alone(int64_t element_bytes, void* out, const void* in, Walk& walk);
+void copy_nest_alone(int64_t element_bytes, void* out, const void* in, LoopNest& nest);
 
 // memcpy, on all threads if that pays.
 void copy_bytes(void* out, const void* in, int64_t count);

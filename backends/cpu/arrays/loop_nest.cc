@@ -4,7 +4,7 @@
 
 namespace lamina::internal::cpu {
 
-Walk::Walk(const Shape& shape, std::initializer_list<const Dense*> arrays) {
+LoopNest::LoopNest(const Shape& shape, std::initializer_list<const Dense*> arrays) {
   for (int64_t back = 0; back < rank(shape); ++back) {
     Axis axis{shape[rank(shape) - 1 - back]};
     if (axis.size == 1) continue;
@@ -16,7 +16,7 @@ Walk::Walk(const Shape& shape, std::initializer_list<const Dense*> arrays) {
   }
 }
 
-void Walk::add_outer(const Axis& axis) {
+void LoopNest::add_outer(const Axis& axis) {
   if (axis.size == 1) return;
   positions_ *= axis.size;
   if (!axes_.empty()) {
@@ -33,7 +33,7 @@ void Walk::add_outer(const Axis& axis) {
   axes_.push_back(axis);
 }
 
-Axis Walk::take_contiguous(size_t array) {
+Axis LoopNest::take_contiguous(size_t array) {
   Axis* const first = axes_.begin() + first_;
   Axis* const found =
       std::find_if(first, axes_.end(), [&](const Axis& axis) { return axis.strides[array] == 1; });
@@ -41,8 +41,8 @@ Axis Walk::take_contiguous(size_t array) {
   return take_inner();
 }
 
-void Walk::share_parts(int64_t cost, absl::FunctionRef<void(Walk&)> body,
-                       std::optional<size_t> apart) {
+void LoopNest::share_parts(int64_t cost, absl::FunctionRef<void(LoopNest&)> body,
+                           std::optional<size_t> apart) {
   const int threads = thread_count();
   // The outermost axis that divides well, or else the longest.
   std::optional<size_t> cut;
@@ -61,14 +61,14 @@ void Walk::share_parts(int64_t cost, absl::FunctionRef<void(Walk&)> body,
   const int64_t unit = axis.size >= int64_t{64} * threads ? 16 : 1;
   const int64_t grain = (kGrain / cost / (positions_ / axis.size) / unit + 1) * unit;
   parallel_for(axis.size, grain, [&](int64_t begin, int64_t end) {
-    Walk part = *this;
+    LoopNest part = *this;
     part.axes_[*cut].size = end - begin;
     for (size_t i = 0; i < start_.size(); ++i) part.start_[i] += begin * axis.strides[i];
     body(part);
   });
 }
 
-bool Walk::advance(int64_t* counters, Offsets& at) const {
+bool LoopNest::advance(int64_t* counters, Offsets& at) const {
   for (size_t i = first_ + 1; i < axes_.size(); ++i) {
     const Axis& axis = axes_[i];
     const bool wraps = ++counters[i] == axis.size;

@@ -1,10 +1,11 @@
-// Walk: nested loops over a few strided arrays at once, with as few levels as their strides allow.
+// LoopNest: nested loops over a few strided arrays at once, with as few levels as their strides
+// allow.
 //
 // A kernel takes the innermost axes for a loop of its own, and visits the rest:
 //
-//   Walk walk(out.type.shape, {&out, &x});
-//   const Axis row = walk.take_inner();
-//   walk.for_each([&](const Offsets& at) { ...row.size elements, from at[0] and at[1]... });
+//   LoopNest nest(out.type.shape, {&out, &x});
+//   const Axis row = nest.take_inner();
+//   nest.for_each([&](const Offsets& at) { ...row.size elements, from at[0] and at[1]... });
 #pragma once
 
 #include <array>
@@ -31,11 +32,11 @@ inline int64_t broadcast_stride(const Dense& x, int64_t back) {
   return dim < 0 || x.size(dim) == 1 ? 0 : x.stride(dim);
 }
 
-class Walk {
+class LoopNest {
  public:
-  Walk() = default;
+  LoopNest() = default;
   // Over `shape`, to which the arrays broadcast. A null one stays where it is.
-  Walk(const Shape& shape, std::initializer_list<const Dense*> arrays);
+  LoopNest(const Shape& shape, std::initializer_list<const Dense*> arrays);
 
   // Adds a loop around those so far. Its size is positive.
   void add_outer(const Axis& axis);
@@ -50,9 +51,9 @@ class Walk {
   // The same for the innermost axis along which `array` is contiguous, if there is one.
   Axis take_contiguous(size_t array);
 
-  // Calls `body(Walk&)` on parts that cover this walk, on all threads if that pays. Each position
-  // takes `cost` (see grain.h). With `apart`, the cut is along an axis that moves that array, or
-  // there is none. The walk is used up, and no axis may have been taken before.
+  // Calls `body(LoopNest&)` on parts that cover this nest, on all threads if that pays. Each
+  // position takes `cost` (see grain.h). With `apart`, the cut is along an axis that moves that
+  // array, or there is none. The nest is used up, and no axis may have been taken before.
   template <class Body>
   void share(int64_t cost, Body body, std::optional<size_t> apart = {}) {
     is_large(positions_, cost) ? share_parts(cost, body, apart) : body(*this);
@@ -78,7 +79,8 @@ class Walk {
   // Each has a size of two or more, and their product fits an int64_t.
   static constexpr size_t kMostAxes = 64;
 
-  void share_parts(int64_t cost, absl::FunctionRef<void(Walk&)> body, std::optional<size_t> apart);
+  void share_parts(int64_t cost, absl::FunctionRef<void(LoopNest&)> body,
+                   std::optional<size_t> apart);
 
   // Steps the axes outside the innermost. False at the end.
   bool advance(int64_t* counters, Offsets& at) const;

@@ -13,11 +13,11 @@ constexpr int64_t cost_of(bool costly) { return costly ? 8 : 1; }
 // The two innermost axes of a call, which one loop or a few tiles cover. The output is array 0.
 class Planes {
  public:
-  Planes(MapLoop loop, const Dense& out, absl::Span<const MapOperand> operands, Walk& walk)
+  Planes(MapLoop loop, const Dense& out, absl::Span<const MapOperand> operands, LoopNest& nest)
       : loop_(loop),
         count_(operands.size()),
-        columns_(walk.take_inner()),
-        rows_(walk.take_inner()),
+        columns_(nest.take_inner()),
+        rows_(nest.take_inner()),
         out_(out.bytes()),
         out_bytes_(element_size(out.dtype())) {
     for (size_t i = 0; i < count_; ++i) {
@@ -28,17 +28,17 @@ class Planes {
     }
   }
 
-  void run(const Walk& walk, bool costly) const {
+  void run(const LoopNest& nest, bool costly) const {
     const bool flattens = costly && columns_.size < kShortRow && rows_.size > 1;
     if (flattens || !has_whole_rows() ||
         *std::max_element(columns_.strides.begin(), columns_.strides.end()) > 1) {
-      return run_tiles(walk, flattens);
+      return run_tiles(nest, flattens);
     }
     Source sources[kMostMapOperands];
     for (size_t i = 0; i < count_; ++i) {
       sources[i] = {nullptr, columns_.strides[i + 1] == 0, rows_.strides[i + 1]};
     }
-    walk.for_each([&](const Offsets& at) {
+    nest.for_each([&](const Offsets& at) {
       for (size_t i = 0; i < count_; ++i) sources[i].data = in_[i] + at[i + 1] * in_bytes_[i];
       loop_(out_ + at[0] * out_bytes_, sources, rows_.size, columns_.size);
     });
@@ -48,14 +48,14 @@ class Planes {
   static constexpr int64_t kShortRow = 64;
   static constexpr int64_t kTile = 2048;
 
-  // A thread's part of a call may have only a piece of each row.
+  // A thread's part of a call may have only a chunk of each row.
   bool has_whole_rows() const { return rows_.size == 1 || rows_.strides[0] == columns_.size; }
 
-  [[gnu::noinline]] void run_tiles(const Walk& walk, bool flattens) const {
+  [[gnu::noinline]] void run_tiles(const LoopNest& nest, bool flattens) const {
     // A tile of a transposed operand is tall enough to use the cache lines that it touches.
     const int64_t width = std::min(columns_.size, kTile / std::min<int64_t>(rows_.size, 16));
     const int64_t height = kTile / width;
-    walk.for_each([&](const Offsets& plane) {
+    nest.for_each([&](const Offsets& plane) {
       for (int64_t top = 0; top < rows_.size; top += height) {
         for (int64_t left = 0; left < columns_.size; left += width) {
           Offsets at = plane;
@@ -115,9 +115,9 @@ class Planes {
 [[gnu::noinline]] void map_strided(MapLoop loop, const Dense& out,
                                    absl::Span<const MapOperand> operands, bool costly) {
   const auto tensor = [&](size_t i) { return i < operands.size() ? operands[i].tensor : nullptr; };
-  Walk walk(out.type.shape, {&out, tensor(0), tensor(1), tensor(2)});
-  walk.share(cost_of(costly),
-             [&](Walk& part) { Planes(loop, out, operands, part).run(part, costly); });
+  LoopNest nest(out.type.shape, {&out, tensor(0), tensor(1), tensor(2)});
+  nest.share(cost_of(costly),
+             [&](LoopNest& part) { Planes(loop, out, operands, part).run(part, costly); });
 }
 
 [[gnu::noinline]] void map_large(MapLoop loop, const Dense& out,

@@ -12,13 +12,13 @@ void clone(const KernelCall& call) { copy_into(call.output(), call.input()); }
 // Copies `x` to the entries start, start + step, ... of `out` along `dim`.
 void place(const Dense& out, const Dense& x, int64_t dim, int64_t start, int64_t step) {
   if (x.numel == 0) return;
-  Walk walk;
+  LoopNest nest;
   for (int64_t i = x.dim() - 1; i >= 0; --i) {
     if (x.size(i) == 1) continue;  // Whose step may be any number, however large.
-    walk.add_outer({x.size(i), {out.stride(i) * (i == dim ? step : 1), x.stride(i)}});
+    nest.add_outer({x.size(i), {out.stride(i) * (i == dim ? step : 1), x.stride(i)}});
   }
   const int64_t bytes = element_size(out.dtype());
-  copy_walk(bytes, out.bytes() + start * out.stride(dim) * bytes, x.bytes(), walk);
+  copy_nest(bytes, out.bytes() + start * out.stride(dim) * bytes, x.bytes(), nest);
 }
 
 void unslice(const KernelCall& call) {
@@ -40,15 +40,15 @@ void flip(const KernelCall& call) {
   const Dims& dims = call.get<DimsAttributes>().dims;
   const Dense& x = call.input();
   const Dense& out = call.output();
-  Walk walk;
+  LoopNest nest;
   int64_t first = 0;
   for (int64_t i = x.dim() - 1; i >= 0; --i) {
     const bool reversed = std::find(dims.begin(), dims.end(), i) != dims.end();
     if (reversed) first += (x.size(i) - 1) * x.stride(i);
-    walk.add_outer({x.size(i), {out.stride(i), reversed ? -x.stride(i) : x.stride(i)}});
+    nest.add_outer({x.size(i), {out.stride(i), reversed ? -x.stride(i) : x.stride(i)}});
   }
   const int64_t bytes = element_size(out.dtype());
-  copy_walk(bytes, out.bytes(), x.bytes() + first * bytes, walk);
+  copy_nest(bytes, out.bytes(), x.bytes() + first * bytes, nest);
 }
 
 LAMINA_REGISTERS_KERNELS void register_assembling() {

@@ -1,4 +1,5 @@
 // The element-wise kernels: each finds its inner loop and hands it to `map`.
+#include <atomic>
 #include <optional>
 
 #include "lamina/backends/cpu/arrays/convert.h"
@@ -6,72 +7,93 @@
 #include "lamina/backends/cpu/arrays/map.h"
 #include "lamina/backends/cpu/kernels/op_loops.h"
 #include "lamina/backends/cpu/kernels/registry.h"
+#include "lamina/backends/cpu/loops/libmvec.h"
 #include "lamina/backends/portable/polygamma.h"
 #include "lamina/core/exact_literal.h"
 
 namespace lamina::internal::cpu {
 namespace {
 
-constexpr bool is_costly(Op op) {
-  return op <= Op::kLgamma || op == Op::kPow || op == Op::kAtan2 || op == Op::kHypot;
-}
+constexpr auto kIsElementary = [] {
+  std::array<bool, formulas::All::kCount> all = {};
+  formulas::All::for_each(
+      [&]<class F>(F, int position) { all[position] = F::kCost == formulas::kElementary; });
+  return all;
+}();
 
-[[gnu::noinline]] void run_in_float(Op op, const Dense& out, absl::Span<MapOperand> operands) {
+[[gnu::noinline]] void map_in_float(MapLoop loop, const Dense& out, absl::Span<MapOperand> operands,
+                                    bool costly) {
   std::optional<Input> widened[kMostMapOperands];
   for (size_t i = 0; i < operands.size(); ++i) {
     const Dense*& tensor = operands[i].tensor;
-    if (tensor != nullptr)
-      tensor = &*widened[i].emplace(*tensor, arithmetic_dtype(tensor->dtype()));
+    if (tensor != nullptr) tensor = &*widened[i].emplace(*tensor, compute_dtype(tensor->dtype()));
   }
-  compute_in(arithmetic_dtype(out.dtype()), out, [&](const Dense& result) {
-    map(loops<float>().map[op], result, operands, is_costly(op));
-  });
+  compute_in(compute_dtype(out.dtype()), out,
+             [&](const Dense& result) { map(loop, result, operands, costly); });
 }
 
-// Applies `op` to the first `kCount` operands.
-template <size_t kCount>
-void run(Op op, const KernelCall& call) {
-  // The last tensor, since the first of `where` is its condition.
-  const DType dtype = call.input(call.is_number(kCount - 1) ? kCount - 2 : kCount - 1).dtype();
-  MapOperand operands[kCount];
-  for (size_t i = 0; i < kCount; ++i) {
+// Runs `loop` on the first `count` operands, and on the address of a function if it is given one.
+void run(MapLoop loop, const KernelCall& call, DType dtype, size_t count, bool costly,
+         const void* function = nullptr) {
+  MapOperand operands[kMostMapOperands];
+  for (size_t i = 0; i < count; ++i) {
     if (call.is_number(i)) {
-      operands[i].bits = element_bits(call.number(i), arithmetic_dtype(dtype));
+      operands[i].bits = element_bits(call.number(i), compute_dtype(dtype));
     } else {
       operands[i].tensor = &call.input(i);
     }
   }
-  if (is_narrow(dtype)) return run_in_float(op, call.output(), operands);
-  map(op_loops(dtype).map[op], call.output(), operands, is_costly(op));
+  if (function != nullptr) operands[count++].bits = reinterpret_cast<uintptr_t>(function);
+  if (is_narrow(dtype)) return map_in_float(loop, call.output(), {operands, count}, costly);
+  map(loop, call.output(), {operands, count}, costly);
 }
 
-template <Op kOp>
-void kernel(const KernelCall& call) {
-  run<(kOp == Op::kWhere ? 3 : (kOp >= Op::kAdd ? 2 : 1))>(kOp, call);
+void run_formula(int formula, const KernelCall& call, DType dtype, size_t count) {
+  run(op_loops(compute_dtype(dtype)).map[formula], call, dtype, count, kIsElementary[formula]);
+}
+
+// It calls the vector version of the function where the system has one.
+void run_library(const LibraryFunction& library, const KernelCall& call, DType dtype) {
+  const OpLoops& loops = op_loops(compute_dtype(dtype));
+  const size_t count = call.input_count();
+  const bool is_float = dtype != DType::kFloat64;
+  void* const scalar = is_float ? reinterpret_cast<void*>(library.on_floats)
+                                : reinterpret_cast<void*>(library.on_doubles);
+  const std::atomic_ref found(library.found[loops.vector_bytes / 32][is_float ? 0 : 1]);
+  void* function = found.load(std::memory_order_acquire);
+  if (function == nullptr) {
+    function = find_vector_function(library.name, static_cast<int>(count),
+                                    loops.vector_bytes / (is_float ? 4 : 8), is_float);
+    found = function = function != nullptr ? function : scalar;
+  }
+  const MapLoop* const calls = function != scalar ? loops.call_on_vectors : loops.call_on_numbers;
+  run(calls[count - 1], call, dtype, count, /*costly=*/true, function);
+}
+
+void elementwise(const KernelCall& call) {
+  const ScalarDefinition& scalar = call.primitive().scalar;
+  const DType dtype = call.operand_dtype();
+  if (scalar.calls_library(dtype)) return run_library(scalar.library, call, dtype);
+  run_formula(scalar.formula, call, dtype, call.input_count());
 }
 
 void power(const KernelCall& call) {
-  static constexpr std::pair<double, Op> kFixed[] = {
-      {2, Op::kSquare},   {1, Op::kIdentity},       {3, Op::kCube},           {0.5, Op::kSqrt},
-      {-1, Op::kInverse}, {-2, Op::kInverseSquare}, {-0.5, Op::kInverseSqrt},
-  };
-  if (call.is_number(1) && is_floating_point(call.output().dtype())) {
-    const auto exponent = call.number(1).to<double>();
-    if (exponent == 0) return fill(call.output(), 1);
-    for (const auto& [fixed, op] : kFixed) {
-      if (exponent == fixed) return run<1>(op, call);
-    }
-  }
-  run<2>(Op::kPow, call);
+  const DType dtype = call.output().dtype();
+  const int fixed = call.is_number(1) && is_floating_point(dtype)
+                        ? formulas::fixed_power(call.number(1).to<double>())
+                        : -1;
+  fixed >= 0 ? run_formula(fixed, call, dtype, 1) : elementwise(call);
 }
 
-void polygamma_kernel(const KernelCall& call) {
-  const int64_t order = call.get<PolygammaAttributes>().order;
-  const Input x(call.input(), DType::kFloat64, Input::kContiguous);
+// lgamma and its derivatives are computed in float64.
+void gamma_kernel(const KernelCall& call) {
+  const int64_t order = &call.primitive() == &kLgamma ? -1 : call.get<PolygammaAttributes>().order;
+  const Input input(call.input(), DType::kFloat64, Input::kContiguous);
   compute_in(DType::kFloat64, call.output(), [&](const Dense& out) {
     share(out.numel, 256, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        out.data<double>()[i] = portable::polygamma(order, x->data<double>()[i]);
+        const double x = input->data<double>()[i];
+        out.data<double>()[i] = order < 0 ? portable::log_gamma(x) : portable::polygamma(order, x);
       }
     });
   });
@@ -88,65 +110,16 @@ void convert_kernel(const KernelCall& call) {
 }
 
 LAMINA_REGISTERS_KERNELS void register_elementwise() {
+  for (const Primitive* primitive : std::vector(registered_primitives())) {
+    // A clone keeps every bit, and so has the kernel of a copy.
+    if (primitive->scalar.exists() && primitive != &kClone)
+      add_kernels({{*primitive, elementwise}});
+  }
   add_kernels({
-      {kExp, kernel<Op::kExp>},
-      {kExpm1, kernel<Op::kExpm1>},
-      {kLog, kernel<Op::kLog>},
-      {kLog1p, kernel<Op::kLog1p>},
-      {kLog2, kernel<Op::kLog2>},
-      {kLog10, kernel<Op::kLog10>},
-      {kSqrt, kernel<Op::kSqrt>},
-      {kSigmoid, kernel<Op::kSigmoid>},
-      {kSigmoidSlope, kernel<Op::kSigmoidSlope>},
-      {kTanhSlope, kernel<Op::kTanhSlope>},
-      {kSin, kernel<Op::kSin>},
-      {kCos, kernel<Op::kCos>},
-      {kTan, kernel<Op::kTan>},
-      {kAsin, kernel<Op::kAsin>},
-      {kAcos, kernel<Op::kAcos>},
-      {kAtan, kernel<Op::kAtan>},
-      {kSinh, kernel<Op::kSinh>},
-      {kCosh, kernel<Op::kCosh>},
-      {kTanh, kernel<Op::kTanh>},
-      {kAsinh, kernel<Op::kAsinh>},
-      {kAcosh, kernel<Op::kAcosh>},
-      {kAtanh, kernel<Op::kAtanh>},
-      {kErf, kernel<Op::kErf>},
-      {kErfc, kernel<Op::kErfc>},
-      {kLgamma, kernel<Op::kLgamma>},
-      {kFloor, kernel<Op::kFloor>},
-      {kCeil, kernel<Op::kCeil>},
-      {kRound, kernel<Op::kRound>},
-      {kNeg, kernel<Op::kNeg>},
-      {kAbs, kernel<Op::kAbs>},
-      {kSign, kernel<Op::kSign>},
-      {kAdd, kernel<Op::kAdd>},
-      {kSub, kernel<Op::kSub>},
-      {kMul, kernel<Op::kMul>},
-      {kDiv, kernel<Op::kDiv>},
-      {kScale, kernel<Op::kScale>},
-      {kChain, kernel<Op::kChain>},
-      {kUnscale, kernel<Op::kUnscale>},
-      {kMaximum, kernel<Op::kMaximum>},
-      {kMinimum, kernel<Op::kMinimum>},
-      {kFmod, kernel<Op::kFmod>},
-      {kAtan2, kernel<Op::kAtan2>},
-      {kHypot, kernel<Op::kHypot>},
-      {kCopysign, kernel<Op::kCopysign>},
-      {kQuotient, kernel<Op::kQuotient>},
-      {kAnd, kernel<Op::kAnd>},
-      {kOr, kernel<Op::kOr>},
-      {kXor, kernel<Op::kXor>},
-      {kEq, kernel<Op::kEq>},
-      {kNe, kernel<Op::kNe>},
-      {kLt, kernel<Op::kLt>},
-      {kLe, kernel<Op::kLe>},
-      {kWhere, kernel<Op::kWhere>},
-      {kSeldom, kernel<Op::kWhere>},
-      {kPerturbation, [](const KernelCall& call) { fill(call.output(), 0); }},
       {kNorm, [](const KernelCall& call) { copy_into(call.output(), call.input(1)); }},
       {kPow, power},
-      {kPolygamma, polygamma_kernel},
+      {kLgamma, gamma_kernel},
+      {kPolygamma, gamma_kernel},
       {kConvert, convert_kernel},
   });
 }

@@ -1,9 +1,9 @@
 // Gathers and scatters.
 #include "lamina/backends/cpu/arrays/convert.h"
 #include "lamina/backends/cpu/arrays/copy.h"
-#include "lamina/backends/cpu/loops/instruction_set.h"
 #include "lamina/backends/cpu/kernels/registry.h"
-#include "lamina/backends/cpu/loops/wrapping.h"
+#include "lamina/backends/cpu/loops/instruction_set.h"
+#include "lamina/ops/formulas.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -50,7 +50,7 @@ class Lookup {
         index_(call.input(1).data<int64_t>()) {
     for (int64_t back = 0; back < values.dim(); ++back) {
       const int64_t dim = values.dim() - 1 - back;
-      walk_.add_outer({values.size(dim),
+      nest_.add_outer({values.size(dim),
                        {dim == dim_ ? 0 : broadcast_stride(table, back), values.stride(dim),
                         broadcast_stride(call.input(1), back)}});
     }
@@ -60,20 +60,20 @@ class Lookup {
   // row of both, they use `rows` instead, if there is one.
   template <class Element>
   void for_reads(Element element, RowsLoop rows) {
-    walk_.share(2, [&](Walk& part) { visit(part, 0, size_, element, rows); });
+    nest_.share(2, [&](LoopNest& part) { visit(part, 0, size_, element, rows); });
   }
 
   // What reaches one element of the table comes from one thread, in row-major order.
   template <class Element>
   void for_writes(Element element, RowsLoop rows) {
-    const Axis row = walk_.inner();
-    const int64_t owners = is_large(walk_.positions(), 1) ? thread_count() : 1;
+    const Axis row = nest_.inner();
+    const int64_t owners = is_large(nest_.positions(), 1) ? thread_count() : 1;
     if (row.strides != kRun || row.size < 32 || size_ < 16 * owners || owners == 1) {
-      return walk_.share(
-          2, [&](Walk& part) { visit(part, 0, size_, element, rows); }, 0);
+      return nest_.share(
+          2, [&](LoopNest& part) { visit(part, 0, size_, element, rows); }, 0);
     }
     parallel_for(owners, 1, [&](int64_t begin, int64_t end) {
-      Walk whole = walk_;
+      LoopNest whole = nest_;
       visit(whole, size_ * begin / owners, size_ * end / owners, element, rows);
     });
   }
@@ -83,32 +83,32 @@ class Lookup {
 
   // Leaves out the rows whose index is not in [first, end).
   template <class Element>
-  void visit(Walk& walk, int64_t first, int64_t end, Element element, RowsLoop loop) const {
+  void visit(LoopNest& nest, int64_t first, int64_t end, Element element, RowsLoop loop) const {
     const auto find = [this, indices = index_, size = size_](int64_t offset) {
       const int64_t index = indices[offset];
       if (index < 0 || index >= size) fail_index(op_, index, dim_, size);
       return index;
     };
     const int64_t stride = table_.stride(dim_);
-    const Axis row = walk.take_inner();
+    const Axis row = nest.take_inner();
     if (row.strides != kRun) {
-      return walk.for_each([=](const Offsets& at) {
+      return nest.for_each([=](const Offsets& at) {
         for (int64_t i = 0; i < row.size; ++i) {
           element(at[0] + i * row.strides[0] + find(at[2] + i * row.strides[2]) * stride,
                   at[1] + i * row.strides[1]);
         }
       });
     }
-    if (loop == nullptr || walk.inner().strides[0] != 0) {
-      return walk.for_each([=](const Offsets& at) {
+    if (loop == nullptr || nest.inner().strides[0] != 0) {
+      return nest.for_each([=](const Offsets& at) {
         const int64_t index = find(at[2]);
         if (index < first || index >= end) return;
         for (int64_t i = 0; i < row.size; ++i) element(at[0] + index * stride + i, at[1] + i);
       });
     }
-    const Axis rows = walk.take_inner();
+    const Axis rows = nest.take_inner();
     const int64_t bytes = element_size(table_.dtype());
-    walk.for_each([&](const Offsets& at) {
+    nest.for_each([&](const Offsets& at) {
       for (int64_t i = 0; i < rows.size; ++i) find(at[2] + i * rows.strides[2]);
       loop({table_.bytes() + at[0] * bytes, stride, values_.bytes() + at[1] * bytes,
             rows.strides[1], index_ + at[2], rows.strides[2], first, end, rows.size, row.size});
@@ -121,7 +121,7 @@ class Lookup {
   const Dense& table_;
   const Dense& values_;
   const int64_t* index_;
-  Walk walk_;
+  LoopNest nest_;
 };
 
 // The float type of that size, whose loops move such words too.
@@ -175,21 +175,22 @@ void scatter_add(const KernelCall& call) {
     T* out = sums.data<T>();
     const T* in = updates.data<T>();
     Lookup(call, sums, updates)
-        .for_writes([=](int64_t to, int64_t from) { out[to] = wrapping_add(out[to], in[from]); },
-                    std::is_floating_point_v<T> ? loops_like<T>().scatter_add : nullptr);
+        .for_writes(
+            [=](int64_t to, int64_t from) { out[to] = formulas::wrapping_add(out[to], in[from]); },
+            std::is_floating_point_v<T> ? loops_like<T>().scatter_add : nullptr);
   });
 }
 
 // Over `update`, which is array 1, and the positions in `out` that it goes to.
-Walk strided_walk(const StridedAttributes& view, const Dense& out, const Dense& update) {
-  Walk walk;
+LoopNest strided_nest(const StridedAttributes& view, const Dense& out, const Dense& update) {
+  LoopNest nest;
   for (int64_t dim = update.dim() - 1; dim >= 0; --dim) {
     const int64_t stride = dim < view.batch_dims
                                ? out.stride(dim)
                                : int64_t{view.layout.strides[dim - view.batch_dims]};
-    walk.add_outer({update.size(dim), {stride, update.stride(dim)}});
+    nest.add_outer({update.size(dim), {stride, update.stride(dim)}});
   }
-  return walk;
+  return nest;
 }
 
 void strided_scatter(const KernelCall& call) {
@@ -200,8 +201,8 @@ void strided_scatter(const KernelCall& call) {
                        [&]<class T>(T, const Dense& sums, const Dense& update) {
                          T* out = sums.data<T>() + offset;
                          const T* in = update.data<T>();
-                         strided_walk(view, sums, update).for_each([=](const Offsets& at) {
-                           out[at[0]] = wrapping_add(out[at[0]], in[at[1]]);
+                         strided_nest(view, sums, update).for_each([=](const Offsets& at) {
+                           out[at[0]] = formulas::wrapping_add(out[at[0]], in[at[1]]);
                          });
                        });
   }
@@ -210,8 +211,8 @@ void strided_scatter(const KernelCall& call) {
   if (&out != &call.input(0)) copy_into(out, call.input(0));
   if (update.numel == 0) return;
   const int64_t bytes = element_size(out.dtype());
-  Walk walk = strided_walk(view, out, update);
-  copy_walk_alone(bytes, out.bytes() + offset * bytes, update.bytes(), walk);
+  LoopNest nest = strided_nest(view, out, update);
+  copy_nest_alone(bytes, out.bytes() + offset * bytes, update.bytes(), nest);
 }
 
 LAMINA_REGISTERS_KERNELS void register_indexing() {

@@ -3,10 +3,10 @@
 
 #include "lamina/backends/cpu/arrays/convert.h"
 #include "lamina/backends/cpu/arrays/copy.h"
-#include "lamina/backends/cpu/loops/instruction_set.h"
-#include "lamina/backends/cpu/kernels/registry.h"
-#include "lamina/backends/cpu/loops/wrapping.h"
 #include "lamina/backends/cpu/arrays/zero_products.h"
+#include "lamina/backends/cpu/kernels/registry.h"
+#include "lamina/backends/cpu/loops/instruction_set.h"
+#include "lamina/ops/formulas.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -26,7 +26,8 @@ void multiply(const Product<int64_t>& p, const Stack& stack) {
         const int64_t factor = a[l * p.a.column_stride];
         const int64_t* b = p.b.data + index * stack.b_step + l * p.b.row_stride;
         for (int64_t j = 0; j < p.n; ++j) {
-          c[j] = wrapping_add(c[j], wrapping_mul(factor, b[j * p.b.column_stride]));
+          c[j] = formulas::wrapping_add(c[j],
+                                        formulas::wrapping_mul(factor, b[j * p.b.column_stride]));
         }
       }
     }
@@ -43,15 +44,15 @@ MatrixRef<T> first_matrix(const Dense& x) {
 template <class T>
 void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
   const int64_t last = out.dim() - 1;
-  Walk walk;
+  LoopNest nest;
   for (int64_t back = 2; back <= last; ++back) {
-    walk.add_outer(
+    nest.add_outer(
         {out.size(last - back),
          {out.stride(last - back), broadcast_stride(a, back), broadcast_stride(b, back)}});
   }
   const Product<T> first = {out.size(last - 1), out.size(last), a.size(last),   first_matrix<T>(a),
                             first_matrix<T>(b), out.data<T>(),  out.size(last), false};
-  const auto multiply_part = [&](Walk& part) {
+  const auto multiply_part = [&](LoopNest& part) {
     const Axis stack = part.take_inner();
     part.for_each([&](const Offsets& at) {
       Product<T> product = first;
@@ -62,10 +63,10 @@ void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
     });
   };
   const int64_t cost = product_cost(first.m, first.n, first.k);
-  if (walk.positions() == walk.inner().size || !shares_whole(walk.positions(), cost)) {
-    return multiply_part(walk);
+  if (nest.positions() == nest.inner().size || !shares_whole(nest.positions(), cost)) {
+    return multiply_part(nest);
   }
-  walk.share(cost, multiply_part);
+  nest.share(cost, multiply_part);
 }
 
 void matmul(const KernelCall& call) {

@@ -7,8 +7,8 @@
 
 #include "lamina/backends/cpu/arrays/convert.h"
 #include "lamina/backends/cpu/arrays/lines.h"
-#include "lamina/backends/cpu/kernels/registry.h"
 #include "lamina/backends/cpu/arrays/loop_nest.h"
+#include "lamina/backends/cpu/kernels/registry.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -51,7 +51,7 @@ template <bool kLargest>
 void find_extreme(const KernelCall& call) {
   // Bools become 0 and 1, whatever bytes stood for true.
   const DType given = call.input().dtype();
-  const DType dtype = given == DType::kBool ? DType::kUInt8 : arithmetic_dtype(given);
+  const DType dtype = given == DType::kBool ? DType::kUInt8 : compute_dtype(given);
   const Input x(call.input(), dtype, Input::kContiguous);
   visit_dtype(x->dtype(), [&]<class T>(T) {
     if constexpr (std::is_arithmetic_v<T>) {
@@ -97,9 +97,9 @@ void searchsorted(const KernelCall& call) {
   const Input values = comparable(call.input(1));
   const Dense& out = call.output();
   const int64_t length = sorted->size(out.dim() - 1);
-  Walk walk;
+  LoopNest nest;
   for (int64_t back = 0; back < out.dim(); ++back) {
-    walk.add_outer({out.size(out.dim() - 1 - back),
+    nest.add_outer({out.size(out.dim() - 1 - back),
                     {broadcast_stride(out, back), back == 0 ? 0 : broadcast_stride(*sorted, back),
                      broadcast_stride(*values, back)}});
   }
@@ -120,7 +120,7 @@ void searchsorted(const KernelCall& call) {
       }
       out.data<int64_t>()[at[0]] = low;
     };
-    walk.share(32, [&](Walk& part) { part.for_each(search); });
+    nest.share(32, [&](LoopNest& part) { part.for_each(search); });
   });
 }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "lamina/backends/cpu/arrays/convert.h"
-#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/kernels/registry.h"
+#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/portable/philox.h"
 
 namespace lamina::internal::cpu {

@@ -32,11 +32,11 @@ Extents extents_of(const Dense& x, const Dims& dims) {
   return extents;
 }
 
-// Along `along`, at each position of `walk`, whose array 0 is the result.
-void reduce_walk(ReduceLoop loop, int64_t bytes, std::byte* result, const std::byte* in, Walk& walk,
-                 const Extent& along) {
-  const Axis row = walk.take_inner();
-  walk.for_each([&](const Offsets& at) {
+// Along `along`, at each position of `nest`, whose array 0 is the result.
+void reduce_nest(ReduceLoop loop, int64_t bytes, std::byte* result, const std::byte* in,
+                 LoopNest& nest, const Extent& along) {
+  const Axis row = nest.take_inner();
+  nest.for_each([&](const Offsets& at) {
     loop(result + at[0] * bytes, in + at[1] * bytes, row.size, row.strides[1], along.size,
          along.stride);
   });
@@ -71,10 +71,10 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
   for (const Extent& extent : extents) count *= extent.size;
   const int64_t blocks = block_count(along, extents, count);
 
-  Walk walk;
+  LoopNest nest;
   count = 1;
   for (Extent& extent : extents) {
-    walk.add_outer({extent.size, {count, extent.stride}});
+    nest.add_outer({extent.size, {count, extent.stride}});
     extent.stride = count;
     count *= extent.size;
   }
@@ -83,7 +83,8 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
   std::byte* const result = (is_last ? out : *as_dense(partial)).bytes();
   const int64_t bytes = element_size(out.dtype());
   if (blocks == 1) {
-    walk.share(along.size, [&](Walk& part) { reduce_walk(loop, bytes, result, in, part, along); });
+    nest.share(along.size,
+               [&](LoopNest& part) { reduce_nest(loop, bytes, result, in, part, along); });
   } else {
     const Tensor totals = Dense::allocate({blocks * count, out.dtype()});
     std::byte* const by_block = as_dense(totals)->bytes();
@@ -92,8 +93,8 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
     };
     parallel_for(blocks, 1, [&](int64_t begin, int64_t end) {
       for (int64_t block = begin; block < end; ++block) {
-        Walk whole = walk;
-        reduce_walk(loop, bytes, by_block + block * count * bytes,
+        LoopNest whole = nest;
+        reduce_nest(loop, bytes, by_block + block * count * bytes,
                     in + start(block) * along.stride * bytes, whole,
                     {start(block + 1) - start(block), along.stride, true});
       }
@@ -106,18 +107,18 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
   if (!is_last) reduce_extents(loop, out, result, std::move(extents));
 }
 
-void reduce(Op op, const KernelCall& call) {
+void reduce(int formula, const KernelCall& call) {
   const Dense& input = call.input();
   const Dense& output = call.output();
-  if (input.numel == 0) return fill(output, op == Op::kMul ? 1 : 0);
+  if (input.numel == 0) return fill(output, formula == formulas::kPosition<formulas::Mul> ? 1 : 0);
   if (input.numel == output.numel) {
     const Input packed(input, input.dtype(), Input::kContiguous);
     copy_bytes(output.bytes(), packed->bytes(), output.numel * element_size(output.dtype()));
     return;
   }
-  const Input x(input, arithmetic_dtype(input.dtype()));
+  const Input x(input, compute_dtype(input.dtype()));
   compute_in(x->dtype(), output, [&](const Dense& out) {
-    const ReduceLoop loop = op_loops(out.dtype()).reduce[op];
+    const ReduceLoop loop = op_loops(out.dtype()).reduce[formula];
     if (out.numel == 1 && x->contiguous && !is_large(x->numel, 1)) {
       return loop(out.bytes(), x->bytes(), 1, 0, x->numel, 1);
     }
@@ -125,17 +126,17 @@ void reduce(Op op, const KernelCall& call) {
   });
 }
 
-template <Op kOp>
+template <class Formula>
 void kernel(const KernelCall& call) {
-  reduce(kOp, call);
+  reduce(formulas::kPosition<Formula>, call);
 }
 
 LAMINA_REGISTERS_KERNELS void register_reductions() {
   add_kernels({
-      {kSum, kernel<Op::kAdd>},
-      {kProd, kernel<Op::kMul>},
-      {kAmax, kernel<Op::kMaximum>},
-      {kAmin, kernel<Op::kMinimum>},
+      {kSum, kernel<formulas::Add>},
+      {kProd, kernel<formulas::Mul>},
+      {kAmax, kernel<formulas::Maximum>},
+      {kAmin, kernel<formulas::Minimum>},
   });
 }
 

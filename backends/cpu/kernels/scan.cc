@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "lamina/backends/cpu/arrays/convert.h"
-#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/arrays/lines.h"
 #include "lamina/backends/cpu/kernels/registry.h"
-#include "lamina/backends/cpu/loops/wrapping.h"
+#include "lamina/backends/cpu/threads/grain.h"
+#include "lamina/ops/formulas.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -52,8 +52,8 @@ void accumulate(const KernelCall& call) {
     visit_wide(out.dtype(), [&]<class T>(T) {
       const T* in = x->data<T>();
       scan(out, call.get<ScanAttributes>(), in, [in](Running<T> total, int64_t at) {
-        return kMultiplies ? wrapping_mul<Running<T>>(total, in[at])
-                           : wrapping_add<Running<T>>(total, in[at]);
+        return kMultiplies ? formulas::wrapping_mul<Running<T>>(total, in[at])
+                           : formulas::wrapping_add<Running<T>>(total, in[at]);
       });
     });
   });

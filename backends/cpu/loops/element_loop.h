@@ -47,23 +47,30 @@ struct ElementLoop<kFunction> {
 template <auto kFunction>
 inline constexpr MapLoop kElementLoop = ElementLoop<kFunction>::run;
 
-// The ops that are spelled alike for every type.
-template <class T>
-struct CommonOps {
-  static uint8_t eq(T a, T b) { return a == b; }
-  static uint8_t ne(T a, T b) { return a != b; }
-  static uint8_t lt(T a, T b) { return a < b; }
-  static uint8_t le(T a, T b) { return a <= b; }
-  static T where(uint8_t condition, T a, T b) { return condition != 0 ? a : b; }
-  static T sign(T x) { return static_cast<T>(x > 0 ? 1 : (x < T{0} ? -1 : 0)); }
+// A formula on single elements of type T. A bool is a byte in memory, and one that another library
+// wrote may hold any value but 0 for true.
+template <class Formula, class T, class Operations = formulas::PlainOperations>
+struct OnElements {
+  template <class V>
+  using Stored = std::conditional_t<std::is_same_v<V, bool>, uint8_t, V>;
+  using Result = decltype(Formula::of(Operations(), T{}, T{}));
 
-  static constexpr void add_to(OpLoops& loops) {
-    loops.map[Op::kEq] = kElementLoop<eq>;
-    loops.map[Op::kNe] = kElementLoop<ne>;
-    loops.map[Op::kLt] = kElementLoop<lt>;
-    loops.map[Op::kLe] = kElementLoop<le>;
-    loops.map[Op::kWhere] = kElementLoop<where>;
-    loops.map[Op::kSign] = kElementLoop<sign>;
+  static Stored<Result> one(Stored<T> a) { return Formula::of(Operations(), T(a)); }
+  static Stored<Result> two(Stored<T> a, Stored<T> b) {
+    return Formula::of(Operations(), T(a), T(b));
+  }
+  static Stored<T> three(uint8_t a, Stored<T> b, Stored<T> c) {
+    return Formula::of(Operations(), a != 0, T(b), T(c));
+  }
+
+  static constexpr MapLoop loop() {
+    if constexpr (Formula::kOperands == 1) {
+      return kElementLoop<one>;
+    } else if constexpr (Formula::kOperands == 2) {
+      return kElementLoop<two>;
+    } else {
+      return kElementLoop<three>;
+    }
   }
 };
 

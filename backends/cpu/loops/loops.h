@@ -4,29 +4,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "lamina/backends/cpu/loops/gemm.h"
+#include "lamina/ops/formulas.h"
 
 namespace lamina::internal::cpu {
-
-// clang-format off
-enum class Op : uint8_t {
-  // One operand.
-  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSqrt, kSigmoid, kSigmoidSlope, kTanhSlope,
-  kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh,
-  kErf, kErfc, kLgamma, kFloor, kCeil, kRound, kNeg, kAbs, kSign,
-  // Powers with a fixed exponent: 1, 2, 3, -1, -2 and -1/2.
-  kIdentity, kSquare, kCube, kInverse, kInverseSquare, kInverseSqrt,
-  // Two operands.
-  kAdd, kSub, kMul, kDiv, kScale, kChain, kUnscale, kMaximum, kMinimum, kPow, kFmod, kAtan2, kHypot,
-  kCopysign, kQuotient, kAnd, kOr, kXor,
-  // Two operands, giving bool.
-  kEq, kNe, kLt, kLe,
-  // A bool and two operands.
-  kWhere,
-};
-// clang-format on
-inline constexpr size_t kOpCount = static_cast<size_t>(Op::kWhere) + 1;
 
 // An operand of a MapLoop. Element (row, i) is at row * row_stride + i, or if the operand is
 // `repeated` along the row, at row * row_stride.
@@ -96,19 +79,26 @@ struct IndexedRows {
 };
 using RowsLoop = void (*)(const IndexedRows& rows);
 
-template <class Loop>
-struct ByOp {
-  constexpr Loop& operator[](Op op) { return loops[static_cast<size_t>(op)]; }
-  constexpr Loop operator[](Op op) const { return loops[static_cast<size_t>(op)]; }
-
-  Loop loops[kOpCount] = {};
-};
-
-// The loops of one element type.
+// The loops of one element type, by the position of a formula. They are null for those that it
+// lacks.
 struct OpLoops {
-  ByOp<MapLoop> map;        // Null for the ops that the type lacks.
-  ByOp<ReduceLoop> reduce;  // For kAdd, kMul, kMaximum and kMinimum.
+  MapLoop map[formulas::All::kCount] = {};
+  // For Add, Mul, Maximum and Minimum.
+  ReduceLoop reduce[formulas::All::kCount] = {};
+
+  // For floating point, by the number of operands less one. These call a function whose address is
+  // the value of one more operand. The first takes vectors of `vector_bytes`, and the second two
+  // numbers.
+  MapLoop call_on_vectors[2] = {};
+  MapLoop call_on_numbers[2] = {};
+  int vector_bytes = 0;
 };
+
+// Whether the formula has a ReduceLoop.
+template <class Formula>
+inline constexpr bool kReduces =
+    std::is_same_v<Formula, formulas::Add> || std::is_same_v<Formula, formulas::Mul> ||
+    std::is_same_v<Formula, formulas::Maximum> || std::is_same_v<Formula, formulas::Minimum>;
 
 template <class T>
 struct TypedLoops : OpLoops {

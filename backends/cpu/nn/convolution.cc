@@ -5,12 +5,12 @@
 
 #include "lamina/backends/cpu/arrays/convert.h"
 #include "lamina/backends/cpu/arrays/copy.h"
+#include "lamina/backends/cpu/arrays/zero_products.h"
 #include "lamina/backends/cpu/loops/gemm.h"
-#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/loops/instruction_set.h"
 #include "lamina/backends/cpu/nn/patches.h"
+#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/threads/scratch.h"
-#include "lamina/backends/cpu/arrays/zero_products.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/nn/primitives.h"
 
@@ -145,10 +145,10 @@ class Convolver {
           for (int64_t i = begin; i < end; ++i) total[i] += total[s * size + i];
         }
       });
-      Walk walk;
-      walk.add_outer({depth_, {1, g_.outputs}});
-      walk.add_outer({g_.outputs, {depth_, 1}});
-      copy_walk(sizeof(T), w + group * size, total, walk);
+      LoopNest nest;
+      nest.add_outer({depth_, {1, g_.outputs}});
+      nest.add_outer({g_.outputs, {depth_, 1}});
+      copy_nest(sizeof(T), w + group * size, total, nest);
     }
   }
 

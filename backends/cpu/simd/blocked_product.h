@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/simd/tiles.h"
 #include "lamina/backends/cpu/simd/transpose.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
@@ -27,7 +27,7 @@ class BlockedProduct {
     const bool streams = reads_b_in_place(p) && !has_small_b(p) && p.n > 4 * kPanel;
     // Few rows read a block that is read in place, so it should stay in the first-level cache.
     const int64_t limit = streams ? 16 : (p.m <= 32 && p.n <= kNarrow ? 128 : kBlockDepth);
-    return p.k <= limit ? p.k : pieces_of(p.k, pieces_of(p.k, limit));
+    return p.k <= limit ? p.k : ceil_div(p.k, ceil_div(p.k, limit));
   }
 
   static bool packs_a(const Product<T>& p) {
@@ -64,7 +64,7 @@ class BlockedProduct {
   // Here a panel of `b` stays in the first-level cache, while all of `a` passes from the second.
   static void run_listed(const Product<T>& p, const RowLists& lists) {
     constexpr int64_t kMostDepth = std::max<int64_t>(20480 / (kPanel * kBytes), 128);
-    const int64_t block_depth = pieces_of(p.k, pieces_of(p.k, kMostDepth));
+    const int64_t block_depth = ceil_div(p.k, ceil_div(p.k, kMostDepth));
     alignas(64) T panel[kMostDepth * kPanel];
     for (int64_t l = 0; l < p.k; l += block_depth) {
       Product<T> slab = p;
@@ -215,9 +215,9 @@ class BlockedProduct {
 
   // `p` is as tall as a tile. With `fetches`, the next tiles' rows of `a` are asked for meanwhile.
   static void row_of_tiles(const Product<T>& p, const Panels& b, bool fetches) {
-    const int64_t panels = pieces_of(p.n, kPanel);
-    const int64_t step = fetches ? pieces_of(panels, kRows) * kPanel : p.n;
-    const int64_t share = fetches ? pieces_of(kRows, pieces_of(p.n, step)) : 0;
+    const int64_t panels = ceil_div(p.n, kPanel);
+    const int64_t step = fetches ? ceil_div(panels, kRows) * kPanel : p.n;
+    const int64_t share = fetches ? ceil_div(kRows, ceil_div(p.n, step)) : 0;
     for (int64_t left = 0, fetched = 0; left < p.n; left += step) {
       for (const int64_t end = std::min(fetched + share, kRows); fetched < end; ++fetched) {
         const T* next = from(p.a, p.m + fetched, 0).data;

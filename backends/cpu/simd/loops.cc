@@ -2,13 +2,13 @@
 #include "lamina/backends/cpu/loops/loops.h"
 
 #include "lamina/backends/cpu/loops/element_loop.h"
-#include "lamina/backends/cpu/simd/arithmetic.h"
 #include "lamina/backends/cpu/simd/indexed.h"
 #include "lamina/backends/cpu/simd/map.h"
-#include "lamina/backends/cpu/simd/maths.h"
 #include "lamina/backends/cpu/simd/multiply.h"
+#include "lamina/backends/cpu/simd/operations.h"
 #include "lamina/backends/cpu/simd/reduce.h"
 #include "lamina/backends/cpu/simd/transpose.h"
+#include "lamina/core/base/fork.h"
 #include "lamina/core/types/half.h"
 
 #ifndef LAMINA_LOOPS_SYMBOL
@@ -17,6 +17,56 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 namespace {
+
+template <class Formula>
+struct Exactly {
+  auto operator()(auto... x) const { return Formula::of(ExactOperations(), x...); }
+};
+
+template <class Formula, class T>
+void map_approximately(void* out, const Source* in, int64_t rows, int64_t n) {
+  const auto& operations = lasting([] { return Approximations<T>(); });
+  map_padded<Packet<T>, Formula::kOperands>(
+      out, in, rows, n, [operations](auto... x) { return Formula::of(operations, x...); });
+}
+
+// The function whose address is the value of an operand.
+template <class Function>
+Function* function_in(const Source& source) {
+  Function* function = nullptr;
+  std::memcpy(&function, source.data, sizeof function);
+  return function;
+}
+
+template <class P, class... More>
+void call_on_vectors(void* out, const Source* in, int64_t rows, int64_t n) {
+  constexpr int kOperands = 1 + sizeof...(More);
+  map_padded<P, kOperands>(out, in, rows, n, function_in<P(P, More...)>(in[kOperands]));
+}
+
+template <class T, int kOperands>
+void call_on_numbers(void* memory, const Source* in, int64_t rows, int64_t n) {
+  auto* const function = function_in<T(T, T)>(in[kOperands]);
+  for (int64_t row = 0; row < rows; ++row) {
+    const Row<T> a(in[0], row);
+    const Row<T> b(in[kOperands - 1], row);
+    T* const out = static_cast<T*>(memory) + row * n;
+    for (int64_t i = 0; i < n; ++i) out[i] = function(a[i], b[i]);
+  }
+}
+
+template <class Formula, class T>
+constexpr MapLoop map_loop() {
+  if constexpr (Formula::kCost == formulas::kElementary) {
+    return map_approximately<Formula, T>;
+  } else if constexpr (Formula::kOperands == 3 ||
+                       std::is_same_v<decltype(Formula::of(ExactOperations(), T{}, T{})), bool>) {
+    // Packets do not mix with bools.
+    return OnElements<Formula, T>::loop();
+  } else {
+    return map_exact<Packet<T>, Formula::kOperands, Exactly<Formula>>;
+  }
+}
 
 template <class T>
 constexpr TypedLoops<T> typed_loops() {
@@ -28,40 +78,16 @@ constexpr TypedLoops<T> typed_loops() {
                       move_rows<Move::kScatterAdd, P>,
                       multiply<T>,
                       multiply_listed<T>};
-  const auto unary = [&](Op op, auto function) {
-    loops.map[op] = map_exact<P, 1, decltype(function)>;
-  };
-  const auto binary = [&](Op op, auto function) {
-    loops.map[op] = map_exact<P, 2, decltype(function)>;
-  };
-  const auto reducing = [&](Op op, auto function) {
-    binary(op, function);
-    loops.reduce[op] = Reduction<T, decltype(function)>::run;
-  };
-  unary(Op::kIdentity, Identity());
-  unary(Op::kNeg, Neg());
-  unary(Op::kAbs, Abs());
-  unary(Op::kSqrt, Sqrt());
-  unary(Op::kFloor, Floor());
-  unary(Op::kCeil, Ceil());
-  unary(Op::kRound, Round());
-  unary(Op::kSquare, Square());
-  unary(Op::kCube, Cube());
-  unary(Op::kInverse, Inverse());
-  unary(Op::kInverseSquare, InverseSquare());
-  unary(Op::kInverseSqrt, InverseSqrt());
-  binary(Op::kSub, Sub());
-  binary(Op::kDiv, Div());
-  binary(Op::kScale, Scale());
-  binary(Op::kChain, Chain());
-  binary(Op::kUnscale, Unscale());
-  binary(Op::kCopysign, Copysign());
-  reducing(Op::kAdd, Add());
-  reducing(Op::kMul, Mul());
-  reducing(Op::kMaximum, Maximum());
-  reducing(Op::kMinimum, Minimum());
-  CommonOps<T>::add_to(loops);
-  add_maths<T>(loops);
+  formulas::All::for_each([&]<class Formula>(Formula, int position) {
+    if constexpr ((Formula::kDomain & formulas::kFloats) != 0)
+      loops.map[position] = map_loop<Formula, T>();
+    if constexpr (kReduces<Formula>) loops.reduce[position] = Reduction<T, Exactly<Formula>>::run;
+  });
+  loops.call_on_vectors[0] = call_on_vectors<P>;
+  loops.call_on_vectors[1] = call_on_vectors<P, P>;
+  loops.call_on_numbers[0] = call_on_numbers<T, 1>;
+  loops.call_on_numbers[1] = call_on_numbers<T, 2>;
+  loops.vector_bytes = sizeof(P);
   return loops;
 }
 

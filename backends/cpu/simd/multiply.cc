@@ -6,11 +6,11 @@
 
 #include <limits>
 
-#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/simd/blocked_product.h"
 #include "lamina/backends/cpu/simd/streamed_product.h"
 #include "lamina/backends/cpu/simd/thin_product.h"
 #include "lamina/backends/cpu/simd/winograd.h"
+#include "lamina/backends/cpu/threads/grain.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 namespace {
@@ -92,7 +92,7 @@ class Multiplier {
 
   static void by_dots(const Product<T>& p, int64_t row_stride, int64_t column_stride) {
     constexpr int64_t kGroup = Thin::kDotRows;
-    share(pieces_of(p.m, kGroup), product_cost(kGroup, p.n, p.k), [&](int64_t begin, int64_t end) {
+    share(ceil_div(p.m, kGroup), product_cost(kGroup, p.n, p.k), [&](int64_t begin, int64_t end) {
       Product<T> part = p;
       part.m = std::min(end * kGroup, p.m) - begin * kGroup;
       part.a = from(p.a, begin * kGroup, 0);
@@ -115,7 +115,7 @@ class Multiplier {
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(p.k / kShortestSlice, 32)));
     const int64_t size = round_up(p.m * p.n, 16);
     const Scratch<T> sums(slices * size);
-    const int64_t depth = round_up(pieces_of(p.k, slices), 16);
+    const int64_t depth = round_up(ceil_div(p.k, slices), 16);
     parallel_for(slices, 1, [&](int64_t begin, int64_t end) {
       for (int64_t s = begin; s < end; ++s) {
         multiply({p.m, p.n, std::min(depth, p.k - s * depth), from(p.a, 0, s * depth),
@@ -136,17 +136,17 @@ class Multiplier {
     int64_t columns;
   };
 
-  // Each piece copies the columns of `b` that it needs, and reads or copies the rows of `a` once
-  // for each block of those. The grid makes that least, for the largest piece.
+  // Each chunk copies the columns of `b` that it needs, and reads or copies the rows of `a` once
+  // for each block of those. The grid makes that least, for the largest chunk.
   static Grid grid_for(const Product<T>& p, int64_t threads) {
     const int64_t a_weight = Blocked::packs_a(p) ? 16 : 6;
     constexpr int64_t kBWeight = 10;
     Grid best = {1, 1};
     int64_t least = std::numeric_limits<int64_t>::max();
     for (int64_t rows = 1; rows <= threads; ++rows) {
-      const int64_t height = round_up(pieces_of(p.m, rows), 2);
-      const int64_t width = round_up(pieces_of(p.n, threads / rows), kPanel);
-      const int64_t blocks = pieces_of(width, Blocked::kBlockColumns);
+      const int64_t height = round_up(ceil_div(p.m, rows), 2);
+      const int64_t width = round_up(ceil_div(p.n, threads / rows), kPanel);
+      const int64_t blocks = ceil_div(width, Blocked::kBlockColumns);
       const int64_t cost = (height + kBWeight) * width + a_weight * height * blocks;
       if (cost >= least) continue;
       least = cost;
@@ -163,15 +163,15 @@ class Multiplier {
         is_large(1, cost) ? std::min<int64_t>(thread_count(), cost / kGrain) : 1;
     if (threads == 1) return Blocked::run(p, depth);
     const Grid grid = grid_for(p, threads);
-    const int64_t height = round_up(pieces_of(p.m, grid.rows), 2);
-    const int64_t width = round_up(pieces_of(p.n, grid.columns), kPanel);
-    const int64_t across = pieces_of(p.n, width);
-    const int64_t pieces = pieces_of(p.m, height) * across;
-    parallel_for(pieces, 1, [&](int64_t begin, int64_t end) {
-      if (end - begin == pieces) return Blocked::run(p, depth);
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const int64_t top = piece / across * height;
-        const int64_t left = piece % across * width;
+    const int64_t height = round_up(ceil_div(p.m, grid.rows), 2);
+    const int64_t width = round_up(ceil_div(p.n, grid.columns), kPanel);
+    const int64_t across = ceil_div(p.n, width);
+    const int64_t chunks = ceil_div(p.m, height) * across;
+    parallel_for(chunks, 1, [&](int64_t begin, int64_t end) {
+      if (end - begin == chunks) return Blocked::run(p, depth);
+      for (int64_t chunk = begin; chunk < end; ++chunk) {
+        const int64_t top = chunk / across * height;
+        const int64_t left = chunk % across * width;
         Blocked::run(window(p, top, std::min(height, p.m - top), left, std::min(width, p.n - left)),
                      depth);
       }
@@ -191,7 +191,7 @@ void multiply_listed(const Product<T>& p, const RowLists& lists) {
   constexpr int64_t kGroup = 4 * Tiles<T>::kRows;
   // The rows of a listed `a` overlap, so more of them fit the cache.
   const int64_t block_rows = (lists.a != nullptr ? 24 : 8) * kGroup;
-  share(pieces_of(p.m, kGroup), product_cost(kGroup, p.n, p.k), [&](int64_t begin, int64_t end) {
+  share(ceil_div(p.m, kGroup), product_cost(kGroup, p.n, p.k), [&](int64_t begin, int64_t end) {
     const int64_t bottom = std::min(end * kGroup, p.m);
     for (int64_t top = begin * kGroup; top < bottom; top += block_rows) {
       BlockedProduct<T>::run_listed(window(p, top, std::min(block_rows, bottom - top), 0, p.n),

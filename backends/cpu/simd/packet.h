@@ -140,11 +140,11 @@ class FirstLanes {
  private:
   void copy(T* to, const T* from) const {
 #pragma GCC unroll 4
-    for (int64_t piece = kLanes<P>; piece > 0; piece /= 2) {
-      if ((count_ & piece) == 0) continue;
-      std::memcpy(to, from, piece * sizeof(T));
-      to += piece;
-      from += piece;
+    for (int64_t chunk = kLanes<P>; chunk > 0; chunk /= 2) {
+      if ((count_ & chunk) == 0) continue;
+      std::memcpy(to, from, chunk * sizeof(T));
+      to += chunk;
+      from += chunk;
     }
   }
 

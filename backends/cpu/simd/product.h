@@ -8,8 +8,8 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
-constexpr int64_t pieces_of(int64_t count, int64_t size) { return (count + size - 1) / size; }
-constexpr int64_t round_up(int64_t count, int64_t size) { return pieces_of(count, size) * size; }
+constexpr int64_t ceil_div(int64_t count, int64_t size) { return (count + size - 1) / size; }
+constexpr int64_t round_up(int64_t count, int64_t size) { return ceil_div(count, size) * size; }
 
 template <class T>
 MatrixRef<T> transposed(const MatrixRef<T>& x) {
@@ -57,7 +57,7 @@ class Fetcher {
       : row_(reinterpret_cast<uintptr_t>(first)),
         rows_(rows),
         // One more, unless each row starts a line.
-        lines_(pieces_of(length * sizeof(T), kLine) +
+        lines_(ceil_div(length * sizeof(T), kLine) +
                ((row_ | row_stride * sizeof(T)) % kLine != 0)),
         step_(row_stride * sizeof(T)) {}
 

@@ -7,8 +7,8 @@
 #include <array>
 #include <utility>
 
-#include "lamina/backends/cpu/threads/grain.h"
 #include "lamina/backends/cpu/simd/blocked_product.h"
+#include "lamina/backends/cpu/threads/grain.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
@@ -29,8 +29,8 @@ class StreamedProduct {
                                     std::min(kPanel, p.m - i));
     }
     // An element's bits do not depend on its band.
-    const int64_t width = std::min(kBand, round_up(pieces_of(p.n, thread_count()), 4 * kRows));
-    share(pieces_of(p.n, width), product_cost(p.m, width, p.k), [&](int64_t begin, int64_t end) {
+    const int64_t width = std::min(kBand, round_up(ceil_div(p.n, thread_count()), 4 * kRows));
+    share(ceil_div(p.n, width), product_cost(p.m, width, p.k), [&](int64_t begin, int64_t end) {
       const Scratch<T> sums(width * round_up(p.m, kWidth));
       for (int64_t j = begin * width; j < end * width; j += width) {
         band(window(p, 0, p.m, j, std::min(width, p.n - j)), panels.data(), sums.data());
@@ -64,7 +64,7 @@ class StreamedProduct {
     std::fill_n(sums, round_up(p.n, kRows) * lanes, T(0));
     if (p.accumulate) transpose<P>(sums, lanes, p.c, p.c_stride, p.n, p.m);
     const int64_t most =
-        round_up(pieces_of(p.k, pieces_of(p.k, kBlock / round_up(p.m, kPanel))), kLine);
+        round_up(ceil_div(p.k, ceil_div(p.k, kBlock / round_up(p.m, kPanel))), kLine);
     const int64_t stride = p.b.column_stride;
     for (int64_t l = 0; l < p.k; l += most) {
       for (int64_t j = 0; j < p.n; j += kRows) {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/simd/product.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 

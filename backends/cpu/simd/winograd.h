@@ -9,10 +9,10 @@
 
 #include <atomic>
 
-#include "lamina/backends/cpu/threads/grain.h"
-#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/simd/tiles.h"
 #include "lamina/backends/cpu/simd/transpose.h"
+#include "lamina/backends/cpu/threads/grain.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
@@ -22,17 +22,17 @@ class Winograd {
 
  public:
   explicit Winograd(const Convolution3x3& c)
-      : c_(c), depth_(round_up(pieces_of(c.inputs, pieces_of(c.inputs, kMostDepth)), kLine)) {}
+      : c_(c), depth_(round_up(ceil_div(c.inputs, ceil_div(c.inputs, kMostDepth)), kLine)) {}
 
   // Returns whether every output is finite.
   bool run() {
-    const int64_t rows = pieces_of(c_.y_height, 2);
-    const int64_t columns = pieces_of(c_.y_width, 2);
+    const int64_t rows = ceil_div(c_.y_height, 2);
+    const int64_t columns = ceil_div(c_.y_width, 2);
     // An element's bits do not depend on its block, so the blocks can suit the threads.
-    const int64_t across = pieces_of(columns, kMostSquares / 4);
-    const int64_t width = pieces_of(columns, across);
-    int64_t down = pieces_of(rows, kMostSquares / width);
-    int64_t deep = pieces_of(c_.examples, std::max<int64_t>(kMostSquares / (rows * width), 1));
+    const int64_t across = ceil_div(columns, kMostSquares / 4);
+    const int64_t width = ceil_div(columns, across);
+    int64_t down = ceil_div(rows, kMostSquares / width);
+    int64_t deep = ceil_div(c_.examples, std::max<int64_t>(kMostSquares / (rows * width), 1));
     const int64_t threads = thread_count();
     if (across * down * deep % threads != 0) {
       if (down >= 2 * threads) down = std::min(round_up(down, threads), rows);
@@ -48,9 +48,9 @@ class Winograd {
     const int64_t cost =
         product_cost(kPoints * c_.examples * rows * columns / count, c_.outputs, c_.inputs);
     // The threads take whole blocks, unless each block's panels keep more of them busy.
-    const int64_t panels = pieces_of(c_.outputs, kPanel);
+    const int64_t panels = ceil_div(c_.outputs, kPanel);
     const bool whole = shares_whole(count, cost) ||
-                       pieces_of(count, threads) * panels <= count * pieces_of(panels, threads);
+                       ceil_div(count, threads) * panels <= count * ceil_div(panels, threads);
     whole ? share(count, cost, blocks) : blocks(0, count);
     return finite_.load(std::memory_order_relaxed);
   }
@@ -98,12 +98,12 @@ class Winograd {
 
   void convolve(const Block& block) {
     const int64_t squares = block.size();
-    const Points images(squares, depth_, pieces_of(c_.inputs, depth_));
-    share(pieces_of(c_.inputs, kLine), 2 * squares * kLine * kPoints,
+    const Points images(squares, depth_, ceil_div(c_.inputs, depth_));
+    share(ceil_div(c_.inputs, kLine), 2 * squares * kLine * kPoints,
           [&](int64_t begin, int64_t end) {
             transform_images(block, {begin, end}, images);
           });
-    share(pieces_of(c_.outputs, kPanel), product_cost(kPoints * squares, kPanel, c_.inputs),
+    share(ceil_div(c_.outputs, kPanel), product_cost(kPoints * squares, kPanel, c_.inputs),
           [&](int64_t begin, int64_t end) {
             const Points kernels(depth_, kPanel);
             const Points sums(squares, kPanel);
@@ -123,7 +123,7 @@ class Winograd {
       Fetcher next = kernels_after(outputs, inputs);
       // Between fetches comes about as much work as one tile of the greatest depth.
       const int64_t height = Tile::kRows * (kMostDepth / depth_);
-      const int64_t lines = pieces_of(next.lines(), kPoints * pieces_of(squares, height));
+      const int64_t lines = ceil_div(next.lines(), kPoints * ceil_div(squares, height));
       const int64_t width = round_up(outputs.size(), kWidth);
       for (int64_t point = 0; point < kPoints; ++point) {
         const Product<float> p = {squares,

@@ -37,7 +37,7 @@ inline int64_t product_cost(int64_t m, int64_t n, int64_t k) {
 template <class Body>
 void share(int64_t count, int64_t cost, Body body) {
   if (!is_large(count, cost)) return body(int64_t{0}, count);
-  // A power of two, so that pieces of elements start on cache lines.
+  // A power of two, so that chunks of elements start on cache lines.
   parallel_for(count, static_cast<int64_t>(std::bit_floor<uint64_t>(kGrain / cost + 1)), body);
 }
 

@@ -1,6 +1,5 @@
 #include "lamina/backends/cpu/threads/processors.h"
 
-#include <dlfcn.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -12,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "lamina/core/base/fork.h"
+#include "lamina/core/base/shared_library.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -33,12 +32,12 @@ std::optional<int> quota_in(const std::string& folder, bool unified) {
 
 // The processors among which an OpenMP runtime binds its threads. There are none if it binds none,
 // or if `library` is no such runtime.
-cpu_set_t openmp_places(void* library) {
+cpu_set_t openmp_places(const SharedLibrary& library) {
   cpu_set_t all = {};
-  const auto binding = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_proc_bind"));
-  const auto count = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_places"));
-  const auto size = reinterpret_cast<int (*)(int)>(dlsym(library, "omp_get_place_num_procs"));
-  const auto list = reinterpret_cast<void (*)(int, int*)>(dlsym(library, "omp_get_place_proc_ids"));
+  auto* const binding = library.find<int()>("omp_get_proc_bind");
+  auto* const count = library.find<int()>("omp_get_num_places");
+  auto* const size = library.find<int(int)>("omp_get_place_num_procs");
+  auto* const list = library.find<void(int, int*)>("omp_get_place_proc_ids");
   if (binding == nullptr || count == nullptr || size == nullptr || list == nullptr) return all;
   for (int place = binding() != 0 ? count() : 0; place-- > 0;) {
     std::vector<int> processors(size(place));
@@ -68,10 +67,8 @@ std::optional<cpu_set_t> process_affinity() {
   if (sched_getaffinity(getpid(), sizeof(mask), &mask) != 0) return std::nullopt;
   if (CPU_COUNT(&mask) >= sysconf(_SC_NPROCESSORS_ONLN)) return mask;
   for (const std::string& file : openmp_libraries()) {
-    if (void* const library = open_library(file.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
-      const cpu_set_t places = openmp_places(library);
-      CPU_OR(&mask, &mask, &places);
-    }
+    const cpu_set_t places = openmp_places(SharedLibrary::if_loaded(file));
+    CPU_OR(&mask, &mask, &places);
   }
   return mask;
 }

@@ -15,6 +15,7 @@
 
 #include "lamina/backends/cpu/threads/processors.h"
 #include "lamina/core/base/error.h"
+#include "lamina/core/base/fork.h"
 #include "lamina/core/base/scope.h"
 
 #ifdef __x86_64__
@@ -27,8 +28,8 @@ namespace {
 using Body = absl::FunctionRef<void(int64_t, int64_t)>;
 
 constexpr int kMaxThreads = 1024;
-// More pieces than threads, so that the others can take over from one that is late or slow.
-constexpr int64_t kPiecesPerThread = 4;
+// More chunks than threads, so that the others can take over from one that is late or slow.
+constexpr int64_t kChunksPerThread = 4;
 // Long enough to bridge the small ops between two large ones.
 constexpr std::chrono::microseconds kSpin(200);
 
@@ -79,34 +80,36 @@ class Waiter {
 struct Job {
   Body body;
   int64_t count;
-  int64_t piece_size;
-  int64_t pieces;
+  int64_t chunk_size;
+  int64_t chunks;
   int threads;
   unsigned mode = arithmetic_mode();
   const Scope* scope = innermost_scope;  // An error's message lists the caller's transforms.
 
-  std::atomic<int64_t> failed_piece = pieces;
+  std::atomic<int64_t> failed_chunk = chunks;
   std::mutex error_mutex;
   std::exception_ptr error;
 
-  void run(int64_t piece) noexcept {
-    if (piece > failed_piece.load(std::memory_order_relaxed)) return;
-    const int64_t begin = piece * piece_size;
+  void run(int64_t chunk) noexcept {
+    if (chunk > failed_chunk.load(std::memory_order_relaxed)) return;
+    const int64_t begin = chunk * chunk_size;
     try {
-      body(begin, begin + std::min(piece_size, count - begin));
+      body(begin, begin + std::min(chunk_size, count - begin));
     } catch (...) {
       const std::lock_guard lock(error_mutex);
-      if (piece > failed_piece) return;
-      failed_piece = piece;
+      if (chunk > failed_chunk) return;
+      failed_chunk = chunk;
       error = std::current_exception();
     }
   }
 };
 
-// Seat 0 is the caller's, and each of the others has a worker. A pool is never destroyed.
+// WorkerSlot 0 is the caller's, and each of the others has a worker. A pool is never destroyed.
 class Pool {
  public:
-  Pool() { seats_[0] = std::make_unique<Seat>(); }
+  Pool() { slots_[0] = std::make_unique<WorkerSlot>(); }
+
+  const uint32_t generation = fork_generation();
 
   bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
   void release() { busy_.store(false, std::memory_order_release); }
@@ -121,8 +124,8 @@ class Pool {
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     try {
       for (; size_ < want; ++size_) {
-        seats_[size_] = std::make_unique<Seat>();
-        std::thread([this, seat = size_] { serve(seat); }).detach();
+        slots_[size_] = std::make_unique<WorkerSlot>();
+        std::thread([this, slot = size_] { serve(slot); }).detach();
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
@@ -133,89 +136,85 @@ class Pool {
   void run(Job& job) noexcept {
     job_ = &job;
     for (int i = 0; i < job.threads; ++i) {
-      seats_[i]->next.store(first_piece(job, i), std::memory_order_relaxed);
+      slots_[i]->next.store(first_chunk(job, i), std::memory_order_relaxed);
     }
     for (int i = 1; i < job.threads; ++i) {
-      seats_[i]->state = State::kInvited;
-      ++seats_[i]->invitations;
-      seats_[i]->waiter.wake();
+      slots_[i]->state = State::kInvited;
+      ++slots_[i]->invitations;
+      slots_[i]->waiter.wake();
     }
     work(job, 0);
     // A worker that has not turned up yet is not waited for.
     for (int i = 1; i < job.threads; ++i) {
-      std::atomic<State>& state = seats_[i]->state;
+      std::atomic<State>& state = slots_[i]->state;
       State invited = State::kInvited;
       if (state.compare_exchange_strong(invited, State::kIdle)) continue;
-      seats_[0]->waiter.wait([&] { return state == State::kIdle; });
+      slots_[0]->waiter.wait([&] { return state == State::kIdle; });
     }
   }
 
  private:
   enum class State : uint8_t { kIdle, kInvited, kWorking };
 
-  struct alignas(64) Seat {
+  struct alignas(64) WorkerSlot {
     std::atomic<State> state = State::kIdle;
     std::atomic<uint64_t> invitations = 0;
-    std::atomic<int64_t> next = 0;  // The first piece of this seat's share that nobody has taken.
+    std::atomic<int64_t> next = 0;  // The first chunk of this slot's share that nobody has taken.
     Waiter waiter;
   };
 
-  static int64_t first_piece(const Job& job, int seat) { return job.pieces * seat / job.threads; }
+  static int64_t first_chunk(const Job& job, int slot) { return job.chunks * slot / job.threads; }
 
   // Its own share comes first, so from op to op a thread meets the data that is in its cache.
-  void work(Job& job, int seat) {
+  void work(Job& job, int slot) {
     for (int i = 0; i < job.threads; ++i) {
-      const int owner = (seat + i) % job.threads;
-      std::atomic<int64_t>& next = seats_[owner]->next;
-      const int64_t end = first_piece(job, owner + 1);
+      const int owner = (slot + i) % job.threads;
+      std::atomic<int64_t>& next = slots_[owner]->next;
+      const int64_t end = first_chunk(job, owner + 1);
       while (next.load(std::memory_order_relaxed) < end) {
-        const int64_t piece = next.fetch_add(1, std::memory_order_relaxed);
-        if (piece < end) job.run(piece);
+        const int64_t chunk = next.fetch_add(1, std::memory_order_relaxed);
+        if (chunk < end) job.run(chunk);
       }
     }
   }
 
   [[noreturn]] void serve(int index) {
     adopt_process_affinity();
-    Seat& seat = *seats_[index];
+    WorkerSlot& slot = *slots_[index];
     uint64_t seen = 0;
     while (true) {
       // Even a withdrawn invitation ends the sleep, so the worker is in time for the next one.
-      seat.waiter.wait([&] { return seat.invitations != seen; });
-      seen = seat.invitations;
+      slot.waiter.wait([&] { return slot.invitations != seen; });
+      seen = slot.invitations;
       State invited = State::kInvited;
-      if (!seat.state.compare_exchange_strong(invited, State::kWorking)) continue;
+      if (!slot.state.compare_exchange_strong(invited, State::kWorking)) continue;
       set_arithmetic_mode(job_->mode);
       innermost_scope = job_->scope;
       work(*job_, index);
       innermost_scope = nullptr;
-      seat.state = State::kIdle;
-      seats_[0]->waiter.wake();
+      slot.state = State::kIdle;
+      slots_[0]->waiter.wake();
     }
   }
 
   std::atomic<bool> busy_ = false;
   int size_ = 1;
   Job* job_ = nullptr;
-  std::unique_ptr<Seat> seats_[kMaxThreads];
+  std::unique_ptr<WorkerSlot> slots_[kMaxThreads];
 };
 
 constinit std::atomic<int> thread_limit = 0;  // 0 until it is set or first needed.
 constinit std::atomic<Pool*> current_pool = nullptr;
 
-// A child has none of its parent's workers, so it starts a pool of its own.
-[[gnu::constructor(101)]] void forget_pool_at_fork() {
-  pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
-}
-
+// The child of a fork has none of its parent's workers, so it starts a pool of its own.
 Pool& pool() {
   Pool* existing = current_pool.load(std::memory_order_acquire);
-  if (existing != nullptr) return *existing;
+  if (existing != nullptr && existing->generation == fork_generation()) return *existing;
   auto fresh = std::make_unique<Pool>();
   return current_pool.compare_exchange_strong(existing, fresh.get()) ? *fresh.release() : *existing;
 }
 
-int64_t pieces_of(int64_t count, int64_t size) { return (count - 1) / size + 1; }
+int64_t ceil_div(int64_t count, int64_t size) { return (count - 1) / size + 1; }
 
 }  // namespace
 
@@ -234,11 +233,11 @@ void parallel_for(int64_t count, int64_t grain, Body body) {
   Pool& workers = pool();
   if (!workers.try_acquire()) return body(0, count);
 
-  const int64_t grains = pieces_of(count, grain);
+  const int64_t grains = ceil_div(count, grain);
   const int threads = workers.grow(static_cast<int>(std::min<int64_t>(limit, grains)));
-  const int64_t piece_size = pieces_of(grains, threads * kPiecesPerThread) * grain;
-  const int64_t pieces = pieces_of(count, piece_size);
-  Job job{body, count, piece_size, pieces, static_cast<int>(std::min<int64_t>(threads, pieces))};
+  const int64_t chunk_size = ceil_div(grains, threads * kChunksPerThread) * grain;
+  const int64_t chunks = ceil_div(count, chunk_size);
+  Job job{body, count, chunk_size, chunks, static_cast<int>(std::min<int64_t>(threads, chunks))};
   workers.run(job);
   workers.release();
   if (job.error) std::rethrow_exception(job.error);

@@ -29,7 +29,7 @@ Array Array::number(const Scalar& value, DType dtype) {
 
 int64_t Array::count() const { return product(Shape(shape)); }
 
-bool Array::is_packed() const { return is_contiguous(Shape(shape), Shape(strides)); }
+bool Array::is_contiguous() const { return internal::is_contiguous(Shape(shape), Shape(strides)); }
 
 Array Array::restrided(Dims to_shape, Dims to_strides, int64_t offset) const {
   Array view = *this;
@@ -79,7 +79,7 @@ Array Array::broadcast(const Dims& to) const {
 Array Array::reshaped(const Dims& to) const {
   const std::optional<Shape> same = reshaped_strides(Shape(shape), Shape(strides), Shape(to));
   return same ? restrided(to, Dims(*same))
-              : packed(*this).restrided(to, Dims(contiguous_strides(Shape(to))));
+              : contiguous(*this).restrided(to, Dims(contiguous_strides(Shape(to))));
 }
 
 Array Array::words() const {

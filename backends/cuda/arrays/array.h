@@ -23,7 +23,7 @@ struct Array {
   int64_t size(int64_t d) const { return shape[position(d)]; }
   int64_t stride(int64_t d) const { return strides[position(d)]; }
   int64_t count() const;
-  bool is_packed() const;
+  bool is_contiguous() const;
   template <class T>
   T* elements() const {
     return reinterpret_cast<T*>(data);
@@ -62,29 +62,29 @@ Dims concatenated(Dims first, const Dims& second);
 
 // The fewest axes that walk `shape` in row-major order through arrays with these strides.
 template <int kArrays>
-device::Walk<kArrays> walk_of(const Dims& shape, const std::array<Dims, kArrays>& strides) {
-  device::Walk<kArrays> walk = {.count = 1};
+device::LoopNest<kArrays> nest_of(const Dims& shape, const std::array<Dims, kArrays>& strides) {
+  device::LoopNest<kArrays> nest = {.count = 1};
   for (size_t d = shape.size(); d-- > 0;) {
-    walk.count *= shape[d];
+    nest.count *= shape[d];
     if (shape[d] == 1) continue;
-    bool continues = walk.rank > 0;
+    bool continues = nest.rank > 0;
     for (int k = 0; continues && k < kArrays; ++k) {
-      const auto& inner = walk.axes[walk.rank - 1];
+      const auto& inner = nest.axes[nest.rank - 1];
       continues = strides[k][d] == inner.strides[k] * inner.size;
     }
     if (continues) {
-      walk.axes[walk.rank - 1].size *= shape[d];
+      nest.axes[nest.rank - 1].size *= shape[d];
       continue;
     }
-    if (walk.rank == device::kMostAxes) {
+    if (nest.rank == device::kMostAxes) {
       fail("CUDA: a kernel can walk at most ", device::kMostAxes, " dims that do not merge, and ",
            shape, " has more");
     }
-    auto& axis = walk.axes[walk.rank++];
+    auto& axis = nest.axes[nest.rank++];
     axis.size = shape[d];
     for (int k = 0; k < kArrays; ++k) axis.strides[k] = strides[k][d];
   }
-  return walk;
+  return nest;
 }
 
 }  // namespace lamina::internal::gpu

@@ -22,8 +22,8 @@ Array mapped(std::string_view expression, DType dtype, Inputs inputs);
 // It converts and broadcasts.
 void copy(const Array& to, const Array& from);
 
-// `x` itself if it is packed, and has the dtype.
-Array packed(const Array& x, std::optional<DType> dtype = std::nullopt);
+// `x` itself if it is contiguous, and has the dtype.
+Array contiguous(const Array& x, std::optional<DType> dtype = std::nullopt);
 
 void fill(const Array& out, const Scalar& value);
 
@@ -32,8 +32,5 @@ Array positions(const Dims& shape);
 
 // The row-major position of the first true element. It waits for the device.
 std::optional<int64_t> first_true(const Array& flags);
-
-// Its name in device/numbers.cuh.
-const char* type_name(DType dtype);
 
 }  // namespace lamina::internal::gpu

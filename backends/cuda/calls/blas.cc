@@ -1,8 +1,8 @@
 #include "lamina/backends/cuda/calls/blas.h"
 
+#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/calls/libraries.h"
 #include "lamina/backends/cuda/calls/translation.h"
-#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/runtime/memory.h"
 
 namespace lamina::internal::gpu {
@@ -30,7 +30,8 @@ Factor factor_of(Array x, const Dims& out) {
   std::copy(x.shape.end() - 2, x.shape.end(), shape.end() - 2);
   if (!blas_operand(shape, x.broadcast(shape).strides)) {
     const Array if_packed = x.restrided(x.shape, Dims(contiguous_strides(Shape(x.shape))));
-    x = packed(blas_operand(shape, if_packed.broadcast(shape).strides) ? x : x.broadcast(shape));
+    x = contiguous(blas_operand(shape, if_packed.broadcast(shape).strides) ? x
+                                                                           : x.broadcast(shape));
   }
   return {x, blas_operand(shape, x.broadcast(shape).strides).value()};
 }

@@ -1,4 +1,4 @@
-// CUB's sort and scan, on packed int64 arrays.
+// CUB's sort and scan, on contiguous int64 arrays.
 #pragma once
 
 #include "lamina/backends/cuda/arrays/array.h"

@@ -1,16 +1,16 @@
 // Convolution and its two gradients by cuDNN.
 #pragma once
 
-#include "lamina/backends/cuda/calls/translation.h"
 #include "lamina/backends/cuda/arrays/array.h"
+#include "lamina/backends/cuda/calls/translation.h"
 
 namespace lamina::internal::gpu {
 
 // The tensor that is computed from the other two.
 enum class ConvOutput : uint8_t { kX, kW, kY };
 
-// On packed float32 or float64 arrays. Says whether cuDNN has an algorithm for it whose workspace
-// fits in memory.
+// On contiguous float32 or float64 arrays. Says whether cuDNN has an algorithm for it whose
+// workspace fits in memory.
 bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x, const Array& w,
                      const Array& y);
 

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "lamina/backends/cuda/arrays/map.h"
-#include "lamina/dispatch/kernel.h"
 #include "lamina/backends/cuda/runtime/memory.h"
 #include "lamina/backends/transport/transport.h"
+#include "lamina/dispatch/kernel.h"
 
 namespace lamina::internal::gpu {
 namespace {
@@ -83,7 +83,7 @@ class NcclLink final : public DeviceLink {
   ~NcclLink() override {
     if (owned_ == nullptr) return;
     deferring_failure([&] {
-      const Turn turn(gpu_.device, Turn::kCleaningUp);
+      const DeviceGuard guard(gpu_.device, DeviceGuard::kCleaningUp);
       finish_all_streams();
       within(kPartingSeconds, gpu_, [comm = owned_.release()] {
         loaded<Nccl>().ncclCommDestroy(comm);
@@ -95,7 +95,7 @@ class NcclLink final : public DeviceLink {
   void abandon() noexcept override { owned_.reset(); }
 
   void move(const Transfer& transfer, const Dense& x, const Dense& y) override {
-    const Turn turn(gpu_.device);
+    const DeviceGuard guard(gpu_.device);
     ncclComm* const comm = owned_.get();
     ncclResult_t earlier = ncclSuccess;
     nccl_.ncclCommGetAsyncError(comm, &earlier);
@@ -151,7 +151,7 @@ class NcclLink final : public DeviceLink {
 };
 
 Transport::Invitation invite(Device device) {
-  const Turn turn(device);
+  const DeviceGuard guard(device);
   ncclUniqueId id = {};
   loaded<Nccl>().ncclGetUniqueId(&id);
   return std::bit_cast<Transport::Invitation>(id);

@@ -1,9 +1,9 @@
 #include "lamina/backends/cuda/calls/solver.h"
 
+#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/calls/blas.h"
 #include "lamina/backends/cuda/calls/libraries.h"
 #include "lamina/backends/cuda/calls/translation.h"
-#include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/backends/cuda/runtime/stream.h"
 
@@ -124,7 +124,7 @@ Array factor_lu(const Array& stack) {
     getrf(entry<int>(info, i), s.rows, s.rows, kReal, entry(stack, i), s.leading,
           entry<int64_t>(pivots, i), kReal);
   }
-  return packed(pivots, DType::kInt32);
+  return contiguous(pivots, DType::kInt32);
 }
 
 void solve_triangular(const Array& a, Triangle triangle, const Array& which, const Array& b) {

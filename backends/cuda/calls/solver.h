@@ -1,8 +1,8 @@
 // Factorisations by cuSOLVER, and those that cuBLAS has for batches.
 //
-// A stack here is float64 [count, rows, columns], whose matrices are column-major, packed and not
-// empty. Each function overwrites the stack that it is given. An `info` is int32 [count], and as
-// LAPACK's: zero where all went well.
+// A stack here is float64 [count, rows, columns], whose matrices are column-major, contiguous and
+// not empty. Each function overwrites the stack that it is given. An `info` is int32 [count], and
+// as LAPACK's: zero where all went well.
 #pragma once
 
 #include "lamina/backends/cuda/arrays/array.h"

@@ -39,7 +39,7 @@ struct Gemm {
   bool is_small() const;
 };
 
-// For a packed product of the shape `out` = left · right. cuBLAS's `a` is `right`.
+// For a contiguous product of the shape `out` = left · right. cuBLAS's `a` is `right`.
 Gemm gemm_of(const Dims& out, int64_t inner, BlasOperand left, BlasOperand right);
 
 // The largest power of two, up to 256, that divides the address of every column.
@@ -74,7 +74,7 @@ std::optional<DnnConvolution> dnn_convolution(const ConvShapes& shapes);
 
 // ---- cuSOLVER.
 
-// A packed stack of column-major matrices.
+// A contiguous stack of column-major matrices.
 struct SolverStack {
   int count;
   int rows;

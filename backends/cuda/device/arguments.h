@@ -12,7 +12,7 @@ constexpr int kMostAxes = 24;
 
 // The points of a shape in row-major order, and where each is in some arrays.
 template <int kArrays>
-struct Walk {
+struct LoopNest {
   Int count;
   int rank;
   // Innermost first.
@@ -30,7 +30,7 @@ struct Walk {
 struct MapArguments {
   LAMINA_KERNEL_ARGUMENTS(MapArguments, "map.cuh");
   static constexpr int kElementsPerThread = 4;
-  Walk<4> walk;
+  LoopNest<4> nest;
   void* out;
   // With no data, it is a number, as the bits of the type that it is computed in.
   struct Input {
@@ -43,8 +43,8 @@ struct MapArguments {
 // Each output is reduced in `parts` pieces of up to `span` elements, by `lanes` threads each.
 struct ReduceArguments {
   LAMINA_KERNEL_ARGUMENTS(ReduceArguments, "reduce.cuh");
-  Walk<1> kept;
-  Walk<1> reduced;
+  LoopNest<1> kept;
+  LoopNest<1> reduced;
   const void* in;
   // With several parts it is [kept, parts] of totals, which another pass reads.
   void* out;
@@ -75,7 +75,7 @@ struct ScanArguments {
 // The arrays are the output, the values that are looked for, and the table.
 struct LookupArguments {
   LAMINA_KERNEL_ARGUMENTS(LookupArguments, "index.cuh");
-  Walk<3> walk;
+  LoopNest<3> nest;
   void* out;
   const void* keys;
   const void* table;
@@ -91,8 +91,8 @@ struct ScatterArguments {
   LAMINA_KERNEL_ARGUMENTS(ScatterArguments, "index.cuh");
   // For add_by_search: one for each bit of a word.
   static constexpr int kIndicesPerThread = 32;
-  Walk<3> keyed;
-  Walk<3> free;
+  LoopNest<3> keyed;
+  LoopNest<3> free;
   void* out;
   const void* updates;
   // If it is null, the walks alone say where each update goes.
@@ -119,7 +119,7 @@ struct RankArguments {
 // The walk is over the output, `a` and `b`.
 struct ProductArguments {
   LAMINA_KERNEL_ARGUMENTS(ProductArguments, "products.cuh");
-  Walk<3> walk;
+  LoopNest<3> nest;
   void* out;
   const void* a;
   const void* b;
@@ -149,7 +149,7 @@ struct ConvArguments {
   } rows, columns;
 };
 
-// A packed stack of float64 matrices in column-major order, and what the kernel says.
+// A contiguous stack of float64 matrices in column-major order, and what the kernel says.
 struct MatrixArguments {
   LAMINA_KERNEL_ARGUMENTS(MatrixArguments, "matrices.cuh");
   static constexpr int kMostDirections = 6;

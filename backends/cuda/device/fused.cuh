@@ -31,18 +31,4 @@ To convert(From a) {
 }
 
 }  // namespace k
-
-// It hides any other of that name.
-namespace std {
-
-template <class T>
-T abs(T x) {
-  return ::fabs(x);
-}
-
-using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::ceil, ::cos, ::cosh, ::erf;
-using ::erfc, ::exp, ::expm1, ::floor, ::fma, ::fmod, ::hypot, ::log, ::log10, ::log1p, ::log2;
-using ::pow, ::rint, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
-
-}  // namespace std
 }  // namespace lamina::internal::gpu::device

@@ -28,13 +28,13 @@ struct Offsets {
 };
 
 template <int kArrays>
-Offsets<kArrays> locate(const Walk<kArrays>& walk, Int index) {
+Offsets<kArrays> locate(const LoopNest<kArrays>& nest, Int index) {
   Offsets<kArrays> offsets = {};
 #pragma unroll 1
-  for (int axis = 0; axis < walk.rank; ++axis) {
-    const Int at = axis + 1 == walk.rank ? index : take_coordinate(index, walk.axes[axis].size);
+  for (int axis = 0; axis < nest.rank; ++axis) {
+    const Int at = axis + 1 == nest.rank ? index : take_coordinate(index, nest.axes[axis].size);
 #pragma unroll
-    for (int k = 0; k < kArrays; ++k) offsets.of[k] += at * walk.axes[axis].strides[k];
+    for (int k = 0; k < kArrays; ++k) offsets.of[k] += at * nest.axes[axis].strides[k];
   }
   return offsets;
 }

@@ -15,8 +15,8 @@ inline Int index_at(const void* indices, Int offset, Int size, void* fault) {
 
 template <class Word>
 void gather(const LookupArguments& g) {
-  for_each_index(g.walk.count, [&](Int i) {
-    const Offsets<3> at = locate(g.walk, i);
+  for_each_index(g.nest.count, [&](Int i) {
+    const Offsets<3> at = locate(g.nest, i);
     const Int index = index_at(g.keys, at[1], g.size, g.fault);
     write(g.out, at[0], index < 0 ? Word{} : read<Word>(g.table, at[2] + index * g.stride));
   });
@@ -24,8 +24,8 @@ void gather(const LookupArguments& g) {
 
 template <class T, bool kRight>
 void search(const LookupArguments& s) {
-  for_each_index(s.walk.count, [&](Int i) {
-    const Offsets<3> at = locate(s.walk, i);
+  for_each_index(s.nest.count, [&](Int i) {
+    const Offsets<3> at = locate(s.nest, i);
     const u64 key = sort_key(load<T>(s.keys, at[1]));
     Int below = 0;
     for (Int left = s.size; left > 0;) {

@@ -31,15 +31,15 @@ template <class Out, class A, class B, class C, class F>
 void map(const MapArguments& m, F f) {
   constexpr int kBatch = MapArguments::kElementsPerThread;
   const Int step = thread_count();
-  for (Int first = thread_index(); first < m.walk.count; first += kBatch * step) {
+  for (Int first = thread_index(); first < m.nest.count; first += kBatch * step) {
     Int to[kBatch];
     A a[kBatch];
     B b[kBatch];
     C c[kBatch];
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
-      if (first + k * step >= m.walk.count) break;
-      const Offsets<4> at = locate(m.walk, first + k * step);
+      if (first + k * step >= m.nest.count) break;
+      const Offsets<4> at = locate(m.nest, first + k * step);
       to[k] = at[0];
       a[k] = fetch<A>(m.inputs[0], at[1]);
       b[k] = fetch<B>(m.inputs[1], at[2]);
@@ -47,7 +47,7 @@ void map(const MapArguments& m, F f) {
     }
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
-      if (first + k * step >= m.walk.count) break;
+      if (first + k * step >= m.nest.count) break;
       store<Out>(m.out, to[k],
                  f(operand(m.inputs[0], a[k]), operand(m.inputs[1], b[k]),
                    operand(m.inputs[2], c[k]), first + k * step));
@@ -66,32 +66,35 @@ bool is_finite(T x) {
   return x - x == 0;
 }
 
-template <class T>
-T sigmoid(T x) {
-  const T small = exp(-fabs(x));
-  return (x < 0 ? small : 1) / (1 + small);
-}
+// The basic operations of formulas, for the element at `position`.
+struct Operations : formulas::PlainOperations {
+  // clang-format off
+  template <class T> static T sqrt(T x) { return ::sqrt(x); }
+  template <class T> static T floor(T x) { return ::floor(x); }
+  template <class T> static T ceil(T x) { return ::ceil(x); }
+  template <class T> static T round(T x) { return ::rint(x); }
+  template <class T> static T exp(T x) { return ::exp(x); }
+  template <class T> static T tanh(T x) { return ::tanh(x); }
+  template <class T> static T copysign(T a, T b) { return ::copysign(a, b); }
+  template <class T> T quotient(T a, T b) const { return check(b != 0, fault, position) ? truncated_quotient(a, b) : a; }
+  template <class T> T remainder(T a, T b) const { return check(b != 0, fault, position) ? truncated_remainder(a, b) : a; }
+  // clang-format on
 
-template <class T>
-T sigmoid_slope(T x) {
-  const T small = exp(-fabs(x));
-  return small / (1 + small * (2 + small));
-}
-
-// The divisor is not zero. The lowest value divided by -1 wraps.
-template <class T>
-T quotient(T a, T b) {
-  return static_cast<i64>(b) == -1 ? neg(a) : static_cast<T>(a / b);
-}
-
-template <class T>
-T integer_power(T base, T exponent) {
-  if (static_cast<i64>(exponent) < 0 && base != 1 && static_cast<i64>(base) != -1) return 0;
-  T result = 1;
-  for (auto bits = static_cast<u64>(exponent); bits != 0; bits >>= 1, base = mul(base, base)) {
-    if ((bits & 1) != 0) result = mul(result, base);
+  template <class T>
+  static T abs(T x) {
+    if constexpr (kReal<T>)
+      return ::fabs(x);
+    else
+      return PlainOperations::abs(x);
   }
-  return result;
+
+  void* fault;
+  Int position;
+};
+
+template <int kFormula, class... Operands>
+auto formula(void* fault, Int position, Operands... x) {
+  return decltype(formulas::All::at<kFormula>())::of(Operations{{}, fault, position}, x...);
 }
 
 inline u64 random_word(u64 seed, u64 draw, Int position) {

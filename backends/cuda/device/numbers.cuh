@@ -1,6 +1,7 @@
 // The dtypes, by the names that graphs print, and arithmetic as ops/primitives.h defines it.
 #pragma once
 
+#include "formulas.h"
 #include "machine.cuh"
 
 namespace lamina::internal::gpu::device {
@@ -111,46 +112,14 @@ void store(void* base, Int offset, From value) {
   write(base, offset, convert<T>(value));
 }
 
-// ---- Arithmetic. Integers wrap, and on bool a sum is "or" and a product "and".
+// ---- The formulas that sums, products and extremes are made of.
 
-template <class T>
-T add(T a, T b) {
-  if constexpr (kReal<T>)
-    return a + b;
-  else
-    return static_cast<T>(static_cast<u64>(a) + static_cast<u64>(b));
-}
-
-template <class T>
-T mul(T a, T b) {
-  if constexpr (kReal<T>)
-    return a * b;
-  else
-    return static_cast<T>(static_cast<u64>(a) * static_cast<u64>(b));
-}
-
-template <class T>
-T neg(T a) {
-  if constexpr (kReal<T>)
-    return -a;
-  else
-    return static_cast<T>(0 - static_cast<u64>(a));
-}
-
-template <class T>
-T maximum(T a, T b) {
-  return a != a || a > b ? a : b;
-}
-
-template <class T>
-T minimum(T a, T b) {
-  return a != a || a < b ? a : b;
-}
-
-template <class T>
-T scale(T a, T b) {
-  return a != 0 && b != 0 ? a * b : 0;
-}
+// clang-format off
+template <class T> T add(T a, T b) { return formulas::wrapping_add(a, b); }
+template <class T> T mul(T a, T b) { return formulas::wrapping_mul(a, b); }
+template <class T> T maximum(T a, T b) { return formulas::Maximum::of(formulas::PlainOperations(), a, b); }
+template <class T> T minimum(T a, T b) { return formulas::Minimum::of(formulas::PlainOperations(), a, b); }
+// clang-format on
 
 // An unsigned number that orders as the value does, with the zeros equal and NaN last. It has 32
 // bits, or 64 for a type of that size.

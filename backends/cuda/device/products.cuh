@@ -8,8 +8,8 @@ namespace lamina::internal::gpu::device {
 
 template <class T>
 void multiply(const ProductArguments& p) {
-  for_each_index(p.walk.count, [&](Int i) {
-    const Offsets<3> at = locate(p.walk, i);
+  for_each_index(p.nest.count, [&](Int i) {
+    const Offsets<3> at = locate(p.nest, i);
     T total = 0;
     for (Int k = 0; k < p.inner; ++k) {
       total = add(total,
@@ -22,8 +22,8 @@ void multiply(const ProductArguments& p) {
 // Computes each NaN of a product again, with the products of `scale`.
 template <class T, class Total>
 void mend_product(const ProductArguments& p) {
-  for_each_index(p.walk.count, [&](Int i) {
-    const Offsets<3> at = locate(p.walk, i);
+  for_each_index(p.nest.count, [&](Int i) {
+    const Offsets<3> at = locate(p.nest, i);
     if (const Total found = load<T>(p.out, at[0]); found == found) return;
     Total total = 0;
     for (Int k = 0; k < p.inner; ++k) {

@@ -31,7 +31,8 @@ void solve(const KernelCall& call) {
   // A matrix that broadcasts is factorised once.
   const Array a = stack_of(call.input(0));
   const Dims own(subshape(call.input(0).type.shape, 0, -2));
-  const Array which = packed(positions(own).broadcast(stacks.batch())).reshaped({stacks.count()});
+  const Array which =
+      contiguous(positions(own).broadcast(stacks.batch())).reshaped({stacks.count()});
   const Array x = stacks.input(1);
   if (how.part != SolveAttributes::kWhole) {
     solve_triangular(a, how.part == SolveAttributes::kLower ? Triangle::kLower : Triangle::kUpper,

@@ -34,7 +34,7 @@ void check_indices(const char* op, const Array& indices, int64_t dim, int64_t si
 
 void check_index(const KernelCall& call) {
   const auto& check = call.get<CheckIndexAttributes>();
-  const Array indices = packed(call.input());
+  const Array indices = contiguous(call.input());
   map("check(a >= -c && a < b, fault, i) ? a + (a < 0 ? c : 0) : 0", call.output(),
       {indices, Array::number(check.size), Array::number(check.wrap ? check.size : SymInt(0))});
   check_indices(check.op, indices, check.dim, check.size);
@@ -46,20 +46,20 @@ void look_up(const std::string& body, const Array& out, const Array& keys, const
   const Array lines = table.narrowed(dim, 0, 1).broadcast(out.shape);
   launch(body, Grid::of(out.count()),
          device::LookupArguments{
-             walk_of<3>(out.shape, {out.strides, keys.broadcast(out.shape).strides, lines.strides}),
+             nest_of<3>(out.shape, {out.strides, keys.broadcast(out.shape).strides, lines.strides}),
              out.data, keys.data, table.data, table.size(dim), table.stride(dim), fault_word()});
 }
 
 void gather(const KernelCall& call) {
   const int64_t dim = call.get<DimAttributes>().dim;
   const Array table = Array(call.input(0)).words();
-  look_up(absl::StrCat("gather<", type_name(table.dtype), ">(arguments);"), call.output(),
+  look_up(absl::StrCat("gather<", short_name(table.dtype), ">(arguments);"), call.output(),
           call.input(1), table, dim);
   check_indices(call.primitive().name, call.input(1), dim, table.size(dim));
 }
 
 void searchsorted(const KernelCall& call) {
-  look_up(absl::StrCat("search<", type_name(call.input().dtype()),
+  look_up(absl::StrCat("search<", short_name(call.input().dtype()),
                        call.get<SearchAttributes>().right ? ", true" : ", false", ">(arguments);"),
           call.output(), call.input(1), call.input(0), -1);
 }
@@ -72,8 +72,8 @@ device::ScatterArguments scatter_of(const Array& targets, const Array& updates, 
   for (size_t d = 0; d < free.size(); ++d) free[d] /= keyed[d];
   const std::array strides = {targets.strides, updates.strides,
                               index.broadcast(updates.shape).strides};
-  return {.keyed = walk_of<3>(keyed, strides),
-          .free = walk_of<3>(free, strides),
+  return {.keyed = nest_of<3>(keyed, strides),
+          .free = nest_of<3>(free, strides),
           .out = targets.data,
           .updates = updates.data,
           .index = index.data,
@@ -89,7 +89,7 @@ bool add_by_search(const device::ScatterArguments& s, DType dtype) {
       std::bit_ceil<uint64_t>(std::max<int64_t>(s.free.count, searchers)), device::kMostThreads));
   const int64_t tasks = s.size * ((s.free.count - 1) / threads + 1);
   if (tasks > kLongestSearch / std::max<int64_t>(s.keyed.count, kShortestSearch)) return false;
-  launch(absl::StrCat("add_by_search<", type_name(dtype), ">(arguments);"),
+  launch(absl::StrCat("add_by_search<", short_name(dtype), ">(arguments);"),
          Grid::of_blocks(tasks, threads), s);
   return true;
 }
@@ -108,7 +108,7 @@ void run_scatter(device::ScatterArguments s, const Array& out, bool adds) {
   const SortedPairs sorted = sort_pairs(targets, sources, bits_for(s.nowhere));
   s.targets = sorted.keys.data;
   s.sources = sorted.values.data;
-  launch(absl::StrCat("scatter<", type_name(adds ? out.dtype : out.words().dtype),
+  launch(absl::StrCat("scatter<", short_name(adds ? out.dtype : out.words().dtype),
                       adds ? ", true" : ", false", ">(arguments);"),
          grid, s);
 }
@@ -154,8 +154,8 @@ void strided_scatter(const KernelCall& call) {
   run_scatter(scatter_of(place, update, Array(), keyed), out, true);
 }
 
-// Of packed keys [lines, length], which have `bits` each: where each is in `keys`, in each line's
-// order.
+// Of contiguous keys [lines, length], which have `bits` each: where each is in `keys`, in each
+// line's order.
 Array sort_lines(const Array& keys, int bits) {
   const Array length = Array::number(keys.size(1));
   const Array places = positions(keys.shape);
@@ -184,7 +184,7 @@ void argsort(const KernelCall& call) {
     const Array places = sort_lines(keys.reshaped({lines, length}), bits).reshaped(x.shape);
     return map("a % b", out, {places.narrowed(-1, 0, out.size(-1)), Array::number(length)});
   }
-  const Array ranked = out.is_packed() ? out : Array::make(out.shape, out.dtype);
+  const Array ranked = out.is_contiguous() ? out : Array::make(out.shape, out.dtype);
   launch("rank_keys(arguments);", Grid::of(x.count()),
          device::RankArguments{keys.data, ranked.data, lines, length, out.size(-1)});
   copy(out, ranked);

@@ -21,18 +21,18 @@ void convert(const KernelCall& call) {
   const Dense& out = call.output();
   const Device source = in.type.device;
   const Device target = out.type.device;
-  const Turn turn(source != Device::cpu() ? source : target);
+  const DeviceGuard guard(source != Device::cpu() ? source : target);
   if (source == Device::cpu()) return from_host(out, in);
   will_read(in.bytes());
   if (target == source) return copy(out, in);
-  const Array values = packed(in, out.dtype());
+  const Array values = contiguous(in, out.dtype());
   if (target == Device::cpu()) return download(out.bytes(), values.data, bytes_of(values));
-  const Turn other(target);
+  const DeviceGuard other(target);
   copy_bytes(out.bytes(), values.data, gpu_of(source), bytes_of(values));
 }
 
 void store(const Dense& destination, const Dense& source) {
-  const Turn turn(destination.type.device);
+  const DeviceGuard guard(destination.type.device);
   if (source.type.device != destination.type.device) {
     fail("copy_: the operands are on two devices, ", destination.type.device, " and ",
          source.type.device, ". Move one with to().");

@@ -19,7 +19,7 @@ Array normalise(const Array& stack, const Dims& dims) {
 
 // [count, 1, columns]
 Array leading_signs(const Array& vectors) {
-  const Array columns = packed(vectors.transposed());
+  const Array columns = contiguous(vectors.transposed());
   Array signs = Array::make({vectors.size(0), 1, vectors.size(2)}, DType::kFloat64);
   launch("leading_signs(arguments);", Grid::of(signs.count()),
          device::MatrixArguments{columns.data, vectors.size(0), vectors.size(1), vectors.size(2),

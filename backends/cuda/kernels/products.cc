@@ -24,29 +24,29 @@ void launch_product(const std::string& function, const Array& out, const Array& 
   const Dims rows = a.narrowed(-1, 0, 1).broadcast(out.shape).strides;
   const Dims columns = b.narrowed(-2, 0, 1).broadcast(out.shape).strides;
   launch(function + "(arguments);", Grid::of(out.count()),
-         device::ProductArguments{walk_of<3>(out.shape, {out.strides, rows, columns}), out.data,
+         device::ProductArguments{nest_of<3>(out.shape, {out.strides, rows, columns}), out.data,
                                   a.data, b.data, a.size(-1), a.stride(-1), b.stride(-2)});
 }
 
 void matmul(const KernelCall& call) {
   const Array out = call.output();
   if (!is_floating_point(out.dtype))
-    return launch_product(absl::StrCat("multiply<", type_name(out.dtype), ">"), out, call.input(0),
+    return launch_product(absl::StrCat("multiply<", short_name(out.dtype), ">"), out, call.input(0),
                           call.input(1));
   if (element_size(out.dtype) > 1) return multiply(out, call.input(0), call.input(1));
   const Array wide = Array::make(out.shape, DType::kFloat32);
-  multiply(wide, packed(call.input(0), wide.dtype), packed(call.input(1), wide.dtype));
+  multiply(wide, contiguous(call.input(0), wide.dtype), contiguous(call.input(1), wide.dtype));
   copy(out, wide);
 }
 
 void scale_matmul(const KernelCall& call) {
   matmul(call);
-  launch_product(absl::StrCat("mend_product<", type_name(call.output().dtype()), ", f64>"),
+  launch_product(absl::StrCat("mend_product<", short_name(call.output().dtype()), ", f64>"),
                  call.output(), call.input(0), call.input(1));
 }
 
 Array aligned(const Array& x) {
-  if (reinterpret_cast<uintptr_t>(x.data) % kDnnAlignment == 0) return packed(x);
+  if (reinterpret_cast<uintptr_t>(x.data) % kDnnAlignment == 0) return contiguous(x);
   Array moved = Array::make(x.shape, x.dtype);
   copy(moved, x);
   return moved;
@@ -62,7 +62,7 @@ device::ConvArguments conv_arguments(const ConvShapes& s, const Array& x, const 
 
 void convolve_directly(const char* function, const ConvShapes& s, const Array& x, const Array& w,
                        const Array& y, int64_t count) {
-  launch(absl::StrCat(function, "<", type_name(x.dtype),
+  launch(absl::StrCat(function, "<", short_name(x.dtype),
                       is_floating_point(x.dtype) ? ", f64" : ", i64", ">(arguments);"),
          Grid::of(count), conv_arguments(s, x, w, y));
 }
@@ -84,7 +84,7 @@ bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w
   for (int64_t first = 0; first < s.x[0]; first += at_once) {
     const int64_t images = std::min(at_once, s.x[0] - first);
     const Array patches = Array::make({images, s.groups, taps, positions}, w.dtype);
-    launch(absl::StrCat("patches<", type_name(w.dtype), ">(arguments);"),
+    launch(absl::StrCat("patches<", short_name(w.dtype), ">(arguments);"),
            Grid::of(images * s.x[1] * positions),
            conv_arguments(s, x.narrowed(0, first, images), w, patches));
     const Array shares = Array::make({images, s.groups, filters, taps}, w.dtype);
@@ -122,7 +122,7 @@ void convolution(const KernelCall& call) {
       (is_floating_point(out.dtype) && described &&
        convolve_by_dnn(*described, kOutput, x, w, y))) {
     if (kOutput != ConvOutput::kW) return;
-    return launch(absl::StrCat("conv_weight<", type_name(x.dtype), ", f64, true>(arguments);"),
+    return launch(absl::StrCat("conv_weight<", short_name(x.dtype), ", f64, true>(arguments);"),
                   Grid::of(out.count()), conv_arguments(shapes, x, w, y));
   }
   static constexpr const char* kFunctions[] = {"conv_input", "conv_weight", "conv"};

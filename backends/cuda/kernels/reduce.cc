@@ -26,14 +26,14 @@ struct Fold {
 
 Fold fold_of(Reduction how, DType dtype) {
   if (how >= Reduction::kArgmax) {
-    return {absl::StrCat("FirstExtreme<", type_name(dtype),
+    return {absl::StrCat("FirstExtreme<", short_name(dtype),
                          how == Reduction::kArgmax ? ", true>" : ", false>"),
             16};
   }
   static constexpr const char* kJoins[] = {"add", "mul", "maximum", "minimum"};
   DType total = is_narrow(dtype) ? DType::kFloat32 : dtype;
   if (how == Reduction::kSum && dtype == DType::kFloat32) total = DType::kFloat64;
-  return {absl::StrCat("Fold<", type_name(dtype), ", ", type_name(total), ", ",
+  return {absl::StrCat("Fold<", short_name(dtype), ", ", short_name(total), ", ",
                        kJoins[static_cast<size_t>(how)], ">"),
           element_size(total)};
 }
@@ -77,12 +77,13 @@ DType running_dtype(DType dtype) {
 }
 
 void launch_scan(const char* function, DType dtype, const device::ScanArguments& s) {
-  launch(absl::StrCat(function, "<", type_name(dtype), ", ", type_name(running_dtype(dtype)),
+  launch(absl::StrCat(function, "<", short_name(dtype), ", ", short_name(running_dtype(dtype)),
                       ">(arguments);"),
          Grid::of(s.outer * s.chunks * s.inner), s);
 }
 
-// Both are packed. CUB's scan adds in an order that varies between runs, so it takes only integers.
+// Both are contiguous. CUB's scan adds in an order that varies between runs, so it takes only
+// integers.
 void running_sum(const Array& out, const Array& terms, int64_t dim, bool reverse) {
   device::ScanArguments s = lines_of(out, terms, dim, reverse);
   if (s.length <= 2 * kScanChunk || (s.outer * s.inner >= kBusyThreads / 4 && s.inner >= kWarp)) {
@@ -104,15 +105,15 @@ void running_sum(const Array& out, const Array& terms, int64_t dim, bool reverse
 
 void cumsum(const KernelCall& call) {
   const auto& [dim, reverse] = call.get<ScanAttributes>();
-  running_sum(call.output(), packed(call.input()), dim, reverse);
+  running_sum(call.output(), contiguous(call.input()), dim, reverse);
 }
 
 // A line is not cut, since a part's product can overflow where the running product does not.
 void running_product(const KernelCall& call) {
   const auto& [dim, reverse] = call.get<ScanAttributes>();
   const bool recurs = &call.primitive() == &kRecurrence;
-  const Array first = packed(call.input(0));
-  const Array terms = recurs ? packed(call.input(1)) : first;
+  const Array first = contiguous(call.input(0));
+  const Array terms = recurs ? contiguous(call.input(1)) : first;
   device::ScanArguments s = lines_of(call.output(), terms, dim, reverse);
   s.factors = first.data;
   launch_scan(recurs ? "recurrence" : "running_product", terms.dtype, s);
@@ -148,7 +149,7 @@ void reduce(Reduction how, const Array& out, const Array& in, const Dims& dims) 
   }
   const Fold fold = fold_of(how, in.dtype);
   const std::string body = absl::StrCat("reduce<", fold.name, ">(arguments);");
-  device::ReduceArguments r = {walk_of<1>(kept, {in.strides}), walk_of<1>(sizes, {strides}),
+  device::ReduceArguments r = {nest_of<1>(kept, {in.strides}), nest_of<1>(sizes, {strides}),
                                in.data};
   const int64_t outputs = r.kept.count;
   for (Array previous;;) {
@@ -160,7 +161,7 @@ void reduce(Reduction how, const Array& out, const Array& in, const Dims& dims) 
     const int64_t tasks = ((outputs - 1) / per_block + 1) * r.parts;
     launch(body, Grid::of_blocks(tasks, static_cast<int>(per_block) * r.lanes), r);
     if (r.parts == 1) return;
-    r = {walk_of<1>({outputs}, {Dims{r.parts}}), walk_of<1>({r.parts}, {Dims{1}}), totals.data,
+    r = {nest_of<1>({outputs}, {Dims{r.parts}}), nest_of<1>({r.parts}, {Dims{1}}), totals.data,
          nullptr, true};
     previous = totals;
   }

@@ -7,7 +7,8 @@ namespace lamina::internal::gpu {
 
 enum class Reduction : uint8_t { kSum, kProduct, kMaximum, kMinimum, kArgmax, kArgmin };
 
-// `out` is packed, and has an element for each point of the other dims. `dims` are not negative.
+// `out` is contiguous, and has an element for each point of the other dims. `dims` are not
+// negative.
 void reduce(Reduction how, const Array& out, const Array& in, const Dims& dims);
 
 // Into a new array of the same dtype, in which those dims have size 1.

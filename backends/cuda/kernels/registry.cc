@@ -16,9 +16,9 @@ HashMap<const Primitive*, Registered>& registered() {
   return lasting([] { return HashMap<const Primitive*, Registered>(); });
 }
 
-void run_in_turn(const KernelCall& call) {
+void run_on_device(const KernelCall& call) {
   const Device device = call.output().type.device;
-  const Turn turn(device);
+  const DeviceGuard guard(device);
   for (size_t i = 0; i < call.input_count(); ++i) {
     if (call.is_number(i)) continue;
     if (const Device other = call.input(i).type.device; other != device) {
@@ -36,7 +36,7 @@ void run_in_turn(const KernelCall& call) {
 void add_kernels(std::initializer_list<Entry> entries, Repeatable repeatable) {
   for (const auto& [primitive, kernel] : entries) {
     registered()[&primitive] = {kernel, repeatable};
-    register_kernel(DeviceType::kCuda, primitive, run_in_turn);
+    register_kernel(DeviceType::kCuda, primitive, run_on_device);
   }
 }
 

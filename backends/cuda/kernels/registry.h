@@ -17,7 +17,7 @@ struct Entry {
   Kernel kernel;
 };
 
-// Each runs in a Turn on the device of its tensors, after the earlier uses of their memory.
+// Each runs in a DeviceGuard on the device of its tensors, after the earlier uses of their memory.
 void add_kernels(std::initializer_list<Entry> entries, Repeatable repeatable = Repeatable::kYes);
 
 bool is_repeatable(const Primitive& primitive);

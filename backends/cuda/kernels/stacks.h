@@ -36,7 +36,7 @@ Array stack_of(const Array& x);
 // [count, 1, 1]: zero for each finite matrix, and NaN for the others.
 Array poison_of(const Array& stack);
 
-// A packed product of stacks with any strides.
+// A contiguous product of stacks with any strides.
 Array product_of(const Array& a, const Array& b);
 
 // Sets the matrices to the identity.

@@ -1,7 +1,5 @@
 #include "lamina/backends/cuda/runtime/library.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -24,23 +22,23 @@ constinit std::atomic<char*> deferred_failure = nullptr;
 
 Library::Library(const std::string& file) : file_(file) {
   if (substitute != nullptr) return;
-  handle_ = open_library(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle_ != nullptr) return;
-  const std::string reason = dlerror();
+  loaded_ = SharedLibrary::load(file);
+  if (loaded_) return;
+  const std::string reason = loaded_.error();
   // NVRTC opens this by its bare name, and has no run path by which to find it. If it is missing,
   // NVRTC says so.
   if (file.starts_with("libnvrtc."))
-    open_library(LAMINA_CUDA_LIBRARIES "/libnvrtc-builtins.so", RTLD_NOW);
-  handle_ = open_library((LAMINA_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle_ == nullptr) {
+    SharedLibrary::load(LAMINA_CUDA_LIBRARIES "/libnvrtc-builtins.so");
+  loaded_ = SharedLibrary::load(LAMINA_CUDA_LIBRARIES "/" + file);
+  if (!loaded_) {
     fail("CUDA: cannot load ", reason, ".\n  Install it, or add its folder to LD_LIBRARY_PATH.");
   }
 }
 
 void* Library::find(const char* name, void* linked) const {
   void* function = linked;
-  if (handle_ != nullptr) {
-    function = dlsym(handle_, name);
+  if (loaded_) {
+    function = loaded_.find(name);
   } else if (const auto find = substitute.load()) {
     function = find(name);
   }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "lamina/core/base/fork.h"
+#include "lamina/core/base/shared_library.h"
 
 namespace lamina::internal::gpu {
 
@@ -22,7 +23,7 @@ class Library {
 
  private:
   std::string file_;
-  void* handle_ = nullptr;
+  SharedLibrary loaded_;
 };
 
 // Makes every Library from now on take its functions from `find`, or with null, from the system

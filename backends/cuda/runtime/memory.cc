@@ -6,8 +6,8 @@
 
 #include "absl/container/inlined_vector.h"
 #include "lamina/backends/cuda/runtime/driver.h"
-#include "lamina/core/device_memory.h"
 #include "lamina/core/base/fork.h"
+#include "lamina/core/device_memory.h"
 #include "lamina/dispatch/kernel.h"
 
 namespace lamina::internal::gpu {
@@ -86,7 +86,7 @@ CUdeviceptr take_from_pool(size_t bytes) {
 }
 
 void* allocate(Device device, size_t bytes) {
-  const Turn turn(device);
+  const DeviceGuard guard(device);
   const Stream& stream = active_stream();
   const CUdeviceptr pointer = take_from_pool(bytes);
   const std::lock_guard lock(order_mutex());
@@ -116,22 +116,22 @@ constexpr DeviceMemory kMemory = {
     .free = release,
     .copy =
         [](Device device, void* to, const void* from, size_t bytes) {
-          const Turn turn(device);
+          const DeviceGuard guard(device);
           copy_bytes(to, from, active_stream().gpu, bytes);
         },
     .read =
         [](Device device, void* host, const void* from, size_t bytes) {
-          const Turn turn(device);
+          const DeviceGuard guard(device);
           download(host, from, bytes);
         },
     .claim =
         [](Device device, const void* memory, bool writing) {
-          const Turn turn(device);
+          const DeviceGuard guard(device);
           use(memory, writing);
         },
     .wait =
         [](Device device) {
-          const Turn turn(device);
+          const DeviceGuard guard(device);
           driver().cuStreamSynchronize(active_stream().handle);
         },
 };

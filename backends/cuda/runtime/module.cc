@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "lamina/backends/cuda/device/arguments.h"
 #include "lamina/backends/cuda/runtime/driver.h"
-#include "lamina/core/base/log.h"
 #include "lamina/core/base/error.h"
 #include "lamina/core/base/fork.h"
 #include "lamina/core/base/hash_map.h"
+#include "lamina/core/base/log.h"
 
 namespace lamina::internal::gpu {
 namespace {
@@ -92,7 +92,7 @@ Module::Module(const std::string& source) : gpu_(active_stream().gpu) {
 
 Module::~Module() {
   deferring_failure([&] {
-    const Turn turn(gpu_.device, Turn::kCleaningUp);
+    const DeviceGuard guard(gpu_.device, DeviceGuard::kCleaningUp);
     finish_all_streams();
     driver().cuModuleUnload(module_);
   });

@@ -3,8 +3,8 @@
 #include "lamina/backends/cuda/runtime/driver.h"
 #include "lamina/backends/cuda/runtime/fault.h"
 #include "lamina/backends/cuda/runtime/memory.h"
-#include "lamina/core/base/log.h"
 #include "lamina/core/base/error.h"
+#include "lamina/core/base/log.h"
 #include "lamina/dispatch/profile.h"
 
 namespace lamina::internal::gpu {

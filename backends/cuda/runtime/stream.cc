@@ -1,7 +1,5 @@
 #include "lamina/backends/cuda/runtime/stream.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <deque>
 #include <utility>
@@ -20,18 +18,18 @@ constexpr int kOldestArchitecture = 80;
 constinit std::atomic<const Gpu*> gpus[kMostDevices] = {};
 constinit std::atomic<int> stream_count = 0;
 constinit std::atomic<bool> tf32_allowed = false;
-constinit std::atomic<bool> forked = false;
+constinit ProcessBound started;
 
 // Trivially destructible, since static destructors may still run ops.
 constinit thread_local Stream* thread_streams[kMostDevices] = {};
 constinit thread_local Stream* active = nullptr;
 
-struct Census {
+struct DeviceCount {
   int count = 0;
   std::string why_none;
 };
 
-Census take_census() {
+DeviceCount count_devices() {
   try {
     driver();
   } catch (const Error& error) {
@@ -43,18 +41,18 @@ Census take_census() {
     if (version < kOldestDriver) {
       return {0, text("the driver is for CUDA ", version / 1000, ", and Lamina needs one for 13")};
     }
-    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    started.claim();
     driver().cuInit(0);
-    Census census = {0, "the driver knows no device"};
-    driver().cuDeviceGetCount(&census.count);
-    return census;
+    DeviceCount devices = {0, "the driver knows no device"};
+    driver().cuDeviceGetCount(&devices.count);
+    return devices;
   } catch (const Error& error) {
     return {0, error.what()};
   }
 }
 
-const Census& census() {
-  return lasting([] { return take_census(); });
+const DeviceCount& device_count() {
+  return lasting([] { return count_devices(); });
 }
 
 void refuse_in_fork(Device device) {
@@ -64,8 +62,8 @@ void refuse_in_fork(Device device) {
 }
 
 Gpu open_gpu(Device device) {
-  if (device.index() >= census().count) {
-    fail(device, " cannot be used: the last device is ", Device::cuda(census().count - 1));
+  if (device.index() >= device_count().count) {
+    fail(device, " cannot be used: the last device is ", Device::cuda(device_count().count - 1));
   }
   CUdevice handle = 0;
   driver().cuDeviceGet(&handle, device.index());
@@ -150,9 +148,9 @@ void move_to(Stream& stream, CUstream handle) {
 
 }  // namespace
 
-bool is_forked() { return forked.load(std::memory_order_relaxed); }
+bool is_forked() { return started.is_inherited(); }
 
-int gpu_count() { return is_forked() ? 0 : census().count; }
+int gpu_count() { return is_forked() ? 0 : device_count().count; }
 
 const Gpu& gpu_of(Device device) {
   if (device.type() != DeviceType::kCuda) fail(device, " is not a CUDA device");
@@ -160,7 +158,7 @@ const Gpu& gpu_of(Device device) {
   std::atomic<const Gpu*>& slot = gpus[device.index()];
   if (const Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
   // Before the lock is taken, so that a child which finds it held knows that it is a fork.
-  if (census().count == 0) fail(device, " cannot be used: ", census().why_none);
+  if (device_count().count == 0) fail(device, " cannot be used: ", device_count().why_none);
   const std::lock_guard lock(order_mutex());
   if (slot == nullptr) slot = new Gpu(open_gpu(device));
   return *slot;
@@ -176,7 +174,7 @@ ContextScope::~ContextScope() {
   deferring_failure([&] { driver().cuCtxPopCurrent(&popped); });
 }
 
-Turn::Turn(Device device, Purpose purpose) : outer_(active) {
+DeviceGuard::DeviceGuard(Device device, Purpose purpose) : outer_(active) {
   if (active != nullptr && active->gpu.device == device) return;
   Stream& stream = thread_stream(device);
   if (purpose == kWork) throw_deferred_failure();
@@ -184,7 +182,7 @@ Turn::Turn(Device device, Purpose purpose) : outer_(active) {
   active = &stream;
 }
 
-Turn::~Turn() { active = outer_; }
+DeviceGuard::~DeviceGuard() { active = outer_; }
 
 Stream& active_stream() { return *active; }
 

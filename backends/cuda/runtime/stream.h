@@ -1,8 +1,8 @@
 // Devices and streams.
 //
-// All work on a GPU happens inside a Turn, which names the stream that it goes to. A Stream belongs
-// to one thread at a time and is never destroyed, so memory can remember which streams have used
-// it.
+// All work on a GPU happens inside a DeviceGuard, which names the stream that it goes to. A Stream
+// belongs to one thread at a time and is never destroyed, so memory can remember which streams have
+// used it.
 #pragma once
 
 #include <array>
@@ -99,15 +99,15 @@ struct Stream {
 };
 
 // While it lives, `active_stream` is this thread's stream on the device.
-class Turn {
+class DeviceGuard {
  public:
   // Work throws what a destructor could not. Cleaning up leaves that for later work.
   enum Purpose : bool { kWork, kCleaningUp };
 
-  explicit Turn(Device device, Purpose purpose = kWork);
-  ~Turn();
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  explicit DeviceGuard(Device device, Purpose purpose = kWork);
+  ~DeviceGuard();
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
   Stream* const outer_;

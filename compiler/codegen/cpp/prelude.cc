@@ -223,7 +223,7 @@ LAMINA_CODE_FUNCTION Vec<T, N> select(const Vec<Mask<T>, N>& mask, const Vec<T, 
 }
 
 template <class T, int N>
-LAMINA_CODE_FUNCTION Vec<T, N> abs(const Vec<T, N>& a) {
+LAMINA_CODE_FUNCTION Vec<T, N> fabs(const Vec<T, N>& a) {
   return bits<T>(bits<Mask<T>>(a) & splat<N>(~Mask<T>{} >> 1));
 }
 

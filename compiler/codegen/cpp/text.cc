@@ -72,7 +72,7 @@ std::string scalar_constant(Kind kind, int64_t bits) {
 const char* spelling_of(Op op) {
   // clang-format off
   switch (op) {
-    case Op::kAbs: return "abs";
+    case Op::kAbs: return "fabs";
     case Op::kSqrt: return "sqrt";
     case Op::kFloor: return "floor";
     case Op::kCeil: return "ceil";
@@ -92,14 +92,16 @@ const char* spelling_of(Op op) {
     case Op::kEq: return "==";
     case Op::kNe: return "!=";
     case Op::kLt: return "<";
-    default: return "<=";
+    case Op::kLe: return "<=";
+    default: fail("cpp_text: op ", static_cast<int>(op), " has no spelling");
   }
   // clang-format on
 }
 
 class Printer {
  public:
-  explicit Printer(const Function& function) : function_(function) {
+  // `maths` qualifies the functions of <math.h>.
+  Printer(const Function& function, const char* maths) : function_(function), maths_(maths) {
     int narrow = 0;
     for (const Instruction& instruction : function) {
       if (instruction.type.lanes == 1 || instruction.type.kind == Kind::kBool) continue;
@@ -198,13 +200,13 @@ class Printer {
                   " != ", splat(type.lanes, scalar_constant(held_[id], 0)));
   }
 
-  std::string call(const char* function, const Instruction& instruction) const {
+  std::string call(const std::string& function, const Instruction& instruction) const {
     std::vector<std::string> operands;
     for (const int operand : instruction.operands) {
       if (operand != kNone) operands.push_back(value(operand));
     }
     const std::string list = absl::StrJoin(operands, ", ");
-    if (instruction.type.lanes == 1) return StrCat("std::", function, "(", list, ")");
+    if (instruction.type.lanes == 1) return StrCat(maths_, function, "(", list, ")");
     if (instruction.op == Op::kAbs || instruction.op == Op::kFma) {
       return StrCat("k::", function, "(", list, ")");
     }
@@ -326,6 +328,7 @@ class Printer {
   }
 
   const Function& function_;
+  const char* maths_;
   // For masks that are made from scalars or from memory.
   Kind usual_mask_;
   // The kind that each value has in C++.
@@ -343,9 +346,11 @@ std::string cpp_text(const Function& function, std::string_view name) {
     [[maybe_unused]] void* scratch) {
   namespace k = ::lamina_code;
 )",
-                Printer(without_dead_code(function)).body(), "}\n");
+                Printer(without_dead_code(function), "std::").body(), "}\n");
 }
 
-std::vector<CppPiece> cpp_pieces(const Function& function) { return Printer(function).pieces(); }
+std::vector<CppPiece> cpp_pieces(const Function& function) {
+  return Printer(function, "::").pieces();
+}
 
 }  // namespace lamina::internal::ir

@@ -24,7 +24,8 @@ std::string cpp_prelude();
 std::string cpp_text(const Function& function, std::string_view name);
 
 // A function in pieces, for a caller that puts loops around them and prints the ops of a Nest
-// itself. They need `k` to name the prelude's namespace, or one with its scalar parts.
+// itself. They need `k` to name the prelude's namespace, or one with its scalar parts, and they
+// call the functions of <math.h> in the global namespace.
 struct CppPiece {
   // A line with no indentation. It is empty for a constant and for an op of a Nest.
   std::string statement;

@@ -2,10 +2,10 @@
 #include "lamina/compiler/runtime/accelerator.h"
 
 #include "lamina/backends/cuda/kernels/registry.h"
-#include "lamina/compiler/codegen/cuda/text.h"
-#include "lamina/backends/cuda/runtime/recordings.h"
 #include "lamina/backends/cuda/runtime/fault.h"
 #include "lamina/backends/cuda/runtime/memory.h"
+#include "lamina/backends/cuda/runtime/recordings.h"
+#include "lamina/compiler/codegen/cuda/text.h"
 #include "lamina/dispatch/profile.h"
 
 namespace lamina::internal::gpu {
@@ -19,7 +19,7 @@ class PlanKernels final : public DeviceKernels {
  public:
   PlanKernels(Device device, absl::Span<const fusion::FusedKernel* const> kernels)
       : device_(device) {
-    const Turn turn(device);
+    const DeviceGuard guard(device);
     std::string source;
     for (const fusion::FusedKernel* kernel : kernels) {
       Compiled& compiled = kernels_.emplace_back(Compiled{*kernel, fused_text(kernel->nest)});
@@ -40,7 +40,7 @@ class PlanKernels final : public DeviceKernels {
     const Compiled& compiled = kernels_[which];
     const fusion::FusedKernel& kernel = compiled.kernel;
     const Timed timed(kernel.name.c_str());
-    const Turn turn(device_);
+    const DeviceGuard guard(device_);
     for (const SymInt size : kernel.table_sizes) {
       if (evaluate(size, sizes) == 0) return false;
     }
@@ -71,7 +71,7 @@ class PlanKernels final : public DeviceKernels {
   }
 
   bool run_together(Buffers buffers, absl::FunctionRef<void()> steps) const override {
-    const Turn turn(device_);
+    const DeviceGuard guard(device_);
     // A replay tells nobody of what it reads.
     if (has_several_streams()) {
       for (const std::byte* buffer : buffers) will_read(buffer);

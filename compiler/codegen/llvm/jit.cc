@@ -9,15 +9,14 @@
 #include "lamina/backends/cpu/loops/instruction_set.h"
 #include "lamina/compiler/codegen/llvm/session.h"
 #include "lamina/compiler/codegen/llvm/text.h"
-#include "lamina/core/base/log.h"
 #include "lamina/core/base/error.h"
 #include "lamina/core/base/fork.h"
+#include "lamina/core/base/log.h"
 
 namespace lamina::internal::ir {
 namespace {
 
 // It guards LLVM, from its loading on. A fork waits for it, so the child finds LLVM at rest.
-constinit std::mutex mutex;
 // It is never destroyed, since plans may die during static destruction.
 constinit std::atomic<const LlvmSession*> session = nullptr;
 // LLVM could not be loaded, or has refused the IR of a Lamina that is older than itself.
@@ -30,12 +29,11 @@ constinit std::atomic<int64_t> live_modules = 0;
 constinit std::atomic<bool> exiting = false;
 
 void note_exit() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(global_mutex(Lock::kLlvm));
   exiting = true;
 }
 
-[[gnu::constructor(102)]] void guard_jit() {
-  hold_across_fork<mutex>();
+[[gnu::constructor(102)]] void watch_exit() {
   // The main thread's objects die before any static does, whenever that was made.
   struct MainThread {
     ~MainThread() {
@@ -46,7 +44,7 @@ void note_exit() {
 }
 
 std::unique_lock<std::mutex> lock_llvm() {
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(global_mutex(Lock::kLlvm));
   if (exiting) fail<NoCode>("compile: cannot generate code, since the process is exiting");
   return lock;
 }
@@ -77,7 +75,7 @@ void give_up(const std::string& cause) {
 // Says whether there is a session.
 bool load_llvm() {
   if (session != nullptr || unusable) return !unusable;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(global_mutex(Lock::kLlvm));
   if (session != nullptr || unusable || exiting) return !unusable && !exiting;
   const char* file = std::getenv("LAMINA_LLVM");
   try {
@@ -138,7 +136,7 @@ struct MachineCode::Module {
   Module& operator=(const Module&) = delete;
 
   ~Module() {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(global_mutex(Lock::kLlvm));
     if (exiting) return;
     session.load()->free(unit);
     --live_modules;

@@ -1,8 +1,8 @@
 #include "lamina/compiler/codegen/llvm/library.h"
 
-#include <dlfcn.h>
-
 #include <vector>
+
+#include "lamina/core/base/shared_library.h"
 
 namespace lamina::internal::ir {
 namespace {
@@ -28,16 +28,16 @@ Llvm::Llvm(const std::string& file) {
 #else
   const std::string architecture = "AArch64";
 #endif
-  void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw LlvmError(dlerror());
+  const SharedLibrary library = SharedLibrary::load(file);
+  if (!library) throw LlvmError(library.error());
   // It came with LLVM 16.
-  using GetVersion = void (*)(unsigned* major, unsigned* minor, unsigned* patch);
-  if (const auto get_version = reinterpret_cast<GetVersion>(dlsym(library, "LLVMGetVersion")))
+  using GetVersion = void(unsigned* major, unsigned* minor, unsigned* patch);
+  if (auto* const get_version = library.find<GetVersion>("LLVMGetVersion"))
     get_version(&version, nullptr, nullptr);
   if (version < kOldest)
     throw LlvmError(file + " is not LLVM " + std::to_string(kOldest) + " or later");
   const auto find = [&]<class F>(F*& function, const std::string& name) {
-    function = reinterpret_cast<F*>(dlsym(library, ("LLVM" + name).c_str()));
+    function = library.find<F>(("LLVM" + name).c_str());
     if (function == nullptr) throw LlvmError(file + " has no function LLVM" + name);
   };
   find(get_error_message, "GetErrorMessage");
@@ -84,7 +84,7 @@ Llvm Llvm::installed() {
     const std::string number = std::to_string(version);
     // LLVM's own name for it, and the link that distributions add.
     for (const std::string& file : {"libLLVM.so." + number + ".1", "libLLVM-" + number + ".so"}) {
-      if (dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) continue;
+      if (!SharedLibrary::load(file)) continue;
       try {
         return Llvm(file);
       } catch (const LlvmError& error) {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "lamina/backends/cpu/loops/libmvec.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::internal::ir {
 namespace {
@@ -74,7 +75,8 @@ const char* mnemonic(Op op, Kind kind) {
     case Op::kEq: return real ? "fcmp oeq" : "icmp eq";
     case Op::kNe: return real ? "fcmp une" : "icmp ne";
     case Op::kLt: return real ? "fcmp olt" : (logical ? "icmp ult" : "icmp slt");
-    default: return real ? "fcmp ole" : (logical ? "icmp ule" : "icmp sle");
+    case Op::kLe: return real ? "fcmp ole" : (logical ? "icmp ule" : "icmp sle");
+    default: fail("llvm_text: op ", static_cast<int>(op), " has no mnemonic");
   }
   // clang-format on
 }
@@ -144,7 +146,7 @@ class Printer {
     const bool needs_scalars = function == Library::kSin || function == Library::kCos;
     if (!needs_scalars && bytes >= 16 && bytes <= target_.vector_bytes) {
       if (const void* address = cpu::find_vector_function(
-              name_of(function), static_cast<int>(operands.size()), type.lanes, single)) {
+              name_of(function).c_str(), static_cast<int>(operands.size()), type.lanes, single)) {
         return call(StrCat("inttoptr (i64 ", reinterpret_cast<intptr_t>(address), " to ptr)"), type,
                     operands);
       }

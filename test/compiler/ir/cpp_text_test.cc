@@ -1,7 +1,5 @@
 // Builds printed functions with the system's compiler, or the one that CXX names, and compares
 // what they write with what the JIT's code writes.
-#include "lamina/compiler/codegen/cpp/text.h"
-
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
@@ -12,6 +10,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "lamina/compiler/codegen/cpp/text.h"
 #include "lamina/compiler/ir/maths.h"
 #include "lamina/core/base/error.h"
 #include "lamina/test/compiler/ir/maths_kernel.h"
@@ -60,7 +59,7 @@ void show_float_ops(Program& program, Ref x, Ref y) {
   for (const Op op : {Op::kAdd, Op::kSub, Op::kMul, Op::kDiv}) program.show(apply(op, x, y));
   program.show(apply(Op::kFma, x, y, -(x * y)));
   program.show(x * y + x);
-  program.show(library(Library::kFmod, x, y));
+  program.show(library(library_named("fmod"), x, y));
   program.show(to_bits(x));
   for (const double constant : {-0.0, -0.1, 1e-40, 1e-320, -HUGE_VAL, std::nan("")}) {
     program.show(select(x < y, x.like(constant), y));

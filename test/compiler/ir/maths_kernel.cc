@@ -61,7 +61,7 @@ template <class T>
 MathsKernel<T>::MathsKernel(Library function, int64_t size)
     : MathsKernel(
           [=](Ref x, Ref y) {
-            return elementary(function, x, function >= Library::kPow ? y : Ref());
+            return elementary(function, x, function == Library::kPow ? y : Ref());
           },
           size) {}
 

@@ -1,4 +1,4 @@
-// Precedent: a call whose host code has run, and which stands for later calls like it, so that
+// FastPath: a call whose host code has run, and which stands for later calls like it, so that
 // theirs need not. Only a function that is trusted has any.
 #pragma once
 
@@ -17,10 +17,10 @@ struct Epochs {
 };
 
 // But for `confirmed`, it never changes.
-class Precedent {
+class FastPath {
  public:
-  Precedent(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
-            Epochs epochs);
+  FastPath(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
+           Epochs epochs);
 
   // Whether it serves a call. If so, its own sources have been added to the inputs in `sources`,
   // with old keys in the place of new ones, and `sizes` is ready for the run.

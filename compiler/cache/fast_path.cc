@@ -1,4 +1,4 @@
-#include "lamina/compiler/cache/precedent.h"
+#include "lamina/compiler/cache/fast_path.h"
 
 #include <algorithm>
 
@@ -14,8 +14,8 @@ Epochs Epochs::now() {
           generator_epoch.load(std::memory_order_acquire), current_default_dtype()};
 }
 
-Precedent::Precedent(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
-                     Epochs epochs)
+FastPath::FastPath(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
+                   Epochs epochs)
     : entry(*call.entry),
       bindings(*call.bindings),
       outcome(host.copy_outcome()),
@@ -39,7 +39,7 @@ Precedent::Precedent(TreeKey key, size_t input_count, const BoundCall& call, con
   if (end_of(script_).depends_on_overlap) overlap_ = overlap_pattern(call.run.sources);
 }
 
-bool Precedent::is_stale() const {
+bool FastPath::is_stale() const {
   const Epochs now = Epochs::now();
   // If nothing else has a captured tensor, the handle that was captured names another by now.
   const auto is_orphan = [&](size_t i) { return extras_[i].impl().references.is_one(); };
@@ -48,7 +48,7 @@ bool Precedent::is_stale() const {
          std::any_of(captures_.begin(), captures_.end(), is_orphan);
 }
 
-bool Precedent::fits(const TreeKey& call, TensorList& sources, SymbolValues& sizes) const {
+bool FastPath::fits(const TreeKey& call, TensorList& sources, SymbolValues& sizes) const {
   if (!call.equal_but_for_integers(key_) || is_stale() ||
       !entry.program.accepts(sources, call.integers(), /*strict=*/true, sizes, nullptr)) {
     return false;
@@ -63,17 +63,17 @@ bool Precedent::fits(const TreeKey& call, TensorList& sources, SymbolValues& siz
   return false;
 }
 
-bool Precedent::run_directly(const TreeKey& call, const Slots& inputs, TensorList& results) const {
+bool FastPath::run_directly(const TreeKey& call, const Slots& inputs, TensorList& results) const {
   const DirectCall* direct = entry.direct.load(std::memory_order_acquire);
   return direct != nullptr && keys_.empty() && !overlap_ && call == key_ && !is_stale() &&
          (*direct)(inputs, extras_, results);
 }
 
-void Precedent::draw(DrawnKeys& keys, TensorList& sources) const {
+void FastPath::draw(DrawnKeys& keys, TensorList& sources) const {
   for (const KeySource& source : keys_) sources[source.position] = keys.draw(source);
 }
 
-std::string Precedent::difference(const BoundCall& call, const HostCall& host) const {
+std::string FastPath::difference(const BoundCall& call, const HostCall& host) const {
   const ScriptRun& run = call.run;
   if (const size_t step = common_steps(script_, *run.script); step < script_.steps.size()) {
     // Sizes that depend on data choose among scripts, and a symbolic one may serve a fixed one's

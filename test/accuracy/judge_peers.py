@@ -1,8 +1,8 @@
 """Judges PyTorch or JAX on the oracle's points, and prints the table of docs/accuracy.md.
 
-peers.py torch POINTS.npz > torch.json     # in an environment that has PyTorch
-peers.py jax POINTS.npz > jax.json         # in one that has JAX
-peers.py table POINTS.npz torch.json jax.json
+judge_peers.py torch POINTS.npz > torch.json     # in an environment that has PyTorch
+judge_peers.py jax POINTS.npz > jax.json         # in one that has JAX
+judge_peers.py table POINTS.npz torch.json jax.json
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any
 np: Any = import_module("numpy")
 
 DTYPES = ["float16", "float32", "float64"]
-# The worst error of a finite result, and how many points have a result that should be finite and is not.
+# The worst error of a finite result, and the count of points that wrongly have none.
 Finding = tuple[float, int]
 Functions = dict[str, Callable[[Any], Any]]
 
@@ -51,8 +51,11 @@ def of_first(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def torch_functions(torch: Any) -> Functions:
     nn = torch.nn.functional
-    unary = {name: getattr(torch, name) for name in "rsqrt sigmoid erf erfc lgamma digamma".split()}
-    unary |= {name: getattr(nn, name) for name in "silu gelu elu leaky_relu".split()}
+    unary = {
+        name: getattr(torch, name)
+        for name in ["rsqrt", "sigmoid", "erf", "erfc", "lgamma", "digamma"]
+    }
+    unary |= {name: getattr(nn, name) for name in ["silu", "gelu", "elu", "leaky_relu"]}
     functions = common_functions(torch) | {name: of_first(f) for name, f in unary.items()}
     return functions | {
         "xlogy": lambda x: torch.xlogy(x[0], x[1]),
@@ -76,8 +79,10 @@ def torch_functions(torch: Any) -> Functions:
 
 def jax_functions(jax: Any) -> Functions:
     nn, special = jax.nn, import_module("jax.scipy.special")
-    unary = {name: getattr(jax.lax, name) for name in "rsqrt erf erfc lgamma digamma".split()}
-    unary |= {name: getattr(nn, name) for name in "sigmoid silu elu leaky_relu softplus".split()}
+    unary = {name: getattr(jax.lax, name) for name in ["rsqrt", "erf", "erfc", "lgamma", "digamma"]}
+    unary |= {
+        name: getattr(nn, name) for name in ["sigmoid", "silu", "elu", "leaky_relu", "softplus"]
+    }
     functions = common_functions(jax.numpy) | {name: of_first(f) for name, f in unary.items()}
     return functions | {
         "xlogy": lambda x: special.xlogy(x[0], x[1]),
@@ -165,9 +170,7 @@ def print_table(arrays: Any, peers: list[dict[str, Finding]]) -> None:
             parts = [cell([findings[key] for key in row if key in findings]) for row in keys]
             cells.append("none" if set(parts) == {"none"} else " / ".join(parts))
         print(f"| `{name}` | {' | '.join(cells)} |")
-    print(
-        "\nWhere a peer has less than a quarter of Lamina's error, of over 4, or loses fewer points:"
-    )
+    print("\nWhere a peer has under a quarter of an error that exceeds 4, or loses fewer points:")
     for key, (error, lost) in own.items():
         for peer, findings in zip(["PyTorch", "JAX"], peers, strict=True):
             theirs, their_lost = findings.get(key, (np.inf, 0))

@@ -1,0 +1,33 @@
+// Rewriting graphs: a pass says what stands for each node, and this does the copying and renaming.
+#pragma once
+
+#include "lamina/graph/builder.h"
+
+namespace lamina::internal {
+
+using Values = absl::InlinedVector<Value, 4>;
+
+// A node of the graph that is being copied, with its inputs in the terms of the new graph.
+struct OldNode {
+  const Node& node;
+  NodeInputs inputs;
+  TypeList types;
+
+  Value input(size_t i = 0) const { return std::get<Value>(inputs[i]); }
+};
+
+// Gives the values of the new graph that stand for the node's outputs.
+using NodeRule = absl::FunctionRef<Values(OldNode&)>;
+
+// The rule that adds a node as it is.
+Values copy_node(GraphBuilder& builder, OldNode& old);
+
+// Adds the nodes of `graph` to another through `rule`. `sources` stand for its inputs and then its
+// captures. Returns what stands for its outputs, and then for the values that it writes.
+Values inline_graph(const Graph& graph, absl::Span<const Value> sources, NodeRule rule);
+
+// Builds in the empty `builder` a graph with the inputs, captures, outputs, writes and symbols of
+// `graph`, and the nodes that `rule` adds. The sources are the new graph's first values, in order.
+void rewrite(const Graph& graph, GraphBuilder& builder, NodeRule rule);
+
+}  // namespace lamina::internal
