@@ -2,13 +2,14 @@
 
 load("//bazel:rules.bzl", "lamina_binary")
 
-def page_test(name, page, deps = []):
+def page_test(name, page, deps = [], run = True):
     """Compiles and runs the page's C++, and compares what it prints with what the page shows.
 
     Args:
       name: the test's name.
       page: the Markdown file.
       deps: what its code needs besides //:lamina.
+      run: if False, the program is only built, and there is no test.
     """
     native.genrule(
         name = name + "_source",
@@ -24,10 +25,11 @@ def page_test(name, page, deps = []):
         deps = ["//:lamina"] + deps,
         testonly = True,
     )
-    native.sh_test(
-        name = name,
-        srcs = ["pages.py"],
-        args = ["check", "$(location %s)" % page, "$(location %s_program)" % name],
-        data = [page, name + "_program"],
-        size = "small",
-    )
+    if run:
+        native.sh_test(
+            name = name,
+            srcs = ["pages.py"],
+            args = ["check", "$(location %s)" % page, "$(location %s_program)" % name],
+            data = [page, name + "_program"],
+            size = "small",
+        )

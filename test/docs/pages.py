@@ -14,6 +14,7 @@ from pathlib import Path
 
 FENCE = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SHOWN = re.compile(r"^.*std::cout.*;\s*// (?:prints |(?=tensor\())(.*)$", re.MULTILINE)
+MAIN = re.compile(r"(.*^)int main\(\) \{\n(.*^)\}\n", re.MULTILINE | re.DOTALL)
 # The program prints this between two blocks.
 SEPARATOR = "\x1e"
 
@@ -42,14 +43,20 @@ def blocks_of(page: str) -> list[Block]:
     blocks: list[Block] = []
     for fence in FENCE.finditer(text):
         kind, line = fence[1].split(), text.count("\n", 0, fence.start(2)) + 1
-        if kind[:1] == ["cpp"]:
-            blocks.append(Block(line, fence[2], "declarations" in kind or "int main(" in fence[2]))
+        if "fragment" in kind:
+            continue
+        if kind[:1] == ["cpp"] and (whole := MAIN.fullmatch(fence[2])):
+            # Taking `main` apart lets the page's later blocks continue it.
+            blocks.append(Block(line, whole[1], declarations=True))
+            blocks.append(Block(line + whole[1].count("\n") + 1, whole[2], declarations=False))
+        elif kind[:1] == ["cpp"]:
+            blocks.append(Block(line, fence[2], "declarations" in kind))
         elif "output" in kind:
             if not blocks or blocks[-1].declarations or blocks[-1].output is not None:
                 sys.exit(f"{page}:{line}: this output follows no block of statements")
             blocks[-1].output = fence[2]
-    if not blocks:
-        sys.exit(f"{page} has no C++")
+    if all(block.declarations for block in blocks):
+        sys.exit(f"{page} has no C++ to run")
     return blocks
 
 
@@ -61,8 +68,6 @@ def program(page: str) -> str:
             top += code
         else:
             body.append(code)
-    if not body:
-        return top
     between = f'std::cout << "\\x{ord(SEPARATOR):x}";\n'
     return f"{top}#include <iostream>\nint main() {{\n{between.join(body)}}}\n"
 
@@ -71,8 +76,7 @@ def check(page: str, binary: str) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         command = [Path(binary).absolute()]
         result = subprocess.run(command, cwd=scratch, check=True, stdout=subprocess.PIPE)
-    blocks = blocks_of(page)
-    running = [block for block in blocks if not block.declarations or "int main(" in block.code]
+    running = [block for block in blocks_of(page) if not block.declarations]
     faults = [
         f"{page}:{block.line}: {fault}"
         for block, printed in zip(running, result.stdout.decode().split(SEPARATOR), strict=True)
