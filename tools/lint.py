@@ -110,7 +110,7 @@ def main() -> int:
         if not arguments.format and checked:
             jobs += Tidy(scratch).jobs(checked)
         if not arguments.format and not arguments.files:
-            jobs.append(job("docs/ops.md", [sys.executable, "tools/check_ops_doc.py"]))
+            jobs.append(job("op reference", [sys.executable, "tools/op_reference.py", "--check"]))
             comments = "tools/check_comments.py"
             jobs.append(job("reference comments", [sys.executable, comments]))
             jobs.append(job(comments, [sys.executable, "-m", "doctest", comments]))
