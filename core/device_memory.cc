@@ -8,10 +8,8 @@
 namespace lamina::internal {
 namespace {
 
-constinit const DeviceMemory* memories[kDeviceTypeCount] = {};
-
 const DeviceMemory& memory_of(Device device) {
-  const DeviceMemory* memory = memories[static_cast<size_t>(device.type())];
+  const DeviceMemory* memory = supplied<const DeviceMemory>(device.type());
   if (memory == nullptr) {
     fail("no backend for the device ", device,
          " is linked into this program.\n"
@@ -22,17 +20,13 @@ const DeviceMemory& memory_of(Device device) {
 
 }  // namespace
 
-void register_memory(DeviceType type, const DeviceMemory* memory) {
-  memories[static_cast<size_t>(type)] = memory;
-}
-
 void* allocate_on(Device device, size_t bytes) {
   return device == Device::cpu() ? allocate_host(bytes) : memory_of(device).allocate(device, bytes);
 }
 
 void free_on(Device device, void* memory, size_t bytes) noexcept {
   if (device == Device::cpu()) return free_host(memory, bytes);
-  memories[static_cast<size_t>(device.type())]->free(device, memory);
+  supplied<const DeviceMemory>(device.type())->free(device, memory);
 }
 
 void copy_on(Device device, void* to, const void* from, size_t bytes) {

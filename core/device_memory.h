@@ -17,9 +17,6 @@ struct DeviceMemory {
   void (*wait)(Device device);
 };
 
-// `memory` must live for ever.
-void register_memory(DeviceType type, const DeviceMemory* memory);
-
 // Throws Error if the device cannot be used or is full. On the CPU, `bytes` must be positive.
 void* allocate_on(Device device, size_t bytes);
 

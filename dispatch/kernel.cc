@@ -8,8 +8,6 @@
 namespace lamina::internal {
 namespace {
 
-constinit StoreKernel store_kernels[kDeviceTypeCount] = {};
-
 std::vector<const Primitive*>& registry() {
   return lasting([] { return std::vector<const Primitive*>(); });
 }
@@ -58,12 +56,8 @@ Kernel find_kernel(const Primitive& primitive, Device device) {
   return kernel;
 }
 
-void register_store_kernel(DeviceType device, StoreKernel kernel) {
-  store_kernels[static_cast<size_t>(device)] = kernel;
-}
-
-StoreKernel find_store_kernel(Device device) {
-  const StoreKernel kernel = store_kernels[static_cast<size_t>(device.type())];
+StoreKernel* find_store_kernel(Device device) {
+  StoreKernel* const kernel = supplied<StoreKernel>(device.type());
   if (kernel == nullptr) fail_no_kernel("copy_", device);
   return kernel;
 }

@@ -62,9 +62,8 @@ Kernel find_kernel(const Primitive& primitive, Device device);
 
 // Copies `source`, broadcast, into the elements of `destination`, which has any strides. They have
 // one dtype and do not overlap. This is the only way that memory in use changes.
-using StoreKernel = void (*)(const Dense& destination, const Dense& source);
-void register_store_kernel(DeviceType device, StoreKernel kernel);
-StoreKernel find_store_kernel(Device device);
+using StoreKernel = void(const Dense& destination, const Dense& source);
+StoreKernel* find_store_kernel(Device device);
 
 // Runs a call whose tensors are all dense, given what the shape rule said of its one output.
 Tensor execute(const Call& call, const TensorType& type);

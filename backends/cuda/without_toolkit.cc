@@ -27,7 +27,7 @@ constexpr DeviceMemory kMemory = {
 
 // After the kernels of the CPU, which name every primitive.
 [[gnu::constructor(103)]] void register_refusals() {
-  register_memory(DeviceType::kCuda, &kMemory);
+  supplied<const DeviceMemory>(DeviceType::kCuda) = &kMemory;
   for (const Primitive* primitive : std::vector(registered_primitives())) {
     register_kernel(DeviceType::kCuda, *primitive,
                     [](const KernelCall&) { refuse(Device::cuda()); });

@@ -54,10 +54,10 @@ struct Transport {
                                       int size, double timeout_seconds);
 };
 
-// `transport` must live for ever.
-void register_transport(DeviceType type, const Transport* transport);
-
-// Throws if the device has none.
-const Transport& transport_of(Device device);
+inline const Transport& transport_of(Device device) {
+  if (const Transport* transport = supplied<const Transport>(device.type())) return *transport;
+  fail("tensors on ", device, " cannot be sent, since Lamina was built without NCCL's header.\n",
+       "  Install it and build again, or move them to the CPU with to().");
+}
 
 }  // namespace lamina::internal

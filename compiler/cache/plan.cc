@@ -43,8 +43,9 @@ Plan::Plan(const Program& program, std::vector<std::optional<Shape>> strides,
       source_(program.graph),
       replay_(source_),
       device_(sole_device(source_)),
-      optimised_(options.backend == Backend::kDefault && device_.has_value() &&
-                 (*device_ == Device::cpu() || find_accelerator(*device_) != nullptr)),
+      optimised_(
+          options.backend == Backend::kDefault && device_.has_value() &&
+          (*device_ == Device::cpu() || supplied<const Accelerator>(device_->type()) != nullptr)),
       strides_(std::move(strides)) {
   if (const Backend& backend = options.backend; backend.compiler() != nullptr) {
     foreign_ = backend.compiler()(simplified_.emplace(simplify(source_)));

@@ -36,10 +36,4 @@ struct Accelerator {
   bool (*is_repeatable)(const Primitive& primitive);
 };
 
-// `accelerator` must live for ever.
-void register_accelerator(DeviceType type, const Accelerator* accelerator);
-
-// Null for the CPU, and if the device's backend is not linked in.
-const Accelerator* find_accelerator(Device device);
-
 }  // namespace lamina::internal

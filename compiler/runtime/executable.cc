@@ -61,7 +61,7 @@ struct Executable::State {
         symbolic_shapes(has_symbols(graph)),
         launchers(schedule.steps.size()),
         loops(schedule.steps.size()) {
-    if (const Accelerator* accelerator = find_accelerator(device)) {
+    if (const Accelerator* accelerator = supplied<const Accelerator>(device.type())) {
       prepare_device(*accelerator, options);
       return;
     }

@@ -1,6 +1,7 @@
 // Where a tensor's memory lives.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 
@@ -31,6 +32,16 @@ class Device {
 std::ostream& operator<<(std::ostream& out, Device device);
 
 namespace internal {
+
 inline constexpr int kDeviceTypeCount = 2;
+
+// What the backend of a type of device supplies of the interface T, or null. A backend sets it
+// before any static initialiser runs, to something that lives for ever.
+template <class T>
+T*& supplied(DeviceType type) {
+  static constinit T* by_type[kDeviceTypeCount] = {};
+  return by_type[static_cast<size_t>(type)];
+}
+
 }  // namespace internal
 }  // namespace lamina

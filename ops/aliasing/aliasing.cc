@@ -93,7 +93,7 @@ void store(const Dense& destination, const Tensor& value) {
   const Tensor apart =
       share_memory(destination, origin) ? execute({kClone, {value}, {}}, value.type()) : Tensor();
   const Dense& source = apart.defined() ? *as_dense(apart) : origin;
-  const StoreKernel kernel = find_store_kernel(destination.type.device);
+  StoreKernel* const kernel = find_store_kernel(destination.type.device);
   const Timed timed("copy_");
   prepare_write(destination);
   if (destination.lineage() != nullptr || origin.is_tracked())

@@ -57,7 +57,7 @@ LAMINA_REGISTERS_KERNELS void register_assembling() {
     add_kernels({{*primitive, clone}});
   }
   add_kernels({{kUnslice, unslice}, {kConcat, concat}, {kFlip, flip}});
-  register_store_kernel(DeviceType::kCpu, copy_into);
+  supplied<StoreKernel>(DeviceType::kCpu) = copy_into;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <Eigen/LU>
 
 #include "lamina/backends/cpu/linalg/batch.h"
+#include "lamina/backends/portable/wide_product.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -77,40 +78,7 @@ void solve_kernel(const KernelCall& call) {
 
 // ---- Determinants.
 
-// A product whose partial products neither overflow nor underflow.
-class Product {
- public:
-  explicit Product(double first = 1) { *this *= first; }
-
-  Product& operator*=(double factor) {
-    fraction_ *= split(factor);
-    fraction_ = split(fraction_);
-    return *this;
-  }
-  Product operator*(Product other) const {
-    other.exponent_ += exponent_;
-    return other *= fraction_;
-  }
-
-  double value() const { return std::scalbln(fraction_, exponent_); }
-  double sign() const { return fraction_ > 0 ? 1 : fraction_ < 0 ? -1 : std::abs(fraction_); }
-  double log_magnitude() const {
-    return std::log(std::abs(fraction_)) + static_cast<double>(exponent_) * std::log(2.0);
-  }
-
- private:
-  // Moves the exponent of an extreme `x` into this product's.
-  double split(double x) {
-    if ((std::abs(x) > 1e-150 && std::abs(x) < 1e150) || !std::isfinite(x)) return x;
-    int exponent = 0;
-    x = std::frexp(x, &exponent);
-    exponent_ += exponent;
-    return x;
-  }
-
-  double fraction_ = 1;
-  int64_t exponent_ = 0;
-};
+using portable::WideProduct;
 
 void determinant_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
@@ -118,7 +86,7 @@ void determinant_kernel(const KernelCall& call) {
   Eigen::PartialPivLU<Matrix> lu;
   for (int64_t i = 0; i < batch.size(); ++i) {
     batch.load(i, 0, a);
-    Product det;
+    WideProduct det;
     if (a.hasNaN()) {
       det *= std::numeric_limits<double>::quiet_NaN();
     } else if (a.size() > 0) {
@@ -148,7 +116,8 @@ class DiagonalAdjugate {
         tails_(diagonal.size() + 1),
         set_(directions.size() + 1) {
     if (static_cast<int64_t>(set_.size()) > diagonal.size()) return;
-    for (int64_t i = diagonal.size(); i-- > 0;) tails_[i] = tails_[i + 1] * Product(diagonal[i]);
+    for (int64_t i = diagonal.size(); i-- > 0;)
+      tails_[i] = tails_[i + 1] * WideProduct(diagonal[i]);
     std::vector<int> order(set_.size());
     std::iota(order.begin(), order.end(), 0);
     do {
@@ -158,14 +127,14 @@ class DiagonalAdjugate {
       }
       orders_.emplace_back(order, sign);
     } while (std::next_permutation(order.begin(), order.end()));
-    extend_set(0, 0, Product());
+    extend_set(0, 0, WideProduct());
   }
 
   const Matrix& result() const { return result_; }
 
  private:
   // `skipped` is the product of the entries before `from` that are not among the `count` chosen.
-  void extend_set(size_t count, int64_t from, Product skipped) {
+  void extend_set(size_t count, int64_t from, WideProduct skipped) {
     if (count == set_.size()) return add_terms((skipped * tails_[from]).value());
     for (int64_t i = from; i < diagonal_.size(); ++i) {
       set_[count] = i;
@@ -189,7 +158,7 @@ class DiagonalAdjugate {
   const Vector& diagonal_;
   const std::vector<Matrix>& directions_;
   Matrix result_;
-  std::vector<Product> tails_;  // The products of the diagonal from each position on.
+  std::vector<WideProduct> tails_;  // The products of the diagonal from each position on.
   std::vector<int64_t> set_;
   std::vector<std::pair<std::vector<int>, double>> orders_;  // The permutations, and their signs.
 };

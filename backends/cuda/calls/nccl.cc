@@ -166,7 +166,9 @@ std::unique_ptr<DeviceLink> make_link(Device device, const Transport::Invitation
 constexpr Transport kNccl = {
     .prepare = [] { loaded<Nccl>(); }, .invite = invite, .join = make_link};
 
-LAMINA_REGISTERS_KERNELS void register_nccl() { register_transport(DeviceType::kCuda, &kNccl); }
+LAMINA_REGISTERS_KERNELS void register_nccl() {
+  supplied<const Transport>(DeviceType::kCuda) = &kNccl;
+}
 
 }  // namespace
 }  // namespace lamina::internal::gpu

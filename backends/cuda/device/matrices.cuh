@@ -2,27 +2,9 @@
 #pragma once
 
 #include "grid.cuh"
+#include "wide_product.h"
 
 namespace lamina::internal::gpu::device {
-
-// A product whose partial products neither overflow nor underflow.
-struct Product {
-  void times(f64 factor) { fraction = split(fraction * split(factor)); }
-  f64 value() const {
-    return ldexp(fraction, static_cast<int>(maximum(minimum(exponent, 4000LL), -4000LL)));
-  }
-
-  f64 split(f64 x) {
-    if (x - x != 0) return x;
-    int moved = 0;
-    x = frexp(x, &moved);
-    exponent += moved;
-    return x;
-  }
-
-  f64 fraction = 1;
-  Int exponent = 0;
-};
 
 // Makes the exchanges of rows that an LU factorisation made. `first` is its int32 pivots, which
 // count from 1, and `second` says which factorisation each matrix goes with.
@@ -43,18 +25,17 @@ inline void exchange_rows(const MatrixArguments& m) {
 // of its magnitude.
 inline void determinants(const MatrixArguments& m) {
   for_each_index(m.count, [&](Int i) {
-    Product product;
+    portable::WideProduct product;
     for (Int row = 0; row < m.rows; ++row) {
       const f64 pivot = read<f64>(m.matrices, (i * m.rows + row) * m.rows + row);
-      product.times(read<i32>(m.first, i * m.rows + row) == row + 1 ? pivot : -pivot);
+      product *= read<i32>(m.first, i * m.rows + row) == row + 1 ? pivot : -pivot;
       // cuSOLVER may have divided the later columns by it.
       if (pivot == 0) break;
     }
-    const f64 fraction = product.fraction;
     // The sign of a zero would only tell of the pivoting.
     write(m.out, 3 * i, product.value() + 0.0);
-    write(m.out, 3 * i + 1, fraction > 0 ? 1.0 : (fraction < 0 ? -1.0 : fabs(fraction)));
-    write(m.out, 3 * i + 2, log(fabs(2 * fraction)) + (product.exponent - 1) * log(2.0));
+    write(m.out, 3 * i + 1, product.sign());
+    write(m.out, 3 * i + 2, product.log_magnitude());
   });
 }
 
@@ -107,11 +88,11 @@ inline void diagonal_adjugates(const MatrixArguments& m) {
       Int order[MatrixArguments::kMostDirections + 1] = {};
       while (order[0] <= k && rows[order[0]] != first_column) ++order[0];
       if (order[0] > k || sign_of(rows, k + 1) == 0) continue;
-      Product rest;
+      portable::WideProduct rest;
       for (Int i = 0; i < n; ++i) {
         bool is_used = false;
         for (int d = 0; d <= k; ++d) is_used |= rows[d] == i;
-        if (!is_used) rest.times(read<f64>(m.first, matrix * n + i));
+        if (!is_used) rest *= read<f64>(m.first, matrix * n + i);
       }
       do {
         f64 term = sign_of(order, k + 1);

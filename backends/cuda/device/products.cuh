@@ -27,8 +27,9 @@ void mend_product(const ProductArguments& p) {
     if (const Total found = load<T>(p.out, at[0]); found == found) return;
     Total total = 0;
     for (Int k = 0; k < p.inner; ++k) {
-      total +=
-          scale<Total>(load<T>(p.a, at[1] + k * p.a_stride), load<T>(p.b, at[2] + k * p.b_stride));
+      total += formulas::Scale::of(formulas::PlainOperations(),
+                                   Total{load<T>(p.a, at[1] + k * p.a_stride)},
+                                   Total{load<T>(p.b, at[2] + k * p.b_stride)});
     }
     store<T>(p.out, at[0], total);
   });

@@ -114,7 +114,7 @@ LAMINA_REGISTERS_KERNELS void register_moving() {
                {kRandomBits, random_bits}});
   add_kernels({{kConstant, constant}, {kNextKey, next_key}}, Repeatable::kNo);
   register_kernel(DeviceType::kCuda, kConvert, convert);
-  register_store_kernel(DeviceType::kCuda, store);
+  supplied<StoreKernel>(DeviceType::kCuda) = store;
 }
 
 }  // namespace

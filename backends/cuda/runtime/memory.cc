@@ -137,7 +137,7 @@ constexpr DeviceMemory kMemory = {
 };
 
 LAMINA_REGISTERS_KERNELS void register_gpu_memory() {
-  register_memory(DeviceType::kCuda, &kMemory);
+  supplied<const DeviceMemory>(DeviceType::kCuda) = &kMemory;
 }
 
 // One with room left, which no copy is still reading there.

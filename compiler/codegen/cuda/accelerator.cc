@@ -104,7 +104,7 @@ constexpr Accelerator kAccelerator = {
     is_repeatable};
 
 LAMINA_REGISTERS_KERNELS void register_plans() {
-  register_accelerator(DeviceType::kCuda, &kAccelerator);
+  supplied<const Accelerator>(DeviceType::kCuda) = &kAccelerator;
 }
 
 }  // namespace
