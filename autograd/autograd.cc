@@ -14,11 +14,11 @@ using namespace internal;
 
 namespace {
 
-// With TraceError, `compile` runs the function eagerly.
+// Throws TraceError inside a transform, so that `compile` falls back to running eagerly.
 const Dense& outside_transforms(const char* op, const Tensor& x) {
   const Dense* dense = as_dense(in_scope(x));
   if (dense == nullptr) {
-    current(x);  // One that has outlived its transform gets that error.
+    current(x);  // Throws its own error if `x` has outlived its transform.
     fail<TraceError>(op, ": this ", x.type(),
                      " tensor is held by a transform, and eager autograd works only outside them.\n"
                      "  Call it outside, or take the derivative with grad() or vjp().");
@@ -88,7 +88,7 @@ Tensor Tensor::requires_grad_(bool required) const {
 
 bool Tensor::requires_grad() const {
   const Tensor value = through_levels(*this, [](const Level& owner, const Tensor& wrapper) {
-    // A graph must serve inputs of both kinds.
+    // A trace cannot answer: its graph must serve tracked and untracked inputs alike.
     if (owner.withholds_ops()) outside_transforms("requires_grad", wrapper);
     return true;
   });
@@ -178,7 +178,7 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs,
            ".\n  If that is meant, pass {.allow_unused = true}.");
     }
   }
-  // Cotangents that a transform holds, as in a vmap over them, take the pass through its levels.
+  // If a transform owns a cotangent, as in a vmap over cotangents, the pass runs under its levels.
   const bool held = std::any_of(cotangents.begin(), cotangents.end(), [](const Tensor& x) {
     return x.defined() && as_dense(x) == nullptr;
   });

@@ -4,9 +4,9 @@
 //   sum(x * x).backward();
 //   std::cout << x.grad();   // [2., 4.]
 //
-// It is the outermost derivative, below every transform, and uses the same rules. So `vmap`, `jvp`,
-// `grad` and `compile` may stand anywhere between a marked tensor and the loss. The methods that go
-// with it are in core/tensor.h.
+// Eager autograd is the outermost derivative, below every transform, and uses the same rules. So
+// `vmap`, `jvp`, `grad` and `compile` may stand anywhere between a marked tensor and the loss. Its
+// methods on Tensor are in core/tensor.h.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,7 @@ namespace lamina::autograd {
 
 // The options of `autograd::grad`.
 struct GradOptions {
-  // A cotangent for each output. One that is left out or undefined is 1, for a single element.
+  // A cotangent for each output. A missing or undefined one is 1, if that output has one element.
   std::vector<Tensor> grad_outputs;
   // As in BackwardOptions.
   std::optional<bool> retain_graph;
@@ -27,12 +27,11 @@ struct GradOptions {
   bool allow_unused = false;
 };
 
-// The gradient of the outputs by each of the inputs, which need not be leaves. No `.grad()`
-// changes.
+// The gradient of the outputs with respect to each input, leaf or not. No `.grad()` changes.
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {});
 
-// The same for one output and one input.
+// The gradient of one output with respect to one input.
 Tensor grad(const Tensor& output, const Tensor& input, const GradOptions& options = {});
 
 }  // namespace lamina::autograd

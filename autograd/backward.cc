@@ -11,7 +11,7 @@
 namespace lamina::internal {
 namespace {
 
-// A saved value as the tracked tensor that it once was.
+// A view of a saved value, with the history that it had when it was saved.
 Tensor tracked_again(const Tensor& value, const HistorySource& source) {
   if (!source || is_placeholder(value) || !value.is_floating_point()) return value;
   const Dense& dense = *as_dense(value);
@@ -113,8 +113,7 @@ std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<Hist
     targets_at[target.step.get()].push_back(types.size());
     types.push_back(target.step->outputs[target.output].type());
   }
-  // Each target has an input of the tape added to its tangent, whose cotangent is then the
-  // target's.
+  // Adding a tape input to each target's tangent makes that input's cotangent the target's.
   const auto all_rules = [&](Tensors inputs) {
     const RuleScope pure("the backward pass");
     for (Visit& visit : visits_) {
@@ -138,7 +137,7 @@ std::vector<Tensor> BackwardPass::run(Tensors cotangents, const std::vector<Hist
   };
   Recorded recorded = record_linear(types, all_rules, /*may_write=*/false);
 
-  // A cotangent may require grad, and so may what a custom rule captured.
+  // Detach unless `create_graph`: cotangents and a custom rule's captures may require grad.
   const auto settled = [&](Tensor x) {
     return !create_graph && is_tracked(x) ? dispatch(kDetach, {x}) : std::move(x);
   };

@@ -15,10 +15,10 @@ class BackwardPass {
   // Finds the steps behind `roots`. `op` is what the user called.
   BackwardPass(const char* op, std::vector<HistorySource> roots);
 
-  // Whether a root was computed from it.
+  // Whether a root was computed from `source`.
   bool reaches(const HistorySource& source) const { return places_.contains(source.step.get()); }
 
-  // The outputs among those steps whose gradients are kept, and where.
+  // The outputs of those steps whose gradients are kept, each with its accumulator.
   std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> sinks() const;
 
   // The cotangent of each of `targets`, given those of the roots. Only the steps between run.
@@ -29,10 +29,10 @@ class BackwardPass {
   struct Visit {
     std::shared_ptr<HistoryStep> step;
     bool is_target = false;
-    // Whether a target is behind it, and whether a root's derivative passes through it.
+    // Whether the step depends on a target, and whether a root's derivative also passes through it.
     bool runs = false;
     bool is_needed = false;
-    // By output.
+    // One per output of the step.
     TangentList tangents;
   };
 
@@ -45,7 +45,7 @@ class BackwardPass {
 
   const char* op_;
   std::vector<HistorySource> roots_;
-  // Each comes after those that it uses.
+  // In topological order.
   std::vector<Visit> visits_;
   HashMap<const HistoryStep*, size_t> places_;
 };

@@ -38,7 +38,7 @@ Region region_of(const Dense& x, HistorySource source = {}) {
   return {x.layout, {x.type, std::move(source)}};
 }
 
-// The elements that `source` speaks of are at `type` and `layout`. Any others are constants.
+// `source` describes the elements at `type` and `layout`. All other elements are constants.
 struct Memory : Lineage {
   Region region() const { return {layout, {type, source}}; }
 
@@ -59,7 +59,7 @@ std::shared_ptr<Memory> memory_at(const Dense& x, HistorySource source) {
   return memory;
 }
 
-// `region` as a contiguous one that covers `part` too.
+// Extends `region` to a contiguous region that also covers `part`.
 Region widened(Region region, const Region& part) {
   PositionRange both = region.range();
   both.include(part.range());
@@ -159,7 +159,7 @@ void derive_view_source(const Dense& view, const Dense& base) {
 
 void cut_history(const Dense& view) {
   std::weak_ptr<Lineage> viewed = view.lineage();
-  // A constant in between may die, and has nothing of its own to keep up to date.
+  // Skip an untracked view in between: it may be destroyed, and has no history to update.
   if (view.lineage() != nullptr && !view.is_tracked())
     viewed = static_cast<Memory&>(*view.lineage()).viewed;
   start_history(view, {});
@@ -169,7 +169,7 @@ void cut_history(const Dense& view) {
 void record_write(const Dense& destination, const Dense& value) {
   const Region part = region_of(destination, source_of(value));
   Storage& storage = *destination.storage;
-  // The storage may come to own the steps, and so they must not hold snapshots that own it.
+  // Avoid a reference cycle: the storage may come to own steps whose snapshots own the storage.
   if (part.value.source && (destination.history == nullptr || storage.lineage != nullptr))
     storage.prepare_write(storage.data, storage.bytes);
   if (destination.lineage() == nullptr) storage.lineage = memory_at(destination, {});

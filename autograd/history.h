@@ -1,8 +1,8 @@
 // The record behind eager autograd: which call made each tracked tensor, through views and writes.
 //
-// A tracked tensor is dense. Each call that has one among its operands, once no level is left to
-// see it, becomes a step (autograd/recorder.cc). A write becomes a `strided_scatter` step on the
-// lineage, and a view that it has outdated is read back by a `strided` one, as in a cell.
+// A tracked tensor is dense. A call with a tracked operand becomes a step once it has passed all
+// levels (autograd/recorder.cc). A write becomes a `strided_scatter` step on the lineage, and a
+// view that the write has outdated is read back by a `strided` step, as in a cell (core/cell.h).
 #pragma once
 
 #include <mutex>
@@ -24,13 +24,12 @@ struct Gradient {
 struct HistoryStep : Pooled {
   struct Input {
     HistorySource source;
-    // Untracked. It is a placeholder if the derivative does not read it, and undefined for a
-    // number.
+    // Untracked. A placeholder if the derivative does not read it, and undefined for a number.
     Tensor value;
     Scalar number;
   };
 
-  // However long the chain behind it, dropping one does not recurse.
+  // Destroying the step does not recurse, however long the chain behind it.
   static std::shared_ptr<HistoryStep> make(const Primitive* primitive,
                                            AttributesRef attributes = {});
 
@@ -38,30 +37,30 @@ struct HistoryStep : Pooled {
   OwnedAttributes attributes;
   absl::InlinedVector<Input, 2> inputs;
   absl::InlinedVector<Tensor, 1> outputs;
-  // Greater than that of every step that it uses.
+  // A topological order: greater than the `order` of every step that this step uses.
   uint64_t order = 0;
   bool holds_values = false;
   // A backward pass has dropped the values.
   bool spent = false;
-  // The outputs whose gradients are kept. They are weak, since a gradient may have a history.
+  // The outputs whose gradients are kept. Weak pointers, since a gradient may have a history.
   std::vector<std::pair<size_t, std::weak_ptr<Gradient>>> sinks;
   HistoryStep* next_to_delete = nullptr;
 };
 
-// The source of a call with one tensor operand, whose derivative reads no values.
+// Records a call with one tensor operand whose derivative reads no values, and returns its output.
 HistorySource record_linear_step(const Primitive& primitive, HistorySource operand,
                                  const TensorType& from, const TensorType& to,
                                  AttributesRef attributes = {});
 
 HistorySource source_of(const Dense& x);
 
-// Gives `x` a lineage of its own, in which it is `source`.
+// Gives `x` a lineage of its own, starting at `source`.
 void start_history(const Dense& x, HistorySource source, bool leaf = false);
 
-// Says what a new view of a tracked tensor is.
+// Records `source` as the step output that made a new view of a tracked tensor.
 void set_view_source(const Dense& view, HistorySource source);
 
-// The same for a view that no primitive made.
+// Derives the source from `base`, for a view that no primitive made.
 void derive_view_source(const Dense& view, const Dense& base);
 
 // Makes a new view a constant. Writes through it still reach the history of what it views.

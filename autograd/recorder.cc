@@ -15,8 +15,8 @@ Reads reads_of(const Primitive& primitive) {
                                                                 : primitive.derivative_reads;
 }
 
-// It keeps the operands, and is not linearised until the backward pass. Running a rule on tracked
-// tensors now would record the rule, and the rule of that, without end.
+// The step keeps the operands, and is not linearised until the backward pass. Running a derivative
+// rule on tracked tensors now would record the rule's own ops, and so on without end.
 std::shared_ptr<HistoryStep> step_for(const Call& call, Reads reads) {
   absl::InlinedVector<HistoryStep::Input, 2> inputs;
   for (const Operand& operand : call.operands) {
@@ -36,7 +36,7 @@ std::shared_ptr<HistoryStep> step_for(const Call& call, Reads reads) {
   return step;
 }
 
-// An op that holds code runs it on constants. Sets the outputs that have a derivative.
+// Runs an opaque op on untracked operands, and sets `tracked` for the outputs with a derivative.
 TensorList run_opaque(const Call& call, const HistoryStep& step, Flags& tracked) {
   OperandList operands;
   Flags moving;

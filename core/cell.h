@@ -1,8 +1,8 @@
 // Cells, which give levels pure values while users keep views and writes.
 //
-// Tensors that view one another share a cell. It stands for their common memory, and holds an
-// immutable value. A write puts a new value there; a view that is then read is derived from it
-// afresh. Only ops/ can build these values (ops/aliasing/aliasing.h), so the cell is abstract here.
+// Tensors that view one another share a cell, which models their common memory as an immutable
+// value. A write replaces that value, and a view that is read afterwards is recomputed from it.
+// Only ops/ can build these values (ops/aliasing/aliasing.h), so the cell is abstract here.
 #pragma once
 
 #include <memory>
@@ -22,17 +22,17 @@ class Cell {
   // The pure value that a view with this shape and layout now has.
   virtual Tensor read(const Shape& shape, const Layout& layout, bool detached) = 0;
 
-  // Shows each value that it holds.
+  // Calls `visit` on each value that the cell holds.
   virtual void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const = 0;
 
-  // The newest level when the memory came to be. No younger level's value may be written here.
+  // The newest level when the memory was created. No younger level's value may be written here.
   const LevelId birth;
   // The number of writes so far.
   uint64_t version = 0;
 };
 
-// A place in a list of the tensors that are alive, which a tensor leaves when it is destroyed. An
-// empty one serves as the list's head.
+// A node of an intrusive list of live tensors, which unlinks itself when the tensor is destroyed. A
+// node with no tensor serves as the list's head.
 class LiveEntry {
  public:
   LiveEntry() = default;
@@ -51,7 +51,7 @@ class LiveEntry {
   }
   LiveEntry* next() const { return next_; }
 
-  // For whoever keeps the list: how many of the tensor's references are accounted for.
+  // For the list's owner: how many of the tensor's references are accounted for.
   uint32_t accounted = 0;
 
  private:
@@ -88,7 +88,7 @@ class Alias final : public TensorImpl, public LiveEntry {
   const Layout layout;
   const std::shared_ptr<Cell> cell;
   bool detached = false;
-  // Which of the tensors that the cell began with it is a view of.
+  // The tensor that this is a view of, as an index among the cell's origins (see ValueCell).
   size_t origin = 0;
 
  private:

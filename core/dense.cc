@@ -14,7 +14,7 @@ constexpr size_t kHeaderBytes =
     (sizeof(Dense) + sizeof(Storage) + kAlignment - 1) / kAlignment * kAlignment;
 constexpr size_t kInlineBytes = kLargestPooledBlock - kHeaderBytes;
 
-// Up to here a copy on the CPU is cheaper than the lock that sharing takes.
+// Up to this size, a copy on the CPU is cheaper than the lock that copy-on-write takes.
 constexpr size_t kCopiedSnapshotBytes = 1024;
 
 void check_count(const TensorType& type, int64_t numel) {
@@ -25,16 +25,16 @@ struct ReleaseStorage {
   void operator()(Storage* storage) const { storage->release(); }
 };
 
-// A new block. Until `header` hands it to a tensor, an exception frees it.
+// Owns a new block until `header` hands it to a tensor, so that an exception frees it.
 class Block {
  public:
-  // Over memory that is elsewhere.
+  // A block for memory that is allocated elsewhere.
   Block(Device device, std::byte* data, size_t bytes) {
     start_ = static_cast<std::byte*>(allocate_host(kHeaderBytes));
     storage_.reset(::new (start_ + sizeof(Dense)) Storage(start_, kHeaderBytes, data, bytes));
     storage_->device = device;
   }
-  // With memory of its own.
+  // A block that owns its data.
   Block(Device device, size_t bytes) {
     const bool is_inline = bytes <= kInlineBytes && device == Device::cpu();
     const size_t size = kHeaderBytes + (is_inline ? bytes : 0);

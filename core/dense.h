@@ -17,12 +17,12 @@ class Dense final : public TensorImpl {
 
   // Another view of the same storage, with the same lineage.
   Tensor view(const TensorType& type, Layout layout) const;
-  // A tensor with these values that no later write changes. It has no history. Few bytes are copied
-  // now, and so is memory that a pointer of the user's could write to unseen. Other memory is
-  // copied only if a write comes.
+  // An untracked tensor with these values, which no later write changes. It is copy-on-write,
+  // unless it is small or the user could write to it through a raw pointer, when it is copied at
+  // once.
   Tensor snapshot() const;
 
-  // Whether no other handle or view reaches the memory, and the tensor fills it in order.
+  // Whether no other handle or view reaches the memory, and the tensor fills it contiguously.
   bool is_sole_owner() const;
 
   const std::shared_ptr<Lineage>& lineage() const {

@@ -47,8 +47,8 @@ std::string with_digits(double value, int digits, bool scientific) {
                     : absl::StrFormat("%#.*f", digits, value);
 }
 
-// The fewest digits after the point that tell the value from its neighbours in `dtype`, or that say
-// as much as the most that are ever shown.
+// The fewest digits after the point that tell the value from its neighbours in `dtype`, or that
+// read back as the same number as kMostDigits digits do.
 int digits_needed(double value, DType dtype, bool scientific) {
   const auto parsed = [&](int digits) {
     double result = 0;

@@ -1,5 +1,5 @@
 // What eager autograd keeps beside a dense tensor's memory. The memory always holds the value, so
-// views and writes stay real; this says how the value came to be. autograd/history.h has the logic.
+// views and writes stay real; the history records how it was computed. See autograd/history.h.
 #pragma once
 
 #include <cstdint>
@@ -29,14 +29,14 @@ struct Lineage {
   bool leaf = false;
 };
 
-// One tensor's part. A tensor with none has the lineage of its storage.
+// The autograd state of one tensor. A tensor with no History uses the lineage of its storage.
 struct History : Pooled {
   static constexpr uint64_t kStale = UINT64_MAX;
 
   explicit History(std::shared_ptr<Lineage> lineage) : lineage(std::move(lineage)) {}
 
   std::shared_ptr<Lineage> lineage;
-  // The tensor's own source, while the lineage has this version.
+  // The tensor's own source, valid while `version` equals the lineage's.
   HistorySource source;
   uint64_t version = kStale;
   std::shared_ptr<Gradient> gradient;

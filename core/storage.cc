@@ -50,7 +50,7 @@ void Storage::share(Storage& source) {
 }
 
 void Storage::unshare(const std::byte* first, size_t count) {
-  // A weight that a loop saved a thousand times is copied once, into a storage that they all share.
+  // Snapshots of one range, such as a weight that a loop saved many times, share a single copy.
   HashMap<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> copies;
   std::shared_ptr<Storage> old_source;
   const auto release = [](Storage* storage) { storage->release(); };

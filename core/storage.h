@@ -1,7 +1,7 @@
 // Storage: the memory behind a dense tensor and its views.
 //
-// A storage lives in one pooled block with the header of the tensor that was made with it and, if
-// they are few, its bytes. The block goes when the last view does.
+// A storage shares one pooled block with the header of the tensor that it was made for and, if the
+// data is small, with the data. The block is freed with the last view.
 #pragma once
 
 #include <atomic>
@@ -30,8 +30,8 @@ class Storage {
   // Gives the storage a buffer of its own, outside the block.
   void allocate_data();
 
-  // Makes this a snapshot of the part of `source` that `data` and `bytes` cover. The memory is
-  // shared until either is written; the snapshot is the one that moves.
+  // Makes this a copy-on-write snapshot of the part of `source` that `data` and `bytes` cover. When
+  // either is written, the snapshot moves to new memory and the source keeps its address.
   void share(Storage& source);
 
   // To be called before the `count` bytes at `first` change.
@@ -47,8 +47,7 @@ class Storage {
   bool borrowed = false;
   // The user has been given a pointer through which to write to it.
   std::atomic<bool> exposed = false;
-  // It has not changed since it was a literal, whose doubles `owner` holds. See
-  // core/exact_literal.h.
+  // The memory is an unmodified literal, whose doubles `owner` holds. See core/exact_literal.h.
   std::atomic<bool> is_literal = false;
   // Its owner allows no write.
   bool read_only = false;

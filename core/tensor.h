@@ -38,9 +38,9 @@ namespace internal {
 
 // A handle that takes over one reference.
 inline Tensor adopt(TensorImpl* impl);
-// A handle that, like its copies, sets the impl's `used` when anything is asked of it.
+// A tagged handle: any use of it, or of a copy of it, sets the impl's `used` flag.
 inline Tensor probed(const Tensor& x);
-// Whether the two point at one impl. It is no use of either.
+// Whether the two handles point at one impl. This does not set `used`.
 inline bool same_handle(const Tensor& a, const Tensor& b);
 
 }  // namespace internal
@@ -83,7 +83,7 @@ class Tensor {
   // The number of dims, and of elements.
   int64_t dim() const { return internal::rank(shape()); }
   SymInt numel() const { return internal::product(shape()); }
-  // Whether its dtype is.
+  // Whether its dtype is floating point.
   bool is_floating_point() const { return lamina::is_floating_point(dtype()); }
   // A negative dim counts from the end.
   SymInt size(int64_t dim) const;
@@ -92,9 +92,9 @@ class Tensor {
   // Whether its elements lie in row-major order with no gaps.
   bool is_contiguous() const;
 
-  // Reading on the host. It works under the differentiating transforms, and throws where there is
-  // no one value to read: under vmap, in a trace, and on fake tensors. But in a symbolic trace,
-  // item<SymInt>() and item() of an integer tensor give a symbol.
+  // Reads the only element on the host. This works under the differentiating transforms, and throws
+  // where there is no single value to read: under vmap, in a trace, and on fake tensors. But in a
+  // symbolic trace, item<SymInt>() and item() of an integer tensor give a symbol.
   template <class T>
   T item() const {
     return (std::same_as<T, SymInt> ? item() : read_item()).template to<T>();
@@ -121,15 +121,15 @@ class Tensor {
   Tensor clone() const;
   Tensor detach() const;
 
-  // Eager autograd: see autograd/autograd.h.
-  // Makes it a leaf, or a constant again, for every handle to it, and returns it.
+  // Eager autograd: see autograd/autograd.h. Makes the tensor a leaf, or a constant again, for
+  // every handle to it, and returns it.
   Tensor requires_grad_(bool required = true) const;
   // Whether it is a leaf, or was computed from one.
   bool requires_grad() const;
   // False only if it was computed from a tensor that requires grad.
   bool is_leaf() const;
-  // Adds its gradient by each leaf to that leaf's `grad()`. One of several elements needs
-  // `gradient`, which weighs them.
+  // Adds this tensor's gradient with respect to each leaf to that leaf's `grad()`. A tensor of
+  // several elements needs `gradient`, the cotangent that weighs them.
   void backward(const BackwardOptions& options = {}) const;
   void backward(const Tensor& gradient, const BackwardOptions& options = {}) const;
   // What `backward` has added up. It is undefined until then, and after `set_grad({})`.
@@ -268,7 +268,7 @@ class Tensor {
     return *this;
   }
 
-  // Throws if it is undefined.
+  // Throws if the tensor is undefined, and otherwise sets `used`: see `probed`.
   [[gnu::cold]] void note_use() const;
   Scalar read_item() const;
   std::pair<Tensor, const void*> on_host(DType dtype) const;
@@ -319,7 +319,7 @@ using Tensors = absl::Span<const Tensor>;
 // Turns a dim in [-rank, rank) into one in [0, rank). As in PyTorch, a 0-dim tensor takes 0 and -1.
 int64_t normalize_dim(const char* op, int64_t dim, const Tensor& x);
 
-// The same for a dim that is about to be inserted: one in [-rank - 1, rank].
+// Like normalize_dim, for a dim that is about to be inserted: one in [-rank - 1, rank].
 int64_t normalize_new_dim(const char* op, int64_t dim, const Tensor& x);
 
 // Normalises each, in the order given. A repeated dim is an error.

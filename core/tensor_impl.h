@@ -54,8 +54,8 @@ class TensorImpl : public Pooled {
     if (references.decrement()) destroy();
   }
 
-  // Turns this object into `view`, a new dense view or alias that nothing else points at, so that
-  // all its handles come to point there. It must have at least kLargestImplBytes of memory.
+  // Turns this object in place into `view`, a new dense view or alias with no other reference, so
+  // that every handle to this object sees the view. It needs kLargestImplBytes of memory.
   void become(const Tensor& view);
 
   RefCount references;
@@ -72,8 +72,8 @@ class TensorImpl : public Pooled {
   virtual ~TensorImpl() = default;
   virtual void destroy() { delete this; }
 
-  // For `become`: constructs its like in `memory`. Only a shape of more than six dims allocates,
-  // and there would be no object left to unwind if that failed.
+  // For `become`: move-constructs this object in `memory`. It is noexcept because a failure would
+  // leave no object to unwind. Only a shape of more than six dims allocates.
   virtual TensorImpl* move_to(void* /*memory*/) noexcept { return nullptr; }
 
  private:

@@ -13,8 +13,7 @@
 //     }
 //   };
 //
-// A struct that holds code, or anything else that no file can, has a `list` to say what graphs
-// show.
+// A struct that holds code, or anything else that cannot be stored, defines `list` for printing.
 #pragma once
 
 #include <array>
@@ -63,8 +62,7 @@ struct FieldName {
   bool shows_default = true;
 };
 
-// A field that graphs show only if it differs from that of a default struct, and one they never
-// show.
+// Names for a field that is printed only if it is not the default, and for one never printed.
 constexpr FieldName unless_default(const char* name, const char* shown = nullptr) {
   return {name, shown != nullptr ? shown : name, false};
 }

@@ -21,8 +21,8 @@ inline Tensor dispatch(const Primitive& primitive, std::initializer_list<Operand
   return dispatch(Call{primitive, {operands.begin(), operands.size()}, attributes});
 }
 
-// For an element-wise call on handles that will not be read again. The result takes over the memory
-// of an operand that nothing else can see, if there is one, which saves a third of the traffic.
+// For an element-wise call on handles that will not be read again. The result reuses the buffer of
+// an operand with no other reference, if there is one, which saves a third of the memory traffic.
 Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operand> operands);
 
 TensorList dispatch_all(const Call& call);
@@ -35,7 +35,7 @@ inline TensorList dispatch_all(const Primitive& primitive, std::initializer_list
 // The shape rule, for every output.
 TypeList infer_all(const Call& call);
 
-// Runs a call whose tensors are dense, unseen by levels and by eager autograd.
+// Runs a call on dense tensors directly, bypassing levels and eager autograd.
 TensorList run_kernel(const Call& call);
 
 // Whether the call would go straight to its kernel.
@@ -45,14 +45,14 @@ bool is_plain(const Call& call);
 // place that notices a tensor which has outlived its level.
 Tensor current(const Tensor& x);
 
-// That value without the check: a tensor that something else keeps alive, or else `scratch`.
+// Like `current`, without the check. Returns a tensor that is owned elsewhere, or else `scratch`.
 const Tensor& resolve(const Tensor& x, Tensor& scratch);
 
-// That value, kept safe from later writes.
+// Like `current`, but later writes to `x` do not change the result.
 Tensor snapshot(const Tensor& x);
 
-// Goes down through the levels that hold `x`, and shows `goes_on` each with its wrapper. Gives the
-// dense tensor at the bottom. That is undefined if `goes_on` says no, or a level has no value.
+// Unwraps `x` level by level, calling `goes_on` with each level and its wrapper. Returns the dense
+// tensor at the bottom, or an undefined one if `goes_on` returns false or a level has no value.
 Tensor through_levels(const Tensor& x,
                       absl::FunctionRef<bool(const Level& owner, const Tensor& wrapper)> goes_on);
 

@@ -18,12 +18,12 @@ class Dense;
 class Level;
 class CapturingLevel;
 
-// Is told of each call as it reaches a level, or with null, a kernel.
+// Notified of each call as it reaches a level or, with a null `level`, a kernel.
 class Observer {
  public:
   virtual ~Observer() = default;
   virtual void observe(const Level* level, const Call& call) = 0;
-  // What a kernel then gave.
+  // Called with a kernel's outputs.
   virtual void computed(const Call& /*call*/, Tensors /*outputs*/) {}
 };
 
@@ -32,7 +32,7 @@ inline constinit thread_local const char* differentiated_op = nullptr;
 
 class DerivativeOf {
  public:
-  // The outermost is the one that the user called.
+  // Keeps the outermost op, which is the one that the user called.
   explicit DerivativeOf(const char* op) : previous_(differentiated_op) {
     if (previous_ == nullptr) differentiated_op = op;
   }
@@ -96,8 +96,8 @@ class Level : public Scope {
   // Handles a call whose tensors are pure values of this level or of those below.
   virtual TensorList process(const Call& call) = 0;
 
-  // The same for a call with one output, whose tensors are still as the user gave them. It is asked
-  // only of the innermost level, and only if that `takes_calls`.
+  // Like `process`, for a call with one output whose tensors are still as the user gave them. It is
+  // called only on the innermost level, and only if `takes_calls()`.
   virtual Tensor process_direct(const Call& call) { return std::move(process(call)[0]); }
   bool takes_calls() const { return takes_calls_; }
 
@@ -111,13 +111,13 @@ class Level : public Scope {
     return std::nullopt;
   }
 
-  // Whether the ops that reach it go no further, so that no kernel will run for them.
+  // Whether calls stop at this level, so that no kernel runs for them.
   virtual bool withholds_ops() const { return false; }
 
   // What printing one of its wrappers shows: the value inside, if there is one.
   virtual Tensor inner_value(const Tensor& x) const = 0;
 
-  // Whether it cuts what passes through it off from the derivatives below.
+  // Whether the level detaches its results from the derivatives of the levels below.
   virtual bool detaches() const { return false; }
 
   // Throws, naming `op`, if the level forbids a write of `value` to `target`.
@@ -129,7 +129,7 @@ class Level : public Scope {
   const char* kind() const { return kind_; }
   const char* transform() const { return transform_; }
   Level* outer() const { return outer_; }
-  // The innermost level of each sort, at or below this one.
+  // The innermost ambient level, and the innermost capturing level, at or below this one.
   Level* ambient() const { return ambient_; }
   CapturingLevel* capturing() const { return capturing_; }
 
@@ -185,7 +185,7 @@ class CapturingLevel : public Level {
   // Called by from_blob: a graph cannot know how long that memory lives.
   virtual void check_borrowing() {}
 
-  // Is shown each view that is made inside it, and each proxy.
+  // Called for each view that is made inside the level, and for each proxy.
   virtual void note_view(Alias& /*view*/) {}
 
  protected:
@@ -198,7 +198,7 @@ class CapturingLevel : public Level {
 // `x` itself, or its proxy if it is older than the innermost capturing level.
 const Tensor& in_scope(const Tensor& x);
 
-// The newest level when the memory of `x` came to be.
+// The newest level when the memory of `x` was created.
 LevelId birth_of(const Tensor& x);
 
 // The live level that owns the wrapper. Throws if there is none on this thread.
@@ -225,7 +225,7 @@ bool ops_are_withheld();
 // Whether a level's rule is running. Rules never write, so their views need no cells.
 inline bool inside_rule() { return level_stack.top != innermost_scope; }
 
-// Runs the library's own pure code, such as a backward pass, as a rule is run.
+// Makes `inside_rule()` true while the library's own pure code, such as a backward pass, runs.
 class RuleScope final : public Scope {
  public:
   explicit RuleScope(const char* description = "")

@@ -1,5 +1,5 @@
-// Primitive: the one record of an op that levels and backends know. Kernels, fusion, sparsity,
-// export and stored graphs ask this record, and keep no list of primitives for what it says.
+// Primitive: the one description of an op for levels and backends. Kernels, fusion, sparsity,
+// export and stored graphs read an op's properties here, and keep no lists of their own for them.
 //
 // Rules are ordinary code on the public ops, and what they call goes to the levels below. They
 // must not write in place, and must not read values on the host.
@@ -48,8 +48,7 @@ struct JvpCall : Call {
   Tensors tangents;
   // Whether the tangents are being recorded for reverse mode.
   bool recorded = false;
-  // A bit for each of the first operands whose tangent is steep: an infinite slope may have led to
-  // it.
+  // Bit i is set if operand i's tangent is steep: it may have passed through an infinite slope.
   uint32_t steep_operands = 0;
   // The rule sets it if one of its own slopes can be infinite where its operands are finite.
   mutable bool steepens = false;
@@ -69,8 +68,8 @@ struct TransposeCall : Call {
   const Tensor& cotangent(size_t i = 0) const { return cotangents[i]; }
 };
 
-// What a batching rule is given. The operands that `batched` marks, at least one, have the batch
-// as an extra dim in front. The attributes still speak of one example.
+// What a batching rule is given. The operands that `batched` marks, at least one, have the batch as
+// an extra dim in front. The attributes still describe one example.
 struct BatchCall : Call {
   absl::Span<const bool> batched;
   SymInt size;
@@ -104,21 +103,21 @@ struct Required {
 // Which operands' values the derivative rule reads, if it is neither linear_jvp nor zero_jvp.
 enum class Reads : uint8_t { kEverything, kOtherFactor, kNothing };
 
-// Where an element-wise result is zero whatever else its operands hold, given finite ones.
+// Where zero operands make an element-wise result zero, provided the other operands are finite.
 enum class Zeros : uint8_t { kNowhere, kWhereAllAre, kWhereAnyIs, kWhereFirstIs };
 
 // A function of <math.h>. Backends and generated code look its vector and device versions up by
 // name.
 struct LibraryFunction {
   const char* name = nullptr;
-  // Those of one operand ignore the second.
+  // A unary function ignores the second argument.
   float (*on_floats)(float, float) = nullptr;
   double (*on_doubles)(double, double) = nullptr;
   // The CPU backend keeps what it has looked up here, by vector width and dtype.
   mutable void* found[3][2] = {};
 };
 
-// What an element-wise primitive computes of each element. With neither part, it has its own
+// The scalar function of an element-wise primitive. If it does not exist, the op has its own
 // kernels.
 struct ScalarDefinition {
   static constexpr int kNoFormula = -1;
@@ -146,8 +145,8 @@ struct Primitive {
   // fit.
   TensorType (*infer)(const Call&, int output) = nullptr;
 
-  // Throws if the call breaks a part of the kernel's contract that the public ops keep, and that
-  // the shape rule therefore leaves unchecked. Only edited and stored graphs are put to it.
+  // Throws if the call breaks a part of the kernel's contract that the public ops guarantee, and
+  // that the shape rule therefore leaves unchecked. It runs only on edited and stored graphs.
   void (*validate)(const Call&) = nullptr;
 
   // The tangent of each output, with that output's type, or undefined for zero. It must be linear
@@ -161,8 +160,8 @@ struct Primitive {
   // Every output, with the batch in front. A primitive with no operands has none.
   TensorList (*batch)(const BatchCall&) = nullptr;
 
-  // For a view: the output's layout, given the operand's. Where there is none, the primitive's
-  // kernel makes a contiguous copy of the operand, and the view is of that.
+  // For a view: the output's layout, given the operand's. If it returns nullopt, the primitive's
+  // kernel makes a contiguous copy of the operand, and the view is taken of the copy.
   std::optional<Layout> (*view)(const Call&, const Layout&) = nullptr;
 
   // For an opaque op, such as a loop or a user's function, in place of `infer` and a kernel: the
@@ -185,8 +184,8 @@ struct Primitive {
   // It advances a generator. Every live level sees it, and no pass merges or removes it.
   bool draws = false;
 
-  // Other processes wait for it. So it runs exactly once and in order, and so does its transpose,
-  // whether or not this process uses the result.
+  // A collective: other processes wait for it. So it runs exactly once and in order, as does its
+  // transpose, whether or not this process uses the result.
   bool communicates = false;
 
   // It exists only on tapes, and no level sees it: a replay calls `run`, which calls other ops.

@@ -1,4 +1,4 @@
-// How a kernel tells the open profilers (dispatch/profiler.h) of its time.
+// How a kernel reports its time to the open profilers (dispatch/profiler.h).
 #pragma once
 
 namespace lamina::internal {

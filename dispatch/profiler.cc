@@ -37,7 +37,7 @@ struct Recording {
   std::optional<Clock::time_point> closed;
   Totals totals;
   std::deque<Event> events;
-  // Spans nest, so when one that is older than the recording ends, this is empty.
+  // The open spans. Spans nest, so this is empty when one that began before the recording ends.
   std::vector<Event*> running;
 
   void begin(std::string_view name) {
@@ -107,7 +107,7 @@ Profiler::Profiler() : recording_(std::make_unique<internal::Recording>()) {
 
 Profiler::~Profiler() {
   if (!recording_->closed && recording_->thread != std::this_thread::get_id()) {
-    std::ignore = recording_.release();  // Its own thread may be writing to it.
+    std::ignore = recording_.release();  // Leaked: its own thread may be writing to it.
     return;
   }
   recording_->close();

@@ -17,8 +17,8 @@ namespace internal {
 struct Recording;
 }  // namespace internal
 
-// Records each kernel that this thread runs, by the wall clock, until `stop` or its own end. Both
-// must come on the thread that made it. Profilers may overlap, and each sees every kernel.
+// Records the wall time of each kernel that this thread runs, until `stop` or destruction. Both
+// must happen on the thread that made it. Profilers may overlap, and each sees every kernel.
 class [[nodiscard]] Profiler {
  public:
   // The number and total time of the calls of one op or kernel.

@@ -29,7 +29,7 @@ class Recorder {
   ~Recorder() = default;
 };
 
-// It is set before any static initialiser runs.
+// Set before any static initialiser runs.
 inline constinit const Recorder* recorder = nullptr;
 
 // Whether `x` is a tensor on which requires_grad_ was called, or a view of one.

@@ -15,9 +15,9 @@ class Level;
 //   FakeMode mode;
 //   Tensor y = matmul(ones({200'000, 200'000}), ones({200'000, 8}));   // allocates nothing
 //
-// Real tensors may be used, and written, and do not change; nor does a generator advance. Reading a
-// value is an error. After the scope, a fake tensor still tells its type, and can be used only in
-// another FakeMode.
+// Real tensors may be read and written inside the scope, but keep their values, and no generator
+// advances. Reading a value is an error. After the scope, a fake tensor still reports its type, and
+// can be used only in another FakeMode.
 class [[nodiscard]] FakeMode {
  public:
   FakeMode();

@@ -6,7 +6,7 @@ namespace lamina::internal {
 
 bool same_graph(const Graph& a, const Graph& b) {
   if (a.symbols() != nullptr || b.symbols() != nullptr) return false;
-  // For each value of `a` that has been made, its like in `b`.
+  // For each value of `a` that has been defined so far, the matching value of `b`.
   std::vector<size_t> like(a.value_count(), SIZE_MAX);
   const auto all = [](const auto& first, const auto& second, const auto& same) {
     return std::equal(first.begin(), first.end(), second.begin(), second.end(), same);

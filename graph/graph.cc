@@ -14,7 +14,7 @@ using namespace internal;
 
 namespace {
 
-// Lets a graph's symbols be compared again, in a copy that the graph does not keep.
+// Makes a graph's symbols usable again, in a temporary copy of their environment.
 class Reopened {
  public:
   explicit Reopened(const Symbols* symbols) {
@@ -140,7 +140,7 @@ void Graph::replace(size_t node, const Graph& replacement) {
   check_fit("input", uses, replacement.inputs_);
   check_fit("output", old.outputs_, replacement.outputs_);
 
-  // The new nodes come last, and then take the old one's place.
+  // Append the new nodes, and then rotate them into the old node's place.
   const auto count = std::ssize(nodes_);
   GraphBuilder builder(*this);
   const Values outputs =

@@ -6,8 +6,8 @@
 //     return %1
 //   }
 //
-// Its only writes come last: a copy into each input or captured tensor that the function changed.
-// Edits may leave it ill-formed for a while; `verify` says whether it is, and so does running it.
+// A graph's only writes come last: a copy into each input or captured tensor that the function
+// changed. Edits may leave a graph ill-formed for a while; `verify` checks it, and so does a run.
 #pragma once
 
 #include <iosfwd>
@@ -28,7 +28,7 @@ class GraphBuilder;
 
 // A tensor that has the value's type and nothing else.
 const Tensor& placeholder_of(const Graph& graph, Value value);
-// Whether an edit may have changed what it computes.
+// Whether an edit may have changed what the graph computes.
 bool was_edited(const Graph& graph);
 
 }  // namespace internal
@@ -91,8 +91,8 @@ class Graph {
   // The shape, dtype and device of one of its values.
   const TensorType& type(Value value) const { return placeholder(value).type(); }
 
-  // What a symbolic graph assumes of its symbols, such as "s0 >= 2". Those named s and t are
-  // inputs' sizes and strides, k SymInt arguments, and u integers that it reads from tensors.
+  // What a symbolic graph assumes of its symbols, such as "s0 >= 2". The prefix s marks an input's
+  // size, t an input's stride, k a SymInt argument, and u an integer that is read from a tensor.
   std::vector<std::string> guards() const;
 
   // Runs the nodes on the inputs and then the captures. Gives the outputs and then the values of
@@ -108,11 +108,12 @@ class Graph {
   // Puts the nodes of `replacement` in the place of one. Its inputs are the node's tensor inputs,
   // and its outputs the node's. It may neither capture nor write.
   void replace(size_t node, const Graph& replacement);
-  // In nodes, writes and outputs.
+  // Replaces every use of `old_value` in nodes, writes and outputs.
   void replace_uses(Value old_value, Value new_value);
   // Drops a node, whose outputs nothing should use any more.
   void erase(size_t node);
-  // Drops what no output or write needs, but for random draws. Returns how many nodes went.
+  // Drops the nodes that no output or write needs, except those with effects: random draws,
+  // collectives and host reads of a size. Returns how many it dropped.
   size_t remove_dead_nodes();
 
   // Throws unless each value is made before it is used, and has the type that its op gives.

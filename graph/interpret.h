@@ -7,7 +7,7 @@
 
 namespace lamina::internal {
 
-// The nodes that have drawn in a run, and their outputs.
+// The nodes that have drawn random keys in a run, and their outputs.
 using Draws = std::vector<std::pair<Node, Tensor>>;
 
 // A size that was read from data broke a guard. The run has changed nothing but generators.
@@ -17,11 +17,11 @@ class SizeCheckError : public Error {
   Draws draws;
 };
 
-// It is immutable, so many threads may run it at once.
+// An Interpreter is immutable, so many threads may run it at once.
 class Interpreter {
  public:
-  // The graph must outlive it. One that is the body of a loop or a branch may use the symbols of
-  // the graph around it, whose values a run is then given.
+  // The graph must outlive the interpreter. The body of a loop or a branch may use the symbols of
+  // the enclosing graph, whose values are then passed to each run.
   explicit Interpreter(const Graph& graph, bool has_outer_symbols = false);
 
   // Whether no live level has to see the ops that would run on these sources.
@@ -32,7 +32,7 @@ class Interpreter {
   TensorList dispatch(Tensors sources, SymbolValues& sizes) const {
     return run(sources, sizes, false);
   }
-  // The same for plain sources: it calls kernels directly, and shape rules only for symbolic nodes.
+  // Like `dispatch`, for plain sources: calls kernels directly, and shape rules only if symbolic.
   TensorList execute(Tensors sources, SymbolValues& sizes) const {
     return run(sources, sizes, true);
   }

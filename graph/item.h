@@ -5,7 +5,7 @@
 
 namespace lamina::internal {
 
-// It exists only in graphs, and whatever runs one handles it. Its output is its operand.
+// kItem exists only in graphs, and every graph executor handles it. Its output is its operand.
 extern const Primitive kItem;
 struct ItemAttributes {
   SymInt symbol;
@@ -23,7 +23,7 @@ struct ItemAttributes {
   }
 };
 
-// Whether a node has to run even if nothing uses its outputs, and may not stand for another.
+// Whether a node has to run even if its outputs are unused, and may not be merged with another.
 inline bool has_effect(const Primitive& primitive) {
   return primitive.draws || primitive.communicates || &primitive == &kItem;
 }

@@ -18,7 +18,7 @@ constexpr int64_t kLargestConstantShown = 16;
 
 std::string attribute_text(const Tensor& values) {
   if (values.numel() > kLargestConstantShown) {
-    // The digest tells two graphs apart by their text.
+    // Print a hash, so that graphs with different large constants differ in their text.
     const Dense& dense = *as_dense(values);
     const std::string_view bytes(dense.data<char>(), dense.extent_bytes());
     return absl::StrFormat("<%016x>", std::hash<std::string_view>()(bytes));

@@ -1,4 +1,4 @@
-// The pieces of a graph's text, which the op log shares.
+// Formatting helpers for graphs, which the op log shares.
 #pragma once
 
 #include <string>

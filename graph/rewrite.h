@@ -1,4 +1,4 @@
-// Rewriting graphs: a pass says what stands for each node, and this does the copying and renaming.
+// Rewriting graphs: a pass gives the replacement for each node, and these helpers copy and rename.
 #pragma once
 
 #include "lamina/graph/builder.h"
@@ -7,7 +7,7 @@ namespace lamina::internal {
 
 using Values = absl::InlinedVector<Value, 4>;
 
-// A node of the graph that is being copied, with its inputs in the terms of the new graph.
+// A node of the graph that is being copied, with its inputs mapped to the new graph's values.
 struct OldNode {
   const Node& node;
   NodeInputs inputs;
@@ -16,14 +16,14 @@ struct OldNode {
   Value input(size_t i = 0) const { return std::get<Value>(inputs[i]); }
 };
 
-// Gives the values of the new graph that stand for the node's outputs.
+// Gives the values of the new graph that replace the node's outputs.
 using NodeRule = absl::FunctionRef<Values(OldNode&)>;
 
 // The rule that adds a node as it is.
 Values copy_node(GraphBuilder& builder, OldNode& old);
 
-// Adds the nodes of `graph` to another through `rule`. `sources` stand for its inputs and then its
-// captures. Returns what stands for its outputs, and then for the values that it writes.
+// Adds the nodes of `graph` to another graph through `rule`. `sources` replace its inputs and then
+// its captures. Returns the new values of its outputs, and then of its writes.
 Values inline_graph(const Graph& graph, absl::Span<const Value> sources, NodeRule rule);
 
 // Builds in the empty `builder` a graph with the inputs, captures, outputs, writes and symbols of

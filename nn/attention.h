@@ -10,7 +10,7 @@ namespace lamina::nn {
 
 // The options of MultiheadAttention's constructor.
 struct MultiheadAttentionOptions {
-  // Of the attention weights, in training.
+  // The dropout probability of the attention weights, in training.
   double dropout = 0;
   // Whether the projections have biases.
   bool bias = true;
@@ -29,7 +29,7 @@ struct MultiheadAttentionOptions {
 struct MultiheadAttentionCall {
   // [N, S], or [S] for one example.
   Tensor key_padding_mask;
-  // If not, the second result is undefined.
+  // If false, the second result is undefined.
   bool need_weights = true;
   // [L, S] or [N * num_heads, L, S].
   Tensor attn_mask;
@@ -60,7 +60,7 @@ struct MultiheadAttention {
   // The learnt key and value of `add_bias_kv`.
   Tensor bias_k;
   Tensor bias_v;
-  // It mixes the heads' results.
+  // The output projection, which mixes the heads' results.
   Linear out_proj;
   // As given to the constructor.
   int64_t num_heads = 1;

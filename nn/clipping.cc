@@ -79,7 +79,7 @@ void clip_by_value(const char* op, const GradientParts& parts, double clip_value
   if (!(clip_value >= 0)) fail(op, ": clip_value must be at least 0, and is ", clip_value);
   for (const std::vector<Tensor>& own : parts) {
     const Tensor clamped = clamp(whole_gradient(own), -clip_value, clip_value);
-    // One tensor may be the gradient in several places, and then has an equal share in each.
+    // One tensor may be the gradient in several places, and then gets an equal share of the total.
     const auto is_first = [&](const Tensor& x) { return same_handle(x, own[0]); };
     const int64_t shares = std::count_if(own.begin(), own.end(), is_first);
     for (const Tensor& x : own) {

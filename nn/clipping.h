@@ -14,7 +14,7 @@ using GradientParts = std::vector<std::vector<Tensor>>;
 
 GradientParts parts_of(const char* op, const ModuleContents& module,
                        const ModuleContents& gradient);
-// Each tensor of `gradient` by itself.
+// Treats each tensor of `gradient` as the whole gradient of a parameter.
 GradientParts parts_of(const ModuleContents& gradient);
 // The grad()s of a module's parameters.
 GradientParts accumulated_parts(const char* op, const ModuleContents& module);
@@ -22,7 +22,7 @@ GradientParts accumulated_parts(const char* op, const ModuleContents& module);
 Tensor clip_by_norm(const char* op, const GradientParts& parts, double max_norm, double norm_type);
 void clip_by_value(const char* op, const GradientParts& parts, double clip_value);
 
-// Whether it has no declared struct, and so is no module's gradient.
+// Whether the tree has no declared struct, and so cannot be a module's gradient.
 template <class Tree>
 constexpr bool is_bare_tensors() {
   if constexpr (Container<Tree>) {
@@ -67,8 +67,8 @@ requires(internal::holds_tensors<Gradient>()) void clip_value_(const Module& mod
       clip_value);
 }
 
-// The same two for a tensor, or for containers of tensors of which each is a whole gradient. They
-// cannot know which weights are tied, so they do not take the gradient of a declared struct.
+// Clip by norm or by value a tensor, or containers of tensors of which each is a whole gradient.
+// These cannot know which weights are tied, so they do not take the gradient of a declared struct.
 template <class Tensors>
 requires(internal::is_bare_tensors<Tensors>()) Tensor
     clip_norm_(const Tensors& gradient, double max_norm, double norm_type = 2) {
@@ -83,7 +83,7 @@ requires(internal::is_bare_tensors<Tensors>()) void clip_value_(const Tensors& g
                           clip_value);
 }
 
-// The same two for the grad()s of a module's parameters, after backward().
+// Clip by norm or by value the grad()s of a module's parameters, after backward().
 template <class Module>
 Tensor clip_grad_norm_(const Module& module, double max_norm, double norm_type = 2) {
   const char* op = "clip_grad_norm_";

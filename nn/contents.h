@@ -1,5 +1,5 @@
-// The one walk over a module. It lists the module's tensors by name, so that the rest of nn/ needs
-// no templates.
+// The one traversal of a module. It lists the module's tensors by name, so that the rest of nn/
+// needs no templates.
 #pragma once
 
 #include <string>
@@ -22,7 +22,7 @@ class Buffer : public Tensor {
 
 namespace internal {
 
-// It points into the module, which must outlive it.
+// A module's tensors and training flags. It points into the module, which must outlive it.
 struct ModuleContents {
   struct Item {
     bool is_parameter() const {
@@ -37,16 +37,16 @@ struct ModuleContents {
   // "path.name", or whichever of the two is not empty.
   std::string join(const std::string& path, std::string_view name) const;
   void add(std::string name, const Tensor& tensor, bool declared_buffer);
-  // For each item, the first that is the same tensor.
+  // For each item, the index of the first item that is the same tensor.
   std::vector<size_t> first_places() const;
 
-  // If not, every name is empty, which is faster.
+  // If false, every name is empty, which is faster.
   bool named = true;
-  // Undefined ones too, so a module and its gradient have the same items.
+  // Includes undefined tensors, so that a module and its gradient have the same items.
   std::vector<Item> items;
   // The members named `training`.
   std::vector<bool*> modes;
-  // Of the struct that is being listed.
+  // The nesting depth of the struct that is being listed.
   int depth = 0;
 };
 
@@ -62,7 +62,7 @@ std::vector<bool> parameters_named(const char* op, const ModuleContents& content
 // throws unless each has the name and type of its parameter.
 std::vector<Tensor> matched_gradients(const char* op, const ModuleContents& module,
                                       const ModuleContents& gradient);
-// The same from their grad()s. A tensor that is held in several places has it in the first.
+// The grad() of each item. A tied tensor's gradient is given only for its first item.
 std::vector<Tensor> accumulated_gradients(const ModuleContents& module);
 void clear_grads(const ModuleContents& contents);
 

@@ -1,5 +1,5 @@
-// Gradients of modules. One has the type of its module, and an undefined tensor in it means that
-// there is none: clipping and the optimisers skip that place, as they skip buffers.
+// Gradients of modules. A gradient has the type of its module, with an undefined tensor wherever
+// there is no gradient. Clipping and the optimisers skip those places, as they skip buffers.
 #pragma once
 
 #include <string>
@@ -22,8 +22,8 @@ void replace_by_grads(const ModuleContents& contents);
 
 namespace nn {
 
-// value_and_grad of `f(module, args...)` by the parameters of the module. Its buffers, and the
-// parameters that `frozen` names, are constants, and have no gradient:
+// value_and_grad of `f(module, args...)` with respect to the module's parameters. Its buffers, and
+// the parameters that `frozen` names, are constants, and have no gradient:
 //
 //   auto [value, gradient] = nn::loss_and_grads(loss, {"encoder", "*.bias"})(net, x, y);
 //
@@ -57,8 +57,8 @@ auto loss_and_grads(F f, std::vector<std::string> frozen = {}) {
   return transformed<Selection<0>>(std::move(f), run);
 }
 
-// For the eager style: has backward() find the gradient of each parameter, which by default it does
-// not. With `false` it freezes them. Returns the module.
+// For eager autograd: makes the parameters require grad, which by default they do not, so that
+// backward() finds their gradients. With `false` it freezes them. Returns the module.
 template <class Module>
 Module requires_grad_(Module&& module, bool requires_grad = true) {
   internal::set_requires_grad(internal::contents_of(module, /*named=*/false), requires_grad);
@@ -71,8 +71,8 @@ void zero_grad(const Module& module) {
   internal::clear_grads(internal::contents_of(module, /*named=*/false));
 }
 
-// The grad() of each parameter, in the parameter's place. One that is held in two places has it in
-// the first.
+// A copy of the module with each parameter replaced by its grad(). A tied parameter's gradient
+// appears only in its first place.
 template <class Module>
 auto grads(const Module& module) {
   auto gradient = internal::copy_tree(internal::owned(module));

@@ -1,6 +1,6 @@
 // Linear layers, look-up tables and convolutions, with PyTorch's names, arguments and initial
-// distributions. They are made in float32 on the CPU, from the default generator: see nn::to. An
-// absent tensor is undefined, as are all those of a default-constructed layer.
+// distributions. They are made in the default dtype on the CPU, from the default generator: see
+// nn::to. An absent tensor is undefined, as are all those of a default-constructed layer.
 #pragma once
 
 #include <optional>

@@ -44,7 +44,7 @@ class Flat {
     return gather(values);
   }
 
-  // From one tensor for each item, or none.
+  // Flattens one tensor per item into a vector. Undefined tensors count as zeros.
   Tensor gather(const std::vector<Tensor>& values) const {
     Tensor flat = zeros(type_.shape, {type_.dtype, type_.device});
     std::vector<Tensor> parts(first_.size());
@@ -76,7 +76,7 @@ class Flat {
   TensorType type_ = {{0}};
 };
 
-// The optimiser's ring of pairs, which stands for the inverse of the Hessian.
+// The optimiser's ring buffer of (step, gradient change) pairs: its model of the inverse Hessian.
 class Curvature {
  public:
   explicit Curvature(const LBFGS& state)
@@ -156,7 +156,7 @@ Trial line_search(absl::FunctionRef<Trial(double)> at, const Trial& start, doubl
   constexpr int kMostTrials = 25;
   Trial best = start;
   Trial before = start;
-  // Once there is one, a minimum lies between it and `best`.
+  // The far end of the bracket: once it is set, a minimum lies between it and `best`.
   std::optional<Trial> beyond;
   for (int count = 0; count < kMostTrials; ++count) {
     Trial trial = at(length);
@@ -271,7 +271,7 @@ Tensor LBFGS::minimise(const ModuleContents& module,
     x = x + last_move;
     flat.write(x);
     n_iter += 1;
-    // If it found no way down, the next step() starts afresh.
+    // If the line search made no progress, the next step() starts with no curvature history.
     if (next.length == 0) curvature.clear();
     if (iteration == options.max_iter || calls >= most_calls || next.length <= resolution ||
         !(std::abs(next.loss - here.loss) >= options.tolerance_change)) {

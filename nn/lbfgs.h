@@ -4,7 +4,7 @@
 //   auto fast = compile(value_and_grad(loss));
 //   optimizer.step(net, [&] { return fast(net, x, y); });
 //
-// Its decisions read the loss on the host, so compile the closure and not the step.
+// The optimiser reads the loss on the host, so compile the closure and not the step.
 #pragma once
 
 #include <optional>
@@ -24,19 +24,19 @@ struct LBFGSOptions {
   // closure to `max_eval`, which is by default a quarter more.
   int64_t max_iter = 20;
   std::optional<int64_t> max_eval;
-  // It stops when no element of the gradient is larger than the first, or when the loss or the
-  // parameters change by less than the second.
+  // A step stops when no element of the gradient exceeds `tolerance_grad`, or when the loss or the
+  // parameters change by less than `tolerance_change`.
   double tolerance_grad = 1e-7;
   double tolerance_change = 1e-9;
-  // It keeps twice this many copies of the parameters.
+  // How many past updates are kept. Each costs two copies of the parameters.
   int64_t history_size = 100;
-  // Or std::nullopt, for steps of length `lr`, which is PyTorch's default.
+  // "strong_wolfe", or std::nullopt for steps of length `lr`, which is PyTorch's default.
   std::optional<std::string> line_search_fn = "strong_wolfe";
 };
 LAMINA_TREE(LBFGSOptions, lr, max_iter, max_eval, tolerance_grad, tolerance_change, history_size,
             line_search_fn);
 
-// Like an Optimizer, it is a tree whose state is written in place.
+// The L-BFGS optimiser. Like an Optimizer, it is a tree whose state is written in place.
 class LBFGS {
  public:
   LBFGS() = default;

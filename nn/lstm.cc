@@ -12,7 +12,7 @@ namespace {
 
 using internal::fail;
 
-// The final state, and the hidden state at each step.
+// Returns the final state, and the hidden state at each step.
 std::tuple<LSTM::State, Tensor> run(const LSTM::Cell& cell, const Tensor& x,
                                     const LSTM::State& initial, bool reverse) {
   // The inputs' share of the gates is one product for all steps.

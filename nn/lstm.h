@@ -16,7 +16,7 @@ struct LSTMOptions {
   bool bias = true;
   // Inputs and outputs are [N, L, size], not [L, N, size]. The state is not affected.
   bool batch_first = false;
-  // Between layers, in training.
+  // The dropout probability between layers, in training.
   double dropout = 0;
   // Each layer also runs backwards, with parameters of its own.
   bool bidirectional = false;

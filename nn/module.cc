@@ -13,7 +13,7 @@ using Item = ModuleContents::Item;
 
 constexpr const char* kLoad = "load_state_dict";
 
-// A line of an error, with no more entries than can be read.
+// One line of an error message, which lists at most 20 entries.
 std::string listed(const char* title, const std::vector<std::string>& entries,
                    const char* separator) {
   constexpr size_t kShown = 20;
@@ -24,7 +24,7 @@ std::string listed(const char* title, const std::vector<std::string>& entries,
   return entries.size() > kShown ? text(line, ", and ", entries.size() - kShown, " more") : line;
 }
 
-// Older checkpoints lack it, and PyTorch loads them.
+// Older checkpoints lack num_batches_tracked, and PyTorch loads them all the same.
 bool may_be_absent(const Item& item) {
   return item.declared_buffer &&
          (item.name == "num_batches_tracked" || item.name.ends_with(".num_batches_tracked"));
@@ -54,8 +54,8 @@ bool is_marked_leaf(const Tensor& x) {
   }
 }
 
-// Rebinds each item to what `make` gives for it, unless that is undefined. Tensors that were one
-// stay one, a leaf gives way to a leaf, and nothing changes if `make` throws.
+// Rebinds each item to what `make` gives for it, unless that is undefined. Tied tensors stay tied,
+// a leaf is replaced by a leaf, and nothing changes if `make` throws.
 template <class Make>
 void replace_items(const ModuleContents& contents, Make make) {
   const std::vector<size_t> first = contents.first_places();
@@ -134,7 +134,7 @@ nn::IncompatibleKeys load_contents(const ModuleContents& contents, const nn::Sta
     ++module_epoch;
     return keys;
   }
-  // What is in the module's own memory, as after a change of keys, is set apart before any write.
+  // Clone any value that aliases the module's own memory, as after renaming keys, before any write.
   std::set<const void*> written;
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i].defined()) written.insert(Footprint(*contents.items[i].slot).space);
@@ -177,7 +177,7 @@ TensorList stack_leaves(const std::vector<TensorList>& modules) {
   if (modules.empty()) fail("stack_modules: there are no modules");
   TensorList stacked;
   for (size_t i = 0; i < modules[0].size(); ++i) {
-    // Tensors that are one in every module stay one.
+    // Tensors that are tied in every module stay tied.
     const auto is_tied = [&](size_t earlier) {
       return std::all_of(modules.begin(), modules.end(), [&](const TensorList& leaves) {
         return same_handle(leaves[earlier], leaves[i]);

@@ -25,7 +25,7 @@ namespace nn {
 
 // Tensors by name.
 using StateDict = std::map<std::string, Tensor>;
-// The same in the order of a module's members.
+// Tensors with their names, in the order of a module's members.
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 // The options of `load_state_dict`.
@@ -37,7 +37,7 @@ struct LoadOptions {
   bool assign = false;
 };
 
-// What a load that is not strict has passed over.
+// The keys that a non-strict load skipped.
 struct IncompatibleKeys {
   std::vector<std::string> missing_keys;
   std::vector<std::string> unexpected_keys;

@@ -92,7 +92,7 @@ Tensor BatchNorm<kSpatial>::operator()(const Tensor& x) const {
   if (momentum) {
     y = batch_norm(x, mean, variance, weight, bias, {true, *momentum, eps});
   } else {
-    // The share is a tensor, so that one graph serves every batch.
+    // The averaging weight is a tensor, so that one graph serves every batch.
     const Tensor batch_mean = mean.clone();
     const Tensor batch_variance = variance.clone();
     y = batch_norm(x, batch_mean, batch_variance, weight, bias, {true, 1, eps});

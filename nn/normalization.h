@@ -69,7 +69,7 @@ struct GroupNormOptions {
   bool affine = true;
 };
 
-// Normalises each example of x [N, num_channels, ...] over each of `num_groups` runs of channels.
+// Normalises each example of x [N, num_channels, ...] over each of `num_groups` channel groups.
 struct GroupNorm {
   GroupNorm() = default;
   GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options = {});
@@ -93,7 +93,7 @@ struct BatchNormLayerOptions {
   std::optional<double> momentum = 0.1;
   // Whether there are a weight and a bias.
   bool affine = true;
-  // If not, there are no buffers, and the batch's statistics serve in both modes.
+  // If false, there are no buffers, and the batch's statistics serve in both modes.
   bool track_running_stats = true;
 };
 

@@ -21,7 +21,7 @@ const char* step_name(const UpdateRule& rule) {
   return rule.kind == Kind::kAdam ? "Adam::step" : "AdamW::step";
 }
 
-// What one step changes: a parameter, with its state and the sum of its places' gradients.
+// What one step changes: a parameter, with its state and its gradient, summed over tied uses.
 struct Update {
   const Tensor* parameter = nullptr;
   const ParameterState* state = nullptr;
@@ -69,7 +69,7 @@ std::vector<Update> plan_updates(const optim::Optimizer& optimizer, const Module
   return updates;
 }
 
-// Each of these two updates the state, and gives what is to be taken from the parameter.
+// `sgd_change` and `adam_change` update the state, and return what to subtract from the parameter.
 
 Tensor sgd_change(const UpdateRule& rule, const ParameterState& state, const Tensor& slope,
                   const Tensor& rate) {

@@ -19,9 +19,9 @@
 namespace lamina {
 namespace optim {
 
-// Other settings for some parameters. The first group that names a parameter has it.
+// Other settings for some parameters. A parameter belongs to the first group that names it.
 struct ParameterGroup {
-  // Of parameters or of submodules, where `*` stands for any text. Each must match a parameter.
+  // Names of parameters or submodules, where `*` stands for any text. Each must match a parameter.
   std::vector<std::string> names;
   // Their learning rate is the optimiser's times this.
   double lr_scale = 1;
@@ -30,7 +30,7 @@ struct ParameterGroup {
 
 // The options of SGD.
 struct SGDOptions {
-  // The first learning rate.
+  // The initial learning rate.
   double lr = 1e-3;
   // A step follows buffer = momentum * buffer + (1 - dampening) * gradient.
   double momentum = 0;
@@ -49,15 +49,15 @@ struct SGDOptions {
 
 // The options of Adam and AdamW.
 struct AdamOptions {
-  // The first learning rate.
+  // The initial learning rate.
   double lr = 1e-3;
-  // How much of the averages of the gradient, and of its square, each step keeps.
+  // The decay rates of the running averages of the gradient and of its square.
   std::array<double, 2> betas = {0.9, 0.999};
-  // Added to the root of the latter.
+  // Added to the root of the squared gradient's average.
   double eps = 1e-8;
   // By default 0 for Adam and 0.01 for AdamW.
   std::optional<double> weight_decay;
-  // Divides by the root of the largest such average so far.
+  // Divides by the root of the largest average of the squared gradient so far.
   bool amsgrad = false;
   // Goes up the gradient.
   bool maximize = false;
@@ -93,7 +93,7 @@ struct ParameterState {
   nn::Buffer max_exp_avg_sq;
   double lr_scale = 1;
   double weight_decay = 0;
-  // If this is a second place of a tensor, the name of the first, which has the state.
+  // For a tied parameter, the name of its first occurrence, which holds the state.
   std::optional<std::string> tied_to;
 };
 LAMINA_TREE(ParameterState, step, momentum_buffer, exp_avg, exp_avg_sq, max_exp_avg_sq, lr_scale,
@@ -103,19 +103,19 @@ LAMINA_TREE(ParameterState, step, momentum_buffer, exp_avg, exp_avg_sq, max_exp_
 
 namespace optim {
 
-// What SGD, Adam and AdamW are. It can hold any of them. A copy shares its state.
+// The base of SGD, Adam and AdamW, which can hold any of them. A copy shares its state.
 class Optimizer {
  public:
   // One with no parameters, to be assigned to.
   Optimizer() = default;
 
-  // Updates the parameters of `module` in place. It must have the parameters' names and types that
-  // the optimiser was made for. A parameter with no gradient is skipped, and its state stays.
+  // Updates the parameters of `module` in place. They must have the names and types that the
+  // optimiser was made for. A parameter with no gradient is skipped, and its state is unchanged.
   template <class Module, class Gradient = Module>
   void step(const Module& module, const Gradient& gradient) const {
     update(internal::contents_of(module), internal::contents_of(gradient));
   }
-  // The same with each parameter's grad(), after backward().
+  // Updates the parameters from their grad()s, after backward().
   template <class Module>
   void step(const Module& module) const {
     update(internal::contents_of(module));

@@ -13,7 +13,7 @@
 
 namespace lamina::optim {
 
-// From the number of steps, or of epochs, so far, an integer tensor, to the rate in float64.
+// Maps an integer tensor, the number of steps or epochs so far, to the rate in float64.
 using Schedule = std::function<Tensor(const Tensor& step)>;
 
 // `lr`, times `gamma` after every `step_size` steps, at each milestone, and after every step.
@@ -30,7 +30,8 @@ Schedule polynomial_lr(double lr, int64_t total_iters = 5, double power = 1);
 
 // From `lr` to `eta_min` along half a cosine wave of `t_max` steps, after which it rises again.
 Schedule cosine_annealing_lr(double lr, int64_t t_max, double eta_min = 0);
-// The same descent over and over. The first takes `t_0` steps, and each next `t_mult` times more.
+// Cosine annealing with restarts. The first period is `t_0` steps, and each later period is
+// `t_mult` times the one before.
 Schedule cosine_annealing_warm_restarts(double lr, int64_t t_0, int64_t t_mult = 1,
                                         double eta_min = 0);
 

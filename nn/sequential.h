@@ -17,7 +17,7 @@ concept LayerLike = std::is_invocable_r_v<Tensor, const T&, const Tensor&>;
 
 struct ErasedLayer;
 
-// What never changes of a layer: its type, its options, and where its tensors go.
+// The immutable part of a layer: its type, its options, and where its tensors go.
 struct LayerMould {
   virtual ~LayerMould() = default;
   virtual Tensor call(const ErasedLayer& layer, const Tensor& x) const = 0;
@@ -27,8 +27,8 @@ struct LayerMould {
   std::vector<bool> declared_buffers;
 };
 
-// A tree is walked by its static type. So a layer whose type is forgotten keeps its tensors and its
-// modes where a walk finds them, and is put together again for each call.
+// Trees are traversed by static type. So a type-erased layer keeps its tensors and modes where a
+// traversal finds them, and is reassembled for each call.
 struct ErasedLayer {
   struct Mode {
     bool training;

@@ -96,7 +96,7 @@ struct Softmax {
 };
 LAMINA_TREE(Softmax, dim);
 
-// The logarithm of that.
+// The logarithm of the softmax along `dim`.
 struct LogSoftmax {
   Tensor operator()(const Tensor& x) const { return log_softmax(x, dim); }
   int64_t dim = -1;

@@ -1,5 +1,5 @@
-// Making tensors. Unless a factory says otherwise, an unset dtype is float32 and an unset device
-// the CPU. Under a trace or a FakeMode, factories are traced or fake like any other op.
+// Making tensors. Unless a factory says otherwise, an unset dtype is `default_dtype()` and an unset
+// device the CPU. Under a trace or a FakeMode, factories are traced or fake like any other op.
 #pragma once
 
 #include <initializer_list>
@@ -74,7 +74,7 @@ Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 // Zeros: no tensor has undefined values.
 Tensor empty(const Shape& shape, const TensorOptions& options = {});
-// An unset dtype follows the value: bool, int64 or float32.
+// Every element is `value`. An unset dtype follows the value: bool, int64 or the default dtype.
 Tensor full(const Shape& shape, const Scalar& value, const TensorOptions& options = {});
 
 // With the shape of `x`, and its dtype and device unless they are set.

@@ -16,8 +16,8 @@ namespace lamina {
 // out[i, k, j] = x[i, index[i, k, j], j] for dim 1. `index` has the rank of `x`, and is no larger
 // in the other dims.
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index);
-// The same, but the other dims broadcast and indices may be negative. With no dim, both are
-// flattened.
+// Like `gather`, but the other dims broadcast and indices may be negative. With no dim, both
+// tensors are flattened.
 Tensor take_along_dim(const Tensor& x, const Tensor& index, std::optional<int64_t> dim = {});
 // Elements of the flattened `x`, in the shape of `index`. Indices may be negative.
 Tensor take(const Tensor& x, const Tensor& index);
@@ -37,7 +37,8 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index);
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
                  const Scalar& alpha = 1);
 Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
-// `x` with those entries set to `value`, a number or a 0-dim tensor. Indices may be negative.
+// `x` with the entries along `dim` that `index` names set to `value`, a number or a 0-dim tensor.
+// Indices may be negative.
 Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Operand& value);
 
 // `x` with x[indices[0], indices[1], ...] set to, or increased by, the broadcast `values`. An index
@@ -53,7 +54,7 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Oper
 Tensor masked_select(const Tensor& x, const Tensor& mask);
 // The coordinates of the elements that are not zero, in row-major order: int64 [count, x.dim()].
 Tensor nonzero(const Tensor& x);
-// The same as one vector per dim: PyTorch's nonzero(as_tuple=True).
+// The coordinates of the nonzero elements, one vector per dim: PyTorch's nonzero(as_tuple=True).
 std::vector<Tensor> nonzero_tuple(const Tensor& x);
 
 // The first `size` rows of nonzero(x), padded with `fill_value`. It works under every transform.

@@ -9,7 +9,7 @@ namespace lamina {
 // the last two broadcast.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
-// The same for fixed ranks: vector by vector, matrix by vector, matrix by matrix, batch by batch.
+// `matmul` for fixed ranks: vector by vector, matrix by vector, matrix by matrix, batch by batch.
 Tensor dot(const Tensor& a, const Tensor& b);
 Tensor mv(const Tensor& a, const Tensor& b);
 Tensor mm(const Tensor& a, const Tensor& b);

@@ -1,5 +1,5 @@
 // The general primitives and their attributes: the contract between ops/ and the backends. Those of
-// linear algebra and convolution are in linalg/primitives.h and nn/primitives.h.
+// linear algebra and convolution are in ops/linalg/primitives.h and ops/nn/primitives.h.
 //
 // No primitive promotes: its tensor operands have one dtype and one device unless it says
 // otherwise. Dims are normalised and sizes explicit. Arithmetic on the 16-bit floats is done in
@@ -19,8 +19,8 @@ namespace lamina::internal {
 // Floating point only.
 extern const Primitive kSqrt, kLgamma, kFloor, kCeil, kRound;
 
-// The derivatives of tanh and sigmoid. Unlike formulas in those functions' values, they keep their
-// relative accuracy in the tails.
+// The derivatives of tanh and sigmoid. Unlike 1 - y * y and y * (1 - y), they keep their relative
+// accuracy in the tails.
 extern const Primitive kTanhSlope, kSigmoidSlope;
 
 // Zeros that have the derivative of the operand, which is floating point.
@@ -84,8 +84,8 @@ extern const Primitive kEq, kNe, kLt, kLe;
 // (condition, a, b): the condition is a bool tensor, and `a` or `b` is a tensor.
 extern const Primitive kWhere;
 
-// The same, for a condition that seldom holds. Generated code computes only `b`, and runs again in
-// full if the condition does hold.
+// Like kWhere, for a condition that seldom holds. Generated code computes only `b`, and runs again
+// in full if the condition does hold.
 extern const Primitive kSeldom;
 
 // ---- Factories.
@@ -160,8 +160,8 @@ struct SelectAttributes {
   }
 };
 
-// The first `batch_dims` dims are kept. The others are taken as one row-major run, from which
-// `layout` picks elements in the given `shape`. Any view can be said this way.
+// The first `batch_dims` dims are kept. The others are flattened in row-major order, and `layout`
+// picks elements from them in the given `shape`. Any view can be expressed this way.
 extern const Primitive kStrided;
 struct StridedAttributes {
   Shape shape;
@@ -178,7 +178,7 @@ struct StridedAttributes {
   }
 };
 
-// The same values with no derivative.
+// The operand's values with no derivative.
 extern const Primitive kDetach;
 
 // ---- Assembling.
@@ -205,8 +205,8 @@ extern const Primitive kFlip;
 // above.
 
 // `dims` is sorted and may be empty, which reduces nothing. A floating-point sum's error grows far
-// more slowly than its length. NaN wins kAmax and kAmin. Over no elements those give an arbitrary
-// number, so that a composite which only scales by one needs no guard; `amax` and `amin` refuse.
+// more slowly than its length. NaN wins kAmax and kAmin. Over no elements they give an arbitrary
+// number, so a composite that only scales by the result needs no guard; `amax` and `amin` throw.
 extern const Primitive kSum, kProd, kAmax, kAmin;
 struct ReduceAttributes {
   Dims dims;
@@ -311,7 +311,7 @@ extern const Primitive kScatter, kScatterAdd;
 // ([..., m, k], [..., k, n]) of one rank, whose leading dims broadcast. Any dtype but bool.
 extern const Primitive kMatmul;
 
-// The same for floating point, with the products of kScale.
+// Like kMatmul, for floating point, but multiplies as kScale does: an exact zero wins.
 extern const Primitive kScaleMatmul;
 
 // ---- Randomness.

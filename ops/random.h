@@ -39,7 +39,7 @@ class Generator {
 
   // Starts the stream of `seed` from its beginning.
   const Generator& manual_seed(uint64_t seed) const;
-  // The same with a seed from the operating system, which it returns.
+  // Restarts the stream with a seed from the operating system, and returns that seed.
   uint64_t seed() const;
   // The seed that the stream started from.
   uint64_t initial_seed() const;
@@ -57,10 +57,10 @@ class Generator {
 
 // The process's generator, used wherever none is given. Its seed is 0 at first.
 const Generator& default_generator();
-// Starts that generator's stream afresh from `seed`.
+// Restarts the default generator's stream from `seed`.
 void manual_seed(uint64_t seed);
 
-// Uniform in [0, 1), and standard normal. An unset dtype is float32.
+// Uniform in [0, 1), and standard normal. An unset dtype is the default dtype.
 Tensor rand(const Shape& shape, const TensorOptions& options = {});
 Tensor rand(const Shape& shape, const Generator& generator, const TensorOptions& options = {});
 Tensor randn(const Shape& shape, const TensorOptions& options = {});

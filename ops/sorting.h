@@ -14,7 +14,7 @@ namespace lamina {
 // {values, positions}. Equal elements keep their order, whatever `stable` says.
 std::tuple<Tensor, Tensor> sort(const Tensor& x, int64_t dim = -1, bool descending = false,
                                 bool stable = true);
-// The positions alone.
+// The positions that sort `x` along `dim`. Equal elements keep their order.
 Tensor argsort(const Tensor& x, int64_t dim = -1, bool descending = false, bool stable = true);
 
 // {values, positions} of the `k` largest or smallest entries. They are in order, whatever `sorted`
@@ -28,7 +28,7 @@ struct SearchsortedOptions {
   bool out_int32 = false;
   // Place a value after its equals, not before them.
   bool right = false;
-  // "left" or "right": another way to say the same.
+  // "left" or "right": another way to set `right`.
   std::optional<std::string_view> side;
   // The positions that sort the last dim of a sequence which is not sorted itself.
   Tensor sorter;

@@ -48,7 +48,7 @@ class Index {
   // What an entry can be.
   using Value = std::variant<SymInt, Slice, NewAxis, Ellipsis, Tensor>;
 
-  // Each of those converts to an entry.
+  // An integer, a slice, a new axis, the ellipsis and a tensor each convert to an entry.
   template <internal::Integer T>
   Index(T position) : value_(SymInt(position)) {}
   Index(const Slice& slice) : value_(slice) {}
@@ -70,8 +70,8 @@ class Index {
 // While it is a temporary, a write to it or to a view of it reaches the tensor that was indexed,
 // even if the read made a copy: `x[rows] = 0`, `x[rows].zero_()`, `x[rows][0] += 1`.
 //
-// A subscript cannot see whether it is about to be assigned to. So where a mask cannot be read, the
-// error waits: an assignment drops it, and any other use throws it, at the latest the destructor.
+// A subscript cannot tell whether it is about to be assigned to. So if a mask cannot be read, the
+// error is deferred: an assignment drops it, and any other use, or else the destructor, throws it.
 class Indexed : public Tensor {
  public:
   Indexed() = default;
@@ -85,7 +85,7 @@ class Indexed : public Tensor {
   void operator=(const Scalar& value) &&;
   // NOLINTEND(misc-unconventional-assign-operator)
 
-  // Tensor's subscripts, writes and views again, each in two forms: for a name and for a temporary.
+  // Tensor's subscripts, writes and views again, each overloaded for lvalues and for temporaries.
   Tensor operator[](SymInt index) const& { return Tensor::operator[](index); }
   Indexed operator[](SymInt index) &&;
   Indexed operator[](const Tensor& index) const& { return Tensor::operator[](index); }

@@ -9,7 +9,7 @@
 
 namespace lamina {
 
-// The same elements in a new shape, in which one size may be -1. `view` throws where the strides
+// The elements of `x` in a new shape, in which one size may be -1. `view` throws where the strides
 // allow no view; `reshape`, `flatten` and `unflatten` copy there.
 Tensor view(const Tensor& x, const Shape& shape);
 Tensor reshape(const Tensor& x, const Shape& shape);
@@ -53,14 +53,14 @@ Tensor unfold(const Tensor& x, int64_t dim, SymInt size, SymInt step);
 
 // Every entry along `dim`, which is dropped.
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
-// Pieces of `size` entries, of which the last may be shorter, or of the given sizes.
+// Chunks of `size` entries, of which the last may be shorter, or of the given sizes.
 std::vector<Tensor> split(const Tensor& x, SymInt size, int64_t dim = 0);
 std::vector<Tensor> split(const Tensor& x, std::initializer_list<SymInt> sizes, int64_t dim = 0);
 std::vector<Tensor> split_with_sizes(const Tensor& x, const Shape& sizes, int64_t dim = 0);
-// At most `chunks` pieces of equal size, of which the last may be shorter.
+// At most `chunks` views of equal size, of which the last may be shorter.
 std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim = 0);
 
-// The same elements with no derivative, in any mode and at any depth.
+// A view of `x` with no derivative, in any mode and at any depth.
 Tensor detach(const Tensor& x);
 
 }  // namespace lamina

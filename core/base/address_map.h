@@ -1,5 +1,5 @@
-// A map from addresses to positions, for tables that one call makes and drops. Its memory comes
-// from the thread's pool, and an empty one has none.
+// A map from addresses to positions, for tables that last one call. Its memory comes from the
+// thread's pool, and an empty map allocates nothing.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +32,7 @@ class AddressMap {
   };
   using Slots = std::vector<Slot, PoolAllocator<Slot>>;
 
-  // Where it is, or else the free slot where it belongs.
+  // The slot that holds `address`, or else the free slot where it belongs.
   size_t place_of(const void* address) const {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     const size_t mask = slots_.size() - 1;

@@ -26,7 +26,7 @@ class Scratch {
   std::byte* data_;
 };
 
-// Its elements are default-initialised. A short one is on the stack.
+// An array of default-initialised elements: on the stack up to `kInline`, and pooled beyond.
 template <class T, size_t kInline = 8>
 class ScratchArray {
  public:

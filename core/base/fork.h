@@ -1,5 +1,5 @@
-// Staying safe across fork(), whose child has only the thread that called it: a lock that another
-// thread held stays held there, and work that another thread had begun is never finished.
+// Fork safety. The child of a fork() has only the calling thread, so a lock that another thread
+// held stays locked there, and work that another thread had begun is never finished.
 #pragma once
 
 #include <atomic>
@@ -44,16 +44,16 @@ enum class Lock : uint8_t {
 };
 std::mutex& global_mutex(Lock which);
 
-// A mutex for one of any number of objects, which share a few so that a fork can wait for them all.
-// It comes before the list above, and a thread may hold only one of its kind.
+// One of a few striped mutexes, which any number of objects share so that a fork can wait for all
+// of them. They are locked before those of `Lock`, and a thread may hold only one at a time.
 std::mutex& next_shared_mutex();
 
 // The result of the lambda `make`, which is called on first use. It is never destroyed, so it also
 // serves during static destruction.
 //
-// Use it in place of a function-local static, whose lock stays held for ever in the child of a fork
-// that comes while another thread initialises it. Here nobody waits: threads that arrive together
-// each call `make`, and all take the first result.
+// Use this in place of a function-local static, whose guard stays locked in the child of a fork
+// that happens while another thread initialises it. Here no thread waits: threads that race each
+// call `make`, and all take the first result.
 template <class Make>
 auto& lasting(Make make) {
   using Object = decltype(make());

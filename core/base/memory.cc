@@ -56,7 +56,7 @@ class BufferCache {
   void give(void* memory, size_t size) {
     if (!reuse || size > kCachedBytes) return std::free(memory);
     const std::lock_guard lock(global_mutex(Lock::kBuffers));
-    // Starting afresh drops the sizes that the program no longer asks for.
+    // Flushing a full cache drops the sizes that the program no longer asks for.
     if (held_ + size > kCachedBytes) clear_locked();
     held_ += size;
     push(list(size), memory);
@@ -95,7 +95,7 @@ struct Pool {
 };
 constinit thread_local Pool pool{};
 
-// Opens the pool, and closes it for good when its thread ends.
+// Enables this thread's pool, and drains and disables it when the thread ends.
 struct PoolOwner {
   PoolOwner() { pool.room = reuse ? kPoolBytesPerThread : 0; }
   ~PoolOwner() {

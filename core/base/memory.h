@@ -21,7 +21,7 @@ void free_host(void* memory, size_t bytes) noexcept;
 // so that a test sees every allocation.
 void stop_reusing_memory();
 
-// For the lists that a call makes and drops.
+// An allocator for short-lived containers, backed by the thread's pool.
 template <class T>
 struct PoolAllocator {
   using value_type = T;  // NOLINT(readability-identifier-naming)

@@ -1,4 +1,4 @@
-// ObjectMutex: the lock of an object of which there are too many for a fork to wait for each.
+// ObjectMutex: a per-object lock, for objects too numerous for a fork to wait on each.
 #pragma once
 
 #include <atomic>
@@ -8,7 +8,7 @@ namespace lamina::internal {
 
 class ObjectMutex {
  public:
-  // Throws if it was held when this process was forked, since nobody is left to unlock it.
+  // Throws if the mutex was held when this process was forked, since no thread can unlock it.
   void lock();
   void unlock();
 

@@ -8,7 +8,7 @@
 
 namespace lamina::internal {
 
-// As std::call_once, which after an exception hangs under ThreadSanitizer and on some C libraries.
+// Replaces std::call_once, which hangs after an exception under ThreadSanitizer and some libcs.
 class Once {
  public:
   // Returns when `work` has been done. If it throws, the next caller tries again.
@@ -45,8 +45,8 @@ class Once {
     state_.notify_all();
   }
 
-  // During the work it is the fork generation, so that the child of a fork does not wait for a
-  // thread that it lacks.
+  // While the work runs, this holds the fork generation, so that the child of a fork does not wait
+  // for a thread that exists only in its parent.
   std::atomic<uint32_t> state_ = kUndone;
 };
 

@@ -1,5 +1,5 @@
-// What the core knows of levels: their ids, which stamp each storage at its birth, and their
-// descriptions, which end each error message. dispatch/level.h builds the real thing on this.
+// What core/ knows of levels: their ids, which each storage records when it is created, and their
+// descriptions, which end each error message. `Level` (dispatch/level.h) derives from Scope.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ class Scope {
   // Such as "vmap (batch size 8)". Empty for a level that is only a part of another.
   virtual std::string describe() const = 0;
 
-  // The symbolic sizes that it brings, if any: see core/types/symbols.h.
+  // The symbolic sizes that this scope makes usable, if any: see core/types/symbols.h.
   virtual LiveSymbols* symbols() const { return nullptr; }
 
  protected:

@@ -5,8 +5,8 @@
 
 namespace lamina::internal {
 
-// A library stays loaded for the life of the process. A fork waits for loading to end, since its
-// child could not finish that.
+// A library stays loaded for the life of the process. A fork waits for any load in progress, which
+// the child could not finish.
 class SharedLibrary {
  public:
   SharedLibrary() = default;

@@ -28,8 +28,8 @@
   }                                                                                               \
   static_assert(true)
 
-// For Lamina's own use. It also vouches that the list names every member, which the compiler cannot
-// show of a class that has both a constructor and padding.
+// For Lamina's own use. Like LAMINA_TREE, but also asserts that the list names every member, which
+// the compiler cannot prove for a class that has both a constructor and padding.
 #define LAMINA_INTERNAL_WHOLE_TREE(Type, ...)                               \
   template <class LaminaSelf>                                               \
   requires std::same_as<LaminaSelf, Type>                                   \
@@ -59,7 +59,7 @@
 namespace lamina {
 namespace internal {
 
-// A declared member, which the struct has as a `Declared`.
+// Checks at compile time a member that LAMINA_TREE names, whose declared type is `Declared`.
 template <class Declared, class T>
 constexpr T& member(T& value) {
   static_assert(!std::is_reference_v<Declared>,
@@ -135,11 +135,11 @@ auto sorted_entries(const Map& map) {
   return all;
 }
 
-// What `walk` reports. A visitor hides the methods that it cares about.
+// The callbacks of `walk`, the tree traversal. A visitor redefines those that it needs.
 struct TreeVisitor {
   // Subtrees with no tensors are skipped unless this is set.
   static constexpr bool kSeesHostValues = false;
-  // If not, a pointer to a tree is a host value.
+  // If false, a pointer to a tree is treated as a host value.
   static constexpr bool kFollowsPointers = true;
 
   void tensor(const Tensor& /*leaf*/) {}
@@ -169,7 +169,7 @@ void walk(Tree& tree, Visitor& visitor) {
     visitor.count(std::tuple_size_v<T>);
     std::apply(each, tree);
   } else if constexpr (StructNode<T>) {
-    // Only a struct can hold its own kind.
+    // Only a struct can be recursive, so only structs count towards the depth.
     if (++visitor.depth > kMaxTreeDepth) fail_tree_depth();
     visitor.structure(tree);
     auto members = lamina_tree_members(tree);
@@ -185,7 +185,7 @@ void walk(Tree& tree, Visitor& visitor) {
     visitor.count(tree.index());
     std::visit(each, tree);
   } else if constexpr (PointerNode<T> && Visitor::kFollowsPointers) {
-    // A pointer adds no level, so a tree and a pointer to one like it have the same structure.
+    // A pointer adds no node, so a tree and a pointer to a like tree have the same structure.
     auto* const target = target_of(tree);
     target != nullptr ? each(*target) : visitor.count(SIZE_MAX);
   } else if constexpr (MapNode<T>) {

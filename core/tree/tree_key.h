@@ -1,4 +1,4 @@
-// Comparing trees: by their structure alone, or by all that is not a tensor's elements.
+// Comparing trees: by their structure alone, or by everything but their tensors.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ template <class T> concept Text = std::is_convertible_v<const T&, std::string_vi
 // A host value that is compared by its bytes.
 template <class T> concept Bits = std::is_trivially_copyable_v<T> && !Pointer<T> &&
                                   (std::is_scalar_v<T> || !std::equality_comparable<T>);
-// One that TreeKey takes apart.
+// A host value for which TreeKey has a case of its own.
 template <class T> concept KnownValue =
     Text<T> || std::is_function_v<T> || std::same_as<T, SymInt> || std::same_as<T, Shape> ||
     std::same_as<T, Dims> || std::same_as<T, Scalar> || std::same_as<T, TensorOptions> ||
@@ -31,7 +31,7 @@ class TreeKey : public TreeVisitor {
  public:
   static constexpr bool kSeesHostValues = true;
 
-  // A short key then needs no memory of its own.
+  // A small count takes one byte, so that a short key needs no allocation.
   void count(size_t children) {
     bytes_.push_back(static_cast<char>(std::min<size_t>(children, UINT8_MAX)));
     if (children >= UINT8_MAX) add_bits(children);
@@ -102,12 +102,12 @@ class TreeKey : public TreeVisitor {
 
   // Tells apart keys of trees that have different types.
   void add_tag(const void* tag) { add_bits(tag); }
-  // Stands for an object by where it is.
+  // Keys an object by its address.
   void add_address(const void* address) {
     add_bits(address);
     complete_ = false;
   }
-  // Stands for a value that cannot be compared. The key is then equal to no other.
+  // Records a value that cannot be compared. The key is then equal to no other.
   void add_unknown() { complete_ = comparable_ = false; }
 
   // Whether two trees with this key can differ only in their leaves. They can differ in more if
@@ -117,7 +117,7 @@ class TreeKey : public TreeVisitor {
 
   // The SymInts, in order. A symbolic graph serves for many values of these.
   const Shape& integers() const { return integers_; }
-  // The rest of the key, but for the values that are compared with their own ==.
+  // The rest of the key, except the values that are compared with their own ==.
   std::string_view bytes() const { return bytes_; }
 
   // This ignores the values that cannot be compared.

@@ -110,7 +110,7 @@ constexpr bool holds_tensors() {
 // The ways in which a tree reaches tensors that lie outside it.
 enum Pointers : int { kNoPointers = 0, kShared = 1, kUnique = 2, kReference = 4 };
 
-// It does not look behind a shared_ptr or a std::ref, which can be copied whatever they point at.
+// The kinds of pointer in a tree. It stops at a shared_ptr or a std::ref, which is always copyable.
 template <class Tree, class... Enclosing>
 constexpr int pointers_in() {
   using T = std::remove_cvref_t<Tree>;
@@ -127,7 +127,7 @@ constexpr int pointers_in() {
   }
 }
 
-// As a concept, it asks nothing of the elements of another container, which may be incomplete.
+// A concept short-circuits, so other containers' element types, perhaps incomplete, are not used.
 template <class T>
 concept SetOfPointers = SetNode<T> &&(pointers_in<T>() != kNoPointers);
 
@@ -144,7 +144,7 @@ struct AnyMember {
   }
 };
 
-// The same, but for a member with tensors in it.
+// Initialises any member of an aggregate, except one with tensors in it.
 template <int kDepth>
 struct MemberWithoutTensors {
   template <class T>
@@ -177,7 +177,7 @@ constexpr bool has_member_with_tensors() {
   }
 }
 
-// Whether a value of this type has, or may have, tensors that no walk of a tree would find.
+// Whether a value of this type has, or may have, tensors that a tree traversal would miss.
 template <class Value, int kDepth>
 constexpr bool hides_tensors() {
   using T = std::remove_cvref_t<Value>;
@@ -205,8 +205,8 @@ constexpr bool hides_tensors() {
   } else if constexpr (std::is_aggregate_v<T>) {
     return has_member_with_tensors<T, kDepth + 1>();
   } else {
-    // Nothing shows what another class holds. One that has a tensor has a destructor, and has no
-    // == unless its author made it a value.
+    // Other classes cannot be inspected. Heuristic: a class that holds a tensor has a destructor,
+    // and has no == unless its author meant it as a plain value.
     return std::is_polymorphic_v<T> || (!std::is_trivially_destructible_v<T> &&
                                         !std::equality_comparable<T> && !kIsA<T, std::function>);
   }

@@ -8,13 +8,13 @@
 
 namespace lamina {
 
-// That of this thread's innermost DefaultDType, or else the process's, which is float32 at first.
+// The dtype of this thread's innermost DefaultDType, or else the process's, at first float32.
 DType default_dtype();
 
-// Sets the process's. It must be float16, bfloat16, float32 or float64.
+// Sets the process's default dtype, which must be float16, bfloat16, float32 or float64.
 void set_default_dtype(DType dtype);
 
-// While one lives, it is this thread's default dtype.
+// Sets this thread's default dtype for as long as the object lives.
 class [[nodiscard]] DefaultDType {
  public:
   explicit DefaultDType(DType dtype);

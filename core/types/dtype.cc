@@ -28,8 +28,7 @@ constexpr bool holds(DType wide, DType narrow) {
   return (kHolders[static_cast<size_t>(narrow)] >> static_cast<int>(wide) & 1) != 0;
 }
 
-// The least dtype that holds both. Where neither of two such holds the other, the more precise
-// wins.
+// The least dtype that holds both. Of two incomparable candidates, the more precise wins.
 constexpr DType join(DType a, DType b) {
   DType least = DType::kFloat64;
   for (const DTypeInfo& row : kDTypes) {

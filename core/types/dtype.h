@@ -45,10 +45,10 @@ struct DTypeInfo {
   DType computed_in;
   // The promotion lattice: the narrowest dtypes that hold it. One may be given twice.
   DType promotes_to[2];
-  // As printed and stored, and as graphs and device code spell it.
+  // The name that is printed and stored, and the short name used in graphs and device code.
   const char* name;
   const char* short_name;
-  // As other formats spell it. NumPy lacks some.
+  // The dtype's names in other formats. NumPy lacks some.
   const char* safetensors_name;
   const char* numpy_code;
   uint8_t dlpack_code;

@@ -13,14 +13,14 @@ namespace {
 constexpr uint8_t kSign = 0x80;
 constexpr uint8_t kNan = 0x7f;
 
-// Codes ascend with the magnitude, so one past the format's end is cut to `largest_code`.
+// Codes ascend with the magnitude, so a code past the format's end is clamped to `largest_code`.
 uint8_t encode(double value, int fraction_bits, int bias, int largest_code) {
   const uint8_t sign = std::signbit(value) ? kSign : 0;
   if (std::isnan(value)) return sign | kNan;
   const double magnitude = std::min(std::abs(value), 0x1p20);
   const int exponent =
       std::max(static_cast<int>(std::bit_cast<uint64_t>(magnitude) >> 52) - 1023, 1 - bias);
-  // Doubles near 2^52 steps are one step apart, so the addition rounds, and leaves their number.
+  // Doubles near `anchor` are a float8 step apart, so adding it rounds; the low bits count steps.
   const uint64_t anchor = static_cast<uint64_t>(1023 + 52 + exponent - fraction_bits) << 52;
   const auto steps =
       static_cast<int>(std::bit_cast<uint64_t>(magnitude + std::bit_cast<double>(anchor)) - anchor);

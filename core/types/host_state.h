@@ -1,6 +1,5 @@
-// Lamina's own state on the host, which no graph holds: the modes and tensors of modules, the
-// generators and the default dtype. These let a compiled function notice a change without running
-// its own code.
+// Lamina's own host state, which no graph holds: modules' modes and tensors, the generators and the
+// default dtype. The counters let a compiled function notice a change without rerunning its code.
 #pragma once
 
 #include <atomic>
@@ -11,13 +10,13 @@
 
 namespace lamina::internal {
 
-// It grows when a module's mode changes, or its tensors are replaced.
+// Incremented when a module's mode changes, or its tensors are replaced.
 inline constinit std::atomic<uint64_t> module_epoch = 0;
-// It grows when a Generator handle comes to name another stream.
+// Incremented when a Generator handle is rebound to another stream.
 inline constinit std::atomic<uint64_t> generator_epoch = 0;
 
-// It grows when this thread sets a module's mode or the process's dtype, or makes, seeds or reads a
-// generator. A function that does one of those has to run on every call.
+// Incremented when this thread sets a module's mode or the process's dtype, or makes, seeds or
+// reads a generator. A function that does any of these has to run on every call.
 inline constinit thread_local uint64_t host_state_uses = 0;
 
 // See core/types/default_dtype.h.

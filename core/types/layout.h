@@ -20,7 +20,7 @@ struct Layout {
 Shape contiguous_strides(const Shape& shape);
 bool is_contiguous(const Shape& shape, const Shape& strides);
 
-// Whether they place the elements alike. The stride of a dim of size 1 places none.
+// Whether `a` and `b` give every element the same position. Dims of size 1 are ignored.
 bool same_strides(const Shape& shape, const Shape& a, const Shape& b);
 
 // The distance from the first element to one past the last; 0 for an empty tensor.

@@ -42,7 +42,7 @@ class Scalar {
   bool is_integer() const { return dtype_ == DType::kInt64; }
   bool is_floating_point() const { return dtype_ == DType::kFloat64; }
 
-  // The dtype of a tensor made from this number alone: bool, int64 or float32.
+  // The dtype of a tensor made from this number alone: bool, int64 or the default dtype.
   DType default_dtype() const { return is_floating_point() ? lamina::default_dtype() : dtype_; }
 
   // Whether it is an integer that stands for an expression of a trace's sizes.

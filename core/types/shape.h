@@ -41,7 +41,7 @@ class IntegerList : public absl::InlinedVector<T, 6> {
   friend bool operator==(const IntegerList& a, const IntegerList& b) {
     const size_t count = a.size();
     if (count != b.size()) return false;
-    // A difference that is plain to see spares the others their guards.
+    // Compare the concrete sizes first: if they differ, the symbolic ones need no guards.
     bool undecided = false;
     for (size_t i = 0; i < count; ++i) {
       if (bits_of(a.data()[i]) == bits_of(b.data()[i])) continue;
@@ -72,7 +72,7 @@ namespace internal {
 
 inline int64_t rank(const Shape& shape) { return static_cast<int64_t>(shape.size()); }
 
-// Equal whatever the sizes, which is decided with no guard.
+// Whether the shapes are equal for every value of the symbols. It adds no guard.
 inline bool identical(const Shape& a, const Shape& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(),
                     [](SymInt x, SymInt y) { return identical(x, y); });

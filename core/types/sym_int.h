@@ -5,7 +5,7 @@
 //
 // In a symbolic trace it may stand for an expression of the sizes. Arithmetic then builds
 // expressions. A comparison gives the answer for the traced sizes, and guards the graph on it.
-// Converting to an int64_t guards on the very value. Using it after its trace is an error.
+// Converting to an int64_t guards on the exact value. Using it after its trace is an error.
 #pragma once
 
 #include <compare>
@@ -27,7 +27,7 @@ bool guard_equal(SymInt a, SymInt b);
 bool guard_less(SymInt a, SymInt b);
 int64_t guard_value(SymInt a);
 
-// Equal bits mean equal values, with no guard. Those of a constant are its value.
+// The raw encoding: equal bits mean equal values, with no guard. A constant's bits are its value.
 constexpr int64_t bits_of(SymInt value);
 constexpr SymInt sym_int_from_bits(int64_t bits);
 }  // namespace internal
@@ -38,7 +38,7 @@ class SymInt {
   // Values below this cannot be stored: their bits name expressions.
   static constexpr int64_t kMin = -(int64_t{1} << 62);
 
-  // 0, or any integer from kMin up to the largest int64_t. Another throws.
+  // 0, or any integer from kMin up to the largest int64_t. Any other value throws.
   constexpr SymInt() = default;
   template <std::integral T>
   constexpr SymInt(T value) : bits_(static_cast<int64_t>(value)) {
@@ -121,8 +121,8 @@ constexpr SymInt sym_int_from_bits(int64_t bits) {
   return value;
 }
 
-// True only if the two are equal whatever the sizes, so it never guards. It is for shortcuts that
-// may be missed.
+// True only if the two are equal for every value of the symbols, so it never guards. Use it for
+// optional fast paths.
 constexpr bool identical(SymInt a, SymInt b) { return bits_of(a) == bits_of(b); }
 
 constexpr SymInt floored(SymOp op, SymInt a, SymInt b) {

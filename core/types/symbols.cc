@@ -68,7 +68,7 @@ SymInt renamed(SymInt size, uint64_t environment) {
 }
 
 uint64_t LiveSymbols::passing_id() {
-  // The upper half of the ids. Those of graphs count up from 1.
+  // Per-call ids take the upper half of the range. The ids of graphs count up from 1.
   constexpr uint64_t kFirst = uint64_t{1} << (61 - kExpressionBits);
   static constinit std::atomic<uint64_t> count = 0;
   return kFirst + count.fetch_add(1, std::memory_order_relaxed) % kFirst;
@@ -123,7 +123,7 @@ SymInt apply_slowly(SymOp op, SymInt a, SymInt b) {
   }
   if (!a.is_symbolic() && !b.is_symbolic()) fail_integer_range();
   if (!truncates) return environment_of(a, b).apply(op, a, b);
-  // Each side of zero rounds towards it, so the sign of `a` needs no guard.
+  // Divide the positive and negative parts of `a` separately, so that its sign needs no guard.
   const SymInt above = sym_max(a, 0);
   const SymInt below = -sym_min(a, 0);
   const SymInt size = b < 0 ? -b : b;

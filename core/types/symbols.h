@@ -34,7 +34,7 @@ class SymbolValues {
   friend class internal::Symbols;
 
   const internal::Symbols* symbols_ = nullptr;
-  // By expression.
+  // The values computed so far, indexed by expression.
   internal::KnownSizes known_;
 };
 
@@ -43,13 +43,12 @@ namespace internal {
 // Gives the value of each size, or any other replacement for it.
 using SizeMap = absl::FunctionRef<SymInt(SymInt)>;
 
-// The same expression in the environment with another id. Any other size is itself. No environment
-// has the id 0.
+// `size` as an expression of the environment with another (nonzero) id. A constant is unchanged.
 SymInt renamed(SymInt size, uint64_t environment);
 // The id of the environment that a symbolic size names.
 uint64_t environment_id(SymInt size);
 
-// What arithmetic on symbolic sizes reaches while their trace lasts.
+// The environment that handles arithmetic and comparisons on symbolic sizes during their trace.
 class LiveSymbols {
  public:
   uint64_t id() const { return id_; }
@@ -67,7 +66,7 @@ class LiveSymbols {
   LiveSymbols(const LiveSymbols&) = default;
   ~LiveSymbols() = default;
 
-  // An id for symbols that last for one call. It comes round again after 2^37 of them.
+  // An id for symbols that last for one call. These ids wrap around after 2^37 calls.
   static uint64_t passing_id();
   SymInt name(size_t expression) const;
   static size_t expression_of(SymInt value);
@@ -87,11 +86,11 @@ class Symbols : public LiveSymbols, public std::enable_shared_from_this<Symbols>
   virtual std::string print(SymInt value) const = 0;
   // The text of each guard.
   virtual std::vector<std::string> guards() const = 0;
-  // The first guard that fails among those that wait for `symbol`, which is read from data, or with
-  // none, among those on the inputs alone.
+  // The first failing guard among those that are checked once `symbol` has been read from data.
+  // With no symbol, the first among those that depend on the inputs alone.
   virtual std::optional<size_t> failed_guard(std::optional<SymInt> symbol,
                                              SymbolValues& values) const = 0;
-  // One that names the same expressions, and can be given more.
+  // An environment that names the same expressions, and can be extended.
   virtual std::shared_ptr<Symbols> copy() const = 0;
 
  protected:
@@ -106,7 +105,7 @@ class Symbols : public LiveSymbols, public std::enable_shared_from_this<Symbols>
   const bool listed_ = false;
 };
 
-// Gives `symbol` its value if it is a symbol that has none. Says whether the two now agree.
+// Binds `symbol` to `value` if it is an unbound symbol. Returns whether the two now agree.
 bool match_symbol(SymbolValues& values, SymInt symbol, SymInt value);
 
 // Makes the expressions of an environment usable on this thread.

@@ -1,4 +1,4 @@
-// The closed set of symbolic integer expressions. Each names only earlier ones of its environment.
+// The kinds of symbolic integer expression. Each refers only to earlier ones of its environment.
 #pragma once
 
 #include <string>
@@ -25,12 +25,12 @@ struct Binary {
   }
 };
 
-// The first two are atoms.
+// A Symbol or a Binary is an atom: a variable of the polynomials.
 using Expression = std::variant<Symbol, Binary, Polynomial>;
 
 void for_each_atom(const Expression& expression, absl::FunctionRef<void(size_t)> visit);
 
-// Each evaluator takes what it gives for the atoms. A symbol gives no value and any range.
+// Each evaluator takes a callback that gives its result for an atom.
 Wide value_of(const Expression& expression, absl::FunctionRef<Wide(size_t)> atom);
 SymInt sym_value_of(const Expression& expression, absl::FunctionRef<SymInt(size_t)> atom);
 Interval range_of(const Polynomial& p, absl::FunctionRef<Interval(size_t)> atom);
@@ -38,7 +38,7 @@ std::string text_of(const Expression& expression, absl::FunctionRef<std::string(
 
 std::string text_of(Wide value);
 
-// Throws the error of an overflow unless a SymInt holds the value.
+// Throws the overflow error unless the value fits in a SymInt.
 SymInt narrowed(Wide value);
 
 }  // namespace lamina::internal

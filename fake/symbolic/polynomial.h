@@ -10,7 +10,7 @@
 
 namespace lamina::internal {
 
-// Sorted, with repeats for powers. The empty one is the constant term's.
+// A product of atoms: sorted, with repeats for powers. The empty monomial is the constant term.
 using Monomial = std::vector<size_t>;
 
 // No coefficient is zero.
@@ -39,7 +39,7 @@ struct Divided {
 Divided divide(const Polynomial& a, const Polynomial& b);
 
 // p = scale * base + shift, where `base` has no constant term and no common factor, and its first
-// coefficient is positive. So all that is known of one multiple is known of the others.
+// coefficient is positive. So polynomials with the same base share what is known of its range.
 struct Normalized {
   Polynomial base;
   Wide scale;

@@ -9,7 +9,7 @@ constexpr Wide kUnbounded = Interval::kUnbounded;
 
 bool is_unbounded(Wide end) { return end >= kUnbounded || end <= -kUnbounded; }
 
-// An end that is too far out is dropped, or on the other side, pulled in. Both only widen.
+// Clamps bounds whose magnitude is too large, always in the direction that widens the interval.
 Interval between(Wide low, Wide high) {
   return {std::clamp(low, -kUnbounded, kUnbounded - 1),
           std::clamp(high, 1 - kUnbounded, kUnbounded)};

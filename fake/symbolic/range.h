@@ -11,7 +11,7 @@ __extension__ using Wide = __int128;
 // Rounds down. `b` is not zero.
 Wide floor_quotient(Wide a, Wide b);
 
-// The integers from `low` to `high`. An end of kUnbounded, or its negative, is no end at all.
+// The integers from `low` to `high`. A bound of kUnbounded, or its negative, stands for infinity.
 struct Interval {
   static constexpr Wide kUnbounded = Wide{1} << 120;
 

@@ -171,7 +171,7 @@ bool ShapeEnv::decide(const Polynomial& base, const Interval& interval) {
   } else {
     entry.excluded.insert(interval.low);
   }
-  // A product that is not zero has no factor that is.
+  // If a product is nonzero, so is each factor.
   if (base.size() == 1 && (guards_.back().inside ? !entry.fact.holds(0) : interval.low == 0)) {
     for (const size_t factor : base.begin()->first) entries_[factor].excluded.insert(0);
   }
@@ -246,7 +246,7 @@ SymInt ShapeEnv::evaluate(SymInt value, SymbolValues& values) const {
     });
     if (!ready) continue;
     pending.pop_back();
-    // Inside another symbolic trace, the values are that one's expressions.
+    // Inside another symbolic trace, the values are expressions of that trace.
     try {
       done[next] =
           concrete

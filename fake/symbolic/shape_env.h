@@ -18,7 +18,7 @@ class ShapeEnv final : public Symbols {
  public:
   // A symbol that an input gives, named `prefix` and a number. It cannot lie outside [min, max].
   SymInt add_input(char prefix, int64_t hint, int64_t min, int64_t max);
-  // One that the graph reads from a tensor. Guards on it are checked then.
+  // A symbol that the graph reads from a tensor. Guards on it are checked after the read.
   SymInt add_read(int64_t hint, int64_t min, int64_t max);
 
   Interval range(SymInt value) const { return bounds(polynomial(value)); }
@@ -37,7 +37,7 @@ class ShapeEnv final : public Symbols {
                                      SymbolValues& values) const override;
   std::shared_ptr<Symbols> copy() const override { return std::make_shared<ShapeEnv>(*this); }
 
-  // For storing it. An expression is known by its position among the entries.
+  // For serialisation. An expression is identified by its position among the entries.
   using Symbols::expression_of;
   using Symbols::name;
   const Expression& expression(size_t entry) const { return entries_[entry].expression; }
@@ -53,9 +53,9 @@ class ShapeEnv final : public Symbols {
   struct Entry {
     Expression expression;
     Wide hint;
-    // The last symbol in it that is read from data.
+    // The last data-dependent symbol in the expression: its guards are checked once that is read.
     std::optional<size_t> awaits;
-    // What its definition or guards say of it, and all that is known.
+    // The bounds from its definition or guards, the values ruled out, and the derived range.
     Interval fact;
     std::set<Wide> excluded;
     Interval range;
@@ -76,7 +76,7 @@ class ShapeEnv final : public Symbols {
   Interval bounds(const Polynomial& p) const;
   void update_range(Entry& entry) const;
   bool decide(const Polynomial& base, const Interval& interval);
-  // The way out where an expression grows too large: every symbol is guarded on its value.
+  // The fallback when an expression grows too large: every symbol is guarded on its value.
   void specialize_all();
 
   std::string print(size_t entry, int depth) const;
@@ -84,8 +84,8 @@ class ShapeEnv final : public Symbols {
   std::vector<Entry> entries_;
   std::map<Expression, size_t> positions_;
   std::vector<Guard> guards_;
-  // By the operands' bits. Later guards change how an expression simplifies, and the guards on its
-  // old form may not decide the new one. So a question that is asked again gets its first answer,
+  // Caches, keyed by the operands' bits. Later guards change how an expression simplifies, and the
+  // guards on its old form may not decide the new one. So a repeated query gets its first answer,
   // and a shape rule that is run again needs no new guard.
   std::map<std::tuple<SymOp, int64_t, int64_t>, SymInt> results_;
   std::map<std::pair<int64_t, int64_t>, bool> equal_;

@@ -30,7 +30,7 @@ std::shared_ptr<ValueCell> cell_over(const Dense& x) {
   return cell;
 }
 
-// The cell of `x`, made if need be. That of a plain tensor is not yet attached to its storage.
+// The cell of `x`, made if need be. A plain tensor's new cell is not yet attached to its storage.
 std::shared_ptr<Cell> cell_of(const Tensor& x) {
   if (const std::shared_ptr<Cell>& cell = cell_slot(x)) return cell;
   if (const Dense* dense = as_dense(x)) return cell_over(*dense);

@@ -16,11 +16,11 @@ namespace lamina::internal {
 // it, and is a copy otherwise.
 Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes = {});
 
-// The same with the result's layout given, for a view that any strides allow.
+// Applies a view primitive that any strides allow, with the result's layout given.
 Tensor apply_view(const Primitive& primitive, const Tensor& x, AttributesRef attributes,
                   Layout layout);
 
-// Any other view of some of the elements of `x`, with `layout` as `layout_of(x)` counts.
+// An arbitrary view of some elements of `x`. `layout` is in the coordinates of `layout_of(x)`.
 Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout);
 
 // Throws, naming `op`, if `value` could not be written into `destination`.
@@ -28,7 +28,7 @@ void check_write(const char* op, const Tensor& destination, const Tensor& value)
 
 [[noreturn]] void fail_outer_write(const char* op, const char* transform, const TensorType& target);
 
-// Whether the bytes from first to last element of the two meet.
+// Whether the byte ranges that the two tensors span intersect.
 bool share_memory(const Dense& a, const Dense& b);
 
 // Readies the memory of a plain tensor for a change that does not go through `write`.
@@ -43,8 +43,8 @@ void write(const char* op, const Tensor& destination, const Tensor& value);
 // `x` as a result for the user: contiguous, writable, and sharing its elements with nothing.
 Tensor independent(Tensor x);
 
-// Tensors in different spaces never overlap. It may change `offset`, that of `x`, to suit the
-// space.
+// The address space of `x`: tensors in different spaces never overlap. `offset`, the offset of `x`,
+// may be rebased to that space.
 const void* space_of(const Tensor& x, SymInt& offset);
 
 // Where a tensor's elements lie, in a form that can be compared with any other tensor's.

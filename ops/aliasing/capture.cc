@@ -106,7 +106,7 @@ Effects Capture::effects(Tensors results) {
 }
 
 void Capture::find_views(Tensors results, Effects& effects) const {
-  // One result that is no view shares its elements with nothing.
+  // A single result that is not a view aliases nothing.
   if (results.size() == 1 && results[0].impl().kind == TensorImpl::Kind::kWrapper) return;
   HashMap<const void*, std::vector<size_t>> groups;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -131,7 +131,7 @@ void Capture::find_views(Tensors results, Effects& effects) const {
     }
   }
 
-  // An empty view may lie outside its base. A result that stands alone is spared the guard.
+  // An empty view may lie outside its base. Results that alias nothing skip the test and its guard.
   for (size_t i = 0; i < results.size(); ++i) {
     const auto group = groups.find(Footprint(results[i]).space);
     if (group == groups.end() || group->second.size() == 1) continue;
@@ -184,7 +184,7 @@ std::vector<int64_t> overlap_pattern(Tensors sources) {
   std::sort(order.begin(), order.end(),
             [&](size_t a, size_t b) { return position(a) < position(b); });
 
-  // Each source whose range meets an earlier one's is placed relative to the first of their run.
+  // Each source whose range meets an earlier one's is placed relative to the first of that group.
   std::vector<std::vector<int64_t>> places(sources.size());
   size_t first = 0;
   SymInt end = 0;
@@ -216,8 +216,8 @@ std::vector<int64_t> overlap_pattern(Tensors sources) {
 TensorList commit(const char* op, Tensors sources, TensorList results,
                   absl::Span<const ResultView> views, absl::Span<const size_t> written,
                   TensorList final_values) {
-  // A source with other strides than were traced may allow no such view, and gets a copy. So does
-  // one whose cell cannot tell its elements apart.
+  // A source with other strides than were traced may not allow the view, so the result is a copy.
+  // So it is if the source's cell has several elements at one position.
   const auto holds = [&](const ResultView& view) {
     if (!view.of_source || view.whole) return true;
     const Tensor& source = sources[view.base];
@@ -228,7 +228,7 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   for (const ResultView& view : views) {
     if (holds(view)) results[view.result] = {};
   }
-  // Values may be views of the sources, so they are all set apart before the first write.
+  // Values may be views of the sources, so all are made independent before the first write.
   for (Tensor& result : results) {
     if (result.defined()) result = independent(std::move(result));
   }

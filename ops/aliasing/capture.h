@@ -23,7 +23,7 @@ struct ResultView {
   Shape shape;
   Layout layout;  // Its offset counts from the base's first element.
   bool detached = false;
-  // It is the source itself, whatever its shape and layout.
+  // The result is the source itself, whatever its shape and layout.
   bool whole = false;
 
   static void fields(auto& field, auto&... view) {
@@ -47,14 +47,14 @@ struct Effects {
   // The sources that it wrote to, and their final values.
   std::vector<size_t> written;
   TensorList final_values;
-  // Whether all this holds only for sources that overlap as these did.
+  // Whether these effects hold only for sources that overlap as the traced ones did.
   bool depends_on_overlap = false;
 };
 
 class Capture : public CapturingLevel {
  public:
-  // The proxy of an argument. All come before the first capture, and each is its own source.
-  // A symbolic trace gives it other strides than its own.
+  // The proxy of an argument. Arguments are added before any capture, and each is its own source. A
+  // symbolic trace passes `strides` to replace the argument's.
   const Tensor& add_argument(const Tensor& x, const std::optional<Shape>& strides = {}) {
     return add_source(x, strides);
   }
@@ -94,16 +94,16 @@ class Capture : public CapturingLevel {
   Level* caller_;
   Sharing sharing_;
   std::deque<Source, PoolAllocator<Source>> sources_;
-  // The first source that is each captured tensor, and that lies in each space.
+  // The index of the first source for each captured tensor, and for each address space.
   AddressMap captured_;
   AddressMap spaces_;
 };
 
-// How the sources lie to one another: equal for two lists if and only if they overlap alike.
+// A key for how the sources alias: equal for two lists if and only if they overlap alike.
 std::vector<int64_t> overlap_pattern(Tensors sources);
 
-// Carries effects out, given their values outside the level, and returns the results as the user
-// gets them. If a write is refused, none is made.
+// Applies a function's effects, given their values outside the level, and returns the results as
+// the user gets them. If a write is refused, none is made.
 TensorList commit(const char* op, Tensors sources, TensorList results,
                   absl::Span<const ResultView> views, absl::Span<const size_t> written,
                   TensorList final_values);

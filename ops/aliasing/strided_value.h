@@ -1,8 +1,8 @@
 // Views and writes as pure ops. The levels' cells and eager autograd's histories both use this.
 //
 // Memory is described by strided values, each a pure value that lies at some strided positions.
-// Reading a view is a kStrided op on the one that covers it, and writing is a kStridedScatter that
-// gives it a new value.
+// Reading a view is a kStrided op on the value that covers it, and writing is a kStridedScatter
+// that replaces that value.
 #pragma once
 
 #include "absl/types/span.h"
@@ -37,7 +37,7 @@ template <class Ops>
 struct StridedValue {
   using Value = typename Ops::Value;
 
-  // One contiguous value over `span`, which is zero but for `parts`. Of those, a later one wins.
+  // One contiguous value over `span`, which is zero outside `parts`. A later part wins an overlap.
   static StridedValue covering(const PositionRange& span, absl::Span<const StridedValue> parts) {
     const TensorType& any = parts[0].value.type();
     StridedValue whole = {{{1}, span.begin},
@@ -54,14 +54,14 @@ struct StridedValue {
            same_strides(other_shape, layout.strides, other.strides);
   }
 
-  // For these two, this lies at the view, or is contiguous and covers it.
+  // `read` and `write` need this value to match the view exactly, or be contiguous and cover it.
   Value read(const Shape& view_shape, const Layout& view) const {
     return is_at(view_shape, view) ? value : Ops::strided(value, place_of(view_shape, view));
   }
   void write(const Layout& view, const Value& update) {
     is_at(update.type().shape, view) ? static_cast<void>(value = update) : scatter(view, update);
   }
-  // For one that is contiguous and covers the view.
+  // This value must be contiguous and cover the view.
   void scatter(const Layout& view, const Value& update) {
     value = Ops::scattered(value, update, place_of(update.type().shape, view));
   }

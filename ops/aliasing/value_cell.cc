@@ -47,7 +47,7 @@ ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layou
     return piece.is_flat() || piece.is_at(shape, layout);
   };
   if (pieces_.size() == 1 && serves(pieces_[0])) return pieces_[0];
-  // Widen the range until no piece straddles its ends.
+  // Widen the range until no Piece straddles its ends.
   PositionRange range(shape, layout);
   absl::InlinedVector<size_t, 4> members;
   for (size_t known = SIZE_MAX; known != members.size();) {
@@ -71,8 +71,8 @@ ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layou
 }
 
 Tensor ValueCell::read(const Shape& shape, const Layout& layout, bool detached) {
-  // The value belongs to the levels that the memory was born under, and must not depend on which
-  // younger ones, such as a no-grad scope, happen to be live when it is first asked for.
+  // The value belongs to the levels that the memory was created under, and must not depend on which
+  // younger ones, such as a no-grad scope, happen to be live when it is first read.
   const Suspend younger(level_at_or_before(birth));
   if (product(shape) == 0) {
     const Tensor& any = pieces_.front().value;

@@ -15,18 +15,18 @@ class ValueCell : public Cell {
     return std::allocate_shared<ValueCell>(PoolAllocator<ValueCell>(), birth);
   }
 
-  // Says that the elements at `layout` began with the pure `value`. Most cells have one such
-  // origin. That of a capturing level has one per tensor that it was given from the same memory.
+  // Records that the elements at `layout` began with the pure `value`. Most cells have one such
+  // origin. A capturing level's cell has one for each source tensor in the same memory.
   size_t add_origin(const Layout& layout, const Tensor& value);
 
   // Whether a write has reached an origin, by the number that `add_origin` gave it.
   bool was_written(size_t origin) const { return origins_[origin].written; }
 
-  // Whether a value was made from several origins, and so depends on how they lie to one another.
+  // Whether a value was made from several origins, and so depends on their relative positions.
   bool mixed_origins() const { return mixed_; }
 
-  // Whether an origin shows one position in several places. Each place has a derivative of its own,
-  // and the cell keeps only one of them.
+  // Whether an origin has several elements at one position. Each element has a derivative of its
+  // own, and the cell keeps only one of them.
   bool repeats_positions() const;
 
   Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
@@ -51,12 +51,12 @@ class ValueCell : public Cell {
     static Tensor scattered(const Tensor& base, const Tensor& update,
                             const StridedAttributes& view);
   };
-  // The values at some of the positions. Where pieces overlap, the later one counts.
+  // The values at some of the positions. Where two overlap, the later one wins.
   using Piece = StridedValue<TensorOps>;
 
   bool reaches(const Origin& origin, const Shape& shape, const Layout& layout) const;
 
-  // The one piece that covers a view: either exactly the view, or contiguous.
+  // The one Piece that covers a view: either exactly the view, or contiguous.
   Piece& piece_under(const Shape& shape, const Layout& layout);
 
   absl::InlinedVector<Origin, 1> origins_;

@@ -94,7 +94,7 @@ Tensor uniform(const char* op, const TensorType& type, const Generator& generato
   return unit_interval(draw_bits(type.shape, generator, type.device), type.dtype);
 }
 
-// Box and Muller's transform of a level in (0, 1] and a fraction of a turn.
+// The Box-Muller transform of two uniform numbers: `level` in (0, 1] and `turn` in [0, 1).
 Tensor normal(const char* op, const TensorType& type, const Generator& generator) {
   check_real(op, type);
   const auto transform = [](const Tensor& level, const Tensor& turn) {

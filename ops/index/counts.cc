@@ -1,5 +1,5 @@
-// The ops whose shapes follow from counts in their data. Each is a function of those counts, so it
-// needs the host for nothing else, and not at all when the caller states them.
+// The ops whose output shapes depend on counts in their data. Each reads only those counts on the
+// host, and reads nothing when the caller states them.
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -23,7 +23,7 @@ SymInt read_count(const char* op, const Tensor& count, const char* remedy) {
   return read_integer(op, count, remedy, 0, INT64_MAX);
 }
 
-// Position i, counts[i] times, for `total` entries in all. Past the counts' sum it is their number.
+// Each index i repeated counts[i] times, in `total` entries. Any excess entries are counts.numel().
 Tensor runs(const Tensor& counts, SymInt total) {
   // Entry j is the number of runs that have ended by j.
   const Tensor ends = minimum(cumsum(along(counts, 0, 1), 0, DType::kInt64), total);

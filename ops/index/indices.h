@@ -8,13 +8,13 @@ namespace lamina::internal {
 // Whether a negative index counts from the end.
 enum class Negative : bool { kRefuse, kWrap };
 
-// `index` as int64 positions in [0, size). `op` and `dim` are for the errors, of which those about
-// values come from a kernel, and so need no host read.
+// `index` as int64 positions in [0, size). `op` and `dim` are for error messages. A kernel checks
+// the values, so no host read is needed.
 Tensor checked_index(const char* op, const Tensor& index, int64_t dim, SymInt size,
                      Negative negative);
 
 // Throws `message`, a literal, unless the bool `condition` holds everywhere, with no host read. The
-// result is a 0-dim int64 zero: a graph keeps the check as long as that is used.
+// result is a 0-dim int64 zero: a graph keeps the check only if that result is used.
 Tensor require(const char* message, const Tensor& condition);
 
 // A number, or a 0-dim tensor, as a 0-dim tensor with the dtype and device of `x`.
@@ -27,14 +27,14 @@ Tensor at_least_1d(const Tensor& x);
 // The elements of `x` along `dim` of a tensor of `rank` dims, whose other sizes are 1.
 Tensor along(const Tensor& x, int64_t dim, int64_t rank);
 
-// The primitive, for checked indices.
+// Dispatches kGather, for checked indices.
 Tensor gather_along(const Tensor& x, int64_t dim, const Tensor& index);
 
 // A use of kScatter or kScatterAdd, for checked indices, that has yet to be given its base.
 struct Scatter {
   Tensor into(const Tensor& base) const;
-  // Changes the memory of `base` at the positions alone, if that is a plain view of `destination`
-  // and the result is sure to be that of `into`. Otherwise it does nothing, and returns false.
+  // Scatters straight into the memory of `base`, if `base` is a plain view of `destination` and the
+  // result is sure to equal that of `into`. Otherwise it does nothing, and returns false.
   bool try_in_place(const Tensor& base, const Tensor& destination) const;
 
   const Primitive& primitive;

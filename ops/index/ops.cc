@@ -38,8 +38,8 @@ void check_within(const char* op, const Tensor& index, const char* role, const T
   check_same_device(op, x, index);
 }
 
-// As in PyTorch, an empty index is excused from all checks. One that would pass them is treated as
-// any other, so that a symbolic graph serves both.
+// As in PyTorch, an empty index skips all checks. An empty index that would pass them takes the
+// normal path, so that one symbolic graph serves empty and non-empty indices.
 bool is_excused(const Tensor& index, const Tensor& x, int64_t free_dim) {
   bool passes =
       index.dtype() == DType::kInt64 && index.dim() == x.dim() && index.device() == x.device();
@@ -99,7 +99,7 @@ Scatter of_elements(const char* op, const Primitive& primitive, const Tensor& x,
                              : expand(element_for(op, source, x), positions.shape())};
 }
 
-// A vector of whole entries of `x`, as an index that broadcasts in the other dims.
+// A vector of positions along `dim`, checked and shaped to broadcast in the other dims of `x`.
 Tensor entry_index(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
                    Negative negative = Negative::kRefuse) {
   if (index.dim() > 1) fail(op, ": the index must be a vector, not ", index.type());
@@ -183,7 +183,7 @@ Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand&
   if (reduce != "multiply") {
     fail("scatter: reduce must be \"add\" or \"multiply\", and is \"", reduce, "\"");
   }
-  // This checks the arguments, and is the answer where nothing can be written twice.
+  // This scatter checks the arguments, and suffices if no position can be written twice.
   const Tensor single = scatter(ones_like(x), dim, index, source);
   if (index.numel() <= 1) return x * single;
   dim = normalize_dim("scatter", dim, x);

@@ -107,7 +107,7 @@ TensorList scatter_add_transpose(const TransposeCall& call) {
                  call.linear[2] ? cotangent_of_updates(call) : Tensor());
 }
 
-// Which updates no later one overwrites: those that read their own number back.
+// Which updates are not overwritten: scatter each update's number, and see which are gathered back.
 Tensor survivors(const TransposeCall& call) {
   const int64_t dim = call.get<DimAttributes>().dim;
   const Tensor& index = call.x(1);

@@ -14,7 +14,7 @@ using namespace internal;
 
 namespace {
 
-// Stands for elements that could not be read: whatever asks for their value gets the error.
+// The cell of a subscript that could not be read: any use of its value rethrows the error.
 class UnreadCell final : public ValueCell {
  public:
   UnreadCell(std::exception_ptr error, const TensorType& type)
@@ -30,7 +30,7 @@ class UnreadCell final : public ValueCell {
     std::rethrow_exception(error_);
   }
   void drop() { pending_ = false; }
-  // Whether the error has yet to be seen, and no other is on its way.
+  // Whether the error is still unreported, and no other exception is unwinding the stack.
   bool is_due() const { return pending_ && std::uncaught_exceptions() == exceptions_in_flight_; }
 
  private:
@@ -45,7 +45,7 @@ struct Indexed::Origin {
   void check_read() const {
     if (unread != nullptr) unread->raise();
   }
-  // Passes a change of the indexed tensor on, if that is a copy too.
+  // Propagates a write to the enclosing subscript, if the indexed tensor is itself a copy.
   void pass_on() const {
     if (outer != nullptr) outer->write_back();
   }

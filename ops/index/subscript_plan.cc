@@ -147,7 +147,7 @@ Shape SubscriptPlan::index_shape() const {
 SubscriptPlan::Arrangement SubscriptPlan::arrange() const {
   Arrangement result;
   Dims picked;
-  Dims places;  // For each index that has dims, the number of whole dims before it.
+  Dims places;  // For each index that is not 0-dim, the number of unindexed dims before it.
   for (const Pick& pick : picks_) {
     if (!pick.scalar) places.push_back(pick.dim - static_cast<int64_t>(picked.size()));
     for (int64_t i = 0; i < pick.dim_count(); ++i) {
@@ -178,14 +178,14 @@ Tensor SubscriptPlan::in_order(const Tensor& x) const {
   return reversed_.empty() ? x : flip(x, reversed_);
 }
 
-// The view with all its picked dims as one.
+// The view with all its indexed dims merged into one.
 Tensor SubscriptPlan::merged(const Arrangement& arrangement) const {
   return reshaped(
       permuted(in_order(view_), arrangement.order),
       joined(joined(arrangement.before, product(arrangement.picked)), arrangement.after));
 }
 
-// The inverse.
+// The inverse of `merged`.
 Tensor SubscriptPlan::unmerged(const Tensor& x, const Arrangement& arrangement) const {
   Dims inverse(arrangement.order.size(), 0);
   for (int64_t d = 0; d < view_.dim(); ++d) inverse[arrangement.order[d]] = d;

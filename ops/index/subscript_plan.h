@@ -8,8 +8,8 @@
 
 namespace lamina::internal {
 
-// Integers, forward slices and new axes make a view. What is left to do to that view is to reverse
-// some dims, and to pick entries along others.
+// Integers, forward slices and new axes make a view. Backward slices then reverse some dims of that
+// view, and index tensors and masks ("picks") select entries along others.
 class SubscriptPlan {
  public:
   // It reads no values, and throws, naming `op`, if the subscript does not fit `base`.
@@ -29,10 +29,10 @@ class SubscriptPlan {
   Tensor updated(const Operand& value, bool accumulate);
   void write(const Operand& value);
 
-  // Whether one mask does all the picking, and `value` is the same wherever that holds. Such a
-  // write is element-wise, and needs no count.
+  // Whether the only pick is a mask, and `value` is the same at each position that it selects. Such
+  // a write is element-wise, and needs no count.
   bool is_masked_write(const Operand& value) const;
-  // For such a write: `apply`s `other` to the selected elements.
+  // For a masked write: calls the in-place method `apply` with `other` on the selected elements.
   void update_masked(const Tensor& (Tensor::*apply)(const Operand&) const, const Operand& other);
 
  private:

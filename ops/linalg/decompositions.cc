@@ -29,8 +29,7 @@ Shape factor_shape(const Call& call, SymInt rows, SymInt k) {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-// Where `x`, an [..., i, j] made of `values`, is so small that rounding would spoil a quotient by
-// it.
+// Where `x`, a matrix of pairs of `values`, is so small that rounding would spoil a quotient by it.
 Tensor is_negligible(const Tensor& x, const Tensor& values) {
   const Tensor sizes = abs(detach(values));
   // Either dtype is decomposed in float64, with an error in proportion to the largest value.
@@ -41,7 +40,7 @@ Tensor is_negligible(const Tensor& x, const Tensor& values) {
   return abs(detach(x)) <= floor + unsqueeze(parts, -1) + unsqueeze(parts, -2);
 }
 
-// The sums or differences of pairs of values, by which the vectors' turning is divided.
+// The sums or differences of pairs of values: the denominators in the vectors' derivatives.
 class Divisors {
  public:
   Divisors(const Tensor& pairs, const Tensor& values) {
@@ -52,7 +51,7 @@ class Divisors {
         where(diagonal, 0, where(negligible, kNaN, 1 / where(diagonal | negligible, 1, pairs)));
   }
 
-  // Its diagonal is zero.
+  // `tangent` over the divisors, with zeros on the diagonal.
   Tensor quotient(const Tensor& tangent) const { return scale(tangent, inverses_); }
 
   // [..., 1, j]: whether the value has a tie.
@@ -124,8 +123,8 @@ TensorType infer_svd(const Call& call, int output) {
   return batched_type(call, output == 0 ? Shape{k} : factor_shape(call, a.size(output - 3), k));
 }
 
-// The tangent of U, given `turn` = Uᵀ dU for its first k columns and `image` = da V. That of V is
-// the same for aᵀ.
+// The tangent of U, given `turn` = Uᵀ dU for its first k columns and `image` = da V. Applied to aᵀ,
+// it gives the tangent of V.
 Tensor singular_vector_tangent(const JvpCall& call, const Tensor& factor, const Tensor& turn,
                                const Tensor& image, const Tensor& tied) {
   const Tensor& s = call.y(0);

@@ -4,7 +4,7 @@
 //
 // Derivatives are those of the function as computed, so a triangle that is not read gets none.
 //
-// The extra columns of a complete Q, U or V are differentiated as if they did not turn among
+// The extra columns of a complete Q, U or V are differentiated as if they did not rotate among
 // themselves.
 //
 // Eigenvalues or singular values that are equal to within rounding are tied, and their vectors have

@@ -27,7 +27,7 @@ using internal::text;
 
 // ---- Contracting tensors whose dims have labels.
 
-// A letter is its character code. The dims under "..." are ..., -2, -1, so they align at the right.
+// A letter's label is its character code. Dims under "..." are ..., -2, -1, to align at the right.
 using Labels = Dims;
 
 bool has(const Labels& labels, int64_t label) {
@@ -118,7 +118,7 @@ std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const La
   const auto count = [](const Term& term, const Labels& labels) {
     double elements = 1;
     for (const SymInt size : term.sizes_of(labels)) {
-      // Any order is right, so the one that suits the traced sizes needs no guard.
+      // Any order is correct, so choose by the traced sizes and add no guard.
       elements *= static_cast<double>(size.is_symbolic() ? internal::live_symbols()->hint(size)
                                                          : internal::bits_of(size));
     }
@@ -163,7 +163,7 @@ Tensor contract_all(const std::vector<Term>& operands, const Labels& output, DTy
     const Tensor value = broadcast.empty() ? term.value : reshaped(term.value, term.sizes_of(kept));
     terms.push_back({value.to(working), kept});
   }
-  // Spent terms are dropped by rebuilding the list, since assigning to a handle of the user's
+  // Contracted terms are dropped by rebuilding the list, since assigning to a handle of the user's
   // tensor would make a compiled function that captured it trace again.
   while (terms.size() > 1) {
     const auto [i, j] = cheapest_pair(terms, output);

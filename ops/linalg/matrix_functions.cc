@@ -49,7 +49,7 @@ TensorType infer_derivative(const Call& call, int) {
   return batched_type(call, {a.size(-1), a.size(-1)});
 }
 
-// The call with `direction` as operand `i`, or if that is the matrix itself, as one more.
+// The call with `direction` in place of operand `i`, or for i = 0, the matrix, with it appended.
 Tensor along(const Call& call, size_t i, const Tensor& direction) {
   OperandList operands(call.operands.begin(), call.operands.end());
   if (i == 0) {

@@ -23,7 +23,7 @@ DType norm_dtype(const char* op, const Tensor& x, std::optional<DType> dtype) {
   return dtype.value_or(x.dtype());
 }
 
-// `x` as a norm in `dtype` computes with it.
+// `x` converted to `dtype`, and then to the dtype that `dtype` is computed in.
 Tensor widened(const Tensor& x, DType dtype) {
   return x.to(dtype).to(internal::compute_dtype(dtype));
 }

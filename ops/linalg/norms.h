@@ -10,9 +10,9 @@
 namespace lamina {
 
 // sum(abs(x) ^ ord) ^ (1 / ord) over `dims`, or all dims. An `ord` of infinity gives the largest
-// magnitude, minus infinity the smallest, and 0 the count of elements that are not zero. A norm
-// has a corner where it is 0, and every derivative is 0 there. So the Hessian of its square comes
-// out as 0 at the origin: write sum(square(x)) to get 2 I.
+// magnitude, minus infinity the smallest, and 0 the count of elements that are not zero. A norm has
+// a corner where it is 0, and its gradient is taken to be 0 there. `square` of the 2-norm is
+// differentiated without the root, so its Hessian is right at the origin too.
 Tensor vector_norm(const Tensor& x, double ord = 2, const Dims& dims = {}, bool keepdim = false,
                    std::optional<DType> dtype = {});
 

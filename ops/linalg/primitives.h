@@ -42,7 +42,7 @@ struct SolveAttributes {
   enum Part : uint8_t { kWhole, kLower, kUpper } part;
   static constexpr const char* kPartNames[] = {"whole", "lower", "upper"};
   friend constexpr auto& names_of(Part /*value*/) { return kPartNames; }
-  // The op that reports a singular `a`, for kWhole. With none, x has infinities or NaN instead.
+  // For kWhole, the op to name in the error for a singular `a`. If null, x has infinities or NaN.
   const char* checked_by = nullptr;
   static void fields(auto& field, auto&... a) {
     field(unless_default("part", "triangle"), a.part...);

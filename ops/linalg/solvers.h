@@ -17,8 +17,8 @@ Tensor solve(const Tensor& a, const Tensor& b, bool left = true);
 // The inverse. A singular `a` is an error.
 Tensor inv(const Tensor& a);
 
-// The same as `solve`, for matrices `b`, reading only the `upper` or lower triangle of `a`. With
-// `unitriangular` the diagonal is taken as ones. A zero on it gives infinities or NaN.
+// Like `solve`, for matrices `b`, reading only the `upper` or lower triangle of `a`. With
+// `unitriangular` the diagonal is taken as ones. A zero on the diagonal gives infinities or NaN.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left = true,
                         bool unitriangular = false);
 

@@ -22,20 +22,19 @@ namespace internal {
 namespace {
 
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
-// Two values whose relative distance is below this are so close that a quotient by it loses more
-// than a series does.
+// Below this relative gap between two values, a series is more accurate than a difference quotient.
 constexpr double kClose = 1e-5;
 
 bool may_be_differentiated(const Tensor& a) { return !can_look_at(a) || as_plain(a) == nullptr; }
 
-// Of a vector: the entries by row, and by column.
+// A vector shaped to vary along the rows, and along the columns, of a matrix.
 Tensor by_row(const Tensor& x) { return unsqueeze(x, -1); }
 Tensor by_column(const Tensor& x) { return unsqueeze(x, -2); }
 
 // Zeros, whose first two derivatives are zero and whose third is not finite.
 Tensor beyond_second_order(const Tensor& change) {
   const SymInt count = change.size(-2) * change.size(-1);
-  // With unrelated weights, no usual direction is orthogonal to them.
+  // Irregular weights, so that no typical direction is orthogonal to them.
   const Tensor weights = reshape(sqrt(arange(count, change.options()) + 2),
                                  subshape(change.shape(), -2, change.dim()));
   const Tensor mixed = sum(scale(change, weights), {-2, -1}, /*keepdim=*/true);

@@ -1,4 +1,4 @@
-// The ways that values leave for the host.
+// Reading a tensor's values on the host.
 #include <algorithm>
 #include <ostream>
 
@@ -24,7 +24,7 @@ Tensor host_copy(const Tensor& dense, DType dtype, bool contiguous) {
   if (dense.dtype() == DType::kBool && dtype == DType::kBool) {
     return host_copy(host_copy(dense, DType::kUInt8, false), dtype, contiguous);
   }
-  // A literal is read as it is stored.
+  // Read a literal's stored float32 values, not the doubles that it also keeps.
   if (has_exact_values(*as_dense(dense)) && dtype == DType::kFloat64) {
     return host_copy(execute({kClone, {dense}, {}}, dense.type()), dtype, contiguous);
   }

@@ -21,7 +21,7 @@ Tensor activate(const char* op, const Tensor& x, bool inplace, Formula formula) 
   return x;
 }
 
-// A closed gate wins over an infinite value.
+// gate * value, where a gate of zero gives zero even for an infinite value.
 Tensor gated(const Tensor& value, const Tensor& gate) { return scale(gate, value); }
 
 }  // namespace

@@ -39,7 +39,7 @@ struct ConvOptions {
   Dims stride = 1;
   ConvPadding padding = 0;
   Dims dilation = 1;
-  // The channels form this many runs, and each run of outputs sees only its run of inputs.
+  // The channels form this many groups, and each group of outputs sees only its group of inputs.
   int64_t groups = 1;
 };
 

@@ -26,7 +26,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // ---- Embedding. `positions` is a column of checked indices.
 
-// As if between steps of training: the rows change, and their derivative does not.
+// Renormalises rows as if between training steps: their values change, but not their derivative.
 void limit_norms(const Tensor& weight, const Tensor& positions, double max_norm, double order) {
   check_floating("embedding", weight);
   if (!(order > 0)) fail("embedding: norm_type must be positive, and is ", order);

@@ -36,7 +36,7 @@ struct AttentionOptions {
   bool is_causal = false;
   // By default 1 / sqrt(E).
   std::optional<double> scale;
-  // Lets each head (dim -3) of the keys and values serve a run of the query's heads.
+  // Grouped-query attention: each head (dim -3) of the keys and values serves adjacent query heads.
   bool enable_gqa = false;
 };
 

@@ -37,10 +37,10 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
 
 // The options of `binary_cross_entropy_with_logits`.
 struct BinaryCrossEntropyOptions {
-  // Of each element's loss. It broadcasts to the logits, as does `pos_weight`.
+  // The weight of each element's loss. It broadcasts to the logits, as does `pos_weight`.
   Tensor weight;
   std::string_view reduction = "mean";
-  // Of the term for the positive class.
+  // The weight of the term for the positive class.
   Tensor pos_weight;
 };
 

@@ -27,7 +27,7 @@ Tensor parameter(const char* op, const char* name, const Tensor& given, const Te
   return given.to(wide);
 }
 
-// One with an entry per channel, shaped to broadcast against `x`.
+// A parameter with one entry per channel, shaped to broadcast against `x`.
 Tensor channel_parameter(const char* op, const char* name, const Tensor& given, const Tensor& x) {
   const Tensor values = parameter(op, name, given, x, {x.size(1)});
   return values.defined() ? per_channel(values, x.dim()) : values;
@@ -59,7 +59,7 @@ void check_channels(const char* op, const Tensor& x) {
   if (x.dim() < 2) fail(op, ": needs an input [N, C, ...], and got ", x.type());
 }
 
-// Both are checked before either changes.
+// Both writes are checked before either statistic changes.
 void update_running(const Tensor& running_mean, const Tensor& running_var, const Moments& batch,
                     SymInt count, double momentum) {
   const auto moved = [&](const Tensor& running, const Tensor& target) {

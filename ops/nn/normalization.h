@@ -9,23 +9,23 @@
 
 namespace lamina {
 
-// Over the last dims, whose sizes are `normalized_shape`, as are those of `weight` and `bias`.
+// Normalises over the last dims. They, `weight` and `bias` have the sizes `normalized_shape`.
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
-// The same with a mean taken to be 0. The default `eps` is the machine epsilon of the dtype that it
-// computes in.
+// Like `layer_norm`, with the mean taken to be 0 and no bias. The default `eps` is the machine
+// epsilon of the dtype that it computes in.
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
                 std::optional<double> eps = {});
 
-// For x [N, C, ...], over each example's runs of C / num_groups channels. `weight` and `bias` are
-// [C].
+// Normalises x [N, C, ...] over each example's groups of C / num_groups channels. `weight` and
+// `bias` are [C].
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
 // The options of `batch_norm`.
 struct BatchNormOptions {
-  // Use the batch's statistics, not the running ones, and move those towards them.
+  // Use the batch's statistics, and move the running statistics towards them.
   bool training = false;
   // The share of the way that the running statistics move.
   double momentum = 0.1;
@@ -33,7 +33,7 @@ struct BatchNormOptions {
   double eps = 1e-5;
 };
 
-// For x [N, C, ...], over all but the channels. The other tensors are [C]. Training updates the
+// Normalises x [N, C, ...] over all dims but C. The other tensors are [C]. Training updates the
 // running statistics in place, if they are given, with the unbiased variance and no derivative.
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight = {}, const Tensor& bias = {},

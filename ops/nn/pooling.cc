@@ -102,7 +102,7 @@ std::tuple<Tensor, Tensor> pool_maxima(const char* op, const Tensor& x, const Di
           reshaped(window_positions(op, columns, x), {columns.count, 1, columns.kernel}),
       {1, count, area});
 
-  // The candidates have the dims of the search from the start, so that compile never stores them.
+  // Gather the candidates in the shape that argmax reduces, so that compile never stores them.
   const Tensor flat = reshaped(x, {planes, rows.size * columns.size});
   const Tensor candidates =
       gather_along(reshaped(dispatch(kDetach, {flat}), joined(flat.shape(), {1})), 1, table);
@@ -113,8 +113,8 @@ std::tuple<Tensor, Tensor> pool_maxima(const char* op, const Tensor& x, const Di
   return {reshaped(gather_along(flat, 1, positions), shape), reshaped(positions, shape)};
 }
 
-// Of the windows along one dim. Where no level needs the winners, two of these are several times
-// faster than finding them.
+// The maxima of the windows along one dim. Where no level needs their positions, one such pass per
+// dim is several times faster than an argmax.
 Tensor maxima_along(const Tensor& x, int64_t dim, const Tensor& positions) {
   const auto tap = [&](int64_t i) {
     return gather_along(x, dim, along(positions.select(1, i), dim, x.dim()));

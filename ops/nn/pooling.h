@@ -38,7 +38,7 @@ struct MaxPoolOptions {
   bool ceil_mode = false;
 };
 
-// NaN wins, and a window's first maximum gets the whole derivative.
+// The maximum of each window. NaN wins, and a window's first maximum gets the whole derivative.
 Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
 // {values, positions}, where a position is row * W + column.
 std::tuple<Tensor, Tensor> max_pool2d_with_indices(const Tensor& x, const Dims& kernel_size,

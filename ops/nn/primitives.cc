@@ -1,5 +1,4 @@
-// The rules of the convolution primitives. They are written once, for "the one that gives x, w or
-// y".
+// The rules of the convolution primitives, written once as templates over the output: x, w or y.
 #include "lamina/ops/nn/primitives.h"
 
 #include "lamina/ops/support/promotion.h"
@@ -83,7 +82,7 @@ struct Slot {
   bool grouped;
 };
 
-// [a][b] is the dim of a that counts the same thing as one of b: examples, inputs or outputs.
+// kShared[a][b] is the dim that role a shares with role b: examples, input or output channels.
 constexpr Slot kShared[3][3] = {
     {{}, {1, true}, {0, false}}, {{1, false}, {}, {0, true}}, {{0, false}, {1, true}, {}}};
 
@@ -102,15 +101,15 @@ Tensor fold(const Tensor& x, int64_t dim, SymInt runs) {
                   with_size(without_dim(x.shape(), 0), dim, x.size(0) * size));
 }
 
-// The inverse.
+// The inverse of `fold`.
 Tensor unfold_batch(const Tensor& x, int64_t dim, SymInt runs, SymInt batch) {
   const SymInt size = x.shape()[dim] / batch;
   const Tensor split = reshaped(x, with_dims(x.shape(), dim, {runs, batch, size / runs}));
   return reshaped(movedim(split, dim + 1, 0), with_dim(with_size(x.shape(), dim, size), 0, batch));
 }
 
-// The batch of one operand joins the dim that it shares with the output. That of both makes more
-// groups.
+// If one operand is batched, the batch is folded into the dim that it shares with the output. If
+// both are, the batch becomes more groups.
 template <Role kOutput>
 TensorList batch(const BatchCall& call) {
   const auto& roles = kSignatures[kOutput].operands;

@@ -16,11 +16,11 @@
 
 namespace lamina::internal {
 
-// (x, w) gives y, (y, w) gives x, and (x, y) gives w. The last is only ever a derivative, and
-// has the products of kScale.
+// (x, w) gives y, (y, w) gives x, and (x, y) gives w. kConvWeight is only ever a derivative, and
+// multiplies as kScale does: an exact zero wins.
 extern const Primitive kConv, kConvInput, kConvWeight;
 struct ConvAttributes {
-  // The last two sizes of the output. With them, the padding at the far end need not be said.
+  // The last two sizes of the output, which imply the padding at the far end.
   std::array<SymInt, 2> size;
   std::array<int64_t, 2> stride;
   std::array<int64_t, 2> padding;

@@ -47,8 +47,8 @@ Tensor power_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
                   NormAttributes{ord, dims, keepdim});
 }
 
-// The first mean is off by its rounding error, which at a large offset may exceed the deviations.
-// The second is that error.
+// Two passes: the first mean is off by its rounding error, which at a large offset may exceed the
+// deviations. The second mean measures that error.
 Tensor deviations(const Tensor& x, const Dims& dims) {
   const Tensor constant = dispatch(kDetach, {x});
   Tensor pivot = plain_mean(constant, dims);
@@ -82,7 +82,7 @@ Moments::Moments(const Tensor& x, const Dims& dims, Kind kind, double eps) : eps
   if (kind == kCentred) {
     const Tensor high = reduced(kAmax, constant, dims);
     size = high * 0.5 - reduced(kAmin, constant, dims) * 0.5;
-    // No element is further than the largest number from the middle of the range.
+    // The distance from the middle of the range to any element cannot overflow.
     pivot = where(isfinite(pivot) & (size <= largest_moderate(x.dtype())), pivot, high - size);
   } else {
     size = reduced(kAmax, abs(constant), dims);

@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Sorted and explicit. Those of a 0-dim tensor are none.
+// The dims to reduce, sorted and explicit. A 0-dim tensor has none.
 Dims reduced_dims(const char* op, const Tensor& x, const Dims& dims) {
   Dims result = normalize_dims(op, dims, x);
   if (x.dim() == 0) return {};
@@ -79,7 +79,7 @@ Tensor quantify(const char* op, const Primitive& primitive, const Tensor& x, con
   return x.dtype() == DType::kUInt8 ? truth.to(DType::kUInt8) : truth;
 }
 
-// What `correction` leaves of a symbolic count, in float64.
+// The degrees of freedom, max(count - correction, 0), for a symbolic count, in float64.
 Tensor freedom(SymInt count, double correction, const Tensor& x) {
   return maximum(full({}, count, {DType::kFloat64, x.device()}) - correction, 0);
 }
@@ -104,7 +104,7 @@ struct Shifted {
       values = seldom(largest == kInfinity, where(wide == kInfinity, 0, values), values);
   }
 
-  // The logarithm of the sum of the exponentials, which may be all but 1.
+  // The logarithm of the sum of the exponentials, accurate even when that sum is close to 1.
   Tensor log_total() const {
     const Tensor is_largest = (values == 0).to(values.dtype());
     const Tensor ties = reduce(kSum, is_largest, dims, true) - 1;
@@ -210,7 +210,7 @@ Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim
     const Tensor plain = of(wide);
     if (is_surely_finite(plain)) return plain.to(x.dtype());
   }
-  // Near the largest number, a deviation or the norm of them all may overflow.
+  // Near the largest finite number, a deviation or the norm of the deviations may overflow.
   constexpr double kShrink = 0x1p-32;
   const Tensor is_huge =
       reduce(kAmax, abs(detach(wide)), named, true) > largest_finite(wide.dtype()) * kShrink;
@@ -224,7 +224,7 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   if (reduced_count(x, named) == 0) return log(reduce(kSum, input, named, keepdim));
   Shifted shifted(input, named);
   if (!is_surely_finite(shifted.largest)) {
-    // A sum of no mass is a constant.
+    // Where every entry is -inf, the result is a constant.
     const Tensor no_mass = shifted.largest == -kInfinity;
     shifted.values = where(no_mass, 0, shifted.values);
     shifted.largest = where(no_mass, -kInfinity, shifted.largest);

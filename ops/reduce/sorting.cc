@@ -85,7 +85,7 @@ Tensor in_order(const Tensor& sequence, const Tensor& sorter) {
       checked_index("searchsorted", sorter, last, sequence.size(last), Negative::kRefuse));
 }
 
-// The usual promotion, except that it never wraps an integer.
+// The usual promotion, except that it never narrows an integer so that it wraps.
 DType search_dtype(const Tensor& sequence, const Operand& values) {
   const DType dtype = result_type(sequence, values);
   if (is_floating_point(dtype)) return dtype;

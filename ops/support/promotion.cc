@@ -13,7 +13,7 @@ void include(std::optional<DType>& group, DType dtype) {
   group = group ? promote_types(*group, dtype) : dtype;
 }
 
-// The weaker group counts only if it is of a higher kind.
+// The lower-priority operands decide the dtype only if their category is higher.
 std::optional<DType> prefer(std::optional<DType> stronger, std::optional<DType> weaker) {
   if (!stronger || !weaker) return stronger ? stronger : weaker;
   return category(*weaker) > category(*stronger) ? weaker : stronger;

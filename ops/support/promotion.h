@@ -10,12 +10,12 @@ namespace lamina::internal {
 // PyTorch's result type of any number of operands.
 DType promoted_dtype(Operands operands);
 
-// `dtype` if it is floating point, and otherwise float32.
+// `dtype` if it is floating point, and otherwise the default dtype.
 inline DType floating_dtype(DType dtype) {
   return is_floating_point(dtype) ? dtype : default_dtype();
 }
 
-// Whether an op that computed in `from` may store in `to`: not into a lower kind.
+// Whether an op that computed in `from` may store in `to`: not into a lower category.
 inline bool can_store(DType from, DType to) { return category(from) <= category(to); }
 
 // Whether an integer `dtype` holds `value`, once truncated. Every other dtype holds every number.
@@ -26,7 +26,7 @@ inline bool is_negative(const Scalar& value) {
   return value.is_symbolic() ? value.to<SymInt>() < 0 : value.to<double>() < 0;
 }
 
-// The shape that the operands broadcast to. The error names `op`, and so does that for two devices.
+// The shape that the operands broadcast to. Throws, naming `op`, if shapes or devices conflict.
 Shape broadcast_shape(const char* op, Operands operands);
 
 // The device of the first tensor, or the CPU.
@@ -56,7 +56,7 @@ class Promoted {
 std::string describe(const Operand& x);
 
 // Each throws an error that names `op`.
-void check_fits(const char* op, const Operand& x, DType dtype);  // Any tensor does.
+void check_fits(const char* op, const Operand& x, DType dtype);  // Any tensor fits.
 void check_floating(const char* op, const Tensor& x);
 void check_same_dtype(const char* op, const Tensor& a, const Tensor& b);
 void check_same_device(const char* op, const Tensor& a, const Tensor& b);

@@ -39,7 +39,7 @@ bool all_seen_within(const Tensor& x, double least, double most) {
   const Tensor values = through_levels(x, [](const Level&, const Tensor&) { return true; });
   const Dense* dense = values.defined() ? as_dense(values) : nullptr;
   if (dense == nullptr) return false;
-  // The memory that it spans must hold nothing else, though it may be in any order, or repeated.
+  // The scan covers all the spanned memory, so it must have no gaps. Order and repeats are fine.
   const auto count = static_cast<int64_t>(dense->extent_bytes()) / element_size(dense->dtype());
   if (count > dense->numel) return false;
   if (x.dtype() == DType::kFloat64)

@@ -1,15 +1,15 @@
 // Keeping squares and powers inside the range of a dtype.
 //
-// A composite has a plain form, and a careful one that first divides its input by a unit near that
-// input's size. Eager code tries the plain form and looks at the result. A trace cannot look, and
-// records the careful form, which is the plain one wherever the unit is 1.
+// A composite has a plain form, and a scaled form that first divides its input by a "unit" near
+// that input's magnitude. Eager code tries the plain form and checks the result. A trace cannot
+// read values, and records the scaled form, which equals the plain one wherever the unit is 1.
 #pragma once
 
 #include "lamina/core/tensor.h"
 
 namespace lamina::internal {
 
-// Whether the values of `x` are at hand. They are not inside a trace, or on another device.
+// Whether the values of `x` can be read cheaply: not inside a trace, and only on the CPU.
 bool can_look_at(const Tensor& x);
 
 // Whether each element's magnitude is known to lie in [least, most].
@@ -17,8 +17,7 @@ bool is_surely_within(const Tensor& x, double least, double most);
 bool is_surely_finite(const Tensor& x);
 bool is_surely_not_negative(const Tensor& x);
 
-// A number from 1 / this to this is moderate: its first few powers lie well inside the dtype's
-// range.
+// A number in [1 / this, this] is "moderate": its first few powers lie well within the dtype.
 double largest_moderate(DType dtype);
 // Whether each element is known to be the square of a moderate number.
 bool is_surely_moderate_square(const Tensor& x);

@@ -48,8 +48,8 @@ Tensor unscale(const Tensor& tangent, const Operand& divisor);
 // tangent * slope, for a slope that arithmetic has computed. Its zeros do not win over a `steep`
 // tangent, which may be infinite: the product would be a finite number that is wrong.
 Tensor times_slope(const Tensor& tangent, const Operand& slope, bool steep);
-// The tangent of a norm, which has a cone's tip where `at_tip` holds. It is divided by zero there,
-// as that of a root is, so that a second derivative through the tip is NaN and not a wrong number.
+// The tangent of a norm, which has a corner where `at_tip` holds. The tangent is divided by zero
+// there, like a root's, so that a second derivative through the corner is NaN, not a wrong number.
 Tensor with_cone(const JvpCall& call, const Tensor& tangent, const Tensor& at_tip);
 // The product of stacks of matrices, where an exact zero on either side wins.
 Tensor scale_matmul(const Tensor& a, const Tensor& b);
@@ -67,7 +67,7 @@ Tensor sum_to(Tensor x, const Shape& shape);
 
 // For a primitive that is linear in all its operands together: itself, on the tangents.
 TensorList linear_jvp(const JvpCall& call);
-// For one that is constant wherever it is smooth.
+// For a primitive that is piecewise constant.
 TensorList zero_jvp(const JvpCall& call);
 
 // ---- Batching.
@@ -83,7 +83,7 @@ Dims behind_batch(Dims dims);
 
 // For a primitive that treats leading dims alike and needs them equal in all operands.
 TensorList batch_leading(const BatchCall& call);
-// For one whose operands have one rank, and broadcast in their leading dims.
+// For a primitive whose operands have one rank, and broadcast in their leading dims.
 TensorList batch_broadcasting(const BatchCall& call);
 
 // For a primitive whose attributes `A` hold one `dim`, and whose operands agree in the others.

@@ -88,7 +88,7 @@ Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : clone(x); }
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   const DType dtype = joined_dtype("cat", tensors);
-  // As in PyTorch, a tensor of shape [0] joins anything. Among vectors it needs no such favour.
+  // As in PyTorch, a tensor of shape [0] joins anything. Among vectors it is no special case.
   const bool vectors =
       (dim == 0 || dim == -1) &&
       std::all_of(tensors.begin(), tensors.end(), [](const Tensor& x) { return x.dim() == 1; });

@@ -57,7 +57,7 @@ Dims identity_order(const Tensor& x) {
   return dims;
 }
 
-// For the ops that cannot take the dim that a 0-dim tensor pretends to have.
+// Like normalize_dim, but refuses a 0-dim tensor, for which normalize_dim accepts 0 and -1.
 int64_t existing_dim(const char* op, int64_t dim, const Tensor& x) {
   if (x.dim() == 0) fail<IndexError>(op, ": ", x.type(), " has no dims");
   return normalize_dim(op, dim, x);
@@ -307,7 +307,7 @@ std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim) {
 
 Tensor detach(const Tensor& x) {
   Tensor view = apply_view(kDetach, x);
-  // It stays a constant if a tensor that requires grad is later written into `x`.
+  // The view stays a constant if a tensor that requires grad is later written into `x`.
   if (const Dense* dense = as_dense(view); dense != nullptr && !is_tracked(x))
     recorder->cut_history(*dense);
   return view;

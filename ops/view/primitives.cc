@@ -51,7 +51,7 @@ void validate_strided(const Call& call) {
   expect(view.batch_dims >= 0, "batch_dims is negative");
   expect(strides.size() == view.shape.size(), "it needs one stride per dim");
   for (const SymInt stride : strides) expect(stride >= 0, "a stride is negative");
-  // That of an empty view may be. As one comparison, this adds no guard that refuses those.
+  // An empty view's offset may be negative. A single comparison adds no guard against empty views.
   expect(sym_min(view.layout.offset, 0) * sym_min(product(view.shape), 1) == 0,
          "the offset is negative");
 }
