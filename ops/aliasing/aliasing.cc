@@ -30,7 +30,7 @@ std::shared_ptr<ValueCell> cell_over(const Dense& x) {
   return cell;
 }
 
-// The cell of `x`, made if need be. That of a plain tensor is not yet attached to its storage.
+// The cell of `x`, made if need be. A plain tensor's new cell is not yet attached to its storage.
 std::shared_ptr<Cell> cell_of(const Tensor& x) {
   if (const std::shared_ptr<Cell>& cell = cell_slot(x)) return cell;
   if (const Dense* dense = as_dense(x)) return cell_over(*dense);
@@ -93,7 +93,7 @@ void store(const Dense& destination, const Tensor& value) {
   const Tensor apart =
       share_memory(destination, origin) ? execute({kClone, {value}, {}}, value.type()) : Tensor();
   const Dense& source = apart.defined() ? *as_dense(apart) : origin;
-  const StoreKernel kernel = find_store_kernel(destination.type.device);
+  StoreKernel* const kernel = find_store_kernel(destination.type.device);
   const Timed timed("copy_");
   prepare_write(destination);
   if (destination.lineage() != nullptr || origin.is_tracked())
