@@ -75,8 +75,8 @@ constinit const Primitive kCollectives[] = {
 
 Tensor communicate(const Tensor& x, const CollectiveAttributes& attributes) {
   const Transfer& transfer = attributes.transfer;
-  // MPI cannot add narrow floats, nor NCCL int16, and Open MPI's vector sums of narrow integers
-  // saturate where Lamina's wrap.
+  // MPI cannot add narrow floats, NCCL cannot add int16, and Open MPI's vector sums of narrow
+  // integers saturate where Lamina's wrap.
   DType carried = x.dtype();
   if (transfer.sums() && carried != DType::kBool && element_size(carried) < 4)
     carried = is_floating_point(carried) ? DType::kFloat32 : DType::kInt32;
@@ -105,7 +105,7 @@ namespace distributed {
 using namespace internal;
 
 Tensor all_reduce(const Tensor& x, const Group& group, Reduction reduction) {
-  // These have the NaNs and the ties of amax and amin, which MPI does not promise.
+  // Gathering first treats NaNs and ties as amax and amin do, which MPI does not promise.
   if (reduction == Reduction::kMax) return amax(all_gather(x.unsqueeze(0), group), 0);
   if (reduction == Reduction::kMin) return amin(all_gather(x.unsqueeze(0), group), 0);
   const CollectiveAttributes attributes = {group.communicator(), {Transfer::kAllReduce}};

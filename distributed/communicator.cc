@@ -22,7 +22,7 @@ namespace lamina {
 namespace internal {
 namespace {
 
-// It is never freed, and a program's search for leaks should not find fault with that.
+// Tells LeakSanitizer that `memory` is leaked on purpose.
 void abandon([[maybe_unused]] const void* memory) {
 #ifdef __SANITIZE_ADDRESS__
   __lsan_ignore_object(memory);
@@ -79,7 +79,7 @@ Communicator::~Communicator() {
     abandon(link_.release());
   } else if (link_ != nullptr) {
     const std::lock_guard turn(turn_mutex);
-    // A rank that is being unwound has most likely left the others behind.
+    // A rank that is unwinding from an exception is most likely out of step with the others.
     if (broken_ || std::uncaught_exceptions() > 0) link_->abandon();
     link_.reset();
   }
@@ -166,9 +166,9 @@ void Communicator::together(const char* op, absl::FunctionRef<void()> action) {
   }
 }
 
-// NCCL deadlocks unless all ranks queue the ops of their groups in one order. So an op goes ahead
-// only at a moment when it has the turn on all of its ranks. Those have all come to it, as
-// compare_calls has shown, so no rank keeps the turn from a group that another has to finish first.
+// NCCL deadlocks unless all ranks queue their groups' ops in one order. So an op proceeds only when
+// it holds turn_mutex on all of its ranks at once. compare_calls has shown that they have all
+// reached the op, so no rank keeps the mutex from a group that another rank has to finish first.
 std::unique_lock<std::mutex> Communicator::take_turn(const char* op) {
   if (!options_.check) return std::unique_lock(turn_mutex);
   std::minstd_rand chance(std::chrono::steady_clock::now().time_since_epoch().count());
@@ -178,7 +178,7 @@ std::unique_lock<std::mutex> Communicator::take_turn(const char* op) {
       const std::vector<char> held = gather(op, static_cast<char>(turn.owns_lock()));
       if (std::count(held.begin(), held.end(), 0) == 0) return turn;
     }
-    // Two groups that each had some ranks' turns must not meet in the same way again.
+    // Random backoff, so two groups that each got the mutex on some ranks do not collide again.
     std::this_thread::sleep_for(std::chrono::microseconds(chance() % microseconds));
   }
 }
@@ -262,7 +262,7 @@ Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
   if (!lock) fail(op, ": another thread is using this Group. Give each thread its own.");
   if (broken_) fail(op, ": this Group cannot be used, since an earlier call never finished");
   const Timed timed(op);
-  // First, so that a type which one rank refuses does not leave the others waiting.
+  // Compare first, so that a type which one rank refuses does not leave the others waiting.
   if (options_.check) compare_calls(transfer, x.type());
   const TensorType type = infer(transfer, x.type());
   if (std::max<int64_t>(x.numel(), product(type.shape)) > INT_MAX)
@@ -273,7 +273,7 @@ Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
     x.device() == Device::cpu() ? move_on_host(transfer, *as_dense(packed), *as_dense(y))
                                 : move_on_device(transfer, *as_dense(packed), *as_dense(y));
   } catch (...) {
-    // A collective cannot be cancelled.
+    // A collective cannot be cancelled, so its buffers must stay alive.
     if (broken_) abandon(new std::array{packed, y});
     throw;
   }

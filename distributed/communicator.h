@@ -36,7 +36,7 @@ class Communicator {
   void compare_calls(const Transfer& transfer, const TensorType& x);
   // Runs `action` on every rank, and throws on all if it does on any.
   void together(const char* op, absl::FunctionRef<void()> action);
-  // The right to use a GPU's link, which one group of a process has at a time.
+  // Takes the process-wide lock on GPU transfers, which one group holds at a time.
   std::unique_lock<std::mutex> take_turn(const char* op);
   void link(const char* op, Device device);
   void move_on_device(const Transfer& transfer, const Dense& input, const Dense& output);
@@ -47,7 +47,7 @@ class Communicator {
   int rank_ = 0;
   int size_ = 0;
   std::mutex mutex_;
-  // A message is still under way that will never be waited for.
+  // Set if a message is still in flight that will never be waited for.
   bool broken_ = false;
   // It is made by the first op on a GPU.
   std::unique_ptr<DeviceLink> link_;

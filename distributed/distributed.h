@@ -26,7 +26,7 @@ class Communicator;
 
 namespace distributed {
 
-// How a Group guards against ranks that are out of step. Give every rank the same.
+// How a Group guards against ranks that are out of step. Every rank must pass the same options.
 struct GroupOptions {
   // Before each op the ranks compare their calls, and all throw if they differ. It costs one small
   // message from each rank to each. On GPUs a second one orders the ops of different groups.

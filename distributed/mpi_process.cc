@@ -24,7 +24,7 @@ std::unique_lock<std::mutex> lock_unless_forked(const char* op) {
   return std::unique_lock(mutex);
 }
 
-// Null if this thread may call MPI.
+// Why this thread may not call MPI, or null if it may.
 const char* obstacle() {
   if (!holds(MPI_Initialized)) return "MPI has not been started. Call MPI_Init first.";
   if (holds(MPI_Finalized)) return "MPI has been ended by MPI_Finalize";
@@ -35,8 +35,8 @@ const char* obstacle() {
          "  Ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more.";
 }
 
-// MPI_Finalize waits for every rank, and the others may be waiting for one that has failed. When
-// that exits without it, mpirun ends the job.
+// MPI_Finalize waits for every rank, and the others may be waiting for one that has failed. So a
+// failed rank exits without it, and mpirun then ends the job.
 void end_mpi(int status, void* /*unused*/) {
   if (used.is_inherited() || (status & 0xff) != 0) return;
   const std::lock_guard lock(mutex);

@@ -10,8 +10,8 @@ namespace lamina::internal {
 // Starts MPI unless the program has, and then ends it when the process exits with success.
 void start_mpi(const char* op);
 
-// To be held for every call of MPI, so that MPI_THREAD_SERIALIZED is enough for any number of
-// threads. Such a call must not wait for another rank, whose threads may come in another order.
+// Hold this lock for every MPI call, so that MPI_THREAD_SERIALIZED is enough for any number of
+// threads. A call under it must not wait for another rank, whose threads may come in another order.
 // Throws where MPI would end the process or corrupt its state.
 std::unique_lock<std::mutex> lock_mpi(const char* op);
 
@@ -21,7 +21,7 @@ void check_mpi(const char* op, int status);
 // Whether this process is a fork of one that had used MPI. It is no rank, and must not call MPI.
 bool is_fork_of_rank();
 
-// It leaves the communicator as it is where MPI cannot be called.
+// Does nothing where MPI cannot be called.
 void free_communicator(MPI_Comm communicator) noexcept;
 
 }  // namespace lamina::internal

@@ -9,7 +9,7 @@
 
 namespace lamina::internal {
 
-// It is sent as its bytes.
+// A Notice is sent as raw bytes.
 struct Notice {
   static constexpr int64_t kListedDims = 8;
 
@@ -22,7 +22,7 @@ struct Notice {
   int64_t rows = 0;
   int64_t dtype = 0;
   int64_t on_gpu = 0;
-  // Whether that is another than the one that the rank first used in this group.
+  // Whether the GPU differs from the one that the rank first used in this group.
   int64_t changes_gpu = 0;
   int64_t dims = 0;
   int64_t sizes[kListedDims] = {};

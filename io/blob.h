@@ -14,7 +14,7 @@ Tensor adopt_memory(void* data, DType dtype, const Shape& shape,
                     const std::optional<Shape>& strides, bool read_only,
                     std::shared_ptr<void> owner, Device device = Device::cpu());
 
-// Whether `x` is over memory whose owner allows no write.
+// Whether `x` is backed by memory whose owner allows no write.
 bool is_read_only(const Tensor& x);
 }  // namespace internal
 

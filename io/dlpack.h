@@ -3,8 +3,8 @@
 // Both sides see each other's writes, and the memory lives until both are done with it. The
 // versioned struct is there if <dlpack/dlpack.h> is of release 1.0 or later.
 //
-// On a GPU, Lamina's work on the memory is done before it is lent or given back. The other side's
-// must be done too by the time that it hands over, or else be on CUDA's legacy default stream.
+// On a GPU, Lamina finishes its work on the memory before lending or returning it. The other
+// library must do the same, or else queue its work on CUDA's legacy default stream.
 #pragma once
 
 #include <dlpack/dlpack.h>

@@ -91,7 +91,7 @@ EigenMap<T, Eigen::Dynamic> eigen_matrix(const Tensor& x) {
   return {internal::eigen_map_of<T, Eigen::Dynamic>("eigen_matrix", x), x};
 }
 
-// The same for a 1-dim tensor, as a column.
+// As eigen_matrix, for a 1-dim tensor, which becomes a column.
 template <class T>
 EigenMap<T, 1> eigen_vector(const Tensor& x) {
   return {internal::eigen_map_of<T, 1>("eigen_vector", x), x};

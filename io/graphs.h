@@ -41,9 +41,9 @@ namespace io {
 class LoadedGraph {
  public:
   // Takes the tensors and SymInts of the traced arguments, in order, alone or in any trees. The
-  // other host values are constants of the graph: leave them out, for those inside a tree are not
-  // looked at. Gives the tensors of the result, and then of any argument that the function rebound.
-  // None is a view. Writes to arguments and captures are made as the function made them.
+  // other host values are constants of the graph: leave them out, and note that any inside a tree
+  // are ignored. Gives the tensors of the result, and then of any argument that the function
+  // rebound. None is a view. Writes to arguments and captures are made as the function made them.
   template <internal::stored::Argument... Args>
   std::vector<Tensor> operator()(const Args&... args) const {
     const std::tuple<internal::stored::Passed<Args>...> all(args...);

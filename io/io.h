@@ -60,8 +60,9 @@ struct LoadSafetensorsOptions {
   bool map = false;
 };
 
-// The tensors of a safetensors file, by name. Here and in the next two, a path that ends in ".json"
-// is the index of a sharded checkpoint, such as model.safetensors.index.json.
+// The tensors of a safetensors file, by name. Here, in list_safetensors and in
+// safetensors_metadata, a path that ends in ".json" is the index of a sharded checkpoint, such as
+// model.safetensors.index.json.
 std::map<std::string, Tensor> load_safetensors(const std::filesystem::path& path,
                                                const LoadSafetensorsOptions& options = {});
 

@@ -1,8 +1,8 @@
 // Analysis: runs a graph on sets of variables in place of numbers.
 //
 // The sets of a tensor's elements are an int32 tensor of its shape, so an op that only moves
-// elements is its own rule. What depends on constants alone is computed, and where a rule makes use
-// of such a value, the constants that it came from are noted: the pattern holds while they do.
+// elements is its own rule. Values that depend on constants alone are computed. Where a rule uses
+// such a value, its constants are noted, and the pattern holds only while they are unchanged.
 #pragma once
 
 #include <array>
@@ -14,13 +14,13 @@
 
 namespace lamina::internal::sparse {
 
-// What holds of a tensor at every point. Either `sets` or `value` is defined.
+// What is true of a tensor for all values of the variables. Either `sets` or `value` is defined.
 struct Facts {
   bool is_known() const { return value.defined(); }
   const Shape& shape() const { return is_known() ? value.shape() : sets.shape(); }
 
   Tensor sets;
-  // If not, all its sets are empty.
+  // Whether the tensor depends on any variable. If not, all its sets are empty.
   bool moves = false;
   Tensor value;
   // The constants that `value` came from, ascending.
@@ -37,7 +37,7 @@ class Analysis {
   // ---- The sources of a graph.
 
   Facts variables(int first, const Shape& shape) const;
-  // It may have any value, and has no derivative.
+  // A source that may have any value, and has no derivative.
   Facts parameter(const Shape& shape) const;
   // Constants are numbered in the order of these calls.
   Facts constant(const Tensor& x);
@@ -55,17 +55,17 @@ class Analysis {
 
   // ---- For rules.
 
-  // The value of a known tensor, on the CPU.
+  // The value of a known tensor, on the CPU. Notes that the pattern depends on its constants.
   Tensor rely_on(const Facts& x);
-  // These rely on nothing.
+  // The sets of `x`, with no dependence on any constant's value.
   Tensor sets_of(const Facts& x) const;
-  // With kZero wherever a known tensor is zero, for a product.
+  // The sets of a product's factor: kZero wherever a known tensor is zero, relying on its value.
   Tensor factors_of(const Facts& x);
 
-  // Of tensors of sets. The first two broadcast.
+  // Element-wise Sets::join and Sets::multiply on tensors of sets, with broadcasting.
   Tensor joined(const Tensor& a, const Tensor& b);
   Tensor multiplied(const Tensor& a, const Tensor& b);
-  // It keeps the dims, which ascend.
+  // Joins the sets along `dims`, which ascend and are kept with size 1.
   Tensor reduced(const Tensor& x, const Dims& dims);
   Tensor accumulated(const Tensor& x, int64_t dim, bool reverse = false);
 
@@ -75,9 +75,10 @@ class Analysis {
   std::vector<bool> relied_on;
   // Whether the pattern holds for reverse passes too.
   bool holds_in_reverse = true;
-  // Whether the graph being followed may never run, so that its errors are none of the function's.
+  // Whether the graph being followed may never run, in which case its errors are ignored.
   bool speculative = false;
-  // The rules of a custom function, by its node and the operands that move. Null if not traced.
+  // The traced rules of a custom function, by its node and the operands that depend on a variable.
+  // Null for a rule that could not be traced.
   std::map<std::pair<const Node*, Flags>, std::array<const Traced*, 2>> custom_rules;
 
  private:
@@ -93,14 +94,14 @@ class Analysis {
   std::map<const Graph*, Liveness> liveness_;
 };
 
-// The value of `x`, which eager autograd does not follow.
+// The value of `x`, detached from eager autograd.
 Tensor untracked(const Tensor& x);
 
 // A tensor of sets for the caller to fill, and the elements of one that is contiguous.
 Tensor new_sets(const Shape& shape);
 absl::Span<Set> elements(const Tensor& sets);
 
-// `sets` with kFixed in place of kZero, and in place of all that is not kZero.
+// never_zero replaces kZero by kFixed. emptied replaces every set but kZero by kFixed.
 Tensor never_zero(const Tensor& sets);
 Tensor emptied(const Tensor& sets);
 

@@ -24,8 +24,8 @@ std::vector<int> lines_where(const Pattern& pattern, Wanted wanted) {
   return lines;
 }
 
-// Gives each line in turn the first colour that no line which shares an index with it has. Colours
-// are dealt 64 at a time, as bits kept per index, so no line ever looks at another.
+// Greedy colouring: gives each line the first colour that no line sharing an index with it has.
+// Colours are tried 64 at a time, as a bit mask per index, so lines are never compared in pairs.
 Colours first_fit(const Pattern& pattern, std::vector<int> waiting) {
   Colours colours = {std::vector<int>(pattern.lines(), kNone)};
   std::vector<uint64_t> taken(pattern.width);
@@ -59,15 +59,15 @@ Colours colour_apart(const Pattern& pattern, const std::vector<int>& lines) {
   return sorted.count < natural.count ? std::move(sorted) : std::move(natural);
 }
 
-// The lines longer than `limit` are heavy: they get passes of their own. The entries of the others
-// come from passes across them.
+// The lines longer than `limit` are heavy, and get passes of their own. The entries of the other,
+// light lines come from passes in the other direction.
 struct Split {
   int limit;
-  // No colouring of the split has fewer.
+  // A lower bound on the passes that the split needs.
   int passes;
 };
 
-// Every split, from no heavy line to no other.
+// Every split, from no heavy lines to all heavy.
 std::vector<Split> splits_of(const Pattern& pattern) {
   std::vector<Split> splits;
   std::vector<int> meeting(pattern.width);
@@ -86,7 +86,7 @@ Colours colour_heavy(const Pattern& pattern, int limit) {
                       lines_where(pattern, [&](int i) { return pattern.length(i) > limit; }));
 }
 
-// The lines of `across`, the transpose of `pattern`, as far as they meet no heavy line.
+// `across`, the transpose of `pattern`, without the entries that lie in heavy lines.
 Pattern light_part(const Pattern& pattern, const Pattern& across, int limit) {
   Pattern light = {across.width};
   for (int i = 0; i < across.lines(); ++i) {
@@ -136,8 +136,8 @@ std::vector<int> mirrors_of(const Pattern& pattern) {
   return mirrors;
 }
 
-// A colouring of the light lines in which every path of four has three colours. Of an entry and its
-// mirror image, at least one then shares its pass with no other of its line.
+// A star colouring of the light lines: every path of four has at least three colours. Of an entry
+// and its mirror image, at least one then shares its pass with no other of its line.
 class Stars {
  public:
   Stars(const Pattern& pattern, const std::vector<int>& mirrors, int limit)
@@ -189,11 +189,11 @@ class Stars {
   const Pattern& pattern_;
   const std::vector<int>& mirrors_;
   int limit_;
-  // By colour, the latest line that could not have it.
+  // Per colour, the latest line that could not have it.
   std::vector<int> barred_for_;
 };
 
-// Stars take time quadratic in a line's length, so past some length lines must be heavy.
+// Star colouring takes time quadratic in a line's length, so past some length lines must be heavy.
 int affordable_limit(const Pattern& pattern) {
   std::vector<int> lengths(pattern.lines());
   for (int i = 0; i < pattern.lines(); ++i) lengths[i] = pattern.length(i);
@@ -253,7 +253,7 @@ Colouring colour_symmetric_matrix(const Pattern& columns) {
   Colours light;
   std::vector<bool> shared;
   for (const int limit : limits) {
-    // With no stars, the longest line is a bound.
+    // With every line heavy, the longest line's length is a lower bound on the passes.
     if (limit == 0 && limit != limits[0] && splits.back().passes >= heavy.count + light.count)
       break;
     Colours apart = colour_heavy(columns, limit);

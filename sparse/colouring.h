@@ -5,7 +5,7 @@
 
 namespace lamina::internal::sparse {
 
-// The seed of pass k is one at the lines of colour k, and zero elsewhere.
+// The seed of pass k is one at the lines (columns or rows) of colour k, and zero elsewhere.
 struct Colours {
   static constexpr int kNone = -1;
 
@@ -26,7 +26,7 @@ struct Colouring {
   std::vector<Reading> readings;
 };
 
-// The passes that a function has. At least one is set.
+// The modes of differentiation that a function supports. At least one is set.
 struct Modes {
   bool forward = true;
   bool reverse = true;

@@ -114,7 +114,7 @@ Derivative::Matrix Derivative::evaluate(Tensors inputs, const Counts& per_argume
       !state || !std::all_of(state->assumptions.begin(), state->assumptions.end(), holds);
   if (fresh) {
     Finding finding = problem->find_pattern(sources);
-    // A pattern that still serves is kept, so that a solver's own analysis of it does too.
+    // A pattern that covers the new one is kept, so that a solver's symbolic analysis stays valid.
     const bool serves = state && state->holds_in_reverse == finding.holds_in_reverse &&
                         covers(*state->passes->columns(), finding.columns);
     state = std::make_shared<const State>(

@@ -1,5 +1,5 @@
-// Derivative: all of a sparse Jacobian or Hessian but its C++ types. It keeps what one call found
-// out for the next, as long as that holds.
+// Derivative: the untemplated implementation of a sparse Jacobian or Hessian. It keeps one call's
+// pattern and passes for the next, as long as they stay valid.
 #pragma once
 
 #include <memory>
@@ -22,7 +22,7 @@ struct Settings {
   const char* op() const { return hessian ? "sparse_hessian" : "sparse_jacobian"; }
 
   bool hessian;
-  // Those to differentiate by.
+  // The positions of the arguments to differentiate by.
   std::vector<int> arguments;
   // Column by column, ascending.
   std::optional<Pattern> pattern;

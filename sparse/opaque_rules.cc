@@ -10,7 +10,7 @@
 namespace lamina::internal::sparse {
 namespace {
 
-// A loop that may stop sooner is followed step by step if it has no more than these.
+// A loop of unknown trip count is followed step by step if at most this many steps are left.
 constexpr int64_t kFewSteps = 64;
 
 bool any_moves(const FactsList& list) {
@@ -95,7 +95,7 @@ FactsList follow_scan(const Step& step, const Control& control) {
 
 // ---- while_loop.
 
-// The state after any number of steps. Each element's set holds itself after one more.
+// The state after any number of steps: each element's set includes its set one step later.
 void follow_for_ever(const Step& step, const Graph& body, FactsList& sources) {
   Analysis& analysis = step.analysis;
   const FactsList before = sources;

@@ -134,8 +134,8 @@ Tensor Passes::run(const char* op, Sweep sweep) const {
   return entries;
 }
 
-// A line's rounding error may come from terms that cancel, which only the other lines give an idea
-// of. So it may be a small part of its own size, or a far smaller one of the largest.
+// Terms that cancel can leave a rounding error that is large for their line. So the tolerance is a
+// small fraction of the line's own magnitude plus a far smaller one of the largest line's.
 void Passes::check(const char* op, const double* values,
                    const std::vector<double>& expected) const {
   const bool reverse = check_in_reverse_.value_or(false);

@@ -9,7 +9,7 @@
 
 namespace lamina::internal::sparse {
 
-// How a function of lists stands to its matrix.
+// How a function's sources and results map to the columns and rows of its matrix.
 struct Axes {
   // The sources whose elements are the columns, in order.
   std::vector<size_t> variables;
@@ -17,16 +17,16 @@ struct Axes {
   TypeList results;
   int rows = 0;
   int columns = 0;
-  // Wide enough for all of them.
+  // Wide enough for all the variables and results.
   DType dtype = DType::kFloat32;
-  // Of the narrowest.
+  // The machine epsilon of the narrowest of them.
   double epsilon = 0;
 };
 
 // Each row of `seeds` times the Jacobian's transpose or, with `reverse`, times the Jacobian.
 Tensor sweep(ListFunction f, const Axes& axes, Tensors sources, bool reverse, const Tensor& seeds);
 
-// It never changes.
+// Immutable.
 class Passes {
  public:
   using Sweep = absl::FunctionRef<Tensor(bool reverse, const Tensor& seeds)>;
@@ -47,7 +47,7 @@ class Passes {
     bool reverse;
     int first;
     int size;
-    // Each entry that it gives, and where in its result.
+    // The matrix entries that the chunk gives, and their positions in its result.
     std::vector<int> entries;
     std::vector<int64_t> places;
     // Kept if the mode has no other chunk.

@@ -15,7 +15,8 @@ namespace lamina::internal::sparse {
 namespace {
 
 constexpr int64_t kMostLines = int64_t{1} << 29;
-// Unless told, a chunk is as many passes as make the largest tensor this large, within bounds.
+// By default, a chunk has as many passes as make the largest tensor this large, and at least
+// kSmallestChunk.
 constexpr int64_t kChunkElements = int64_t{1} << 22;
 constexpr int64_t kSmallestChunk = 4;
 
@@ -28,7 +29,7 @@ double epsilon_of(DType dtype) {
 }  // namespace
 
 bool Assumption::holds(Tensors sources) const {
-  // If nothing else has the tensor, the handle that the rule captured names another by now.
+  // If this is the last reference to the tensor, the handle that the rule captured was rebound.
   if (!source && captured.impl().references.is_one()) return false;
   const Tensor packed = on_host(source ? sources[*source] : captured);
   const Dense& before = *as_dense(value);
@@ -51,8 +52,8 @@ Problem::Problem(const Settings& settings, std::optional<Recording> recording, T
     return sparse::sweep([&](Tensors all) { return call(*code, all); }, axes_, point, reverse,
                          seeds);
   };
-  // Only the number of passes in a chunk, and strides, differ between its graphs.
-  // The rules of a custom function are the user's code, which may read anything.
+  // The compiled graphs differ only in chunk size and strides. A custom function's rules are the
+  // user's code, which may read anything, so their calls are checked.
   compiled_ = compile(
       traced, {.dynamic = Dynamic::kNever,
                .recompile_limit = 1024,
@@ -193,7 +194,7 @@ Passes Problem::plan(Pattern columns, bool may_reverse, Tensors sources, Body bo
   Modes modes;
   if (!is_symmetric() && columns.size() > 0) {
     modes.reverse = may_reverse && can_sweep(sources, body, true);
-    // With neither, the first forward pass says what is wrong.
+    // If neither mode works, the first forward pass reports the error.
     modes.forward = !modes.reverse || can_sweep(sources, body, false);
   }
   Colouring colouring =

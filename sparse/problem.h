@@ -10,7 +10,7 @@
 
 namespace lamina::internal::sparse {
 
-// That a constant has the value on which a pattern rests.
+// The assumption that a constant still has the value on which a pattern rests.
 struct Assumption {
   bool holds(Tensors sources) const;
 
@@ -26,8 +26,8 @@ struct Finding {
   bool holds_in_reverse = true;
 };
 
-// It never changes. Its sources are the leaves of the arguments, and then what was captured. `body`
-// is called again only for a function that cannot be traced.
+// Immutable. Its sources are the leaves of the arguments, and then the captures. `body` is called
+// again only for a function that cannot be traced.
 class Problem {
  public:
   // There is no recording of a function that cannot be traced.
@@ -36,7 +36,7 @@ class Problem {
   Problem(const Problem&) = delete;
   Problem& operator=(const Problem&) = delete;
 
-  // Whether the arguments of a call are like its own.
+  // Whether a call's arguments have the types that this problem was made for.
   bool takes(Tensors inputs, const Counts& per_argument) const;
   const std::optional<Recording>& recording() const { return recording_; }
 
@@ -56,7 +56,7 @@ class Problem {
   Counts per_argument_;
   std::optional<Recording> recording_;
   Axes axes_;
-  // Of the result of a function whose Hessian is wanted.
+  // The dtype and device of the result, for a Hessian.
   TensorOptions objective_;
   std::function<Tensor(const std::vector<Tensor>& sources, bool reverse, const Tensor& seeds)>
       compiled_;

@@ -121,7 +121,7 @@ bool Recording::serves(const HostRun& run) const {
     return std::equal(now.begin(), now.end(), sizes_.begin(),
                       [](const Tensor& x, int64_t size) { return x.item<int64_t>() == size; });
   } catch (const Error&) {
-    // One size that has changed may break what the next is read from. A new trace tells.
+    // One size that has changed may break the computation of the next. A new trace will tell.
     return false;
   }
 }

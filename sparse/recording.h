@@ -17,9 +17,9 @@ struct HostRun {
           const std::string& broken_guard = {});
 
   std::shared_ptr<GraphCache> graphs;
-  // No eager autograd follows its sources.
+  // Its sources are detached from eager autograd.
   BoundCall call;
-  // By output of the graph, whether it is one of the floating results.
+  // Per output of the graph, whether it is one of the floating results.
   Flags differentiated;
 };
 
@@ -28,14 +28,14 @@ class Recording {
   // Throws SizeCheckError if a size that is read from data is not what the run assumed.
   explicit Recording(HostRun& run);
 
-  // Whether it is the graph of another run too, with the same sizes.
+  // Whether `run` has this same graph, with the same sizes.
   bool serves(const HostRun& run) const;
   // Whether a source is a vector of floating-point numbers that change between calls.
   bool holds_numbers(size_t source) const;
 
-  // It gives the floating results.
+  // The graph of the floating results.
   SubgraphPtr code;
-  // Of the graph and those inside it.
+  // These cover the graph and those nested in it.
   bool has_opaque = false;
   bool has_custom = false;
   int64_t most_elements = 0;
@@ -43,7 +43,7 @@ class Recording {
  private:
   void survey(const Graph& graph);
 
-  // It keeps `entry_` alive.
+  // Keeps `entry_` alive.
   std::shared_ptr<const void> owner_;
   const Entry* entry_;
   Flags differentiated_;

@@ -129,7 +129,7 @@ Tensor norm_along(const Step& step, size_t /*output*/) {
                   step.shape());
 }
 
-// That of no elements is one.
+// An empty product is one.
 Tensor product_along(const Step& step, size_t output) {
   return never_zero(reduction(step, output));
 }

@@ -119,8 +119,9 @@ int64_t Sets::walk(Set root, std::vector<int>& variables, std::vector<Set>* met_
   return steps;
 }
 
-// Spells sets out, for as many steps as a row has just taken. So a long way to a few variables that
-// many rows share is not gone each time, and no row costs more than three times its own walk.
+// Replaces nested sets by flat lists of their variables, within a `budget` of the steps that a row
+// just took. So rows do not repeat a long traversal to a few shared variables, and no row costs
+// more than three times its own traversal.
 void Sets::flatten(const std::vector<Set>& sets, int64_t budget) {
   std::vector<int> variables;
   for (size_t i = 0; i < sets.size() && budget > 0; ++i) {

@@ -9,10 +9,10 @@
 
 namespace lamina::internal::sparse {
 
-// Equal sets may have different numbers.
+// The id of a set. Equal sets may have different ids.
 using Set = int32_t;
 
-// The two empty ones. An element with kZero is zero at every point.
+// The two empty sets. An element with kZero is always zero, and one with kFixed is any constant.
 inline constexpr Set kZero = 0;
 inline constexpr Set kFixed = 1;
 // The set of variable i alone is kFirstVariable + i.
@@ -29,21 +29,21 @@ class Sets {
   // `op` names the caller in errors.
   Sets(const char* op, int variables, int64_t max_nonzeros);
 
-  // That of a sum.
+  // The union, which is the set of a sum.
   Set join(absl::Span<const Set> sets);
   Set join(Set a, Set b) {
     if (a == b || a <= kFixed || b <= kFixed) return a < b ? b : a;
     const Set both[] = {a, b};
     return join(both);
   }
-  // That of a product.
+  // The set of a product: the union, unless a factor is kZero.
   Set multiply(Set a, Set b) { return a == kZero || b == kZero ? kZero : join(a, b); }
 
   // A set that can be joined before it is known, as the state of a loop depends on itself.
   Set open();
   void close(Set opened, Set value);
 
-  // The variables of each, in no order. Nothing may be joined afterwards.
+  // The variables of each of `rows`, in no order. Nothing may be joined afterwards.
   Pattern list(absl::Span<const Set> rows);
 
   [[noreturn]] void refuse_search() const;
@@ -52,7 +52,7 @@ class Sets {
   struct List {
     int start;
     int size;
-    // It holds at least this many variables.
+    // A lower bound on the number of variables in the set.
     int least;
   };
 
@@ -70,10 +70,10 @@ class Sets {
   int64_t max_nonzeros_;
   std::vector<List> lists_;
   std::vector<Set> members_;
-  // By set: equal to `mark_` if the present join or walk has come across it.
+  // Per set: equal to `mark_` if the current join or traversal has visited it.
   std::vector<uint32_t> marks_;
   uint32_t mark_ = 0;
-  // By list: whether the walk of a row has.
+  // Per list: whether the traversal of some row has visited it.
   std::vector<bool> walked_;
   std::vector<Set> stack_;
 };

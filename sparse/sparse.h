@@ -22,8 +22,9 @@ namespace lamina {
 
 // The options of `sparse_jacobian` and `sparse_hessian`.
 struct SparseOptions {
-  // Where the matrix may be other than zero: at its stored entries, whatever their values. With it,
-  // none is looked for, and the function need not be traceable. For a Hessian, a triangle will do.
+  // Where the matrix may be other than zero: at the stored entries, whatever their values. If set,
+  // none is searched for, and the function need not be traceable. For a Hessian, a triangle will
+  // do.
   std::optional<Eigen::SparseMatrix<bool>> pattern;
   // Whether each call tests a given pattern with one more pass, and throws if it lacks an entry.
   bool check_pattern = true;
@@ -94,14 +95,14 @@ class SparseDerivative {
     return matrix;
   }
 
-  // Writes it into a matrix of double or float. If that has the pattern already, only its values
-  // change. Otherwise it is rebuilt, and the result is true: a solver must then analyse it again.
-  // After an error, the matrix is as it was.
+  // Writes the derivative into a matrix of double or float. If `matrix` has the pattern already,
+  // only its values change. Otherwise it is rebuilt, and the result is true: a solver must then
+  // analyse it again. After an error, the matrix is as it was.
   template <std::floating_point T, class... Args>
   bool into(Eigen::SparseMatrix<T>& matrix, const Args&... args) const {
     using namespace internal;  // NOLINT(google-build-using-namespace)
     using Inputs = std::tuple<Owned<const Args>...>;
-    // It holds the checks of the chosen arguments.
+    // Instantiates `pick` for its static_asserts on the chosen arguments.
     static_cast<void>(&Select<kArguments...>::template pick<Args...>);
     const Inputs inputs(owned(args)...);
     const Invocation body(inputs, unpacked(shared_->f));

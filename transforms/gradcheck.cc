@@ -46,7 +46,7 @@ Tensor central_differences(const Function& f, const Tensor& x, double step) {
   return stack(columns, -1);
 }
 
-// Says what is wrong with the derivatives of `f`, which is itself the derivative `modes`.
+// Describes a wrong derivative of `f`, if any. `modes` names the derivatives that led to `f`.
 std::optional<std::string> mismatch(const Function& f, const Tensor& x, const std::string& modes,
                                     int order, const GradcheckOptions& options) {
   const Tensor expected = central_differences(f, x, options.eps);

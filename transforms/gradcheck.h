@@ -14,7 +14,7 @@ struct GradcheckOptions {
   double rtol = 1e-3;
   // Order 2 checks all four pairings of forward and reverse mode, and so on.
   int order = 1;
-  // With false, a mismatch returns false.
+  // If false, a mismatch makes gradcheck return false rather than throw.
   bool raise_exception = true;
 };
 

@@ -42,14 +42,14 @@ class Basis {
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!leaves_[i].is_floating_point()) continue;
       const Tensor vectors = rows(i, chunk);
-      // The product tells the compiler that these zeros are a derivative's, which it may drop.
+      // Scaling by 1 tells the compiler that these zeros are a derivative's, and may be dropped.
       parts[i] = level.wrap(
           ops_are_withheld() && is_being_compiled() ? dispatch(kScale, {vectors, 1}) : vectors);
     }
     return parts;
   }
 
-  // The entries of `batch` that leaf `i` gave, with the leaf's dims in place of the batch's.
+  // The rows of `batch` that belong to leaf `i`, with the batch dim reshaped to the leaf's dims.
   Tensor part(size_t i, const Tensor& batch) const {
     const Tensor& leaf = leaves_[i];
     const Shape shape = joined(leaf.shape(), without_dim(batch.shape(), 0));

@@ -8,7 +8,7 @@ namespace lamina {
 namespace internal {
 namespace {
 
-// It has no tensors of its own. It detaches with an op, so a graph keeps the scope's meaning.
+// This level owns no tensors. It detaches with an op, so a graph keeps the scope's meaning.
 class NoGradLevel final : public Level {
  public:
   NoGradLevel() : Level("no_grad", "NoGrad", Reach::kAmbient) {}

@@ -120,7 +120,7 @@ class StagedCall {
     run(block, body);
   }
 
-  // Hands out what the step gave, from the function's output `first` on. Returns the derivatives.
+  // Fills the output slots, from `first` on, with the step's results, and returns the derivatives.
   TensorList finish(TensorList given, size_t first = 0) {
     auto next = given.begin();
     for (size_t i = first; i < outputs.slots.size(); ++i) *outputs.slots[i] = std::move(*next++);
@@ -133,7 +133,7 @@ class StagedCall {
   TensorList operands;
   Outputs outputs;
   Counts written;
-  // Of what the block yielded.
+  // The types of what the block yielded.
   TypeList types;
 };
 

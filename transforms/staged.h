@@ -1,5 +1,5 @@
-// The derivatives and vmap as blocks of a script. Each does to its arguments and results what the
-// real transform does, and finds the types of its outputs with no rule.
+// The derivatives and vmap as blocks of a script. Each treats its arguments and results as the real
+// transform does, and infers its output types without running any rule.
 #pragma once
 
 #include "lamina/transforms/calling/invocation.h"
@@ -9,11 +9,11 @@ namespace lamina::internal {
 
 class ScriptLevel;
 
-// Null unless a transform that is called here is to be staged. One that runs in chunks calls its
-// function for each, and so is not.
+// The level to stage a transform on, or null if the transform must run for real. A chunked
+// transform calls its function once per chunk, and so is never staged.
 ScriptLevel* staging_level(const BatchOptions& options = {});
 
-// They take and give what run_grad, run_jvp and the JacobianCores do.
+// The staged forms of run_grad, run_jvp, and run_jacfwd and run_jacrev.
 TensorList stage_grad(ScriptLevel& script, Tensors primals, const Slots& others, Body body);
 TensorList stage_jvp(ScriptLevel& script, Tensors primals, Tensors tangents, Body body);
 TensorList stage_jacobian(ScriptLevel& script, bool forward, Randomness randomness, Tensors primals,

@@ -23,7 +23,7 @@ struct Linearization {
 
 Linearization run_linearize(const char* transform, Tensors primals, Body body);
 
-// From the leaves of one side to those of the other.
+// Maps tangents of the inputs to those of the outputs, or cotangents the other way.
 TensorList apply_linear(const Linearization& derivative, Direction direction, Tensors given);
 
 // A tree whose leaves are its saved tensors, so that it can be returned from any transform.
@@ -82,7 +82,7 @@ auto vjp(F&& f, const Args&... args) {
   return and_aux(body.result(), std::move(value), std::move(pullback));
 }
 
-// The value of `f`, and its derivative there. That gives what `jvp` would, without calling `f`:
+// The value of `f`, and its derivative there, which gives what `jvp` would without calling `f`:
 //
 //   auto [y, derivative] = linearize(f, x);   Tensor dy = derivative(dx);
 template <class F = internal::UnaryFunction, class... Args>

@@ -8,7 +8,7 @@
 namespace lamina::internal {
 namespace {
 
-// One entry per leaf, from one per part.
+// Expands the dims given per argument or per output into one per leaf.
 BatchDims per_leaf(const char* option, const std::vector<std::optional<int64_t>>& given,
                    const Counts& parts, const char* part_name) {
   if (given.size() > 1 && given.size() != parts.size()) {

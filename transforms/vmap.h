@@ -14,8 +14,8 @@ struct VmapOptions {
   // The batch dim of the tensors of each argument, or std::nullopt for one that all examples share.
   // One entry serves for all arguments, and none means 0.
   std::vector<std::optional<int64_t>> in_dims;
-  // The same for each element of a returned tuple, or each tensor of another result. std::nullopt
-  // is for an output that does not depend on the batch.
+  // The batch dim of each element of a returned tuple, or of each tensor of another result.
+  // std::nullopt is for an output that does not depend on the batch.
   std::vector<std::optional<int64_t>> out_dims;
   // As in BatchOptions.
   Randomness randomness = Randomness::kError;

@@ -25,7 +25,7 @@ Result refusing(Device device, Rest... /*rest*/) {
 constexpr DeviceMemory kMemory = {
     refusing, [](Device, void*) noexcept {}, refusing, refusing, refusing, refusing};
 
-// After the kernels of the CPU, which name every primitive.
+// Runs after the CPU's kernels have registered every primitive.
 [[gnu::constructor(103)]] void register_refusals() {
   register_memory(DeviceType::kCuda, &kMemory);
   for (const Primitive* primitive : std::vector(registered_primitives())) {

@@ -11,14 +11,14 @@
 namespace lamina::internal {
 namespace {
 
-// The fast paths that are kept, and those that wait to be destroyed.
+// The limit on each list of fast paths: live, pinned and retired.
 constexpr size_t kMostFastPaths = 64;
 // What explain() takes a check to cost for each op, in nanoseconds.
 constexpr size_t kCheckCost = 30;
 
-// The finding that a call like this one has no graph.
+// Records that calls like this one cannot be traced into a graph.
 struct Obstacle {
-  // Whether a call is that one, but for what was taken to vary.
+  // Whether `call` matches the recorded one, ignoring the dynamic sizes and integers.
   bool stops(const TreeKey& call, Tensors inputs) const {
     if (!call.looks_like(key)) return false;
     for (size_t i = 0; i < traced.inputs.size(); ++i) {
@@ -89,17 +89,17 @@ class CompileCache::State {
 
   // The fast path that was last used. A call that it fits takes no lock.
   std::atomic<const FastPath*> latest = nullptr;
-  // One that lives as long as the cache, so a call that it serves need not be counted.
+  // A fast path that lives as long as the cache, so the calls that it serves need not be counted.
   std::atomic<const FastPath*> pinned = nullptr;
 
  private:
-  // One call that is not served in the shortest way.
+  // The state of one call that could not be run directly.
   struct Attempt {
     const TreeKey& key;
     HostCall& host;
     Tensors destinations;
     TensorList sources;
-    // The fast paths whose guards a size read from data has broken, and what the last one said.
+    // The fast paths whose guards failed on a size read from data, and the last failure's message.
     std::vector<const FastPath*> failed = {};
     std::string broken_guard = {};
   };
@@ -120,10 +120,10 @@ class CompileCache::State {
   const std::atomic<int64_t>& calls_;
   GraphCache graphs_;
   std::atomic<int64_t> fallbacks_ = 0;
-  // Whether every call is checked. Otherwise those whose arguments point at something are.
+  // Whether every call is checked. Otherwise only calls whose arguments hold pointers are.
   std::atomic<bool> is_checked_ = false;
   std::atomic<bool> has_obstacles_ = false;
-  // Why the latest checked call was, and its script.
+  // Why the latest checked call had to be checked, and its script.
   std::atomic<const char*> check_reason_ = nullptr;
   std::atomic<const Script*> checked_script_ = nullptr;
 
@@ -242,7 +242,7 @@ bool CompileCache::State::run_checked(Attempt& attempt, const FastPath* unconfir
   return true;
 }
 
-// Decides what the call says about later ones.
+// Decides from a checked call whether to add a fast path, confirm one, or check later calls too.
 void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
                                 const TrustInquiry& inquiry, const FastPath* unconfirmed,
                                 Epochs epochs) {
@@ -284,15 +284,15 @@ void CompileCache::State::judge(const Attempt& attempt, const BoundCall& call,
 }
 
 void CompileCache::State::add_fast_path(std::shared_ptr<const FastPath> added) {
-  // They are destroyed once the lock is free, since that runs the user's destructors.
+  // Fast paths are destroyed outside the lock, since that runs the user's destructors.
   std::vector<std::shared_ptr<const FastPath>> unused;
   const std::lock_guard lock(mutex_);
-  // No other call is under way, and none that starts from now on can reach them.
+  // No other call is in flight, and no new call can reach a retired fast path.
   if (calls_.load() % kHit == 1) unused.swap(retired_);
   if (retired_.size() >= kMostFastPaths) return;
   retired_.reserve(retired_.size() + fast_paths_.size());
   fast_paths_.reserve(fast_paths_.size() + 1);
-  // Keeping one that has captures would keep their memory.
+  // Pinning a fast path with captures would keep their memory alive.
   const bool pins = pinned_.size() < kMostFastPaths && added->has_only_inputs();
   if (pins) pinned_.push_back(added);
   pinned.store(pins ? added.get() : nullptr, std::memory_order_release);

@@ -1,6 +1,6 @@
-// The calls of one compiled function. A call is served in one of three ways. If an earlier one is
-// known to stand for it, that one's graph is run. Otherwise the function's host code is run against
-// its scripts, which gives a graph (graph_cache.h). Where there can be none, it runs eagerly.
+// Serves the calls of one compiled function, in one of three ways. A call that fits a fast path
+// (fast_path.h) runs its graph at once. Otherwise the function's host code is checked against its
+// scripts, which gives a graph (graph_cache.h). A call that can have no graph runs eagerly.
 #pragma once
 
 #include <atomic>
@@ -14,7 +14,7 @@ namespace lamina::internal {
 
 class CompileCache {
  public:
-  // One call. While it lives, so does all that it points at.
+  // One call. The cache keeps whatever a Run points at alive until the Run ends.
   class Run {
    public:
     explicit Run(CompileCache& cache) : cache_(cache) {}
@@ -22,17 +22,17 @@ class CompileCache {
     Run(const Run&) = delete;
     Run& operator=(const Run&) = delete;
 
-    // The value of a size in the outcome.
+    // Whether the outcome has symbolic sizes, and the value of one in this call.
     bool is_symbolic() const { return sizes.symbols() != nullptr; }
     SymInt size(SymInt size);
 
-    // That of an earlier call, or null if the function has just run.
+    // The Outcome of an earlier call, or null if the function has just run.
     const void* outcome = nullptr;
     TensorList results;
     SymbolValues sizes;
     // The environment that the outcome's symbolic sizes name.
     uint64_t names = 0;
-    // An entry that no cache keeps.
+    // Owns the entry if the cache does not keep it.
     std::shared_ptr<const void> owner;
     bool is_hit = false;
 
@@ -40,7 +40,7 @@ class CompileCache {
     friend class CompileCache;
 
     CompileCache& cache_;
-    // Whether it is among the calls that are under way.
+    // Whether this call is counted in `calls_` as in flight.
     bool is_counted_ = false;
   };
 
@@ -59,7 +59,7 @@ class CompileCache {
  private:
   class State;
 
-  // `calls_` counts the hits in units of this, and below it the calls that are under way.
+  // `calls_` counts hits in units of kHit, and the calls in flight in its low bits.
   static constexpr int64_t kHit = int64_t{1} << 16;
 
   std::atomic<int64_t> calls_ = 0;

@@ -40,7 +40,7 @@ void deliver_into(Tensors destinations, Tensors results) {
     if (same_handle(values[i], destinations[i])) continue;
     check_destination(i, destinations[i], values[i].type());
     check_write("into", destinations[i], values[i]);
-    // It may be a view of another destination.
+    // The result may be a view of another destination.
     if (values.size() > 1) values[i] = snapshot(values[i]);
   }
   for (size_t i = 0; i < values.size(); ++i) {

@@ -7,7 +7,8 @@
 namespace lamina::internal {
 namespace {
 
-// Throws, before anything has changed, for a destination of the wrong type.
+// Whether the plan may write straight into `destinations`. Throws, before anything has changed, for
+// one of the wrong type.
 bool takes_destinations(const Program& program, Tensors destinations, Tensors sources,
                         SymbolValues& sizes) {
   const Graph& graph = program.graph;

@@ -6,7 +6,7 @@
 
 namespace lamina::internal {
 
-// But for `direct`, it never changes once a cache has it.
+// Immutable once it is in a cache, except for `direct`.
 struct Entry {
   explicit Entry(Expansion expansion);
 
@@ -24,7 +24,7 @@ struct Entry {
   const bool reads_sizes;
   // Absent where only the graph is wanted.
   std::optional<Plan> plan;
-  // The plan's, once a call has found that it has one.
+  // The plan's DirectCall, cached by the first call that finds one.
   mutable std::atomic<const DirectCall*> direct = nullptr;
 };
 

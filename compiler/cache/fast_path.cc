@@ -41,7 +41,7 @@ FastPath::FastPath(TreeKey key, size_t input_count, const BoundCall& call, const
 
 bool FastPath::is_stale() const {
   const Epochs now = Epochs::now();
-  // If nothing else has a captured tensor, the handle that was captured names another by now.
+  // If this holds the last reference to a captured tensor, the user's handle has been rebound.
   const auto is_orphan = [&](size_t i) { return extras_[i].impl().references.is_one(); };
   return now.modules != epochs_.modules || now.default_dtype != epochs_.default_dtype ||
          (has_own_generator_ && now.generators != epochs_.generators) ||
@@ -76,8 +76,7 @@ void FastPath::draw(DrawnKeys& keys, TensorList& sources) const {
 std::string FastPath::difference(const BoundCall& call, const HostCall& host) const {
   const ScriptRun& run = call.run;
   if (const size_t step = common_steps(script_, *run.script); step < script_.steps.size()) {
-    // Sizes that depend on data choose among scripts, and a symbolic one may serve a fixed one's
-    // call.
+    // The scripts may rightly differ if sizes depend on data, or if the two have different symbols.
     if (entry.reads_sizes || script_.symbols != run.script->symbols) return {};
     return text("it asked for ", describe_step(*run.script, step, &run.literals), " in place of ",
                 describe_step(script_, step, &literals_));

@@ -1,5 +1,5 @@
-// FastPath: a call whose host code has run, and which stands for later calls like it, so that
-// theirs need not. Only a function that is trusted has any.
+// FastPath: maps a call's key straight to a graph, so that later calls like it skip the host code.
+// Only a trusted function has any.
 #pragma once
 
 #include "lamina/compiler/cache/graph_cache.h"
@@ -16,25 +16,25 @@ struct Epochs {
   DType default_dtype;
 };
 
-// But for `confirmed`, it never changes.
+// Immutable, except for `confirmed`.
 class FastPath {
  public:
   FastPath(TreeKey key, size_t input_count, const BoundCall& call, const HostCall& host,
            Epochs epochs);
 
-  // Whether it serves a call. If so, its own sources have been added to the inputs in `sources`,
-  // with old keys in the place of new ones, and `sizes` is ready for the run.
+  // Whether this serves the call. If so, its own sources are appended to the inputs in `sources`,
+  // with stale random keys for `draw` to replace, and `sizes` is ready for the run.
   bool fits(const TreeKey& call, TensorList& sources, SymbolValues& sizes) const;
-  // The shortest way, for a call outside every transform. Returns false if that does not serve.
+  // Runs a call outside every transform through the entry's DirectCall. Returns false if it cannot.
   bool run_directly(const TreeKey& call, const Slots& inputs, TensorList& results) const;
-  // Puts new keys among the sources.
+  // Draws new random keys into `sources`.
   void draw(DrawnKeys& keys, TensorList& sources) const;
 
   // Whether its graph takes nothing but the call's inputs.
   bool has_only_inputs() const { return extras_.empty(); }
-  // Whether the state that it was made in has changed.
+  // Whether an epoch has changed or a captured tensor has been dropped since this was made.
   bool is_stale() const;
-  // How a call that it fits, and whose host code has run, differs from it. Empty if it does not.
+  // How `call`, whose host code has run, differs from the recorded call. Empty if it does not.
   std::string difference(const BoundCall& call, const HostCall& host) const;
 
   const Entry& entry;
@@ -53,13 +53,13 @@ class FastPath {
   const Literals literals_;
   // The sources that follow the inputs.
   const TensorList extras_;
-  // The captured tensors, which may be frozen among `extras_`.
+  // The positions of the captured tensors in `extras_`, which may hold frozen copies of them.
   std::vector<size_t> captures_;
   const std::vector<KeySource> keys_;
   const size_t input_count_;
   const Epochs epochs_;
   bool has_own_generator_ = false;
-  // Its graph has lost a custom function's rules.
+  // Set if a custom function was inlined, which loses its derivative and batching rules.
   const bool needs_plain_sources_;
   std::optional<std::vector<int64_t>> overlap_;
 };

@@ -8,7 +8,7 @@
 namespace lamina::internal {
 namespace {
 
-// Marks each size and integer that differs from its like in an earlier call.
+// Marks as dynamic each size and integer that differs from an earlier call's.
 void add_changes(const Signature& before, const Signature& now, Dynamism& dynamism) {
   for (size_t i = 0; i < now.inputs.size() && before.inputs.size() == now.inputs.size(); ++i) {
     const Shape& old_shape = before.inputs[i].type.shape;
@@ -74,7 +74,7 @@ struct GraphCache::Version {
 };
 
 struct GraphCache::Known : Script {
-  // By each earlier script, how many first steps the two have in common.
+  // For each earlier script, the length of its common prefix with this one.
   std::vector<size_t> common;
   // The oldest, whose constants serve the fewest calls and run the fastest, comes first.
   mutable std::atomic<const Version*> first = nullptr;
@@ -237,7 +237,7 @@ void GraphCache::attempt(const Request& request, const Script& start, std::strin
   call.bindings->bind(run.literals, run.sources);
 }
 
-// The known script that is the same as the run's draft, which becomes one if there is room.
+// The known script that equals the run's draft. A new draft is added to the cache if there is room.
 const GraphCache::Known* GraphCache::remember(ScriptRun& run, const Request& request) {
   const Script& draft = *run.draft;
   std::vector<size_t> common;
@@ -247,7 +247,7 @@ const GraphCache::Known* GraphCache::remember(ScriptRun& run, const Request& req
       const std::lock_guard lock(mutex_);
       for (size_t i = common.size(); i < scripts_.size(); ++i) unseen.push_back(scripts_[i].get());
       if (unseen.empty()) {
-        // A script costs no trace if its graph is known, so those are bounded here.
+        // A script whose graph is already known counts as no trace, so scripts need a limit too.
         if (std::ssize(scripts_) / 2 > options_.recompile_limit ||
             std::ssize(history_) > options_.recompile_limit)
           return nullptr;
@@ -339,7 +339,7 @@ void GraphCache::add_version(const Known* known, const Request& request, const s
     if (plans_ && is_logged("graphs")) log_message(entry->plan->describe());
     report += entry->guards();
   }
-  // It fits, having been traced for this call. This gives its symbols their values.
+  // The entry was traced for this call, so it fits. This binds its symbols.
   entry->program.accepts(request.inputs, request.integers, /*strict=*/true, call.sizes, nullptr);
   std::unique_ptr<Version> version(new Version{std::move(bindings), entry});
   call.entry = entry.get();
@@ -348,7 +348,7 @@ void GraphCache::add_version(const Known* known, const Request& request, const s
   Signature traced(request.inputs, request.integers);
   const std::lock_guard lock(mutex_);
   if (call.origin == BoundCall::kCompiled) {
-    // Nothing can fail once one of these has grown.
+    // Reserve first, so that the three lists grow together or not at all.
     entries_.reserve(entries_.size() + 1);
     history_.reserve(history_.size() + 1);
     reports_.push_back({std::move(report), entry.get()});

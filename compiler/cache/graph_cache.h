@@ -11,9 +11,9 @@ namespace lamina::internal {
 // A call whose host code has run.
 struct BoundCall {
   DrawnKeys keys;
-  // Its sources are all that the entry takes.
+  // Its sources are everything that `entry` takes.
   ScriptRun run;
-  // How many of those the function itself used.
+  // How many of those sources the function itself used. The bindings added the rest.
   size_t own_sources = 0;
   const Entry* entry = nullptr;
   const Bindings* bindings = nullptr;
@@ -26,7 +26,7 @@ struct BoundCall {
     kCompiled,
     kPastLimit,  // No cache keeps the entry, whose plan runs op by op.
   } origin = kKnown;
-  // Keeps what no cache does.
+  // Owns the entry and the bindings if the cache does not keep them.
   std::shared_ptr<const void> owner;
 };
 
@@ -42,11 +42,11 @@ class GraphCache {
     Tensors inputs;
     const Shape& integers;
     HostCode code;
-    // Why the sizes that are read from data have to be computed, and not taken from a script.
+    // If not empty, the guard that failed. Sizes read from data are then computed, not assumed.
     std::string broken_guard = {};
   };
-  // Returns false, with the function not called, if it would have to be traced past the limit. A
-  // TraceError leaves `dynamism` with what was taken to vary.
+  // Returns false, without calling the function, if a trace would exceed recompile_limit. On a
+  // TraceError, `dynamism` is set to the sizes that were symbolic.
   bool bind(const Request& request, BoundCall& call, std::optional<Dynamism>& dynamism);
 
   // From now on the rules of derivatives run with the function, on every call.
@@ -57,7 +57,7 @@ class GraphCache {
 
   // How many scripts and graphs it keeps.
   size_t size() const;
-  // With the plans of its graphs under other transforms. It has no hits.
+  // Includes the plans of its graphs under other transforms. `hits` is left at zero.
   CompileStats stats() const;
   std::string explain() const;
 
@@ -72,7 +72,7 @@ class GraphCache {
   };
 
   const Known* find_script(const Request& request, BoundCall& call);
-  // The start of a script for a call that none fits, or nothing past the limit.
+  // An empty script for a call that no known script fits, or nothing past recompile_limit.
   std::optional<Script> begin_script(const Request& request, Dims& symbols, std::string& cause);
   void attempt(const Request& request, const Script& start, std::string cause, BoundCall& call);
   const Known* remember(ScriptRun& run, const Request& request);
@@ -80,7 +80,7 @@ class GraphCache {
   void add_version(const Known* known, const Request& request, const std::string& cause,
                    BoundCall& call);
   std::string cause_of_new_graph(const Known* known, const Request& request, const ScriptRun& run);
-  // The lock is held.
+  // The caller must hold `mutex_`.
   bool is_past_limit(const std::string& cause);
 
   const char* const transform_;
@@ -92,7 +92,7 @@ class GraphCache {
   std::atomic<const Known*> latest_ = nullptr;
 
   std::mutex& mutex_;
-  // Nothing is dropped from these two.
+  // These two only grow, so pointers to their elements' objects stay valid.
   std::vector<std::unique_ptr<Known>> scripts_;
   std::vector<std::shared_ptr<const Entry>> entries_;
   // One of each for every trace so far.
@@ -102,7 +102,7 @@ class GraphCache {
   std::string limit_cause_;
 };
 
-// How a run's script differs from the one that it left.
+// How a run's script differs from the known script that it diverged from.
 std::string describe_branch(const ScriptRun& run);
 
 }  // namespace lamina::internal

@@ -10,7 +10,7 @@ struct FunctionState {
   const void* bytes = nullptr;
   size_t size = 0;
   size_t alignment = 1;
-  // It is a graph, which keeps its tensors and always asks for the same ops.
+  // Whether the function is a traced graph, which keeps its tensors and always runs the same ops.
   bool is_graph = false;
 };
 
@@ -33,7 +33,7 @@ FunctionState state_of(const std::function<Signature>& f) {
   return {&f, sizeof(f), alignof(decltype(f))};
 }
 
-// An argument that the function gets as it is, since a copy would not do. Its tensors are captures.
+// An argument that cannot be copied faithfully, so it goes by reference. Its tensors are captures.
 template <class T>
 struct ByReference {
   T* value;
@@ -46,9 +46,9 @@ class CallKey : public TreeKey {
   static constexpr bool kFollowsPointers = false;
 
   enum class Kind : uint8_t {
-    kExact,     // It is complete or it is not comparable.
-    kTrusting,  // It takes a value's == and a pointer's address for all that there is to them.
-    kRough,     // It leaves out floating-point numbers and addresses.
+    kExact,     // A key that cannot see all of a value is not comparable.
+    kTrusting,  // Assumes that a value's == and a pointer's address tell everything.
+    kRough,     // Leaves out floating-point numbers and addresses.
   };
 
   template <class Tree>
@@ -106,7 +106,7 @@ class HostCall {
   virtual CallKey key(CallKey::Kind kind) const = 0;
   virtual FunctionState function_state() const = 0;
 
-  // These are of the latest run. The copy is null if the Outcome cannot be copied.
+  // These describe the latest run. The copy is null if the Outcome cannot be copied.
   virtual TreeKey outcome_key() const = 0;
   virtual std::shared_ptr<const void> copy_outcome() const = 0;
 
@@ -224,7 +224,8 @@ class HostCallOf final : public HostCall {
     }
   }
 
-  // Whether the function changes an argument: never, perhaps, or as far as its signature shows.
+  // Whether the function can change an argument. kIfIncomplete means that it takes a mutable
+  // reference, so a change is assumed if the fingerprint cannot see the whole argument.
   enum class Changes : uint8_t { kNever, kPerhaps, kIfIncomplete };
   template <size_t kPosition, size_t... kI>
   static constexpr Changes changes(std::index_sequence<kI...> /*all*/) {

@@ -23,8 +23,8 @@ enum class Dynamic : uint8_t {
 enum class Captures : uint8_t {
   kAuto,      // Calls are checked, unless the function and its arguments are seen to have no state.
   kChecked,   // Every call is checked, so a global variable cannot go stale either.
-  kTrusted,   // None is. The elements of captured tensors are live, and other captures are frozen.
-  kConstant,  // None is, and captured tensors are constants too.
+  kTrusted,   // No checks. Captured tensors' elements are live; other captures are frozen.
+  kConstant,  // No checks, and captured tensors are constants too.
 };
 
 // What runs a graph on plain tensors. Under a transform, it is given that transform of the graph.
@@ -36,20 +36,20 @@ class Backend {
     kEager,    // The graph as it was traced, op by op, which helps to tell where a fault lies.
   };
 
-  // It does what Graph::run does, and may be called from many threads at once.
+  // Does what Graph::run does, and may be called from many threads at once.
   using Executable =
       std::function<std::vector<Tensor>(const std::vector<Tensor>& sources, SymbolValues& sizes)>;
-  // It is called once for each graph, after simplification. The graph outlives the result.
+  // Called once for each graph, after simplification. The graph outlives the result.
   using Compiler = std::function<Executable(const Graph& graph)>;
 
-  // One that is built in, or your own from anything that converts to a Compiler.
+  // A built-in backend, or your own from anything that converts to a Compiler.
   Backend(BuiltIn built_in = kDefault) : built_in_(built_in) {}
   template <std::convertible_to<Compiler> F>
   Backend(F compiler) : compiler_(std::move(compiler)) {}
 
-  // Empty for one that is built in.
+  // Empty for a built-in backend.
   const Compiler& compiler() const { return compiler_; }
-  // Whether it is that built-in one.
+  // Whether this is the built-in backend `other`.
   bool operator==(BuiltIn other) const { return compiler_ == nullptr && built_in_ == other; }
 
  private:

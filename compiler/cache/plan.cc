@@ -14,7 +14,7 @@ namespace lamina::internal {
 
 namespace {
 
-// With the graphs inside it.
+// Whether every value of `graph`, and of the graphs nested in it, is on `device`.
 bool is_on(Device device, const Graph& graph) {
   for (size_t id = 0; id < graph.value_count(); ++id) {
     if (graph.type({id}).device != device) return false;

@@ -19,8 +19,8 @@ class TransformedPlans;
 // Many threads may run it at once.
 class Plan {
  public:
-  // The program must outlive it. This may add to its symbols, so nothing else may be using them
-  // yet. `strides` are those of its sources, where they are not contiguous.
+  // `program` must outlive the plan. Planning may add to its symbols, so nothing else may be using
+  // them yet. `strides` has an entry for each source that is not contiguous.
   Plan(const Program& program, std::vector<std::optional<Shape>> strides,
        const CompileOptions& options);
   Plan(const Plan&) = delete;
@@ -30,13 +30,13 @@ class Plan {
   // The graph that plain tensors run, and then its kernels.
   std::string describe() const;
 
-  // Of the plans that calls under other transforms have needed.
+  // The counts of the plans that were compiled for calls under other transforms.
   CompileStats transformed_stats() const;
 
-  // Null unless plain tensors have been run, and can be in that way.
+  // Null until the plan has run on plain tensors, and for a plan that cannot be called directly.
   const DirectCall* direct_call() const;
 
-  // Gives what the source graph gives. For the last two, see Executable::run.
+  // Gives what the source graph gives. For `destinations` and `may_write`, see Executable::run.
   TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {},
                  bool may_write = false) const;
 
@@ -51,9 +51,9 @@ class Plan {
   const CompileOptions options_;
   const Graph& source_;
   const Interpreter replay_;
-  // That of all its tensors, if they have one.
+  // The device of all the graph's tensors, if they share one.
   const std::optional<Device> device_;
-  // Whether it is the default backend's, on one device that plans can run on.
+  // Whether the default backend is used, on a single device that has a code generator.
   const bool optimised_;
   const std::vector<std::optional<Shape>> strides_;
   // For a user's backend.

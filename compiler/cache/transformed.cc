@@ -23,7 +23,7 @@ struct Request {
 };
 LAMINA_TREE(Request, flags, randomness, integers);
 
-// Takes the operands, and the tangents or cotangents that there are.
+// Takes the operands, and in `more`, the tangents or cotangents that are not zero.
 using Rule = std::function<List(const List& operands, const List& more, const Request& request)>;
 
 List vector_of(Tensors tensors) { return {tensors.begin(), tensors.end()}; }

@@ -12,13 +12,13 @@ namespace lamina::internal {
 
 class TransformedPlans : public std::enable_shared_from_this<TransformedPlans> {
  public:
-  // Null for a program that has to be replayed op by op: one that reads sizes from data, or calls a
-  // user's kernel, which would then run twice, or has rules that read more than their tensors.
+  // Null for a program that has to be replayed op by op: one that reads sizes from data, calls a
+  // user's kernel (which would run twice), or has rules that read more than their tensors.
   static std::shared_ptr<const TransformedPlans> of(const Program& program,
                                                     const CompileOptions& options);
   ~TransformedPlans();
 
-  // Whether vmap and the derivatives are the only levels that have to see a call on these.
+  // Whether vmap and the derivatives are the only levels that have to see a call on `sources`.
   static bool serves(Tensors sources);
 
   CompileStats stats() const;

@@ -10,16 +10,15 @@ namespace lamina::internal {
 
 TrustInquiry::TrustInquiry(Captures captures, FunctionState function)
     : captures_(captures), function_(function) {
-  // Making it would count as a use.
+  // Create the default generator now, since creating it later would count as a use of host state.
   default_generator();
   host_state_uses_ = host_state_uses;
   const auto* const bytes = static_cast<const std::byte*>(function.bytes);
   if (captures == Captures::kAuto) bytes_before_.assign(bytes, bytes + function.size);
 }
 
-// A function object that holds no address, but for handles of tensors, reaches nothing that can
-// change except those tensors' elements. If it left its own bytes alone once, it does so in each
-// call like it.
+// A function object whose only pointers are tensor handles can reach no mutable state except those
+// tensors' elements. If one call left its bytes unchanged, so will every call like it.
 const char* TrustInquiry::objection(const BoundCall& call, size_t input_count) const {
   if (captures_ == Captures::kChecked) return "Captures::kChecked asks for it";
   if (host_state_uses != host_state_uses_) {

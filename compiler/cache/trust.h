@@ -8,7 +8,7 @@
 
 namespace lamina::internal {
 
-// It is made before the function's host code runs.
+// Construct it before the function's host code runs.
 class TrustInquiry {
  public:
   TrustInquiry(Captures captures, FunctionState function);

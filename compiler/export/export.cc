@@ -28,7 +28,7 @@ constexpr const char* kKeywords =
     "thread_local throw true try typedef typeid typename union unsigned using virtual void "
     "volatile wchar_t while xor xor_eq ";
 
-// The namespaces, and then the function.
+// Splits a qualified name into its namespaces and the function's own name.
 Texts parts_of(std::string_view name) {
   Texts parts = absl::StrSplit(std::string(name), "::");
   for (const std::string& part : parts) {
@@ -147,7 +147,7 @@ class Exporter {
     }
   }
 
-  // The function calls one that stands among the helpers.
+  // The exported function forwards to `entry`, which is in the helpers' namespace.
   void write_body(const exporting::Routines& routines, const std::string& routine) {
     Texts names;
     for (const std::string& parameter : parameters_)

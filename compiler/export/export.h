@@ -11,7 +11,7 @@ namespace lamina {
 
 // The options of `export_cpp`.
 struct ExportOptions {
-  // The width of the vectors in the code: 16, 32 or 64. Any runs on any processor.
+  // The width of the vectors in the code: 16, 32 or 64. Every width runs on every processor.
   int vector_bytes = 16;
   // Use fused multiply-adds in matrix products, derivatives and maths functions. Without a flag
   // such as -mfma, the code is then slow.
@@ -45,7 +45,7 @@ ExportedCpp export_cpp(const Traced<Outcome, Inputs...>& traced, std::string_vie
   return internal::export_program(traced.program(), name, options);
 }
 
-// The sources of the Bazel macro lamina_traced_library define this.
+// Defined by the `srcs` of the Bazel macro lamina_traced_library.
 std::vector<ExportedCpp> exported_functions();
 
 }  // namespace lamina

@@ -19,7 +19,7 @@ using fusion::Region;
 
 constexpr int64_t kLargestOnStack = 64 << 10;
 
-// Of a contiguous region.
+// The address of a contiguous region.
 std::string start_of(const Writer& out, const Region& region) {
   return StrCat("b", region.buffer, " + ",
                 out.size(region.layout.offset * element_size(region.type.dtype)));
@@ -154,7 +154,7 @@ bool Routines::write_control(Writer& out, const fusion::Step& step) {
   }
   if (!term.is(kScan) && !term.is(kWhileLoop)) return true;
 
-  // The outputs hold the carry, and each step's is copied back to them.
+  // The outputs hold the carry, and each step's new carry is copied back to them.
   for (size_t i = 0; i < control->carried; ++i) {
     const TensorType& type = step.outputs[i].type;
     out.line("copy(", results[i], ", ", sources[i], ", ", out.bytes(type), ");");

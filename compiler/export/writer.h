@@ -22,7 +22,7 @@ class Writer {
     add(absl::StrCat(parts...));
   }
 
-  // Expressions.
+  // Each returns a C++ expression.
   std::string size(SymInt value) const;
   std::string bytes(const TensorType& type) const;
   std::string number(const Scalar& value, DType dtype) const;
@@ -38,7 +38,7 @@ class Writer {
   const std::string& text() const { return text_; }
 
  private:
-  // It indents by the braces.
+  // Adds a line, indented by the depth of the braces.
   void add(const std::string& line);
 
   const Symbols* symbols_;

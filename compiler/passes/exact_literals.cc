@@ -25,7 +25,7 @@ TensorType in_float64(TensorType type) {
 // conversion first needs that.
 class Widener {
  public:
-  // The twins of `scanned` inputs are inputs too. Those of other sources are captures.
+  // If `scanned`, the twins of inputs are inputs too. All other sources' twins are captures.
   Widener(const Graph& source, const Flags& may_be_literal, bool scanned)
       : graph_(simplify(source)), scanned_(scanned) {
     for (const bool flag : may_be_literal) values_.push_back({flag});
@@ -43,7 +43,7 @@ class Widener {
   // What is known of a value of the new graph. The id of a source is its position.
   struct Known {
     bool may_be_literal = false;
-    // Null for a source. If it is a view, `viewed` is its operand.
+    // Null for a source. If the producer is a view op, `viewed` is its operand.
     const Node* producer = nullptr;
     Value viewed = {};
     std::optional<Value> twin;

@@ -17,7 +17,7 @@ struct WidenedGraph {
   std::vector<size_t> sources;
 };
 
-// Nothing if the graph converts no literal. The sources before `first_source` are taken to be none.
+// Nothing if the graph converts no literal. No source before `first_source` counts as a literal.
 std::optional<WidenedGraph> with_exact_literals(const Graph& graph, size_t first_source = 0);
 
 }  // namespace lamina::internal

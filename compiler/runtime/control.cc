@@ -8,7 +8,7 @@
 namespace lamina::internal {
 namespace {
 
-// Of a contiguous tensor, along its first dim.
+// Entry `index` of a contiguous tensor, along its first dim.
 Tensor entry_of(const Tensor& x, int64_t index) {
   const Dense& whole = *as_dense(x);
   const TensorType type = {without_dim(x.shape(), 0), x.dtype(), x.device()};
@@ -43,7 +43,7 @@ PlannedControl::PlannedControl(const Primitive& primitive, Control control,
 TensorList PlannedControl::run_body(size_t which, Tensors sources, SymbolValues& sizes,
                                     Tensors destinations) const {
   TensorList results = bodies_[which]->run(sources, sizes, destinations);
-  // The interpreter, which takes over on empty tensors, gives any strides.
+  // The interpreter, which takes over on empty tensors, may return results that are not contiguous.
   for (Tensor& result : results) {
     const Operand operand(result);
     if (!as_dense(result)->contiguous) result = execute({kClone, {&operand, 1}, {}}, result.type());

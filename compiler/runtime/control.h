@@ -9,7 +9,7 @@ namespace lamina::internal {
 
 class PlannedControl {
  public:
-  // Null for any other term.
+  // Null if `term` is not one of those ops.
   static std::unique_ptr<const PlannedControl> of(const fusion::Term& term,
                                                   fusion::FlowOptions options);
 

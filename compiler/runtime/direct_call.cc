@@ -9,7 +9,7 @@ namespace {
 
 using fusion::Buffer;
 
-// Both are on the stack.
+// The table of buffers and the arena are on the stack.
 constexpr size_t kMostBuffers = 64;
 constexpr int64_t kLargestArena = 8192;
 
@@ -24,7 +24,7 @@ std::unique_ptr<const DirectCall> DirectCall::of(const fusion::Schedule& schedul
       std::count(launchers.begin(), launchers.end(), nullptr) != 0) {
     return nullptr;
   }
-  // The tensors must be just the results.
+  // Each tensor that the plan allocates must be exactly one whole result, and vice versa.
   std::vector<int> uses(schedule.buffers.size());
   for (const fusion::Region& result : schedule.results) uses[result.buffer] += result.whole ? 1 : 2;
   for (size_t b = 0; b < uses.size(); ++b) {

@@ -1,5 +1,5 @@
-// The shortest way through a plan that is only fused kernels on a few contiguous tensors of fixed
-// sizes. The call of a small function is otherwise mostly bookkeeping.
+// DirectCall: the low-overhead way to run a plan that is only fused kernels on a few contiguous
+// tensors of fixed sizes. The call of a small function is otherwise mostly bookkeeping.
 #pragma once
 
 #include <memory>
@@ -15,8 +15,8 @@ class Launcher;
 
 class DirectCall {
  public:
-  // Null for any other plan. The schedule and the launchers, one for each step, must outlive it.
-  // `inputs` are the types of all its sources, which are contiguous.
+  // Null if the plan does not qualify. The schedule and the launchers, one for each step, must
+  // outlive the result. `inputs` are the types of all the plan's sources, which are contiguous.
   static std::unique_ptr<const DirectCall> of(const fusion::Schedule& schedule,
                                               std::vector<const Launcher*> launchers,
                                               std::vector<TensorType> inputs);

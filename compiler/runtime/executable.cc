@@ -86,7 +86,8 @@ struct Executable::State {
     }
     if (functions.empty()) return;
     code.emplace(functions, target.value());
-    // Such a call cannot start again on the prebuilt kernels, should it be too late to compile.
+    // A call that communicates cannot rerun on the prebuilt kernels if the exact form later fails
+    // to compile, so that form is compiled now.
     const bool runs_once = communicates(graph);
     for (size_t s = 0; s < schedule.steps.size(); ++s) {
       if (const auto& kernel = schedule.steps[s].kernel) {
@@ -98,7 +99,7 @@ struct Executable::State {
   }
 
   void prepare_device(const Accelerator& accelerator, const fusion::FlowOptions& options) {
-    // Checks may be read only at the end, when a destination would have been written.
+    // A device may report failed checks only at the end, so no step may write to a destination.
     first_safe_step = schedule.steps.size();
     is_repeatable = graph.symbols() == nullptr && !symbolic_shapes && schedule.steps.size() > 1;
     std::vector<const fusion::FusedKernel*> fused;
@@ -142,12 +143,12 @@ struct Executable::State {
   size_t first_safe_step = 0;
   const std::vector<int> scatter_targets = internal::scatter_targets(graph, schedule);
   std::optional<ir::MachineCode> code;
-  // By step.
+  // Indexed by step.
   std::vector<std::unique_ptr<const Launcher>> launchers;
   std::vector<std::unique_ptr<const PlannedControl>> loops;
   std::unique_ptr<const DirectCall> direct;
 
-  // On another device than the CPU, these take the place of the launchers.
+  // On a device other than the CPU, these replace the launchers.
   std::unique_ptr<const DeviceKernels> device_kernels;
   std::vector<size_t> kernel_of_step;
   // Whether what the steps ask of the device depends only on the buffers' addresses.
@@ -176,7 +177,7 @@ class Executable::Run {
     }
   }
 
-  // The same as run_steps, for steps that are repeatable.
+  // As run_steps, for repeatable steps, which the device may record and replay as one.
   bool run_together(WritesInPlace& writes) {
     for (const fusion::Step& step : schedule_.steps) {
       for (const Region& output : step.outputs) allocate(output.buffer, {});
@@ -322,7 +323,7 @@ class Executable::Run {
   SymbolValues& sizes_;
   const Scratch arena_;
   Tensor device_arena_;
-  // By buffer.
+  // Indexed by buffer.
   ScratchArray<std::byte*> data_;
   ScratchArray<Tensor> tensors_;
 };
@@ -351,7 +352,7 @@ std::string Executable::steps() const {
 
 TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
                            bool may_write) const {
-  // Kernels read what is the same for a whole loop before they know that the loop is empty.
+  // Kernels load loop invariants even if the loop is empty, so empty sources go to the interpreter.
   const auto is_empty = [](const Tensor& x) { return x.numel() == 0; };
   if (!state_->symbolic_shapes || std::none_of(sources.begin(), sources.end(), is_empty)) {
     WritesInPlace writes(may_write ? state_->scatter_targets : absl::Span<const int>(), sources);

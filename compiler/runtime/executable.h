@@ -21,17 +21,17 @@ class Executable {
   // A line for each step.
   std::string steps() const;
 
-  // Null unless it has one.
+  // Null unless the schedule qualifies for a DirectCall.
   const DirectCall* direct_call() const;
 
   // As Interpreter::execute, for sources with the strides that the options named.
   //
-  // `destinations` may offer a tensor for each result, of its type, contiguous, and apart from the
-  // sources and the others. It is used, and is that result, where a failure could not leave it half
-  // written.
+  // `destinations` may offer a tensor for each result: contiguous, of the result's type, and
+  // overlapping no source or other destination. One is used as the result only if no failure can
+  // leave it half written.
   //
-  // With `may_write`, it may make a write itself if it succeeds. The write's value is then its
-  // target.
+  // With `may_write`, a successful run may make a graph's write in place, and then returns the
+  // target as that write's value.
   TensorList run(Tensors sources, SymbolValues& sizes, Tensors destinations = {},
                  bool may_write = false) const;
 

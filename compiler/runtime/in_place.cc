@@ -22,10 +22,10 @@ bool is_scatter(const fusion::Step& step) {
                                      !step.term.attributes.as<StridedAttributes>().accumulate));
 }
 
-// By buffer.
+// How one buffer is used.
 struct Uses {
   int producer = kNone;
-  // An op that may keep its operands sees it.
+  // Whether an op that may keep its operands reads the buffer.
   bool escapes = false;
 };
 
@@ -55,7 +55,7 @@ std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& sch
   const std::vector<Uses> uses = find_uses(schedule);
   const Liveness liveness = liveness_of(schedule);
   for (size_t w = 0; w < graph.writes().size(); ++w) {
-    // From the final value back to the source, through scatters that each end their base's life.
+    // Go from the final value back to the source, through scatters that are their base's last use.
     const Region& result = schedule.results[graph.outputs().size() + w];
     std::vector<int> chain;
     int buffer = result.buffer;

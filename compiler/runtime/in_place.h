@@ -1,8 +1,9 @@
 // Writes to part of a source, made in its own memory.
 //
-// A graph says such a write as a scatter that gives a new value, and a final copy of all that value
-// into the source. Where nothing needs the old value afterwards, a run scatters into the source
-// itself, at a cost that follows the part. It keeps what it overwrites, in case a later step fails.
+// A graph expresses such a write as a scatter that gives a new value, and a final copy of that
+// whole value into the source. Where nothing needs the old value afterwards, a run scatters into
+// the source itself, at a cost proportional to the part. The overwritten elements are saved, in
+// case a later step fails.
 #pragma once
 
 #include <vector>
@@ -11,13 +12,13 @@
 
 namespace lamina::internal {
 
-// By step: the source that it can scatter into, or kNone. Empty if none can.
+// Per step: the source that the step can scatter into, or kNone. Empty if no step can.
 std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& schedule);
 
-// Those of one run.
+// The in-place writes of one run.
 class WritesInPlace {
  public:
-  // It leaves out the sources that others overlap. It comes before any address is taken from them.
+  // Skips the sources that others overlap. Construct it before taking any source's address.
   WritesInPlace(absl::Span<const int> targets, Tensors sources);
 
   // Null unless the step is to be run by `scatter`.

@@ -15,7 +15,7 @@ using fusion::Accumulator;
 // In instructions: the least that is worth handing to another thread.
 constexpr int64_t kSmallestChunk = 100000;
 constexpr int64_t kMostChunks = 64;
-// A chunk with sums of its own has at least this many points for each of them.
+// A chunk with private partial sums covers at least this many loop points for each sum.
 constexpr int64_t kPointsPerSum = 8;
 
 using Arguments = ScratchArray<int64_t, 32>;
@@ -25,7 +25,7 @@ int64_t value_of(SymInt size, SymbolValues& sizes) {
 }
 int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
-// The sums of one accumulator in one run. The first chunk's are the output, if they have its type.
+// One accumulator's partial sums in one run. A lone copy in the output's dtype is the output.
 class Sums {
  public:
   Sums(const Accumulator& accumulator, std::byte* output, int64_t elements, int64_t chunks)
@@ -34,7 +34,7 @@ class Sums {
         elements_(elements),
         copies_(accumulator.shared ? chunks : 1),
         element_bytes_(accumulator.wide ? 8 : element_size(accumulator.dtype)),
-        // Threads do not share a line of the cache.
+        // Padded, so that threads do not share a cache line.
         stride_((elements + 15) / 16 * 16),
         apart_(accumulator.wide || copies_ > 1 ? copies_ * stride_ * element_bytes_ : 0) {
     if (elements > 0) std::memset(data(), 0, ((copies_ - 1) * stride_ + elements) * element_bytes_);
@@ -75,7 +75,7 @@ class Sums {
 
 }  // namespace
 
-// The chunks depend on the sizes alone, so a sum's bits do not depend on the threads.
+// A kernel is split by its sizes, never by the thread count, so sums do not vary with the threads.
 struct Launcher::Split {
   int64_t length = 1;
   int64_t chunks = 1;

@@ -1,4 +1,4 @@
-// Running one fused kernel: its arguments, its chunks on the threads, and its sums.
+// Runs one fused kernel in chunks on the threads, and combines the chunks' partial sums.
 #pragma once
 
 #include "lamina/compiler/codegen/llvm/jit.h"
@@ -11,14 +11,14 @@ namespace lamina::internal {
 // Many threads may call it at once.
 class Launcher {
  public:
-  // The kernel must outlive it. `fast` is the code of its fast form.
+  // `kernel` must outlive the launcher. `fast` is the code of the kernel's fast form.
   Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target target);
 
   // Given the address of each buffer. Returns false if a check failed, or if the values need the
   // exact form and that can no longer be compiled. The ops must then run one by one.
   bool operator()(std::byte* const* buffers, SymbolValues& sizes) const;
 
-  // Does now what is otherwise left to the first call that needs it. It may throw ir::NoCode.
+  // Compiles the exact form now, rather than on first need. May throw ir::NoCode.
   void compile_exact_form() const;
 
  private:
@@ -33,7 +33,7 @@ class Launcher {
   const fusion::FusedKernel& kernel_;
   const ir::Code fast_;
   const ir::Target target_;
-  // If it is always one call on the buffers alone: the end of its outermost loop.
+  // Set if the kernel is always one chunk and takes only buffers: the extent of its outermost loop.
   std::optional<int64_t> direct_;
   mutable Once compiled_;
   mutable std::optional<ir::MachineCode> exact_;

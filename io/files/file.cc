@@ -183,7 +183,7 @@ std::shared_ptr<char> Input::map() const {
   return {static_cast<char*>(start), [size = size_](char* mapping) { munmap(mapping, size); }};
 }
 
-// Not by the time of the status's last change, which a harmless rename or unlink moves too.
+// Compares mtime and not ctime, which a harmless rename or unlink changes too.
 void Input::check_unchanged() const {
   const struct stat status = status_of(file_);
   if (static_cast<uint64_t>(status.st_size) != size_ || status.st_mtim.tv_sec != modified_.tv_sec ||

@@ -31,18 +31,18 @@ class Input {
   explicit Input(const std::filesystem::path& path);
 
   int descriptor() const { return file_.number; }
-  // When it was opened.
+  // The file's size when it was opened.
   uint64_t size() const { return size_; }
 
   // Each throws unless all the bytes are there.
   void read(uint64_t position, char* into, size_t count) const;
   std::string read(uint64_t position, size_t count) const;
 
-  // A private mapping of all of it: writes to that never reach the file.
+  // A private mapping of the whole file: writes to the mapping never reach the file.
   std::shared_ptr<char> map() const;
 
-  // What `body` gives, unless the file has been written to since it was opened. That is then the
-  // error, even if `body` throws another.
+  // Returns what `body` gives, but throws if the file has been written to since it was opened. That
+  // error replaces any that `body` throws.
   template <class Body>
   auto unless_changed(Body body) const {
     auto result = [&] {
@@ -57,7 +57,7 @@ class Input {
     return result;
   }
 
-  // Throws if it begins as some other common kind of file does, and says which.
+  // Throws if the file has the signature of some other common format, and names that format.
   void refuse_other_formats() const;
 
  private:

@@ -53,7 +53,7 @@ class Limits {
     return true;
   }
 
-  // Those of each container that is open.
+  // The keys seen so far in each open container.
   std::vector<std::set<std::string>> keys_;
   size_t values_ = 0;
 };

@@ -13,10 +13,10 @@ namespace {
 
 // Two bits of deflate stand for at most 258 bytes.
 constexpr uint64_t kHighestRatio = 1032;
-// The checksum then finds its bytes in the cache. Before 1.10, libzip also miscounts from 4 GiB on.
+// A small read stays in the cache for the checksum. libzip before 1.10 also miscounts from 4 GiB.
 constexpr size_t kLargestRead = size_t{1} << 18;
 
-// It has a descriptor of its own, since libzip closes what it is given.
+// The source gets a duplicate of the descriptor, since libzip closes what it is given.
 zip_source_t* source_over(const Input& input, zip_error_t* error) {
   Descriptor copy(fcntl(input.descriptor(), F_DUPFD_CLOEXEC, 0));
   FILE* const stream = copy.number < 0 ? nullptr : fdopen(copy.number, "rb");

@@ -15,7 +15,7 @@ namespace lamina::internal::stored {
 struct ZipMember {
   std::string name;
   uint64_t index;
-  // Of what it unpacks to.
+  // Uncompressed.
   uint64_t size;
 };
 
@@ -23,7 +23,7 @@ class ZipArchive {
  public:
   explicit ZipArchive(const Input& input);
 
-  // Each is stored or deflated, and could unpack to its size. Together they fit in the file.
+  // Each is stored or deflated, with a plausible size. Compressed, they all fit in the file.
   const std::vector<ZipMember>& members() const { return members_; }
 
  private:
@@ -33,7 +33,7 @@ class ZipArchive {
   std::vector<ZipMember> members_;
 };
 
-// Unpacks a member piece by piece.
+// Decompresses a member in chunks.
 class Unzipper {
  public:
   Unzipper(const ZipArchive& archive, const ZipMember& member);

@@ -20,7 +20,7 @@ constexpr uint16_t kUtf8Names = 1 << 11;
 constexpr uint16_t kDeflated = 8;
 constexpr uint16_t kZip64Field = 1;
 constexpr uint16_t kZip64Version = 45;
-// The value is in the zip64 field.
+// Marks a value that is in the zip64 field.
 constexpr uint32_t kElsewhere = UINT32_MAX;
 
 // zlib counts in 32 bits.
@@ -31,7 +31,7 @@ uint32_t checksum(uint32_t so_far, std::string_view bytes) {
   return crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-// Hands a stream that has run dry the next piece of `rest`.
+// Gives `stream` the next chunk of `rest`, once it has consumed its input.
 void feed(z_stream& stream, std::string_view& rest) {
   if (stream.avail_in > 0) return;
   stream.next_in = reinterpret_cast<const Bytef*>(rest.data());

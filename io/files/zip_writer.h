@@ -1,7 +1,7 @@
 // Writes zip archives of stored or deflated members.
 //
-// libzip reads them, but does not write them. Where a size or a position is exactly 2^32 - 1, its
-// writer (up to 1.11.3 at least) leaves out the zip64 field, and NumPy cannot open the archive.
+// libzip is used only for reading. Where a size or a position is exactly 2^32 - 1, its writer (up
+// to 1.11.3 at least) leaves out the zip64 field, and NumPy cannot open the archive.
 #pragma once
 
 #include <initializer_list>

@@ -43,7 +43,7 @@ class Drawing {
  public:
   // Returns the vertex of the graph's result.
   std::string draw(const Graph& graph) {
-    // One that an edit has orphaned has no vertex.
+    // A value that an edit has orphaned has no vertex.
     struct Source {
       std::string name = "?";
       std::string vertex;

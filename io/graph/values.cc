@@ -15,10 +15,10 @@
 namespace lamina::internal::stored {
 namespace {
 
-// A tensor whose name is another's with this after it holds that literal's doubles.
+// The tensor named "x.exact" holds the float64 values of the literal named "x".
 constexpr char kExactSuffix[] = ".exact";
 
-// Each guard updates the range of every expression.
+// Adding a guard updates the range of every expression, so these limits bound the time to load.
 constexpr size_t kMostExpressions = size_t{1} << 16;
 constexpr size_t kMostGuardsTimesExpressions = size_t{1} << 24;
 

@@ -1,7 +1,7 @@
 // The stored form of each kind of value that a graph's types and attributes hold.
 //
-// What nodes share lies in tables beside them, and is named: symbolic sizes, with their guards,
-// tensors and generators.
+// Whatever nodes share is stored in tables and referred to by name: symbolic sizes with their
+// guards, tensors, and generators.
 #pragma once
 
 #include <array>
@@ -84,13 +84,13 @@ class Encoder {
 
 class Decoder {
  public:
-  // Reads the tables of `file`. While it lives, its symbolic sizes can be compared, and a
-  // comparison that the stored guards do not decide becomes one more.
+  // Reads the tables of `file`. While the decoder lives, the file's symbolic sizes can be compared,
+  // and a comparison that the stored guards do not decide adds a guard.
   Decoder(const Json& file, const NamedTensors& tensors);
 
   void operator()(const Json& json, bool& value) { value = boolean_in(json); }
   void operator()(const Json& json, int64_t& value) { value = integer_in(json); }
-  // The text lasts for ever.
+  // The string is interned, and never freed.
   void operator()(const Json& json, const char*& value);
   void operator()(const Json& json, SymInt& value);
   void operator()(const Json& json, Scalar& value);
@@ -125,10 +125,10 @@ class Decoder {
   // A list of exactly `count`.
   static const Json::array_t& entries(const Json& json, size_t count);
 
-  // A symbol's range is taken on trust, so it must get its value from where its kind says. Throws
-  // unless each of `sizes` is a constant or a symbol with this prefix.
+  // A symbol's range is not checked at run time, so the symbol must be bound from the source that
+  // its kind names. Throws unless each of `sizes` is a constant or a symbol with this prefix.
   void check_symbols(const Shape& sizes, char prefix) const;
-  // Throws unless this is the next symbol that is read from data, or with null, none is left.
+  // Throws unless `item` is the next symbol that is read from data, or is null and none is left.
   void check_next_read(const ItemAttributes* item);
 
   // Null if there are none.

@@ -11,7 +11,7 @@ namespace lamina::internal::stored {
 
 // How a file holds each element.
 struct Encoding {
-  // It has the stored width.
+  // A dtype of the stored width.
   DType dtype;
   // The bits are those of an unsigned integer, and `dtype` is the signed one.
   bool is_unsigned = false;
@@ -31,11 +31,11 @@ inline uint64_t byte_count(const Shape& shape, DType dtype) {
   return static_cast<int64_t>(product(shape) * element_size(dtype));
 }
 
-// What `decoded` gives.
+// The dtype that `decoded` gives.
 DType loaded_dtype(const Encoding& encoding);
 
-// The values that the bytes of `raw` stand for. It is contiguous, and may be changed and returned.
-// Throws NoDTypeError for a uint64 that int64 does not hold.
+// The values that the bytes of `raw` stand for. `raw` is contiguous, and may be changed and
+// returned. Throws NoDTypeError for a uint64 that int64 does not hold.
 Tensor decoded(Tensor raw, const Encoding& encoding);
 
 // A dense tensor in row-major order on the CPU. No level sees a copy that this makes.

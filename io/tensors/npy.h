@@ -37,7 +37,7 @@ class NpyReader {
   std::function<void(char*, size_t)> read_;
 };
 
-// All that comes before the elements of `x`, in row-major order, in its file.
+// The header of a .npy file for `x` in row-major order: everything before the elements.
 std::string npy_header_of(const Tensor& x);
 
 }  // namespace lamina::internal::stored

@@ -15,18 +15,18 @@ class Arguments {
   // `others` are passed to the function some other way. Construct this before the level.
   Arguments(const char* transform, Tensors originals, const Slots& others);
 
-  // Has the function get `wrapper`, seen with these strides, in place of original `i`.
+  // Passes `wrapper`, seen with these strides, to the function in place of original `i`.
   void replace(size_t i, Tensor wrapper, const Shape& strides);
   // What the function gets.
   Tensors inner() const { return inner_; }
 
   void check_write(const char* op, const Tensor& target) const;
 
-  // While the level lives: notes the final value, outside it, of each argument that was written.
+  // Notes the final, unwrapped value of each argument that was written. The level must be live.
   void collect_writes(absl::FunctionRef<Tensor(size_t i, const Tensor& inner)> unwrap);
-  // After the level.
+  // Copies those values into the caller's tensors, once the level has ended.
   void write_back();
-  // The same with other final values, in the order that they were collected.
+  // As write_back(), with `values` in place of the collected ones, in the same order.
   void write_back(Tensors values);
 
  private:

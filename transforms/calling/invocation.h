@@ -1,5 +1,5 @@
-// The typed rim that all transforms share. It turns a user's function on trees into a Body on lists
-// of tensors, so that each transform is implemented once, with no templates.
+// The templated front end that all transforms share. It turns a user's function on trees into a
+// Body on lists of tensors, so that each transform is implemented once, with no templates.
 #pragma once
 
 #include <functional>
@@ -27,7 +27,7 @@ namespace internal {
 // The default type of a transform's function, which lets an overloaded op be named: grad(sin).
 using UnaryFunction = Tensor (*)(const Tensor&);
 
-// What a transform takes an argument for.
+// The type of an argument, with any std::ref removed.
 template <class Arg>
 using Unwrapped = std::remove_reference_t<decltype(unwrapped(std::declval<Arg&>()))>;
 
@@ -35,7 +35,7 @@ using Unwrapped = std::remove_reference_t<decltype(unwrapped(std::declval<Arg&>(
 template <class F, class Passing, class... Args>
 concept Accepts = Passing::template accepts<F, Unwrapped<Args>...>();
 
-// What a transform returns. It takes just what its function takes, which may change itself.
+// The callable that a transform returns. It takes the arguments of `F`, which may be mutable.
 template <class Passing, class F, class Run>
 class Transformed {
  public:
@@ -45,7 +45,7 @@ class Transformed {
   requires Accepts<F, Passing, Args...>
   auto operator()(Args&&... args) const { return run_(f_, unwrapped(args)...); }
 
-  // It has no other state that a call could find changed.
+  // Lets `compile` inspect `f_`, the only state that can change between calls.
   friend const F& lamina_inner_function(const Transformed& self) { return self.f_; }
 
  private:
@@ -123,7 +123,7 @@ Counts leaf_counts(const Tree& tree) {
 // The leaves of a function's result, which the transform rebinds to what its caller is to get.
 struct Outputs {
   Slots slots;
-  // How many of the first are differentiated. The rest are aux.
+  // How many leading slots are differentiated. The rest are aux.
   size_t primary;
   Counts parts;
 };
@@ -201,7 +201,7 @@ class Selection {
         owned(std::get<kSelected>(std::tie(args...)))...);
   }
 
-  // What has the structure of the selected arguments: one alone, or the tuple of several.
+  // The tree that a derivative is shaped like: the one selected argument, or the tuple of several.
   template <class Picked>
   static auto& unpack(Picked& picked) {
     if constexpr (sizeof...(kSelected) == 1) {

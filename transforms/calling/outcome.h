@@ -24,7 +24,7 @@ struct IntegerFinder : TreeVisitor {
   absl::InlinedVector<SymInt*, 4> integers;
 };
 
-// How one object stands at one moment, to tell later whether it has changed.
+// A snapshot of one object, to tell later whether the object has changed.
 template <bool kBehindPointers>
 class Fingerprint : public TreeKey {
  public:
@@ -98,7 +98,7 @@ void assign_tree(Target& target, Source& source, bool whole) {
   }
 }
 
-// It is a tree, so its tensors become the graph's outputs.
+// The result and the changed arguments. It is a tree, so its tensors become the graph's outputs.
 template <class Result, class... Inputs>
 struct Outcome {
   Result result;
@@ -109,7 +109,7 @@ struct Outcome {
     return std::tie(self.result, self.changed);
   }
 
-  // Whether the one leaf is all that there is to it.
+  // Whether the result is a single tensor and no argument changed.
   bool is_one_tensor(Tensors leaves) const {
     const auto none = [](const auto&... now) { return !(now.has_value() || ...); };
     return std::same_as<Result, Tensor> && leaves.size() == 1 && std::apply(none, changed);

@@ -42,7 +42,7 @@ struct SizeMapper : TreeVisitor {
   SizeMap map;
 };
 
-// Replaces the sizes among the host values: in each that `map_sizes` takes.
+// Applies `map` to the sizes in each host value that has a `map_sizes` overload.
 template <bool kBehindPointers = true, class Tree>
 void map_tree_sizes(SizeMap map, Tree& tree) {
   SizeMapper<kBehindPointers> mapper = {{}, map};

@@ -9,7 +9,7 @@ namespace lamina::internal {
 
 // What one deep copy needs beside the tree.
 struct DeepCopy {
-  // It owns what the copy's std::refs refer to.
+  // Owns what the copy's std::refs refer to.
   std::vector<std::shared_ptr<void>> referents;
   int depth = 0;
 };
@@ -148,7 +148,7 @@ T deep_copy_of(const T& tree, DeepCopy& state) {
 template <class Tree>
 inline constexpr bool kHasReferences = (pointers_in<Tree>() & kReference) != 0;
 
-// A deep copy. If the tree has a std::ref, that is a shared_ptr which also owns what they refer to.
+// A deep copy. A tree with std::refs is returned in a shared_ptr that also owns their referents.
 template <class Tree>
 auto copy_tree(const Tree& tree) {
   if constexpr (pointers_in<Tree>() == kNoPointers) {

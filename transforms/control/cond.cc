@@ -110,8 +110,8 @@ class Cond final : public Opaque {
         predicate, [&] { return branch(true); }, [&] { return branch(false); });
   }
 
-  // A branch runs if any example takes it. The others stand aside for one that does, so that no
-  // error and no NaN comes from values that the branch was not meant for.
+  // A branch runs if any example takes it. The other examples borrow the operands of one that does,
+  // so that no error and no NaN comes from values that the branch was not meant for.
   TensorList select_per_example(Tensors operands, const Flags& batched, const Batch& batch) const {
     TensorList sides[2];
     for (const bool taken : {false, true}) {
@@ -126,7 +126,7 @@ class Cond final : public Opaque {
           }
           return values;
         }
-        // The extra entry is for an empty batch, which has no first taker.
+        // The extra entry keeps argmax defined on an empty batch.
         const Tensor first = argmax(concatenated({mask, ones({1}, mask.options())}, 0));
         const Tensor rows = where(mask, arange(batch.size, mask.device()), first);
         values = list_of(part(taken, operands));

@@ -31,13 +31,13 @@ namespace internal {
 using Thunk = absl::FunctionRef<TensorList()>;
 
 TensorList cond_lists(const Tensor& predicate, Thunk if_true, Thunk if_false);
-// The first of `state` says whether to go on.
+// The first tensor of `state` is the loop's condition.
 TensorList while_lists(ListFunction step, Tensors state, std::optional<SymInt> max_steps);
 // `step` takes the carry and one entry of each of `xs`, and gives the carry and then its outputs.
 TensorList scan_lists(ListFunction step, Tensors carry, Tensors xs, const ScanOptions& options);
 TensorList checkpoint_lists(Thunk f);
 
-// A 0-dim bool tensor from one of one element.
+// Checks that `predicate` is a bool tensor of one element, and reshapes it to 0-dim.
 Tensor as_predicate(const char* op, const Tensor& predicate);
 
 // The leaves of `tree`, which must be like `model` in its structure and its host values.
@@ -145,7 +145,7 @@ auto checkpoint(F&& f, First&& first, Rest&&... rest) {
   return or_void(result);
 }
 
-// The same as a function: checkpoint(f)(args...).
+// The curried form: checkpoint(f)(args...).
 template <class F = internal::UnaryFunction>
 auto checkpoint(F f) {
   using namespace internal;  // NOLINT(google-build-using-namespace)

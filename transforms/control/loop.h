@@ -17,14 +17,14 @@ class Loop : public Opaque {
   Loop(const Primitive& primitive, SubgraphPtr step, size_t carried)
       : Opaque(primitive), step_(std::move(step)), carried_(carried) {}
 
-  // Marks that have gone round the loop until they spread no further.
+  // Flags that have been propagated through the carry to a fixed point.
   struct Settled {
     Flags sources;
     Flags results;
   };
   Settled settle(Flags (Subgraph::*spread)(absl::Span<const bool>) const, Flags sources) const;
 
-  // The carry among `operands`, with the batch in front wherever it comes to have one.
+  // The carry among `operands`, expanded to the batch wherever some step makes it batched.
   TensorList batched_carry(Tensors operands, const Flags& batched, const Settled& settled,
                            const Batch& batch) const;
 

@@ -1,4 +1,4 @@
-// scan. Its operands are the carry, at least one tensor to go through, and the step's captures.
+// scan. Its operands are the carry, at least one tensor to scan over, and the step's captures.
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/factories.h"
@@ -129,8 +129,8 @@ class Scan final : public Loop {
     return spread_out(Tensors(results).subspan(carried_), settled.results);
   }
 
-  // One scan finds the carry that each step began with. Another goes back through them, computes
-  // each step again, and carries the cotangents of the carry and the sums of the captures'.
+  // A forward scan recovers the carry that each step began with. A backward scan then recomputes
+  // each step, and carries the cotangents of the carry and the summed cotangents of the captures.
   TensorList vjp(const Point& at, Tensors cotangents) const override {
     const Settled settled = settle(&Subgraph::reached, at.moving);
     const auto moving_carry = carry<bool>(settled.sources);

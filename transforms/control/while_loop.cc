@@ -1,4 +1,4 @@
-// while_loop. Its operands are the state, whose first tensor says whether to go on, and the step's
+// while_loop. Its operands are the state, whose first tensor is the condition, and the step's
 // captures.
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -88,7 +88,7 @@ class While final : public Loop {
     return spread_out(Tensors(last).subspan(carried_), moving);
   }
 
-  // That of a scan of `max_steps` steps, of which the last do nothing.
+  // Differentiates a scan of `max_steps` steps, which do nothing once the condition fails.
   TensorList vjp(const Point& at, Tensors cotangents) const override {
     if (!max_steps_) {
       fail(
@@ -127,7 +127,7 @@ TensorList while_lists(ListFunction step, Tensors state, std::optional<SymInt> m
   if (max_steps && *max_steps < 0) {
     fail("while_loop: max_steps must not be negative, and is ", *max_steps);
   }
-  // An error counts the user's tensors, which follow the condition.
+  // The condition is left out, so that an error numbers the tensors as the user does.
   const auto check_state = [&](const TypeList& next) {
     check_same_types("while_loop", "the state before and after a step", types_of(state.subspan(1)),
                      absl::MakeConstSpan(next).subspan(1));

@@ -26,7 +26,7 @@ size_t suspended_vmaps() {
 
 class Custom final : public Opaque {
  public:
-  // With no `code`, the op is run once, by the call that made it, and that fills the record.
+  // With no `code`, the op is run only by the call that made it, and that run fills `record`.
   Custom(std::shared_ptr<CustomRecord> record, SubgraphPtr code)
       : Opaque(kCustomFunction), record_(std::move(record)), code_(std::move(code)) {}
 
@@ -99,7 +99,7 @@ class Custom final : public Opaque {
 
   bool hides(size_t output) const override { return output >= record_->output_count(); }
 
-  // The saved tensors, and if a capture moves, every operand.
+  // Keeps the saved tensors, and every operand too if a capture has a tangent.
   TensorList keep(Tensors operands, Tensors outputs, const Flags& moving) const override {
     const size_t inputs = record_->input_count();
     TensorList kept;
@@ -108,7 +108,7 @@ class Custom final : public Opaque {
     return count_set(moving_captures(moving)) > 0 ? list_of(kept, operands) : kept;
   }
 
-  // The user's rules speak of the inputs. The derivative by a capture is that of `forward` itself.
+  // The user's rules cover only the inputs. For a capture, `forward` itself is differentiated.
   TensorList jvp(const Point& at, Tensors tangents) const override {
     const size_t inputs = record_->input_count();
     TensorList results(at.outputs.size());
@@ -151,7 +151,7 @@ class Custom final : public Opaque {
   }
 
  private:
-  // The last is the outermost, and its batch comes first.
+  // One enclosing vmap. The last of `layers_` is the outermost, and its batch dim comes first.
   struct Layer {
     Flags batched;
     Batch batch;
@@ -161,7 +161,8 @@ class Custom final : public Opaque {
       field("randomness", layer.batch.randomness...);
     }
   };
-  // For each of some values, the operand that it is batched like. An output has every batch.
+  // For each value, the operand that it is batched like. std::nullopt means batched in every layer,
+  // as outputs are.
   using Places = std::vector<std::optional<size_t>>;
 
   static Places operand_places(size_t count) {
@@ -216,7 +217,7 @@ class Custom final : public Opaque {
     for (Tensor& x : inputs) {
       x = reshaped(x, joined({product(batch)}, subshape(x.shape(), rank(batch), x.dim())));
     }
-    // A graph's record is final, and threads share it.
+    // The record of a traced op is shared between threads, so the rule runs on a copy.
     std::optional<CustomRecord> scratch;
     CustomRecord& record = code_ != nullptr ? scratch.emplace(*record_) : *record_;
     TensorList outputs = record.forward(inputs, /*batched=*/true, may_draw);

@@ -116,7 +116,7 @@ struct CustomRules {
 
   struct Derivative {
     TensorList (*call)(Context& context, Tensors given) = nullptr;
-    // How many tensors it takes. A vector takes any number.
+    // How many tensors the rule takes. Absent if it takes a vector of any length.
     std::optional<size_t> arity;
   };
 

@@ -22,8 +22,8 @@ std::string name_of(const std::type_info& type) {
                              {{"(anonymous namespace)::", ""}, {"lamina::", ""}});
 }
 
-// Is live while a user's rule runs, so that it can take views and write as any user's code can. The
-// tensors that it was handed belong to levels, and it may not write to those.
+// The level under which a user's rule runs. It lets the rule take views and write as any user code
+// can, but refuses writes to the tensors passed in, which belong to other levels.
 class RuleLevel final : public Level {
  public:
   RuleLevel(const CustomRecord& record, const char* rule, Tensors handed, bool may_draw = true)
@@ -64,8 +64,8 @@ class RuleLevel final : public Level {
 
 using Places = std::vector<std::optional<size_t>>;
 
-// Which tensor each of a rule's `count` stands for. It may have one for every Tensor, or leave out
-// the undefined ones, or the integer ones too.
+// Maps each of a rule's `count` parameters or results to a position in `types`. A rule may list
+// every Tensor, or leave out the undefined ones, or the integer ones too.
 std::optional<Places> find_places(const Flags& present, const TypeList& types,
                                   std::optional<size_t> count) {
   Places places;
@@ -149,8 +149,8 @@ TensorList CustomRecord::call_rule(bool backward, Tensors saved, Tensors given) 
     if (!place || !returned[i].defined() || !is_floating_point(to[*place].dtype)) continue;
     const Tensor& value = returned[i];
     const TensorType& type = to[*place];
-    // A cotangent may still have the shape that its input was broadcast to, and a tangent may not
-    // yet.
+    // A cotangent may have the shape that its input was broadcast to, and a tangent may need
+    // broadcasting.
     if (backward ? !broadcasts_to(type.shape, value.shape())
                  : !broadcasts_to(value.shape(), type.shape)) {
       fail(level.describe(), " returned ", value.type(), " for tensor ", *place, ", which is ",

@@ -1,5 +1,5 @@
-// One call of a custom function, on one example: it runs the user's code, and keeps what `forward`
-// showed of itself. custom_function.cc makes an op of it.
+// One call of a custom function, on one example. It runs the user's code, and records what
+// `forward` returned and saved. custom_function.cc wraps it in an op.
 #pragma once
 
 #include <string>
@@ -24,7 +24,7 @@ class CustomRecord {
   // Unless it `may_draw`, a random op is an error.
   TensorList forward(Tensors inputs, bool batched, bool may_draw);
 
-  // The rest is known once that has run.
+  // The members below are valid only after `forward` has run.
 
   const std::shared_ptr<const Box>& result() const { return result_; }
   size_t output_count() const { return output_types_.size(); }
@@ -36,7 +36,7 @@ class CustomRecord {
   TensorList backward(Tensors saved, Tensors cotangents) const;
 
   void map_sizes(SizeMap map);
-  // Whether the rules of the two would do the same.
+  // Whether the two records' derivative rules would behave identically.
   bool is_same(const CustomRecord& other) const;
   // Whether the host values that its rules are given point at nothing that could change.
   bool holds_only_values() const;
@@ -48,7 +48,7 @@ class CustomRecord {
   const CustomRules* rules_;
   std::shared_ptr<const Box> arguments_;
   std::shared_ptr<const Box> result_;
-  // It holds no tensors.
+  // Holds only the saved host values and structure: the tensors are passed to each rule.
   Context context_;
   std::vector<size_t> saved_;
   Flags inputs_present_;

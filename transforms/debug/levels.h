@@ -23,7 +23,7 @@ struct LevelInfo {
   std::string kind;
   // Such as "vmap (batch size 8)".
   std::string description;
-  // No two levels of a process have the same.
+  // Unique within the process.
   uint64_t id;
 };
 

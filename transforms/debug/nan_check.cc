@@ -32,7 +32,7 @@ int64_t count_where(Tensor (*test)(const Tensor&), const Tensor& x) {
   return sum(test(dispatch(kDetach, {x}))).item<int64_t>();
 }
 
-// Which op is being differentiated, if one is, and the way out where there is a usual one.
+// Names the op that is being differentiated, if any, with the usual remedy for its NaNs.
 std::string derivative_note() {
   if (differentiated_op == nullptr) return {};
   const std::string_view op = differentiated_op;

@@ -9,7 +9,7 @@ namespace lamina {
 
 // The options of a NanCheck.
 struct NanCheckOptions {
-  // Otherwise the program goes on, and `reports()` grows. That suits one which makes some NaNs on
+  // If false, the program goes on and `reports()` grows. That suits code which makes some NaNs on
   // purpose, as in the unused branch of a `where`.
   bool throws = true;
 };

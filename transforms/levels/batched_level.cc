@@ -70,7 +70,7 @@ Tensor BatchedLevel::unwrap(const Tensor& x) const {
 TensorList BatchedLevel::process(const Call& call) {
   if (call.primitive.draws) return results(draw_key(call));
   const Opaque* opaque = as_opaque(call.primitive, call.attributes);
-  // The shape rule sees one example, so its errors are those of a loop.
+  // The shape rule sees one example, so its errors match those of a loop over the batch.
   const TypeList types = opaque == nullptr ? infer_all(call) : TypeList();
   OperandList operands(call.operands.begin(), call.operands.end());
   Flags batched(operands.size());

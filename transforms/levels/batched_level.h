@@ -16,7 +16,7 @@ struct Chunk {
   SymInt total;
   SymInt start;
   SymInt size;
-  // The keys that the function has drawn. All chunks use them, so chunking changes no draw.
+  // The random keys that the function has drawn. All chunks use them, so chunking changes no draw.
   std::vector<Tensor>& keys;
 
   bool is_last() const { return start + size == total; }

@@ -48,8 +48,8 @@ class DualLevel final : public Level {
     TensorList outputs = dispatch_all(below);
     if (is_constant(call.primitive)) return outputs;
 
-    // The tape keeps what the rule multiplies by. Of that, the user can later write only to the
-    // operands that are not ours.
+    // The tape keeps the rule's coefficients. The user can later write only to operands that this
+    // level does not own, so those are snapshotted.
     TensorList saved(mode_ == Mode::kReverse ? count : 0);
     for (size_t i = 0; i < saved.size(); ++i) {
       if (tangents[i] != nullptr || !operands[i].is_tensor()) continue;

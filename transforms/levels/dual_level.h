@@ -19,15 +19,15 @@ struct DualOutputs {
   TensorList tangents;
 };
 
-// Calls `body` on the arguments, with a tangent for each of `primals` whose own is defined. The
-// tangents are pure values. The caller is left to write the arguments back.
+// Calls `body` on the arguments, pairing each of `primals` with its tangent where that is defined.
+// The tangents are pure values. The caller must write the arguments back.
 DualOutputs push_tangents(const char* transform, Mode mode, Arguments& arguments, Tensors primals,
                           Tensors tangents, Body body);
 
 // Throws if one of the arguments has tensors, and none of floating point.
 void check_differentiable(const char* transform, Tensors leaves, const Counts& per_argument);
 
-// Throws unless each of `given`, which are `what`, has the type of its model.
+// Throws unless each of `given` has the type of its model. `what` names them in the error.
 void check_types(const char* transform, const char* what, Tensors given, Tensors models);
 
 // Each of `derivatives` as a result for the user, with zeros like its model for an undefined one.

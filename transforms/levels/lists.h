@@ -29,8 +29,8 @@ struct Batch {
   Randomness randomness;
 };
 
-// The inputs that `batched` marks have the batch in front. So have the results, but for those that
-// `shared` marks, which must not depend on it.
+// The inputs that `batched` marks have the batch dim first. So do the results, except those that
+// `shared` marks, which must not depend on the batch.
 TensorList vmap_lists(ListFunction f, Tensors inputs, const Flags& batched, const Batch& batch,
                       const Flags& shared = {});
 
@@ -48,7 +48,7 @@ inline TensorList list_of(Tensors first, Tensors second = {}, Tensors third = {}
 
 // The entries that `marks` marks.
 TensorList picked(Tensors list, absl::Span<const bool> marks);
-// The reverse: undefined but at the marks, which take the first of `entries` in turn.
+// The inverse of `picked`: puts `entries` at the marked positions, and leaves the rest undefined.
 TensorList spread_out(Tensors entries, absl::Span<const bool> marks);
 // `picked`, with zeros like its model for a derivative that is undefined.
 TensorList picked_or_zeros(Tensors derivatives, Tensors models, absl::Span<const bool> marks);

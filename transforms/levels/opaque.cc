@@ -20,7 +20,8 @@ struct OpaqueAttributes {
   }
 };
 
-// Its operands are the kept values and then the tangents, and its outputs the reached tangents.
+// The derivative of an opaque op, as one linear node. It takes the kept values and then the
+// operands' tangents, and gives the tangents of the reached outputs.
 struct DerivativeAttributes {
   std::shared_ptr<const Opaque> op;
   TensorList operands;

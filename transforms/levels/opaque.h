@@ -15,7 +15,7 @@ namespace lamina::internal {
 
 // Where a derivative is taken.
 struct Point {
-  // What `keep` chose.
+  // The values that Opaque::keep chose.
   Tensors kept;
   // These have only their types.
   Tensors operands;
@@ -28,69 +28,69 @@ using Graphs = absl::InlinedVector<const Graph*, 2>;
 
 struct BatchedOutputs {
   TensorList values;
-  // Those that do not have the batch in front. If empty, all do.
+  // Marks the values that have no batch dim. If empty, all have one, in front.
   Flags shared;
 };
 
 // The parts of a cond, scan, while_loop or checkpoint, from which a compiler can make its own.
 struct Control {
-  // For a cond, the branch for true and then the other. Their sources follow the predicate in turn.
+  // For a cond, the true and then the false branch. Their sources follow the predicate in order.
   Graphs bodies;
   size_t carried = 0;
   bool reverse = false;
   std::optional<SymInt> max_steps;
 };
 
-// It never changes. An undefined derivative is zero.
+// An immutable op. Throughout, an undefined derivative is zero.
 class Opaque : public std::enable_shared_from_this<Opaque> {
  public:
   virtual ~Opaque() = default;
 
-  // Dispatches it.
+  // Dispatches this op.
   TensorList operator()(Tensors operands) const;
 
-  // The attributes of a node that calls it.
+  // The attributes of a graph node that calls this op.
   OwnedAttributes attributes() const;
 
-  // Says what it is in a graph's text.
+  // Lists the attributes that a graph's text shows.
   virtual void list(AttributeList& out) const = 0;
   virtual std::shared_ptr<const Opaque> with_sizes(SizeMap map) const = 0;
 
-  // Whether it does just what `other`, which is of its own class, does. This serves control flow.
+  // Whether this op equals `other`, which has the same class. The default compares their Controls.
   virtual bool is_same(const Opaque& other) const;
 
-  // Throws unless its code can take these operands. As for Primitive::validate.
+  // Throws unless the op's code can take these operands, as Primitive::validate does.
   virtual void validate(Tensors /*operands*/) const {}
   virtual TypeList infer(Tensors operands) const = 0;
-  // On plain operands. The results may be views of them.
+  // Runs the op on plain operands. The results may be views of them.
   virtual TensorList run(Tensors operands) const = 0;
   virtual BatchedOutputs batch(Tensors operands, const Flags& batched,
                                const Batch& batch) const = 0;
 
   // The outputs that have a tangent when these operands do.
   virtual Flags reached(const Flags& moving, Tensors outputs) const = 0;
-  // Whether it is an error to use the output under a derivative, which is not known.
+  // Whether the output's derivative is unknown, so that differentiating through it is an error.
   virtual bool hides(size_t /*output*/) const { return false; }
-  // The values that the two rules need.
+  // The values that `jvp` and `vjp` need.
   virtual TensorList keep(Tensors operands, Tensors /*outputs*/, const Flags& /*moving*/) const {
     return list_of(operands);
   }
-  // One entry per output, given one per operand, and the reverse.
+  // `jvp` maps one tangent per operand to one per output, and `vjp` maps cotangents the other way.
   virtual TensorList jvp(const Point& at, Tensors tangents) const = 0;
   virtual TensorList vjp(const Point& at, Tensors cotangents) const = 0;
 
-  // A graph that a plan may run in its place, if there is one.
+  // A graph that a plan may run in place of this op, or null.
   virtual const Graph* inlined() const { return nullptr; }
   virtual std::optional<Control> control() const { return std::nullopt; }
-  // For one that has a Control: the same op on other bodies, which may take more sources.
+  // For an op with a Control: the same op on other bodies, which may take more sources.
   virtual std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& /*bodies*/) const {
     return nullptr;
   }
-  // For one that has a Control: the same op, made anew from its bodies by the public route.
+  // For an op with a Control: calls cond_lists, scan_lists or the like on its bodies again.
   virtual TensorList trace_again(Tensors operands) const { return (*this)(operands); }
-  // Whether its rules read nothing but their tensors, so that what they do can be compiled.
+  // Whether the op's rules read nothing but their tensors, so that the rules can be compiled.
   virtual bool has_fixed_rules() const { return true; }
-  // The traced code that it runs.
+  // The traced code that the op runs.
   virtual Graphs graphs() const { return control().value_or(Control()).bodies; }
 
  protected:
@@ -100,13 +100,13 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   const Primitive& primitive_;
 };
 
-// They differ only in their names.
+// The opaque primitives, which differ only in their names.
 extern const Primitive kCond, kWhileLoop, kScan, kCheckpoint, kCustomFunction, kCustomOp, kCompiled;
 
-// Null unless the call is of one of those.
+// Null unless `primitive` is one of those above.
 const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes);
 
-// Whether `test` holds for one of its nodes, or for one in the code that they hold.
+// Whether `test` holds for a node of `graph`, or of a graph nested in one of its opaque ops.
 bool any_node(const Graph& graph, absl::FunctionRef<bool(const Node&)> test);
 bool communicates(const Graph& graph);
 

@@ -15,7 +15,7 @@ struct Proxy {
   Tensor real;
 };
 
-// The inputs and then the captures.
+// The graph's value for a source, counting through the inputs and then the captures.
 Value source_value(const Graph& graph, size_t source) {
   const size_t inputs = graph.inputs().size();
   return source < inputs ? graph.inputs()[source] : graph.captures()[source - inputs];
@@ -142,7 +142,7 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
 
 std::optional<SymInt> ProxyLevel::name_integer(const Tensor& x, const char* op, const char* remedy,
                                                int64_t min, int64_t max) {
-  // A call whose guard on the symbol fails starts again, and other processes would not.
+  // A failed guard on the symbol restarts the call, repeating a collective on this rank alone.
   if (options_.symbols == nullptr || !options_.reads_sizes || communicates(builder_.graph())) {
     return std::nullopt;
   }

@@ -15,7 +15,7 @@ class ProxyLevel final : public Capture {
   struct Options {
     // Compute each op too.
     bool real = false;
-    // With these, an integer that is read from a tensor becomes a symbol.
+    // If set, an integer that is read from a tensor becomes a symbol.
     ShapeEnv* symbols = nullptr;
     bool reads_sizes = true;
     // Make each draw at once, under the caller's levels, and capture its key.
@@ -28,9 +28,9 @@ class ProxyLevel final : public Capture {
   // The proxy of an argument, which the function sees with this type and these strides.
   const Tensor& add_input(const Tensor& x, const TensorType& type, const Shape& strides);
 
-  // An input or a capture that stands for no tensor, as a pure value. It is none of the `sources`.
+  // Adds an input or a capture with no tensor behind it, as a pure value. It is not in `sources`.
   Tensor add_value(const TensorType& type, bool is_input);
-  // Has the graph give a symbol its value from `x`.
+  // Adds a node that reads a symbol's value from `x`.
   void add_item(const Tensor& x, const ItemAttributes& item);
 
   // The graph, with these outputs and writes.
@@ -60,7 +60,7 @@ class ProxyLevel final : public Capture {
   std::vector<size_t> keys_;
   // Copies, so that computing a draw advances no generator.
   HashMap<std::shared_ptr<GeneratorState>, std::shared_ptr<GeneratorState>> generators_;
-  // What compute_late has found so far, by value.
+  // The results of compute_late so far, indexed by value id.
   std::vector<Tensor> computed_;
 };
 

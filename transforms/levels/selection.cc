@@ -11,13 +11,13 @@
 namespace lamina::internal {
 namespace {
 
-// Whether the zeros that it gives may be arithmetic's.
+// Whether the op's transpose may produce zeros by arithmetic, rather than by selection.
 bool computes_zeros(const Primitive* op) {
   return op == &kChain || op == &kUnscale || op == &kMatmul;
 }
 
-// Whether a mask can follow a cotangent through the node: it has a rule below, or only moves and
-// adds.
+// Whether a mask can follow a cotangent through the node: its op has a rule below, or only moves
+// and adds elements.
 bool passes_masks(const Node& node, const std::vector<Tensor>& values) {
   const Primitive* op = &node.primitive();
   if (computes_zeros(op) || op == &kScale) return true;
@@ -73,8 +73,8 @@ TensorList transposed_masks(const TransposeCall& call, const Tensor& mask) {
   return masks;
 }
 
-// NaN where a zero that arithmetic computed meets a divisor of zero. As a factor, it makes the
-// higher derivatives NaN there too.
+// The cotangent of a dividend: NaN where an arithmetic zero meets a zero divisor. The NaN enters as
+// a factor, so that higher derivatives are NaN there too.
 Tensor quotient_cotangent(const TransposeCall& call, const Tensor& mask) {
   const Tensor& cotangent = call.cotangent();
   const Tensor one =

@@ -2,8 +2,9 @@
 //
 // Reverse mode meets an outer function's zero slope before an inner one's infinite slope, as in
 // cos(sqrt(x)) at 0. Their product has to be NaN, and yet 0 if the zero came from an unused branch
-// or an unread element. So a cotangent on its way to a tangent's division may have a mask, which is
-// false only where selection made it zero. Without one, all its zeros count as selection's.
+// or an unread element. So a cotangent that will reach such a division may carry a mask, which is
+// false only where selection made it zero. With no mask, all the cotangent's zeros count as
+// selection's.
 #pragma once
 
 #include <vector>
@@ -13,10 +14,10 @@
 
 namespace lamina::internal {
 
-// The masks of one backward pass. It has none if each divisor on the tape is seen to be regular.
+// The masks of one backward pass. None is kept if all the tape's divisors are surely not zero.
 class SelectionMasks {
  public:
-  // `values` holds the tape's saved tensors, by value.
+  // `values` holds the tape's saved tensors, indexed by value id.
   SelectionMasks(const Graph& tape, const std::vector<Tensor>& values);
 
   // Whether the node's transposition has to go through `transpose`.
@@ -27,7 +28,7 @@ class SelectionMasks {
   // that the inputs have so far.
   TensorList transpose(const Node& node, const TransposeCall& call,
                        const std::vector<Tensor>& values);
-  // To be called before a cotangent that has no mask is added to `total`, that of `value`.
+  // Call before adding a `cotangent` that has no mask to `total`, the cotangent of `value` so far.
   void add_unmasked(Value value, const Tensor& total, const Tensor& cotangent) {
     if (!watched_.empty()) add(value, total, cotangent, {});
   }
@@ -35,7 +36,7 @@ class SelectionMasks {
  private:
   void add(Value value, const Tensor& total, const Tensor& cotangent, Tensor mask);
 
-  // By value: whether it was computed from a quotient whose divisor may be zero.
+  // Per value id: whether the value was computed from a quotient whose divisor may be zero.
   std::vector<bool> watched_;
   std::vector<Tensor> masks_;
 };

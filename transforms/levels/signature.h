@@ -10,8 +10,8 @@
 
 namespace lamina {
 
-// Has `compile` take this dim of `x` for a symbol from the first call on. The graph then serves the
-// sizes in [min, max], and may assume them. Mark a tensor before other threads use it.
+// Makes `compile` treat this dim of `x` as a symbol from the first call on. The graph then serves
+// the sizes in [min, max], and may assume them. Mark a tensor before other threads use it.
 void mark_dynamic(const Tensor& x, int64_t dim, int64_t min = 0, int64_t max = INT64_MAX);
 
 namespace internal {
@@ -20,7 +20,7 @@ class ShapeEnv;
 
 // The sizes and SymInt arguments that are to be symbols.
 struct Dynamism {
-  // With `all` or none of them, but for the dims that mark_dynamic has named.
+  // Makes `all` of them symbols or none. Dims named by mark_dynamic are symbols either way.
   Dynamism(Tensors inputs, size_t integer_count, bool all);
 
   bool any() const;
@@ -30,28 +30,28 @@ struct Dynamism {
   std::vector<bool> integers;
 };
 
-// In each size, stride and integer, a constant or a symbol.
+// The types of a graph's inputs. Each size, stride and integer is a constant or a symbol.
 struct Signature {
   struct Input {
     TensorType type;
     // Absent for a contiguous tensor.
     std::optional<Shape> strides;
-    // Whether the function did more with it than pass it on.
+    // Whether the function used the input, rather than only passing it on.
     bool read = true;
   };
 
-  // All constants.
+  // A signature with no symbols.
   Signature(Tensors inputs, Shape integers);
   void make_symbolic(const Dynamism& dynamism, ShapeEnv& symbols);
-  // Holds its symbols, which must be live, to the bounds that mark_dynamic gave.
+  // Guards the symbols, which must be live, with the bounds that mark_dynamic gave.
   void guard_ranges(const Dynamism& dynamism) const;
-  // Gives an empty environment symbols like its own, with these values.
+  // Declares this signature's symbols in an empty environment, with these values.
   void declare_symbols(const Dims& values, ShapeEnv& symbols) const;
   void map_sizes(SizeMap map);
 
-  // Gives the symbols their values from a call. If it does not fit, `why` gets the reason. If
-  // `strict`, as for compile, all strides count and an input that was not read does not. Otherwise
-  // strides count only where they are tied to symbols.
+  // Binds the symbols to a call's sizes. If the call does not fit, `why` gets the reason. If
+  // `strict`, as for compile, all strides must match and unread inputs are ignored. Otherwise only
+  // the strides of inputs with symbolic sizes must match.
   bool match(Tensors tensors, const Shape& given, bool strict, SymbolValues& values,
              std::string* why) const;
 

@@ -99,8 +99,8 @@ TensorList Closure::write_back(const char* op, TensorList results) const {
   return results;
 }
 
-// A key is a seed and a counter. A loop's hash starts a stream of its own, in which its steps
-// count. An inner loop hashes again, so no two steps of any nest of loops share a key.
+// A key is a seed and a counter. Hashing it starts a new stream for the loop, and the step number
+// advances the counter. An inner loop hashes again, so no two steps of nested loops share a key.
 TensorList Closure::with_hashed_keys() const {
   TensorList values = captured;
   for (const size_t key : keys)

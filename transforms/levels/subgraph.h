@@ -22,7 +22,7 @@ class Subgraph {
   // Throws unless its sources have these types.
   void check_sources(absl::Span<const TensorType> types) const;
 
-  // The results that depend on the marked sources: in any way, or through a derivative.
+  // The results that depend on the marked sources: in any way, or for `reached`, differentiably.
   Flags dependent(absl::Span<const bool> sources) const { return spread(sources, false); }
   Flags reached(absl::Span<const bool> sources) const { return spread(sources, true); }
 
@@ -45,26 +45,26 @@ struct Closure {
 
   // Throws if the function wrote to an input or a captured tensor.
   void check_pure(const char* op) const;
-  // Carries out its writes to captured tensors, whose values end `results`, and drops those.
+  // Writes the trailing `results` into the captures that the function wrote, and returns the rest.
   TensorList write_back(const char* op, TensorList results) const;
 
   // For a loop: `captured`, with each key replaced by a hash of it.
   TensorList with_hashed_keys() const;
-  // That, with each key replaced by one that is particular to `step`, a 0-dim int64 tensor.
+  // `hashed`, with each key replaced by one that is unique to `step`, a 0-dim int64 tensor.
   TensorList with_keys_at(TensorList hashed, const Tensor& step) const;
 
   SubgraphPtr code;
   TensorList captured;
-  // Positions in `captured`.
+  // The positions of the random keys in `captured`.
   std::vector<size_t> keys;
-  // Positions among the inputs and then the captures.
+  // The sources that the function wrote, counting through the inputs and then the captures.
   std::vector<size_t> written;
 };
 
-// The function of `op` wrote to a tensor that it did not make.
+// Throws because the function of `op` wrote to a tensor that it did not make.
 [[noreturn]] void fail_impure(const char* op, const TensorType& target);
 
-// Throws unless the two lists, which are what `what` says, have equal types.
+// Throws unless the two lists have equal types. `what` names them in the error.
 void check_same_types(const char* op, const char* what, absl::Span<const TensorType> first,
                       absl::Span<const TensorType> second);
 

@@ -12,24 +12,24 @@ struct Root {
   Tensor base;
   Tensor inner;
   bool steep;
-  // For the last two: the operand, and the dims that its squares are summed over.
+  // For kAbs and kNorm: the operand, and the dims that its squares are summed over.
   Tensor operand;
   std::optional<ReduceAttributes> summed;
   double number = 1;
-  // Each is a factor or, if it is marked, a divisor.
+  // Each is a factor or, if its flag is set, a divisor.
   absl::InlinedVector<std::pair<Tensor, bool>, 1> factors;
 };
 
 namespace {
 
-// It bounds what a long chain of products keeps alive.
+// Bounds the tensors that a long chain of products keeps alive.
 constexpr size_t kMostFactors = 3;
 
 std::shared_ptr<const Root> shared(Root root) {
   return std::allocate_shared<Root>(PoolAllocator<Root>(), std::move(root));
 }
 
-// The root that the output of a call is, if it is one.
+// Describes `output` as a Root, or returns null if it is not one.
 std::shared_ptr<const Root> root_of(const Call& call, const Tensor& output,
                                     absl::Span<const Tangent* const> tangents) {
   const Primitive* op = &call.primitive;
@@ -83,7 +83,7 @@ Tensor square_tangent(const Root& a, const Root& b, double times) {
 // Undefined unless the call squares a root, or raises it to a higher power.
 Tangent through_square(const Call& call, absl::Span<const Tangent* const> tangents) {
   const Root* root = tangents[0] != nullptr ? tangents[0]->root.get() : nullptr;
-  // In 16 bits, the square of a factor is soon out of range.
+  // In 16 bits, the square of a factor easily overflows or underflows.
   if (root == nullptr || is_narrow(root->base.dtype())) return {};
   if (&call.primitive == &kMul && tangents[1] != nullptr && tangents[1]->root != nullptr &&
       same_handle(root->base, tangents[1]->root->base)) {
@@ -108,7 +108,7 @@ TangentList differentiate(const Call& call, Tensors outputs,
   const DerivativeOf named(call.primitive.name);
   TensorList values(tangents.size());
   JvpCall rule = {call, outputs, values, recorded};
-  // What an op that holds code does inside is not known here.
+  // The code inside an opaque op is not visible here, so it may have an infinite slope.
   bool steep = call.primitive.run != nullptr;
   for (size_t i = 0; i < tangents.size(); ++i) {
     if (tangents[i] == nullptr) continue;

@@ -13,8 +13,8 @@ struct Root;
 struct Tangent {
   // Undefined for zero.
   Tensor value;
-  // Whether an infinite slope may have led to it. A zero slope that arithmetic has computed must
-  // not then turn it into a finite number.
+  // Whether an infinite slope may have led to this tangent. If so, multiplying it by a computed
+  // zero slope must not give a finite number.
   bool steep = false;
   // Set if the primal is a constant times a square root, a norm or an absolute value. Its square is
   // then differentiated without that root, and so is smooth at zero.
@@ -23,8 +23,8 @@ struct Tangent {
 
 using TangentList = absl::InlinedVector<Tangent, 1>;
 
-// The tangents of a call's outputs. Those of its operands are null where they are zero, and at
-// least one is not. `recorded` is as in a JvpCall, and then the operands must be safe from later
+// The tangents of a call's outputs. `tangents` has null for each operand whose tangent is zero, and
+// at least one is not null. If `recorded` (see JvpCall), the operands must be safe from later
 // writes.
 TangentList differentiate(const Call& call, Tensors outputs,
                           absl::Span<const Tangent* const> tangents, bool recorded);
@@ -32,7 +32,7 @@ TangentList differentiate(const Call& call, Tensors outputs,
 // Whether the outputs of the primitive never have tangents.
 bool is_constant(const Primitive& primitive);
 
-// Throws for the proxy that a custom function gives as the tangent of a tensor that it saved.
+// Throws for the placeholder tangent that a custom function gives to an intermediate that it saved.
 void check_known(const Tensor& tangent);
 
 }  // namespace lamina::internal

@@ -10,10 +10,10 @@
 namespace lamina::internal {
 namespace {
 
-// Its tensors are tangents, which have no values. Only derivative rules ever see one.
+// The level that records a tape. Only derivative rules see its tensors: tangents with no values.
 class TapeLevel final : public Level {
  public:
-  // It takes `snapshots` of what it saves if the rules are a user's, who may write to that later.
+  // `snapshots` is for a user's rules, which may write to a tensor after the tape has saved it.
   TapeLevel(const char* transform, GraphBuilder& builder, std::vector<Tensor>& saved,
             bool snapshots = false)
       : Level("tape", transform, Reach::kOwnTensors),
@@ -124,7 +124,7 @@ Recorded record_linear(absl::Span<const TensorType> inputs,
 
 namespace {
 
-// total += term, in the memory of either if nothing else can see it. An undefined total is zero.
+// total += term, reusing the memory of either if it has no other owner. An undefined total is zero.
 void accumulate(Tensor& total, Tensor term) {
   total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
 }

@@ -16,7 +16,7 @@ class NotLinearError : public Error {
   using Error::Error;
 };
 
-// A function's derivative at a point, less the tensors that it saved there.
+// A function's derivative at a point, without the tensors that it saved there.
 struct Tape {
   // Its inputs are the tangents of all leaves, and its captures the saved tensors.
   Graph graph;
@@ -24,7 +24,7 @@ struct Tape {
   // zero.
   TensorList output_types;
   std::vector<bool> reached;
-  // By node, the op whose derivative it is part of. They are kept only for an Observer.
+  // Per node, the op whose derivative the node is part of. Kept only for an Observer.
   std::vector<const char*> origins;
 };
 
@@ -45,7 +45,7 @@ Recorded record_linear(absl::Span<const TensorType> inputs,
                        absl::FunctionRef<TensorList(Tensors)> f, bool may_write = true);
 
 // The cotangent of each input, or undefined for zero. An undefined cotangent of an output is zero.
-// Each saved tensor is let go as soon as it has been used.
+// Each saved tensor is released as soon as it has been used.
 TensorList pull_back(const Tape& tape, std::vector<Tensor> saved, Tensors cotangents);
 
 // The tangent of each output, or undefined for zero.

@@ -9,8 +9,9 @@
 namespace lamina::internal {
 namespace {
 
-// A function whose numbers change one after another would otherwise be compiled for each. From here
-// on, all its floating-point numbers but exponents are run-time values, each with its own entry.
+// A function whose numbers change one after another would otherwise be compiled for each. After
+// this generation, all its floating-point numbers but exponents are run-time values, each with its
+// own entry.
 constexpr int kLastSelectiveGeneration = 4;
 
 Tensor moved_to(Tensor x, Device device) {
@@ -64,7 +65,7 @@ void Bindings::bind_numbers(const ScriptRun& run, const Bindings* earlier) {
   const auto& numbers = literals_.numbers;
   entry_of_.assign(numbers.size(), kFixed);
   if (earlier == nullptr) return;
-  // By vector, by what the literal was before, and by what it is now.
+  // Literals share an entry if they agree in vector, earlier entry or value, and current value.
   std::map<std::tuple<size_t, size_t, int64_t, int64_t>, size_t> shared;
   const bool all_vary = generation_ > kLastSelectiveGeneration;
   for (const Step& step : run.script->steps) {

@@ -13,19 +13,19 @@ class Bindings {
   // run-time values. With `freezes`, the captured tensors are constants too.
   Bindings(const ScriptRun& run, const Bindings* earlier, bool freezes);
 
-  // Whether its graph serves a run of the same script.
+  // Whether the graph made with these bindings serves `run`, which has the same script.
   bool fits(const ScriptRun& run) const;
-  // Why not.
+  // Why `run` does not fit.
   std::string difference(const ScriptRun& run) const;
 
   // Adds what the graph takes beyond the run's sources: the vectors of run-time numbers, and then
   // the run-time tensor literals. A frozen source is replaced by its copy.
   void bind(const Literals& literals, TensorList& sources) const;
 
-  // One run-time number. It serves every literal that has always had its value.
+  // One run-time number, shared by all the literals whose values have always been equal.
   struct Entry {
     size_t first_slot;
-    // Which of the vectors it is in, and where.
+    // The entry's place: an index into vectors(), and a position in that vector.
     size_t vector;
     int64_t position;
   };
@@ -33,11 +33,11 @@ class Bindings {
 
   const std::vector<TensorType>& vectors() const { return vectors_; }
   const std::vector<Entry>& entries() const { return entries_; }
-  // An entry's position, or kFixed.
+  // The index into entries() for a number literal, or kFixed if the graph holds it as a constant.
   size_t entry_of(size_t slot) const { return entry_of_[slot]; }
   // The device of a tensor literal, if it is a run-time value.
   const std::vector<std::optional<Device>>& constant_devices() const { return constant_devices_; }
-  // The copy of a source that is frozen. It is otherwise undefined.
+  // The constant copy of a frozen source, or undefined if the source is not frozen.
   Tensor frozen(size_t source) const;
   bool has_run_time_values() const;
 
@@ -52,7 +52,7 @@ class Bindings {
   std::optional<size_t> changed_number(const Literals& literals) const;
   std::optional<size_t> changed_constant(const Literals& literals) const;
 
-  // How many came before it.
+  // How many times a changed literal has forced new bindings for this script.
   int generation_;
   Literals literals_;
   std::vector<size_t> entry_of_;
@@ -62,7 +62,7 @@ class Bindings {
   std::vector<Frozen> frozen_;
 };
 
-// The step that takes a number.
+// The index of the step that takes the number literal at `slot`.
 size_t step_of_number(const Script& script, size_t slot);
 
 }  // namespace lamina::internal

@@ -61,8 +61,8 @@ void Block::check_write(const char* op, const Tensor& target, const Tensor& valu
       fail_impure(transform(), target.type());
     }
   } else if (is_outer && kind_ != Kind::kWritingBody) {
-    // Only the rules can tell whether the value belongs to the transform. That of a real level
-    // inside the block is refused already.
+    // Whether the value belongs to the transform is known only when its rules run, so a step defers
+    // the check. A value of a real level inside the block has been refused already.
     if (const Tensor pure = current(value); script_.owns(pure)) {
       script_.add_step(kOuterWrite, {pure}, OuterWriteAttributes{op, target.type(), depth_},
                        no_types);

@@ -16,12 +16,12 @@ class Block final : public Level {
     kWritingBody,  // Of a checkpoint.
   };
 
-  // `script` is ScriptLevel::innermost(). A `batch` size is shown in errors.
+  // `script` is ScriptLevel::innermost(). `batch` is the size shown in errors.
   Block(ScriptLevel& script, Kind kind, const char* transform, const Arguments* arguments = nullptr,
         SymInt batch = 0);
   ~Block() override { script_.nesting = outer_nesting_; }
 
-  // The next argument of its function. `value`, if it is defined, has the same elements.
+  // Adds the next argument of the block's function. `value`, if defined, has the same elements.
   Tensor add_input(const TensorType& type, const Tensor& value = {});
   void yield(Tensors results);
 
@@ -29,7 +29,7 @@ class Block final : public Level {
   Tensor process_direct(const Call& call) override {
     return script_.process_direct_at(depth_, *this, call);
   }
-  // It owns no tensor.
+  // A block owns no tensor.
   Tensor read(const Tensor& x, const char* /*op*/, const char* /*remedy*/) override { return x; }
   Tensor inner_value(const Tensor& x) const override { return x; }
   void check_write(const char* op, const Tensor& target, const Tensor& value) const override;
@@ -42,7 +42,7 @@ class Block final : public Level {
   const SymInt batch_;
   const ScriptLevel::Nesting outer_nesting_;
   const uint32_t depth_;
-  // Those of a body.
+  // Kept only for Kind::kBody, which may not write to them.
   TensorList inputs_;
 };
 

@@ -1,6 +1,6 @@
-// Where a running function stands among the known scripts. It follows one of them for as long as
-// any has the same steps, and from then on writes a new one. So the function's code runs only once,
-// whether or not it does what it did before.
+// ScriptCursor: the position of a running function in the known scripts. The cursor follows them
+// while any one matches the steps so far, and then writes a new script. So the function's code runs
+// only once, whether or not it does what it did before.
 #pragma once
 
 #include "lamina/transforms/script/script.h"
@@ -10,7 +10,7 @@ namespace lamina::internal {
 // The scripts that a call may follow.
 class KnownScripts {
  public:
-  // Those that fit the call and have just the first `steps` in common with `script`.
+  // The scripts that fit the call and share exactly their first `steps` steps with `script`.
   virtual std::vector<const Script*> branches(const Script& script, size_t steps) const = 0;
 
  protected:
@@ -19,7 +19,7 @@ class KnownScripts {
 
 class ScriptCursor {
  public:
-  // It follows `start`, or if that has no steps, writes a script for the same arguments.
+  // Follows `start`, or if `start` has no steps, writes a script for the same arguments.
   ScriptCursor(const Script& start, const KnownScripts& known);
 
   // The script so far. While it is being followed, it also has later steps.
@@ -36,17 +36,17 @@ class ScriptCursor {
     return fits(*next_) ? next_++ : follow_branch(fits);
   }
 
-  // Stops following, if it has not yet. The new script starts as a copy of the steps so far.
+  // Switches from following to writing, if need be. The new script starts with the steps so far.
   Script& start_writing();
   // The reference lasts until the next step is written.
   const Step& write(const Primitive& primitive, absl::Span<const int64_t> operands,
                     OwnedAttributes attributes, uint32_t depth, absl::Span<const TensorType> types,
                     size_t first_number);
 
-  // The script that it left, and at which step. Null if it has left none.
+  // The known script that the run diverged from, and at which step. Null if it has not diverged.
   const Script* left() const { return left_; }
   size_t left_at() const { return left_at_; }
-  // Null unless it has been writing.
+  // Null unless the cursor has written a new script.
   std::unique_ptr<Script> take_draft() { return std::move(draft_); }
 
  private:

@@ -15,7 +15,7 @@ void rewind(GeneratorState& generator, const Tensor& key) {
 }
 
 const Tensor& DrawnKeys::draw(const KeySource& source) {
-  // What can fail comes before the generator advances.
+  // Reserve first, so that a failed allocation does not advance the generator.
   if (keys_.size() == keys_.capacity()) keys_.reserve(2 * keys_.size() + 2);
   const Call call = {kNextKey, {}, source.attributes};
   return keys_.emplace_back(Drawn{source, execute(call, kNextKey.infer(call, 0))}).key;
@@ -47,7 +47,7 @@ void DrawnKeys::give_back() noexcept {
       rewind(*drawn->source.attributes.generator, drawn->key);
     }
   } catch (const std::exception&) {
-    // A device that has failed cannot show its keys. Skipping some draws is harmless.
+    // Keys cannot be read from a device that has failed. Skipping some draws is harmless.
   }
   keys_.clear();
 }

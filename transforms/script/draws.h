@@ -1,5 +1,5 @@
-// The random keys of one call of a compiled function. They are drawn on the host, in step with the
-// function's own code, and are sources of its graph.
+// The random keys of one call of a compiled function. They are drawn on the host, as the function's
+// own code asks for them, and are sources of its graph.
 #pragma once
 
 #include <vector>
@@ -14,7 +14,7 @@ struct KeySource {
   size_t position;
 };
 
-// Unless they are kept, it gives the draws back to their generators when it is destroyed.
+// Unless `keep` is called, the destructor gives the draws back to their generators.
 class DrawnKeys {
  public:
   DrawnKeys() = default;
@@ -29,10 +29,10 @@ class DrawnKeys {
   std::vector<KeySource> sources() const;
   bool empty() const { return keys_.empty(); }
 
-  // Shows each draw to the live levels, such as a vmap, and puts what they make of it in its place.
+  // Passes each draw through the live levels, such as a vmap, and puts the result in `sources`.
   void announce(TensorList& sources);
 
-  // After a call has succeeded.
+  // Commits the draws that were used. Call it once the call has succeeded.
   void keep();
   void give_back() noexcept;
 

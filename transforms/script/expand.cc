@@ -50,7 +50,7 @@ class Expander final : public Replay {
     return sources_.emplace_back(level_.add_value(type, is_input));
   }
 
-  // They are made here, so that no loop converts one in each of its steps.
+  // Run-time numbers are extracted up front, so that no loop converts one in each of its steps.
   void add_numbers(const Script& script) {
     TensorList vectors;
     for (const TensorType& type : bindings_.vectors()) vectors.push_back(add_source(type));
@@ -75,7 +75,7 @@ class Expander final : public Replay {
 
   Tensor source(size_t position, const TensorType& type) override {
     const Tensor frozen = bindings_.frozen(position);
-    // A borrowed bool may be any byte, which a literal's may not.
+    // A borrowed bool may hold any byte, while a literal's must be 0 or 1.
     if (!frozen.defined() || type.dtype == DType::kBool || type.device != Device::cpu() ||
         frozen.numel() > kLargestFrozenLiteral) {
       return sources_[position];
@@ -113,7 +113,7 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
   try {
     expander.run_to(script, script.steps.size());
   } catch (const TraceError&) {
-    // Such a rule may read a size, which only the script's own level can give it.
+    // A user's rule may read a size from data, which works only under the ScriptLevel.
     if (run.staged_custom_rules) throw ScriptRestart{ScriptRestart::kRulesMatter};
     throw;
   }
@@ -140,7 +140,7 @@ Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bi
     }
     (i < result_count ? effects.results : effects.final_values).push_back(current(value));
   }
-  // A detached view of one lives on, as a tensor of its own.
+  // A detached view of a lost tensor lives on, as a tensor of its own.
   std::erase_if(effects.views,
                 [&](const ResultView& view) { return !view.of_source && lost[view.base]; });
   lost.resize(end.result_count + end.escaped_count);

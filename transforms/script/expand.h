@@ -10,14 +10,14 @@ namespace lamina::internal {
 struct Expansion {
   // Its captures are the run's other sources, and then those that the bindings add.
   Program program;
-  // By source. An absent one is contiguous.
+  // The strides of each source, or nothing if it is contiguous.
   std::vector<std::optional<Shape>> strides;
-  // By tensor that the function stored outside: whether it belonged to a transform that has ended.
+  // Per tensor that the function stored outside: whether it belonged to a transform that has ended.
   std::vector<bool> lost;
 };
 
-// The graph of `run`, with its literals as `bindings` has them. It throws what a rule throws, and
-// ScriptRestart if a rule of the user's does what no check of the script would see.
+// The graph of `run`, with its literals bound as `bindings` says. Throws what a rule throws, and
+// ScriptRestart if a user's rule draws or captures a tensor, which checking the script would miss.
 Expansion expand(const char* transform, const ScriptRun& run, const Bindings& bindings);
 
 }  // namespace lamina::internal

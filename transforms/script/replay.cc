@@ -105,7 +105,7 @@ void Replay::run(size_t begin, size_t end, std::vector<Block>& blocks) {
         blocks.emplace_back(at, *yield);
         at = *yield;
       } else {
-        // Its steps run in line, on what is known of its inputs.
+        // The block has no kYield yet, so its steps run inline, on whichever inputs are known.
         levels_.resize(step.depth + 1, level_stack.top);
         levels_[step.depth] = level_stack.top;
         open_.resize(step.depth + 1);
@@ -239,7 +239,7 @@ TensorList Replay::run_op(size_t position, TensorList tensors) {
                : dispatch_all(kFull, {}, FullAttributes{type, operands[0].number()});
   }
   if (!has_tensor_for_number) return dispatch_all({*step.primitive, operands, attributes.get()});
-  // A kernel does not round a number to 16 bits before it uses it.
+  // Compute in float32, since an eager kernel does not round a number to 16 bits before using it.
   for (Tensor& x : tensors) x = x.to(compute_dtype(x.dtype()));
   return results(dispatch({*step.primitive, operands, attributes.get()})
                      .to(script_->types[step.first_output].dtype));

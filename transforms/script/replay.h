@@ -19,18 +19,18 @@ class Replay {
   explicit Replay(const Literals& literals) : literals_(literals) {}
   ~Replay() = default;
 
-  // By position among the arguments' leaves and then the other sources.
+  // The source at `position`, counting through the arguments' leaves and then the other sources.
   virtual Tensor source(size_t position, const TensorType& type) = 0;
   // The value of one of the script's sizes.
   virtual SymInt size(SymInt size) = 0;
-  // The tensor that takes the place of a literal, if one does. A number's has no dims, and the
-  // dtype that its op computes in.
+  // The run-time tensor that replaces a literal, or undefined. For a number it is 0-dim, in the
+  // dtype that the number's op computes in.
   virtual Tensor number(size_t /*slot*/) { return {}; }
   virtual Tensor constant(size_t /*slot*/) { return {}; }
   virtual void read_size(const Tensor& /*x*/, const ItemAttributes& /*item*/) {}
 
  private:
-  // Its kEnter and its kYield.
+  // The positions of a block's kEnter and kYield.
   using Block = std::pair<size_t, size_t>;
 
   void run(size_t begin, size_t end, std::vector<Block>& blocks);
@@ -48,15 +48,15 @@ class Replay {
   const Script* script_ = nullptr;
   size_t done_ = 0;
   std::vector<Tensor> values_;
-  // By step: the position of a kConstant among the constants.
+  // Per step: the position of a kConstant among the constants.
   std::vector<size_t> ordinals_;
   size_t source_count_ = 0;
   size_t constant_count_ = 0;
-  // By value: the last step that takes it.
+  // Per value: the last step that uses it.
   std::vector<size_t> last_use_;
-  // By depth, the innermost real level.
+  // Per block depth: the innermost real level.
   std::vector<Level*> levels_;
-  // The blocks that have ended and not been applied, and those that had not ended when they ran.
+  // Blocks that have ended and await their kApply, and per depth, the kEnter of a block run inline.
   std::vector<Block> pending_;
   std::vector<size_t> open_;
   // The depth of the innermost running block that exports values, or 0, and the kOuterWrites that
@@ -68,7 +68,7 @@ class Replay {
 // The dtype in which an element-wise step, or a kFull, takes its numbers, and on which device.
 TensorOptions number_options(const Script& script, const Step& step);
 
-// It shows `key` to the live levels, as the draw that gave it would have been shown.
+// Passes an already drawn `key` through the live levels, as if it were being drawn now.
 Tensor announce_key(const Tensor& key, bool* reached_bottom = nullptr);
 
 }  // namespace lamina::internal

@@ -19,28 +19,28 @@
 
 namespace lamina::internal {
 
-// An operand of a step is the number of a value, one of these, or the bits of a symbolic integer.
+// An operand of a step is a value's index, one of these tags, or the bits of a symbolic integer.
 enum ScriptOperand : int64_t { kFloatLiteral = -1, kIntegerLiteral = -2, kFalse = -3, kTrue = -4 };
 
 inline bool is_literal(int64_t operand) {
   return operand == kFloatLiteral || operand == kIntegerLiteral;
 }
 
-// Its symbolic sizes belong to no environment: see `renamed`.
+// A step's symbolic sizes belong to no environment: see `renamed`.
 struct Step {
   const Primitive* primitive;
   absl::InlinedVector<int64_t, 3> operands;
   OwnedAttributes attributes;
-  // How many blocks it runs inside.
+  // How many blocks enclose the step.
   uint32_t depth;
   // Its outputs are consecutive values.
   uint32_t output_count;
   size_t first_output;
-  // How many numbers the steps before it took.
+  // How many number literals the earlier steps take.
   size_t first_number;
 };
 
-// In the order that the steps take them.
+// The literals of one run, in the order that the steps take them.
 struct Literals {
   // The bits of each Scalar.
   std::vector<int64_t, PoolAllocator<int64_t>> numbers;
@@ -51,19 +51,19 @@ struct Script {
   // The arguments. Their symbols are the first expressions of every run.
   Signature signature;
   Dynamism dynamism;
-  // It names those symbols, and is shared by the scripts that can have steps in common.
+  // Names the signature's symbols. Only scripts that share this object can have steps in common.
   std::shared_ptr<const ShapeEnv> symbols;
 
   // The last is a kEnd.
   std::vector<Step> steps;
-  // By value. The first are the leaves of the arguments.
+  // The type of each value. The first values are the leaves of the arguments.
   std::vector<TensorType> types;
 };
 
-// How many of their first steps are the same.
+// The length of the two scripts' common prefix.
 size_t common_steps(const Script& a, const Script& b);
 
-// The number that an operand stands for. `literal` is the bits that it takes, if it takes any.
+// The number that an operand stands for. For a literal operand, `literal` holds its bits.
 Scalar number_of(int64_t operand, int64_t literal);
 
 // Such as "mul(f32[3], 0.5)". Without `literals`, it shows no number's value.
@@ -72,8 +72,8 @@ std::string describe_step(const Script& script, size_t step, const Literals* lit
 // How many of its steps are ops.
 size_t op_count(const Script& script);
 
-// The run of a function has to start again, in a way that `cause` asks for. Host code that has run
-// so far then runs twice.
+// Thrown when the run of a function has to start again, in the way that `cause` asks for. The host
+// code up to that point then runs twice.
 struct ScriptRestart {
   enum Cause : uint8_t {
     kWrongGuess,     // A size that depends on data is not what the script assumed.
@@ -82,8 +82,8 @@ struct ScriptRestart {
   } cause;
 };
 
-// ---- The steps that are not ops. An op's step has its own primitive, but that kFull takes its
-// value as an operand, and it and kConstant have TypeAttributes.
+// ---- The steps that are not ops. An op's step keeps its primitive and attributes, except that
+// kFull takes its value as an operand, and kFull and kConstant have TypeAttributes.
 
 // The next source: a captured tensor, or a key.
 extern const Primitive kSource;
@@ -97,7 +97,7 @@ struct SourceAttributes {
   void list(AttributeList& out) const;
 };
 
-// Shows its operand, a key that has been drawn, to the transforms around it.
+// Passes its operand, an already drawn key, through the enclosing transforms.
 extern const Primitive kDraw;
 
 // Arithmetic on symbolic sizes, or a comparison of them.
@@ -126,14 +126,14 @@ struct SizeQuery {
 extern const Primitive kReadSize;
 struct ReadSizeAttributes {
   ItemAttributes item;
-  // As for a SizeQuery.
+  // The size in the call that was recorded. It is no part of the step's identity.
   int64_t hint;
   static void fields(auto& field, auto&... a) { field("item", a.item...); }
   void list(AttributeList& out) const { out.add("op", item.op); }
 };
 
-// A block is a kEnter, its kInputs, other steps and a kYield of its results. One that an exception
-// ended has no kYield. A kInput has TypeAttributes, and an operand if it has that one's value.
+// A block is a kEnter, its kInputs, other steps and a kYield of its results. A block ended by an
+// exception has no kYield. A kInput has TypeAttributes, and an operand if it equals an outer value.
 extern const Primitive kEnter, kInput, kYield;
 
 // Its operand was written into a tensor made outside the block at `depth`.
@@ -153,7 +153,7 @@ struct OuterWriteAttributes {
 // A transform or an op of control flow, as a script holds it.
 struct Staged {
   const char* name;
-  // The real thing, on the functions that the blocks stand for.
+  // Runs the real transform on the functions that the blocks stand for.
   TensorList (*run)(Tensors operands, const Shape& settings, absl::Span<const ListFunction> blocks);
   size_t block_count = 1;
   // Whether its block may write to outer tensors. The block then also gives each of its values that
@@ -161,7 +161,7 @@ struct Staged {
   bool exports = false;
 };
 
-// Applies one of those to the blocks that came last.
+// Applies a Staged to the most recent blocks.
 extern const Primitive kApply;
 struct ApplyAttributes {
   const Staged* staged;
@@ -176,13 +176,13 @@ struct ApplyAttributes {
 // Its operands are the results of the Effects, and then the final values.
 extern const Primitive kEnd;
 struct EndAttributes {
-  // The leaves of what the function left behind, and then the tensors that it stored outside.
+  // How many leaves the Outcome has, and how many tensors the function stored outside it.
   size_t result_count;
   size_t escaped_count;
   std::vector<ResultView> views;
   std::vector<size_t> written;
   bool depends_on_overlap;
-  // By argument leaf, as in Signature::Input.
+  // Per argument leaf, as Signature::Input::read.
   Flags read;
   static void fields(auto& field, auto&... a) {
     field("result_count", a.result_count...);

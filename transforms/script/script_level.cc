@@ -14,7 +14,7 @@
 namespace lamina::internal {
 namespace {
 
-// In LiveEntry::accounted: a cell or a view holds it, so the user does not.
+// In LiveEntry::accounted, marks a proxy that a cell or a view holds, so that it has not escaped.
 constexpr uint32_t kInternal = UINT32_MAX / 2;
 
 bool has_symbols(const Shape& sizes) {
@@ -31,7 +31,7 @@ bool overlaps_a_written_source(Tensors sources, absl::Span<const size_t> written
 
 }  // namespace
 
-// It has the memory to become a real tensor, should the function store it outside.
+// A proxy has room to become a real tensor in place, in case it escapes the function.
 class ScriptLevel::Proxy final : public Wrapper, public LiveEntry {
  public:
   Proxy(ScriptLevel& owner, const TensorType& type, size_t value)
@@ -43,7 +43,7 @@ class ScriptLevel::Proxy final : public Wrapper, public LiveEntry {
   static void operator delete(void* memory) { free_host(memory, kLargestImplBytes); }
   // NOLINTEND(misc-new-delete-overloads)
 
-  // It is called only on the value of a live level.
+  // Called only while the owning level is live.
   Tensor copy() const override { return adopt(new Proxy(owner_, type, value)); }
 
   const int64_t value;
@@ -83,7 +83,7 @@ ScriptLevel::ScriptLevel(const ScriptOptions& options, const Script& start,
 }
 
 ScriptLevel::~ScriptLevel() {
-  // What is still alive may be destroyed on any thread, at any time.
+  // Unlink the survivors, which may be destroyed on any thread, at any time.
   for (LiveEntry* list : {&proxies_, &views_}) {
     while (list->next() != list) list->next()->leave();
   }
@@ -185,7 +185,7 @@ inline int64_t ScriptLevel::value_of(const Tensor& x) {
 [[gnu::noinline]] int64_t ScriptLevel::resolved_value_of(const Tensor& x) {
   Tensor scratch;
   const Tensor& pure = resolve(x, scratch);
-  // Any other wrapper belongs to a level that has ended or is suspended, and this says so.
+  // Any other wrapper belongs to a level that has ended or is suspended, for which owner_of throws.
   if (!owns(pure)) owner_of(static_cast<const Wrapper&>(pure.impl()));
   return static_cast<const Proxy&>(pure.impl()).value;
 }
@@ -198,7 +198,7 @@ inline int64_t ScriptLevel::encode(const Operand& operand) {
   return number.is_symbolic() ? encode_size(number.to<SymInt>()) : kIntegerLiteral;
 }
 
-// That of an earlier run is an error, which the arithmetic reports.
+// A symbol of an earlier run is an error, which `size + 0` throws.
 [[gnu::noinline]] int64_t ScriptLevel::encode_size(SymInt size) {
   return bits_of(symbols_.stored(symbols_.owns(size) ? size : size + 0));
 }
@@ -254,7 +254,7 @@ const Step& ScriptLevel::write(uint32_t depth, const Primitive& primitive,
 const Step* ScriptLevel::step_for(uint32_t depth, const Call& call, const Call& stored) {
   Numbers operands;
   for (const Operand& operand : stored.operands) operands.push_back(encode(operand));
-  // The questions that a shape rule asks about symbols come before its op.
+  // A shape rule's size queries are steps that precede its op, so the rule has to run first.
   const Step* step = cursor_.expected() == &kSizeQuery
                          ? nullptr
                          : follow(depth, call.primitive, operands, stored.attributes);
@@ -323,8 +323,8 @@ TensorList ScriptLevel::process_factory(uint32_t depth, const Call& call) {
   return add_step(kDraw, {key}, {}, [&] { return TypeList{key.type()}; });
 }
 
-// The numbers in the code that an op holds would be part of the step's identity, and could not
-// become run-time values. So that code is run again as steps, wherever that keeps the meaning.
+// Numbers inside an opaque op's code would be part of the step's identity, and could not become
+// run-time values. So that code is traced again as steps, wherever doing so keeps the meaning.
 TensorList ScriptLevel::process_opaque(uint32_t depth, const Call& call) {
   const Opaque& opaque = *as_opaque(call.primitive, call.attributes);
   const TensorList operands = tensors_of(call.operands);
@@ -336,7 +336,7 @@ TensorList ScriptLevel::process_opaque(uint32_t depth, const Call& call) {
   if (is_custom && options_.inlines_custom_functions && nesting.depth == nesting.bodies &&
       opaque.inlined() != nullptr && (run_.inlined_custom_functions || cursor_.is_following()) &&
       std::all_of(run_.sources.begin(), run_.sources.end(), is_plain)) {
-    // No rule of the function can be asked for any more.
+    // No transform encloses the call, so the function's rules will never be needed.
     Numbers values;
     for (const Tensor& x : operands) values.push_back(value_of(x));
     if (const Step* step = follow(depth, call.primitive, values, call.attributes)) {
@@ -368,7 +368,7 @@ void ScriptLevel::check_borrowing() { fail_borrow_in_trace(transform()); }
 
 // ---- The end of the run.
 
-// Whatever is alive and held neither by the results nor by Lamina, the function has stored outside.
+// A live proxy or view that neither the results nor Lamina holds has escaped the function.
 TensorList ScriptLevel::find_escaped(const Slots& results) {
   const auto account = [&](const Tensor& x, uint32_t count) {
     if (!x.defined()) return;
@@ -427,7 +427,7 @@ void ScriptLevel::finish(const Slots& results) {
   end.written = std::move(effects.written);
   end.depends_on_overlap = effects.depends_on_overlap;
   if (end.depends_on_overlap) {
-    // A write to one may have reached another that the function never looked at.
+    // A write to one input may have changed an overlapping one that the function never read.
     const Suspend outside(caller());
     if (!overlap_pattern(run_.sources).empty()) std::fill(end.read.begin(), end.read.end(), true);
   }

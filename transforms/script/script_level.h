@@ -1,4 +1,4 @@
-// The level on which a compiled function's own code runs. It computes nothing: it holds each op
+// The level on which a compiled function's own code runs. It computes nothing: it checks each op
 // against a script, or adds it to one, and gives back a proxy that has only a type.
 #pragma once
 
@@ -14,21 +14,21 @@ struct ScriptOptions {
   bool reads_sizes = true;
   // Whether derivatives and vmap are blocks. If not, their rules run at once, on every call.
   bool stages_transforms = true;
-  // Whether sources that share memory share a cell even if some size is symbolic. That puts their
-  // distances into the script, so it is left until one that overlaps another is written.
+  // Whether sources that share memory share a cell even if some size is symbolic. That bakes their
+  // relative offsets into the script, so it is off until an overlapping source is written.
   bool follows_overlap = false;
-  // Whether a custom function that differs from the script's may give way to its forward's ops.
+  // Whether a custom function that differs from the script's may be replaced by its forward's ops.
   bool inlines_custom_functions = false;
 };
 
 // What one run of a function's code gave.
 struct ScriptRun {
-  // The script that it followed to the end, or else `draft`.
+  // The known script that the run followed to the end, or else `draft`.
   const Script* script = nullptr;
   std::unique_ptr<Script> draft;
-  // For a cache to say which of its scripts has the same steps.
+  // Set by the cache: its own script with the same steps, if it has one.
   const Script* known = nullptr;
-  // Where the draft parts from a known script, if it does.
+  // The known script that the draft diverged from, if any, and at which step.
   const Script* left = nullptr;
   size_t left_at = 0;
 
@@ -37,9 +37,9 @@ struct ScriptRun {
   Literals literals;
   // The values of the script's input symbols.
   Dims symbols;
-  // The environment that its symbolic sizes name.
+  // The id of the environment that the run's symbolic sizes belong to.
   uint64_t names = 0;
-  // Whether it took a size that depends on data from a script.
+  // Whether a size that depends on data was assumed from a script, rather than computed.
   bool guessed = false;
   // Whether a derivative of a custom function was staged, so that the user's rules did not run.
   bool staged_custom_rules = false;
@@ -51,9 +51,9 @@ struct ScriptRun {
 // Calls the function on these leaves and SymInts, and gives the slots of what it leaves behind.
 using HostCode = absl::FunctionRef<Slots(TensorList leaves, const Shape& integers)>;
 
-// Runs `code` on a fresh stack of levels, starting from `start`, which must fit the inputs. If that
-// has no steps, a new script is written. The slots are left with only their types. `run` comes with
-// the inputs as its sources, and with its symbols.
+// Runs `code` on a fresh stack of levels, following `start`, which must fit the inputs. If `start`
+// has no steps, a new script is written. The result slots are left with only their types. On entry,
+// `run` must hold the inputs as its sources, and the values of its symbols.
 void run_script(const ScriptOptions& options, const Script& start, const KnownScripts& known,
                 const Shape& integers, HostCode code, DrawnKeys& keys, ScriptRun& run);
 
@@ -63,7 +63,7 @@ class ScriptLevel final : public Capture {
               DrawnKeys& keys, ScriptRun& run, Level* caller);
   ~ScriptLevel() override;
 
-  // Null unless the innermost level is one of these, or one of its blocks.
+  // Null unless the innermost level is a ScriptLevel or one of its blocks.
   static ScriptLevel* innermost();
 
   // The proxies of the arguments' leaves, and their SymInts.
@@ -79,7 +79,7 @@ class ScriptLevel final : public Capture {
 
   const ScriptOptions& options() const { return options_; }
 
-  // The blocks that are open, and how many of them are derivatives, and control flow.
+  // How many blocks are open, and how many of those are derivatives and control-flow bodies.
   struct Nesting {
     uint32_t depth = 0;
     uint32_t derivatives = 0;

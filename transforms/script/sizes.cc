@@ -167,7 +167,7 @@ std::optional<SymInt> ScriptSymbols::read(int64_t value, ItemAttributes item, ui
   }
   catch_up();
   const Script& script = cursor_.start_writing();
-  // A call whose guard on the symbol fails starts again, and other processes would not.
+  // A failed guard on the symbol restarts the call, repeating a collective on this rank alone.
   if (has_communicated(script)) return std::nullopt;
   const std::optional<int64_t> hint =
       late_.integer(script, script.steps.size(), value, item, *environment_, caller_);

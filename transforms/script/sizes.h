@@ -1,6 +1,6 @@
-// Symbolic sizes in a script. Each question that a function asks about them is a step, so while a
-// script is followed the answers are read from it, and comparisons are checked on plain integers.
-// A ShapeEnv is built only when a new script has to be written or expanded.
+// Symbolic sizes in a script. Each arithmetic op or comparison on them is a step, so while a script
+// is followed the answers are read from it, and comparisons are checked on plain integers. A
+// ShapeEnv is built only when a new script has to be written or expanded.
 #pragma once
 
 #include "lamina/fake/symbolic/shape_env.h"
@@ -12,12 +12,12 @@ namespace lamina::internal {
 // The values that a script's steps have in one call, computed op by op as they are asked for.
 class LateValues final : private Replay {
  public:
-  // Both may grow.
+  // `sources` and `literals` may grow after construction.
   LateValues(const TensorList& sources, const Literals& literals)
       : Replay(literals), sources_(sources) {}
 
-  // The integer in a value that the steps before `end` have made. It is not known if it differs
-  // between the examples of a vmap or the steps of a loop.
+  // The integer held by `value`, which a step before `end` computed. Absent if it differs between
+  // the examples of a vmap or the steps of a loop.
   std::optional<int64_t> integer(const Script& script, size_t end, int64_t value,
                                  const ItemAttributes& item, const ShapeEnv& symbols,
                                  Level* caller);
@@ -32,13 +32,13 @@ class LateValues final : private Replay {
 };
 
 // The environment that a script's first `end` steps build, given the values of its input symbols.
-// With `late`, the sizes that it reads from data are computed, and are otherwise taken from the
-// script. It throws ScriptRestart if a step's answer then turns out wrong.
+// Sizes read from data are computed by `late`, or if that is null, taken from the script. Throws
+// ScriptRestart if a step's answer then turns out wrong.
 std::shared_ptr<ShapeEnv> rebuild_symbols(const Script& script, size_t end, const Dims& inputs,
                                           LateValues* late, Level* caller);
 
-// What the function's code sees. Its names are those of this run alone, so a size that the function
-// stores outside cannot pass for one of a later run.
+// The symbols that the function's code sees. Their environment id is unique to this run, so a size
+// that the function stores outside cannot pass for one of a later run.
 class ScriptSymbols final : public LiveSymbols {
  public:
   ScriptSymbols(ScriptCursor& cursor, const Dims& inputs, const Literals& literals,
@@ -49,14 +49,14 @@ class ScriptSymbols final : public LiveSymbols {
   // Whether a size that depends on data was taken from a script, and has not been computed.
   bool has_guessed() const { return guessed_; }
 
-  // From the names of this run to those of a script, and back.
+  // Renames a size from this run's environment to a script's neutral one, and back.
   SymInt stored(SymInt size) const { return owns(size) ? renamed(size, 0) : size; }
   SymInt live(SymInt size) const { return renamed(size, id()); }
 
-  // To be called before a step is written.
+  // Builds the ShapeEnv from the steps followed so far. Call it before writing a step.
   void catch_up();
 
-  // The symbol for an integer that is read from `value`, unless that is not known.
+  // The symbol for an integer that is read from `value`, or nothing if it cannot be computed.
   std::optional<SymInt> read(int64_t value, ItemAttributes item, uint32_t depth);
 
   SymInt apply(SymOp op, SymInt a, SymInt b) override { return ask(SizeQuery::kApply, op, a, b); }
@@ -83,7 +83,7 @@ class ScriptSymbols final : public LiveSymbols {
   const Literals& literals_;
   LateValues& late_;
   Level* const caller_;
-  // By expression.
+  // Indexed by expression.
   absl::InlinedVector<Known, 8, PoolAllocator<Known>> known_;
   bool guessed_ = false;
   // Null while a script is followed.

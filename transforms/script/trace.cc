@@ -29,7 +29,7 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
     : signature(inputs, {}) {
   Level* const caller = level_stack.top;
   for (const SymInt* integer : integers) signature.integers.push_back(*integer);
-  // Inside another symbolic trace, that one's symbols serve.
+  // Inside another symbolic trace, the outer trace's symbols are used.
   std::shared_ptr<ShapeEnv> symbols;
   std::optional<SymbolScope> scope;
   if (request.dynamism != nullptr && live_symbols() == nullptr) {
@@ -62,7 +62,7 @@ Program::Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt*
   if (effects.depends_on_overlap) {
     const Suspend outside(caller);
     aliasing.overlap = overlap_pattern(sources);
-    // A write to one may have reached another that the function never looked at.
+    // A write to one input may have changed an overlapping one that the function never read.
     for (Signature::Input& input : signature.inputs) input.read |= !aliasing.overlap->empty();
   }
   aliasing_ = std::make_shared<const Aliasing>(std::move(aliasing));

@@ -26,8 +26,8 @@ class Program {
   // its arguments, and are made symbols as asked. Its outputs are left with only their types.
   Program(const TraceRequest& request, Tensors inputs, absl::Span<SymInt* const> integers,
           Body body);
-  // From a graph that has been traced, and has `result_count` results. It keeps no captured tensor,
-  // and leaves it to the caller to see that the sources overlap as they did.
+  // Wraps a traced graph with `result_count` results. Keeps no captured tensor, and leaves the
+  // caller to check that the sources overlap as they did when traced.
   Program(const char* transform, Signature signature, Graph graph, size_t result_count,
           Effects effects);
 

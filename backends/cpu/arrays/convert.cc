@@ -14,7 +14,7 @@ To from_bool(uint8_t byte) {
   return static_cast<To>(byte != 0);
 }
 
-// Null for a pair that goes by way of float.
+// Null for a pair of dtypes that converts by way of float32.
 MapLoop find_conversion(DType to, DType from) {
   if (to == DType::kFloat32 && from == DType::kFloat16) return all_loops().from_float16;
   if (to == DType::kFloat32 && from == DType::kBFloat16) return all_loops().from_bfloat16;

@@ -1,5 +1,5 @@
-// Changes of dtype, and with them the way that a kernel serves ten dtypes with code for a few: it
-// reads its operands in a working dtype, and its result is converted once at the end.
+// Dtype conversions. They let a kernel serve every dtype with code for a few: it reads its operands
+// in a working dtype, and its result is converted once at the end.
 #pragma once
 
 #include "lamina/core/dense.h"

@@ -37,7 +37,7 @@ void copy_run(Word* out, const Word* in, int64_t count) {
 void copy_block(int64_t element_bytes, void* out, const void* in, const Axis& rows,
                 const Axis& columns);
 void copy_nest(int64_t element_bytes, void* out, const void* in, LoopNest nest);
-// For an `out` that may overlap itself, which threads could not share.
+// Single-threaded, for an `out` that may overlap itself.
 void copy_nest_alone(int64_t element_bytes, void* out, const void* in, LoopNest& nest);
 
 // memcpy, on all threads if that pays.

@@ -49,7 +49,7 @@ void LoopNest::share_parts(int64_t cost, absl::FunctionRef<void(LoopNest&)> body
   for (size_t i = axes_.size(); i-- > 0;) {
     const int64_t size = axes_[i].size;
     if (apart && axes_[i].strides[*apart] == 0) continue;
-    // Threads that wrote to one cache line would take turns.
+    // Threads that wrote to one cache line would contend for it.
     if (apart && axes_[i].strides[*apart] * size < int64_t{64} * threads) continue;
     const bool divides = size % threads == 0 || size >= int64_t{8} * threads;
     if (!cut || divides || size > axes_[*cut].size) cut = i;

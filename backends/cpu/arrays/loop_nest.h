@@ -1,4 +1,4 @@
-// LoopNest: nested loops over a few strided arrays at once, with as few levels as their strides
+// LoopNest: nested loops over a few strided arrays at once, with as few loops as their strides
 // allow.
 //
 // A kernel takes the innermost axes for a loop of its own, and visits the rest:
@@ -35,25 +35,25 @@ inline int64_t broadcast_stride(const Dense& x, int64_t back) {
 class LoopNest {
  public:
   LoopNest() = default;
-  // Over `shape`, to which the arrays broadcast. A null one stays where it is.
+  // Loops over `shape`, to which the arrays broadcast. A null array's offset stays zero.
   LoopNest(const Shape& shape, std::initializer_list<const Dense*> arrays);
 
   // Adds a loop around those so far. Its size is positive.
   void add_outer(const Axis& axis);
 
-  // With those of the axes that were taken.
+  // The number of points, including the axes that were taken.
   int64_t positions() const { return positions_; }
   Axis inner() const { return first_ < axes_.size() ? axes_[first_] : Axis(); }
 
   // Removes the innermost axis. If none is left, it gives one of size 1.
   Axis take_inner() { return first_ < axes_.size() ? axes_[first_++] : Axis(); }
 
-  // The same for the innermost axis along which `array` is contiguous, if there is one.
+  // Removes the innermost axis along which `array` is contiguous, or if none is, the innermost.
   Axis take_contiguous(size_t array);
 
-  // Calls `body(LoopNest&)` on parts that cover this nest, on all threads if that pays. Each
-  // position takes `cost` (see grain.h). With `apart`, the cut is along an axis that moves that
-  // array, or there is none. The nest is used up, and no axis may have been taken before.
+  // Calls `body(LoopNest&)` on chunks that cover this nest, on all threads if that pays. `cost` is
+  // the work per position (see threads/grain.h). With `apart`, no two chunks share an element of
+  // that array. The nest is consumed, and no axis may have been taken before.
   template <class Body>
   void share(int64_t cost, Body body, std::optional<size_t> apart = {}) {
     is_large(positions_, cost) ? share_parts(cost, body, apart) : body(*this);
@@ -76,7 +76,7 @@ class LoopNest {
   }
 
  private:
-  // Each has a size of two or more, and their product fits an int64_t.
+  // Each axis has a size of two or more, and their product fits an int64_t.
   static constexpr size_t kMostAxes = 64;
 
   void share_parts(int64_t cost, absl::FunctionRef<void(LoopNest&)> body,

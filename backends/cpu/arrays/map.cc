@@ -48,7 +48,7 @@ class Planes {
   static constexpr int64_t kShortRow = 64;
   static constexpr int64_t kTile = 2048;
 
-  // A thread's part of a call may have only a chunk of each row.
+  // A thread's chunk may cover only part of each row.
   bool has_whole_rows() const { return rows_.size == 1 || rows_.strides[0] == columns_.size; }
 
   [[gnu::noinline]] void run_tiles(const LoopNest& nest, bool flattens) const {

@@ -33,7 +33,7 @@ Tensor mapped(const Dense& x, T (*function)(T)) {
 
 template <class T>
 void mend(Bilinear product, const Dense& out, const Dense& a, const Dense& b) {
-  // The factors or the result may show that all is well, so the smaller is read.
+  // Either finite factors or a finite result rule out NaN, so the smaller of the two is read.
   if (a.numel + b.numel < out.numel && fills_its_extent<T>(a) && fills_its_extent<T>(b) &&
       has_finite_sum<T>(a) && has_finite_sum<T>(b)) {
     return;

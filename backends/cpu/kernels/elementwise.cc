@@ -52,7 +52,7 @@ void run_formula(int formula, const KernelCall& call, DType dtype, size_t count)
   run(op_loops(compute_dtype(dtype)).map[formula], call, dtype, count, kIsElementary[formula]);
 }
 
-// It calls the vector version of the function where the system has one.
+// Calls the vector version of the function where the system has one.
 void run_library(const LibraryFunction& library, const KernelCall& call, DType dtype) {
   const OpLoops& loops = op_loops(compute_dtype(dtype));
   const size_t count = call.input_count();

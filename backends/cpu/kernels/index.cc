@@ -21,7 +21,7 @@ void check_index(const KernelCall& call) {
   const int64_t* in = indices->data<int64_t>();
   auto* const out = call.output().data<int64_t>();
   share(indices->numel, 4, [&](int64_t begin, int64_t end) {
-    // Sign bits only, which the compiler can vectorise on any processor.
+    // Tests only sign bits, which the compiler can vectorise on any processor.
     const auto top = static_cast<uint64_t>(size - 1);
     const uint64_t shift = check.wrap ? size : 0;
     uint64_t outside = 0;
@@ -56,14 +56,14 @@ class Lookup {
     }
   }
 
-  // These call `element(offset in table, offset in values)`. Where one index serves a contiguous
-  // row of both, they use `rows` instead, if there is one.
+  // for_reads and for_writes call `element(offset in table, offset in values)`. Where one index
+  // serves a contiguous row of both, they use `rows` instead, unless it is null.
   template <class Element>
   void for_reads(Element element, RowsLoop rows) {
     nest_.share(2, [&](LoopNest& part) { visit(part, 0, size_, element, rows); });
   }
 
-  // What reaches one element of the table comes from one thread, in row-major order.
+  // All the updates of one element of the table are made by one thread, in row-major order.
   template <class Element>
   void for_writes(Element element, RowsLoop rows) {
     const Axis row = nest_.inner();
@@ -124,7 +124,7 @@ class Lookup {
   LoopNest nest_;
 };
 
-// The float type of that size, whose loops move such words too.
+// The loops of the float type as wide as `Word`, which can move such words too.
 template <class Word>
 const auto& loops_like() {
   return loops<std::conditional_t<sizeof(Word) == sizeof(float), float, double>>();
@@ -181,7 +181,7 @@ void scatter_add(const KernelCall& call) {
   });
 }
 
-// Over `update`, which is array 1, and the positions in `out` that it goes to.
+// The loop nest over `update` (array 1) and the positions in `out` (array 0) that it goes to.
 LoopNest strided_nest(const StridedAttributes& view, const Dense& out, const Dense& update) {
   LoopNest nest;
   for (int64_t dim = update.dim() - 1; dim >= 0; --dim) {

@@ -9,7 +9,7 @@ namespace lamina::internal::cpu {
 // For bool and the integers, which have one build.
 const OpLoops& integer_loops(DType dtype);
 
-// For any dtype but the 16-bit floats.
+// For any dtype but the 8-bit and 16-bit floats.
 inline const OpLoops& op_loops(DType dtype) {
   if (dtype == DType::kFloat32) return loops<float>();
   if (dtype == DType::kFloat64) return loops<double>();

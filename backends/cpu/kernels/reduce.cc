@@ -32,7 +32,7 @@ Extents extents_of(const Dense& x, const Dims& dims) {
   return extents;
 }
 
-// Along `along`, at each position of `nest`, whose array 0 is the result.
+// Reduces over `along` at each position of `nest`, whose array 0 is the result.
 void reduce_nest(ReduceLoop loop, int64_t bytes, std::byte* result, const std::byte* in,
                  LoopNest& nest, const Extent& along) {
   const Axis row = nest.take_inner();
@@ -42,15 +42,15 @@ void reduce_nest(ReduceLoop loop, int64_t bytes, std::byte* result, const std::b
   });
 }
 
-// How many blocks an extent is cut into, for threads to reduce apart. That decides the order of
-// the additions, so it depends on the layout alone.
+// How many blocks an extent is split into, for threads to reduce separately. The split decides the
+// order of the additions, so it depends on the layout and never on the thread count.
 int64_t block_count(const Extent& along, const Extents& others, int64_t results) {
   constexpr int64_t kMostBlocks = 64;
   constexpr int64_t kShortestBlock = 64;
   const bool is_outermost = std::all_of(others.begin(), others.end(), [&](const Extent& other) {
     return other.stride < along.stride;
   });
-  // With many results each thread takes some of those, unless that would chop up every row.
+  // With many results, the threads split the results instead, unless that would chop up every row.
   if (!is_large(results, along.size) || results >= (is_outermost ? kGrain / 2 : kMostBlocks)) {
     return 1;
   }

@@ -1,4 +1,4 @@
-// What each file of kernels needs in order to offer them.
+// Registration of the CPU's kernels.
 #pragma once
 
 #include <initializer_list>

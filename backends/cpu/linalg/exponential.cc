@@ -79,7 +79,7 @@ void matrix_exp_kernel(const KernelCall& call) {
   }
 }
 
-// Eigen keeps them in a function-local static, which a fork could otherwise catch half made.
+// Eigen keeps these sizes in a function-local static, which a fork could catch half initialised.
 [[gnu::constructor]] void find_cache_sizes() { Eigen::l1CacheSize(); }
 
 LAMINA_REGISTERS_KERNELS void register_exponential_kernel() {

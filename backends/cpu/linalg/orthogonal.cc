@@ -25,8 +25,8 @@ double leading_sign(const Matrix& vectors, int64_t column) {
   return leader < 0 ? -1 : 1;
 }
 
-// The first `columns` of the product of the reflections that are stored below the diagonal, or
-// with a `shift`, below a lower one.
+// The first `columns` of the product of the Householder reflections that are stored below the
+// diagonal of `vectors`, or with a `shift`, that many rows lower.
 Matrix reflections(const Matrix& vectors, const Vector& coefficients, int64_t columns,
                    int64_t shift = 0) {
   Matrix q = Matrix::Identity(vectors.rows(), columns);

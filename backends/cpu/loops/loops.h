@@ -44,8 +44,8 @@ struct Stack {
   int64_t a_step = 0, b_step = 0, c_step = 0;
 };
 
-// Where the rows of a factor start, from its first element, if they are not evenly spaced. Such a
-// factor has a row stride of 0.
+// The offset of each row of a "listed" factor, whose rows are not evenly spaced. Such a factor has
+// a row stride of 0.
 struct RowLists {
   const int64_t* a = nullptr;
   const int64_t* b = nullptr;
@@ -79,16 +79,15 @@ struct IndexedRows {
 };
 using RowsLoop = void (*)(const IndexedRows& rows);
 
-// The loops of one element type, by the position of a formula. They are null for those that it
-// lacks.
+// The loops of one element type, indexed by formula. They are null for the formulas that it lacks.
 struct OpLoops {
   MapLoop map[formulas::All::kCount] = {};
   // For Add, Mul, Maximum and Minimum.
   ReduceLoop reduce[formulas::All::kCount] = {};
 
-  // For floating point, by the number of operands less one. These call a function whose address is
-  // the value of one more operand. The first takes vectors of `vector_bytes`, and the second two
-  // numbers.
+  // For floating point, indexed by the number of operands less one. These loops call a function
+  // whose address is the value of one more operand: a function of vectors of `vector_bytes`, or of
+  // two numbers.
   MapLoop call_on_vectors[2] = {};
   MapLoop call_on_numbers[2] = {};
   int vector_bytes = 0;
@@ -119,8 +118,8 @@ struct Loops {
   TypedLoops<double> float64;
   MapLoop from_float16, from_bfloat16;  // To float.
   MapLoop to_float16, to_bfloat16;      // From float.
-  // In Winograd's form, which turns an infinity into NaN. So it returns false, and the result is of
-  // no use, unless all of that is finite.
+  // Uses Winograd's form, which turns an infinity into NaN. Returns false if any output is not
+  // finite, and the result must then be discarded.
   bool (*convolve_3x3)(const Convolution3x3& convolution);
 };
 

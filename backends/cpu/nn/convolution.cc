@@ -1,6 +1,6 @@
-// Convolutions as products with the patch matrix of each image and group. Where the kernel's rows
-// overlap, that matrix is never whole: the product reads its rows from a list of places. Most 3 x 3
-// kernels in float32 take Winograd's form instead: see simd/winograd.h.
+// Convolutions as products with the patch (im2col) matrix of each image and group. Where the
+// kernel's rows overlap, that matrix is never built in full: it is "listed", and the product finds
+// its rows by their offsets. Most 3 x 3 kernels in float32 use simd/winograd.h instead.
 #include <atomic>
 
 #include "lamina/backends/cpu/arrays/convert.h"
@@ -58,11 +58,11 @@ struct Geometry {
   Sweep columns;
 };
 
-// Walks over the images, groups and bands. No tensor is empty.
+// Loops over the images, groups and bands. No tensor may be empty.
 template <class T>
 class Convolver {
  public:
-  // Tiles serve a listed matrix, so `may_list` is for products that are wide enough for those.
+  // A listed matrix is multiplied by tiles, so `may_list` is for products wide enough for tiles.
   Convolver(const Geometry& geometry, bool may_list)
       : g_(geometry),
         depth_(g_.inputs * g_.taps()),
@@ -114,8 +114,8 @@ class Convolver {
     });
   }
 
-  // Each group's weights are summed as their transpose, for which only `y` is rearranged. The
-  // steps are cut into slices with sums of their own, at places that the sizes alone decide.
+  // Each group's weights are summed as their transpose, for which only `y` is rearranged. The steps
+  // are split into slices with partial sums, by the sizes alone and never by the thread count.
   void weight(const T* x, const T* y, T* w) const {
     const int64_t size = depth_ * g_.outputs;
     const int64_t steps = g_.examples * bands_;
@@ -195,7 +195,7 @@ class Convolver {
             image * g_.outputs * g_.output_plane() + band.top * g_.columns.outputs};
   }
 
-  // Calls `task(index, room for a matrix)`. If tasks are too few, each product shares itself.
+  // Calls `task(index, scratch for a matrix)`. With too few tasks, each product is parallel.
   template <class Task>
   void share_tasks(int64_t count, int64_t steps_each, Task task) const {
     const auto run = [&](int64_t begin, int64_t end) {
@@ -235,7 +235,7 @@ class Convolver {
   const Patches<T> patches_;
   const int64_t matrix_size_;
   const int64_t step_cost_;
-  const Scratch<int64_t> places_;  // Of the rows of a listed matrix.
+  const Scratch<int64_t> places_;  // The row offsets of a listed matrix.
 };
 
 // Winograd's form has to repay its transforms: of the images over the channels, and of the kernels
@@ -248,7 +248,7 @@ bool winograd_pays(const Geometry& g) {
   return fits(g.rows) && fits(g.columns) && g.inputs >= 16 && g.outputs >= 16 && squares >= 12;
 }
 
-// Returns false if the plain sum has to be taken after all.
+// Returns false if an output is not finite, and the direct method has to run after all.
 bool convolve_by_winograd(const Geometry& g, const float* x, const float* w, float* y) {
   const int64_t x_size = g.inputs * g.input_plane();
   const int64_t y_size = g.outputs * g.output_plane();

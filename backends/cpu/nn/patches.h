@@ -30,17 +30,18 @@ struct Sweep {
   int64_t dilation;
 };
 
-// What a tap meets at one output, the tap `period` later meets `shift` outputs earlier. So among
-// the taps of a column of the kernel, a few taller rows of the matrix hold all the others.
+// The input that a tap reads for one output, the tap `period` later reads `shift` outputs earlier.
+// So the matrix needs rows for only `period` taps of each kernel column, if those rows cover
+// `extra` more outputs.
 struct Overlap {
-  // None.
+  // No overlap.
   explicit Overlap(int64_t taps) : period(taps) {}
   explicit Overlap(const Sweep& sweep)
       : period(std::min(sweep.stride / std::gcd(sweep.stride, sweep.dilation), sweep.taps)),
         shift(sweep.dilation / std::gcd(sweep.stride, sweep.dilation)),
         extra((sweep.taps - 1) / period * shift) {}
 
-  // The sweep of the taller rows.
+  // The sweep that fills those extended rows.
   Sweep merged(Sweep sweep) const {
     sweep.taps = period;
     sweep.outputs += extra;
@@ -49,7 +50,7 @@ struct Overlap {
 
   int64_t period;
   int64_t shift = 0;
-  int64_t extra = 0;  // How many outputs taller they are.
+  int64_t extra = 0;  // How many more outputs an extended row covers.
 };
 
 // The output rows from `top` to just before `bottom`.
@@ -89,7 +90,7 @@ class Patches {
       std::fill(out + height * line, row + width(band), T(0));
       if (height == 0) return;
       if (step == 1 && pitch == line) {
-        // One copy serves all the lines. What it brings between them is cleared below.
+        // One copy serves all the lines. What it writes into their padding is cleared below.
         std::memcpy(out + tap.left, in, ((height - 1) * line + length) * sizeof(T));
       } else if (step == 1) {
         for (int64_t i = 0; i < height; ++i) {

@@ -21,7 +21,7 @@ class BlockedProduct {
   static constexpr int64_t kBlockDepth = 256;
   static constexpr int64_t kBlockColumns = 1024 / sizeof(T);
 
-  // How many terms are summed before they are added to the result, which alone decides its bits.
+  // How many terms are summed before they are added to `c`. Only this decides the result's bits.
   static int64_t block_depth(const Product<T>& p) {
     // Rows that are read in place are streams for the prefetcher, which follows only so many.
     const bool streams = reads_b_in_place(p) && !has_small_b(p) && p.n > 4 * kPanel;
@@ -149,7 +149,7 @@ class BlockedProduct {
 
   static bool has_small_b(const Product<T>& p) { return p.k * p.b.row_stride * kBytes <= 16384; }
 
-  // If it is small, as good as packed, or read by too few tiles to repay a copy.
+  // True if `b` is small, about as narrow as a panel, or read by too few tiles to repay packing.
   static bool reads_b_in_place(const Product<T>& p) {
     return p.b.column_stride == 1 &&
            (has_small_b(p) || p.m <= 2 * kRows || p.b.row_stride <= kNarrow);
@@ -205,7 +205,7 @@ class BlockedProduct {
     int64_t direct;
     const T* packed;
 
-    // The columns of `p` from `left` to just before `right`, which are all in one of the two.
+    // The columns [left, right) of `p`, which must be all in place or all packed.
     Product<T> columns(const Product<T>& p, int64_t left, int64_t right) const {
       Product<T> part = window(p, 0, p.m, left, right - left);
       if (left >= direct) part.b = {packed + (left - direct) * p.k, kPanel, 1};
@@ -213,7 +213,7 @@ class BlockedProduct {
     }
   };
 
-  // `p` is as tall as a tile. With `fetches`, the next tiles' rows of `a` are asked for meanwhile.
+  // `p` is as tall as a tile. With `fetches`, the next tiles' rows of `a` are prefetched meanwhile.
   static void row_of_tiles(const Product<T>& p, const Panels& b, bool fetches) {
     const int64_t panels = ceil_div(p.n, kPanel);
     const int64_t step = fetches ? ceil_div(panels, kRows) * kPanel : p.n;

@@ -27,7 +27,7 @@ void move_rows(const IndexedRows& given) {
     const auto moved = [&](int64_t j) {
       return kMove == Move::kScatterAdd ? load<P>(to + j) + load<P>(from + j) : load<P>(from + j);
     };
-    const P end = moved(last);  // It overlaps the packet before it.
+    const P end = moved(last);  // The last packet, which overlaps the one before.
     fetch_ahead(value);
     for (int64_t j = 0; j < last; j += kLanes<P>) {
       store(to + j, moved(j));

@@ -8,7 +8,7 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
-// Reads packets from one operand. Rows that it repeats along are known at compile time.
+// Reads packets from one operand. `kRepeated` is Source::repeated, known at compile time.
 template <class P, bool kRepeated>
 struct Reader {
   explicit Reader(const Source& source)
@@ -44,7 +44,7 @@ template <class P, class Function, class... Readers>
     }
     return;
   }
-  // Narrower packets only serve rows that a wider one overshoots.
+  // A narrower packet only gets rows shorter than a wider one, which the branch above has handled.
   if constexpr (std::is_same_v<P, Packet<Element<P>>> || kLanes<P> == 1) {
     constexpr int64_t kLine = kLanes<P> == 1 ? 1 : 64 / sizeof(Element<P>);
     for (int64_t row = 0; row < rows; ++row, out += n) {
@@ -102,7 +102,7 @@ void map_padded(void* out, const Source* in, int64_t rows, int64_t n, Function f
     T lanes[kLanes<P>];
     for (int i = 0; i < kOperands; ++i) {
       const T* first = static_cast<const T*>(in[i].data) + row * in[i].row_stride;
-      // A real value as padding keeps the function off its slow path for special ones.
+      // Padding with a real element keeps the function off its slow path for special values.
       operands[i] = broadcast<P>(first);
       if (n == 1 || in[i].repeated) continue;
       for (int64_t j = 0; j < kLanes<P>; ++j) lanes[j] = first[j < n ? j : 0];

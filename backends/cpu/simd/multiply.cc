@@ -39,7 +39,7 @@ class Multiplier {
   static constexpr int64_t kPanel = Tiles<T>::kPanel;
   static constexpr int64_t kRows = Tiles<T>::kRows;
 
-  // The loop for a product that is small or of few terms, if it is.
+  // The specialised loop for a product that is small or has few terms, or null for any other.
   static StackLoop stack_loop(const Product<T>& p) {
     if (p.k == 0 || (p.k <= 4 && p.n <= 4 && p.m <= 16)) {
       static constexpr StackLoop kByDepth[] = {
@@ -136,8 +136,8 @@ class Multiplier {
     int64_t columns;
   };
 
-  // Each chunk copies the columns of `b` that it needs, and reads or copies the rows of `a` once
-  // for each block of those. The grid makes that least, for the largest chunk.
+  // Each chunk packs the columns of `b` that it needs, and reads or packs the rows of `a` once for
+  // each block of columns. This picks the grid with the lowest such cost for its largest chunk.
   static Grid grid_for(const Product<T>& p, int64_t threads) {
     const int64_t a_weight = Blocked::packs_a(p) ? 16 : 6;
     constexpr int64_t kBWeight = 10;

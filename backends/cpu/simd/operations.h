@@ -74,7 +74,7 @@ struct FloatTanh {
 };
 #endif
 
-// With the approximations too, which work on the widest packets only.
+// Adds the approximate operations, which work on the widest packets only.
 template <class T>
 class Approximations : public ExactOperations {
  public:

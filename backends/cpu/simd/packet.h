@@ -10,7 +10,7 @@
 #define EIGEN_NO_IO        // <iostream> has a static initialiser, which would run on every CPU.
 
 #if defined(__GNUC__) && !defined(__clang__)
-// A vector type as a template argument, and GCC 12's own AVX-512 headers, set these off.
+// Vector types as template arguments, and GCC 12's own AVX-512 headers, trigger these warnings.
 #pragma GCC diagnostic ignored "-Wignored-attributes"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -26,7 +26,7 @@ namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
 namespace eigen = Eigen::internal;
 
-// The widest.
+// The widest packet.
 template <class T>
 using Packet = typename eigen::packet_traits<T>::type;
 
@@ -61,8 +61,8 @@ P broadcast(const Element<P>* from) {
   return eigen::pset1<P>(*from);
 }
 
-// One core's bandwidth beyond its own cache is bound by latency, so it pays to ask ahead.
-// The address may lie beyond the array, so it is computed as an integer.
+// One core's bandwidth beyond its own cache is bound by latency, so it pays to prefetch. The
+// address may lie beyond the array, so it is computed as an integer.
 inline void fetch_ahead(const void* position) {
   constexpr uintptr_t kBytesAhead = 1024;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -42,13 +42,13 @@ Product<T> window(const Product<T>& p, int64_t top, int64_t rows, int64_t left, 
           p.accumulate};
 }
 
-// Asks for the line that lies `bytes` after `position`, which may be beyond the array.
+// Prefetches the cache line `bytes` after `position`, which may be beyond the array.
 inline void fetch_at(const void* position, int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(position) + bytes), 0, 2);
 }
 
-// Asks for a matrix's rows a few cache lines at a time, so that they arrive during other work.
+// Prefetches a matrix's rows a few cache lines at a time, so that they arrive during other work.
 class Fetcher {
  public:
   Fetcher() = default;
@@ -56,7 +56,7 @@ class Fetcher {
   Fetcher(const T* first, int64_t rows, int64_t length, int64_t row_stride)
       : row_(reinterpret_cast<uintptr_t>(first)),
         rows_(rows),
-        // One more, unless each row starts a line.
+        // One more cache line, unless every row is aligned to one.
         lines_(ceil_div(length * sizeof(T), kLine) +
                ((row_ | row_stride * sizeof(T)) % kLine != 0)),
         step_(row_stride * sizeof(T)) {}

@@ -1,7 +1,7 @@
 // A few rows times the transpose of a large matrix, as in a linear layer on a small batch.
 //
-// Rearranging the large factor would cost about as much as the product. So it is read once, where
-// it lies and in its own order, while its next rows are asked for. Vectors run along the few rows.
+// Packing the large factor would cost about as much as the product. So it is read once, in place
+// and in memory order, while its next rows are prefetched. Vectors run along the few rows.
 #pragma once
 
 #include <array>
@@ -48,7 +48,7 @@ class StreamedProduct {
   // Elements of the panels that stay in the second-level cache while a band passes.
   static constexpr int64_t kBlock = int64_t{192} * 1024 / sizeof(T);
 
-  // It adds `rows` times a panel to `sums`, and asks for what lies `ahead` bytes after each row.
+  // A tile adds `rows` times a panel to `sums`, and prefetches `ahead` bytes after each row.
   struct Tile {
     const T* rows[kRows];
     int64_t ahead;

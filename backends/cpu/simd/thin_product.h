@@ -15,7 +15,7 @@ class ThinProduct {
   static constexpr int64_t kWidth = kLanes<P>;
 
  public:
-  // `by_dots` takes this many rows together, and sums those that are left in another order.
+  // `by_dots` takes this many rows together. Leftover rows are summed in a different order.
   static constexpr int64_t kDotRows = 4;
 
   // For the small matrices of geometry.
@@ -37,7 +37,7 @@ class ThinProduct {
     }
   }
 
-  // For outer products, which only wait for their stores and so make them in order. The rows of
+  // For outer products, which are bound by their stores and so write in memory order. The rows of
   // `b` are contiguous and at least a packet long.
   template <int kDepth>
   static void by_rows(const Product<T>& first, const Stack& stack) {
@@ -55,7 +55,7 @@ class ThinProduct {
           }
           return total;
         };
-        const P end = at(last);  // It overlaps the packet before it.
+        const P end = at(last);  // The last packet, which overlaps the one before.
         for (int64_t j = 0; j < last; j += kWidth) {
           fetch_ahead(out + j);
           store(out + j, at(j));

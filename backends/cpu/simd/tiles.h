@@ -23,14 +23,14 @@ class Tiles {
   static constexpr int64_t kRows = 6;
   static constexpr int64_t kPackets = sizeof(P) == 64 ? 4 : 2;
   static constexpr int64_t kPanel = kPackets * kWidth;
-  // Two multipliers with a latency of four need eight sums, so a tile of one packet is taller.
+  // Two FMA units with a latency of four need eight sums, so a tile one packet wide is taller.
   static constexpr int64_t kNarrowRows = 8;
-  // Likewise a single row has more packets, where they follow one another.
+  // For the same reason, a tile of one row takes more packets, if they are contiguous.
   static constexpr int64_t kLongRow = 8;
 
   static int64_t tallest(int64_t columns) { return columns <= kWidth ? kNarrowRows : kRows; }
 
-  // The height of the next tile, when `rows` are left. The last two share theirs evenly.
+  // The height of the next tile, when `rows` are left. The last two tiles split their rows evenly.
   static int64_t next_height(int64_t rows, int64_t tallest) {
     if (rows <= tallest) return rows;
     return rows < tallest + 4 ? (rows + 1) / 2 : tallest;
@@ -104,7 +104,7 @@ class Tiles {
     const int64_t b_stride = p.b.row_stride;
     for (int64_t index = 0; index < stack.count; ++index) {
       T* out = p.c + index * stack.c_step;
-      // Stores wait for their lines one after another, while these all arrive together.
+      // Prefetch the result: stores would miss one after another, while prefetches overlap.
       if (p.k >= 16) {
 #pragma GCC unroll 8
         for (int r = 0; r < kHeight; ++r) {

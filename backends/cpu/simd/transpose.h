@@ -1,4 +1,4 @@
-// A transposing copy, in squares that are turned in registers.
+// A transposing copy, in squares that are transposed in registers.
 #pragma once
 
 #include <algorithm>

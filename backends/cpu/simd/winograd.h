@@ -76,7 +76,7 @@ class Winograd {
     return {count * index / parts, count * (index + 1) / parts};
   }
 
-  // Of squares.
+  // A range of squares along each dim.
   struct Block {
     int64_t size() const { return examples.size() * rows.size() * columns.size(); }
     Range examples;
@@ -147,7 +147,7 @@ class Winograd {
     return c_.w + (output * c_.inputs + input) * kTaps;
   }
 
-  // Those that are transformed next.
+  // A prefetcher for the kernels that are transformed next.
   Fetcher kernels_after(Range outputs, Range inputs) const {
     const int64_t input = inputs.end < c_.inputs ? inputs.end : 0;
     const int64_t output = input > 0 ? outputs.begin : outputs.end % c_.outputs;
@@ -241,7 +241,7 @@ class Winograd {
     const int64_t plane = c_.y_height * c_.y_width;
     const int64_t step = sums.step;
     const float* in = sums.of(0);
-    P zeros = {};  // Unless a result is not finite.
+    P zeros = {};  // Stays zero unless a result is not finite.
     for (int64_t n = block.examples.begin; n < block.examples.end; ++n) {
       for (int64_t top = 2 * block.rows.begin; top < 2 * block.rows.end; top += 2) {
         for (int64_t j = 0; j < block.columns.size(); ++j, in += kPanel) {
@@ -282,7 +282,7 @@ class Winograd {
   };
 
   const Convolution3x3 c_;
-  // How many inputs are summed before they are added to the result, which alone decides its bits.
+  // How many channels are summed before being added to the result. Only this decides its bits.
   const int64_t depth_;
   std::atomic<bool> finite_ = true;
 };

@@ -14,13 +14,13 @@ inline constexpr int64_t kGrain = 16384;
 // Below this, waking a thread would cost more than it saves.
 inline constexpr int64_t kSharedWork = 4 * kGrain;
 
-// Whether `count` items that each take `cost` are worth sharing.
+// Whether `count` items that each take `cost` are worth running in parallel.
 inline bool is_large(int64_t count, int64_t cost) {
   int64_t work = 0;
   return __builtin_mul_overflow(count, cost, &work) || work >= kSharedWork;
 }
 
-// Whether items that could each be shared are better handed out whole.
+// Whether to give each thread whole items, rather than parallelise inside each item.
 inline bool shares_whole(int64_t count, int64_t cost) {
   const int threads = thread_count();
   return !is_large(1, cost) || count % threads == 0 || count >= int64_t{8} * threads;

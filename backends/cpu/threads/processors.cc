@@ -47,7 +47,7 @@ cpu_set_t openmp_places(const SharedLibrary& library) {
   return all;
 }
 
-// Those of libgomp, libomp and libiomp5. A Python module or a plugin may have loaded one privately.
+// The paths of libgomp, libomp and libiomp5, which a plugin or Python may have loaded privately.
 std::set<std::string> openmp_libraries() {
   std::set<std::string> files;
   // Not dl_iterate_phdr, whose lock would stay held in the child of a fork.

@@ -8,9 +8,9 @@ namespace lamina::internal::cpu {
 
 // Aligned to 64 bytes and not initialised. Buffers are given back in the reverse order of taking.
 //
-// They come from a stack that each thread keeps, so they are warm in its cache. It is one huge page
-// where the system has those, within which a block cannot evict itself from a physically indexed
-// cache. What does not fit there comes from allocate_host.
+// Buffers come from a per-thread stack, so they are warm in the thread's cache. The stack is one
+// huge page where the system has those, so that a block cannot evict itself from a physically
+// indexed cache. What does not fit comes from allocate_host.
 std::byte* take_scratch(size_t bytes);
 void give_scratch(std::byte* memory, size_t bytes) noexcept;
 

@@ -104,7 +104,7 @@ struct Job {
   }
 };
 
-// WorkerSlot 0 is the caller's, and each of the others has a worker. A pool is never destroyed.
+// Slot 0 is the caller's, and each other slot has a worker thread. A pool is never destroyed.
 class Pool {
  public:
   Pool() { slots_[0] = std::make_unique<WorkerSlot>(); }
@@ -165,7 +165,7 @@ class Pool {
 
   static int64_t first_chunk(const Job& job, int slot) { return job.chunks * slot / job.threads; }
 
-  // Its own share comes first, so from op to op a thread meets the data that is in its cache.
+  // A thread runs its own chunks before stealing, so from op to op its data stays in its cache.
   void work(Job& job, int slot) {
     for (int i = 0; i < job.threads; ++i) {
       const int owner = (slot + i) % job.threads;

@@ -1,4 +1,4 @@
-// Array: strides over the active device's memory, or one number. Kernels are written in these.
+// Array: a strided view of the active device's memory, or one number. Kernels take Arrays.
 #pragma once
 
 #include <initializer_list>
@@ -11,11 +11,11 @@ namespace lamina::internal::gpu {
 
 struct Array {
   Array() = default;
-  // The tensor must outlive it.
+  // `x` must outlive the array.
   Array(const Dense& x);
-  // Packed, and not initialised.
+  // Contiguous, and not initialised.
   static Array make(const Dims& shape, DType dtype);
-  // It broadcasts to any shape, and has the precision that `dtype` is computed in.
+  // A number, which broadcasts to any shape, in the precision that `dtype` is computed in.
   static Array number(const Scalar& value, DType dtype = DType::kInt64);
 
   int64_t dim() const { return static_cast<int64_t>(shape.size()); }
@@ -38,9 +38,9 @@ struct Array {
   // Of the last two dims.
   Array diagonal() const;
   Array broadcast(const Dims& to) const;
-  // It is copied if strides cannot give that shape.
+  // A view, or a copy if strides cannot give that shape.
   Array reshaped(const Dims& to) const;
-  // Any elements of the same memory. `offset` counts from its own first.
+  // An arbitrary view of the same memory. `offset` counts from this array's first element.
   Array restrided(Dims to_shape, Dims to_strides, int64_t offset = 0) const;
   // The same bits, as integers.
   Array words() const;
@@ -60,7 +60,7 @@ struct Array {
 
 Dims concatenated(Dims first, const Dims& second);
 
-// The fewest axes that walk `shape` in row-major order through arrays with these strides.
+// The smallest loop nest that traverses `shape` in row-major order, for arrays with these strides.
 template <int kArrays>
 device::LoopNest<kArrays> nest_of(const Dims& shape, const std::array<Dims, kArrays>& strides) {
   device::LoopNest<kArrays> nest = {.count = 1};

@@ -10,7 +10,7 @@
 namespace lamina::internal::gpu {
 namespace {
 
-// For each multiprocessor.
+// The threads that keep one multiprocessor busy.
 constexpr int64_t kFillingThreads = 1024;
 
 }  // namespace

@@ -11,15 +11,16 @@ namespace lamina::internal::gpu {
 // Up to three arrays, which broadcast.
 using Inputs = absl::Span<const Array>;
 
-// Sets each element of `out` to a C++ expression, converted to its dtype. In that, `a`, `b` and `c`
-// are the inputs in the types that they are computed in, `i` is the element's row-major position,
-// and `fault` is the word of runtime/fault.h. device/map.cuh has functions for it.
+// Sets each element of `out` to a C++ expression, converted to its dtype. In the expression, `a`,
+// `b` and `c` are the inputs in the types that they are computed in, `i` is the element's row-major
+// position, and `fault` is the word of runtime/fault.h. device/map.cuh has the functions that it
+// may call.
 void map(std::string_view expression, const Array& out, Inputs inputs);
 
-// The same into a new array.
+// As `map`, into a new array.
 Array mapped(std::string_view expression, DType dtype, Inputs inputs);
 
-// It converts and broadcasts.
+// Converts and broadcasts as needed.
 void copy(const Array& to, const Array& from);
 
 // `x` itself if it is contiguous, and has the dtype.

@@ -11,7 +11,7 @@ namespace {
 // What NVIDIA recommends for Hopper.
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
 
-// With none of its own, cuBLAS would add an allocation to each graph that records a product.
+// Without a workspace, cuBLAS would add an allocation to each CUDA graph that captures a product.
 void* workspace() {
   Stream& stream = active_stream();
   if (stream.blas_workspace == nullptr)
@@ -24,7 +24,8 @@ struct Factor {
   BlasOperand operand;
 };
 
-// It is copied only if it must be, and broadcast in memory only if that is not enough.
+// Copies `x` only if cuBLAS cannot take its strides, and materialises its broadcast only if a plain
+// copy is not enough.
 Factor factor_of(Array x, const Dims& out) {
   Dims shape = out;
   std::copy(x.shape.end() - 2, x.shape.end(), shape.end() - 2);
@@ -45,7 +46,7 @@ cublasOperation_t operation_of(const BlasOperand& x) {
   return x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-// Says whether it has an algorithm that keeps every partial sum in float32.
+// Returns false if cuBLASLt has no algorithm that keeps every partial sum in float32.
 bool multiply_by_lt(const Gemm& g, const Array& a, const Array& b, const Array& c) {
   const BlasLt& lt = loaded<BlasLt>();
   Stream& stream = active_stream();
@@ -129,7 +130,7 @@ cublasHandle_t blas_handle() {
     blas.cublasSetMathMode(stream.blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   }
   blas.cublasSetStream(stream.blas, stream.queue());
-  // Setting the stream has unset it.
+  // Setting the stream resets the workspace.
   blas.cublasSetWorkspace(stream.blas, workspace(), kWorkspaceBytes);
   return stream.blas;
 }

@@ -1,6 +1,6 @@
 // CUB's algorithms for a whole device, which nvcc compiles ahead of time from cub.cu.
 //
-// Each returns a cudaError_t. With a null `workspace` it only sets `*bytes` to the size of that.
+// Each returns a cudaError_t. With a null `workspace`, it only sets `*bytes` to the size needed.
 #pragma once
 
 #include <cstddef>

@@ -14,7 +14,7 @@ cudnnHandle_t dnn_handle(const Dnn& dnn) {
   return stream.dnn;
 }
 
-// Throws on any other failure.
+// Returns false if cuDNN does not support the call. Throws on any other failure.
 template <class Function, class... Arguments>
 bool is_supported(const Function& function, const Arguments&... arguments) {
   const cudnnStatus_t status = function.unchecked(arguments...);

@@ -9,7 +9,7 @@ namespace lamina::internal::gpu {
 // The tensor that is computed from the other two.
 enum class ConvOutput : uint8_t { kX, kW, kY };
 
-// On contiguous float32 or float64 arrays. Says whether cuDNN has an algorithm for it whose
+// On contiguous float32 or float64 arrays. Returns false if cuDNN has no suitable algorithm whose
 // workspace fits in memory.
 bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x, const Array& w,
                      const Array& y);

@@ -14,8 +14,8 @@
 namespace lamina::internal::gpu {
 namespace {
 
-// How long a rank that is done with a link waits for the others to be. One that has failed gets to
-// exit after that, which ends the job.
+// How long a rank that is closing a link waits for the others. After that a failed rank can exit,
+// which ends the job.
 constexpr double kPartingSeconds = 5;
 
 // Unsigned sums wrap as Lamina's signed ones do.
@@ -102,7 +102,7 @@ class NcclLink final : public DeviceLink {
     if (earlier != ncclSuccess) fail_call("an earlier transfer", describe_status(earlier));
     will_read(x.bytes());
     will_write(y.bytes());
-    // What is only moved goes as bytes.
+    // A transfer that sums nothing is sent as bytes.
     const ncclDataType_t type = transfer.sums() ? summed_type(x.dtype()) : ncclUint8;
     const int64_t unit = transfer.sums() ? 1 : element_size(x.dtype());
     const size_t sent = x.numel * unit;
@@ -127,7 +127,7 @@ class NcclLink final : public DeviceLink {
         break;
     }
     if (transfer.from == Transfer::kNobody) fill(y, 0);
-    // Outside a group, a ring of sends would wait for ever. One that is begun has to be ended.
+    // Outside an NCCL group, a ring of sends would deadlock. The group must end even on an error.
     nccl_.ncclGroupStart();
     const ncclResult_t sending =
         transfer.to == Transfer::kNobody || sent == 0

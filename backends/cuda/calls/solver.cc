@@ -40,7 +40,7 @@ Array addresses(const Array& stack) { return addresses(stack, positions({stack.s
 
 Array make_info(int count) { return Array::make({count}, DType::kInt32); }
 
-// For the functions that have only a 32-bit form, which count it in elements.
+// For the functions that have only a 32-bit form, which count their workspace in elements.
 Array make_workspace(int size) { return Array::make({size}, DType::kFloat64); }
 
 // A function of cuSOLVER's 64-bit interface, with its workspaces. The 32-bit forms cannot count the
@@ -63,7 +63,7 @@ class Routine {
   void operator()(int* info, Arguments... arguments) {
     function_(handle_, stream_.solver_settings, arguments..., device_.data, device_bytes_,
               host_.data(), host_.size(), info);
-    // The work that it has queued may still read the host's.
+    // The queued work may still read the host workspace.
     if (!host_.empty()) driver().cuStreamSynchronize(stream_.queue());
   }
 
@@ -106,7 +106,7 @@ Array factor_cholesky(const Array& stack) {
   return info;
 }
 
-// Its info tells only of the first zero on the diagonal, which the factors show too.
+// `info` is ignored: it only locates the first zero on the diagonal, which the factors show too.
 Array factor_lu(const Array& stack) {
   const SolverStack s = solver_stack(stack.shape);
   const Array info = make_info(s.count);
@@ -135,7 +135,7 @@ void solve_triangular(const Array& a, Triangle triangle, const Array& which, con
       triangle == Triangle::kUnitLower ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
   const double one = 1;
   if (a.size(0) == 1) {
-    // Side by side, the matrices of `b` are one.
+    // With a single `a`, the matrices of `b` side by side form one right-hand side.
     const int columns = solver_stack({1, 1, int64_t{s.count} * s.columns}).columns;
     return loaded<Blas>().cublasDtrsm(blas_handle(), CUBLAS_SIDE_LEFT, part, CUBLAS_OP_N, diagonal,
                                       s.rows, columns, &one, entry(a, 0), leading, entry(b, 0),
@@ -183,7 +183,7 @@ Spectrum factor_eigen(const Array& stack, bool with_vectors) {
   const Array values = Array::make({s.count, 1, s.rows}, DType::kFloat64);
   const Array info = make_info(s.count);
   if (suits_batched_jacobi(s)) {
-    // If it does not converge, the other method starts afresh.
+    // Jacobi works on a copy, so that syevd can start afresh if it does not converge.
     const Array vectors = copy_of(stack);
     Owned settings(solver().cusolverDnDestroySyevjInfo);
     solver().cusolverDnCreateSyevjInfo(settings.place());
@@ -218,7 +218,7 @@ Spectrum factor_singular(const Array& stack, Factors factors) {
   const Array values = Array::make({s.count, 1, n}, DType::kFloat64);
   const Array info = make_info(s.count);
   if (suits_batched_jacobi(s)) {
-    // It has no reduced form.
+    // Batched Jacobi has no reduced form.
     const Array a = copy_of(stack);
     const Array u = make_stack(s.count, m, m);
     const Array v = make_stack(s.count, n, n);

@@ -12,9 +12,9 @@ namespace lamina::internal::gpu {
 // ---- cuBLAS. Its matrices are column-major, so it sees a row-major one transposed, and is asked
 // for Cᵀ = Bᵀ Aᵀ.
 
-// Where it finds the transposes of a stack of matrices.
+// How cuBLAS finds the transposes of a stack of matrices in memory.
 struct BlasOperand {
-  // Whether it has to transpose what it finds.
+  // Whether cuBLAS has to transpose what it finds.
   bool transposed;
   int64_t leading;
   int64_t batch_stride;
@@ -22,7 +22,7 @@ struct BlasOperand {
 };
 
 // For [..., rows, columns], which is not empty. Absent unless one of the last two dims is
-// contiguous, the other does not overlap it, and one stride walks all the rest.
+// contiguous, the other does not overlap it, and the batch dims merge into one stride.
 std::optional<BlasOperand> blas_operand(const Dims& shape, const Dims& strides);
 
 // By the names that cuBLAS gives them.
@@ -47,7 +47,7 @@ uint32_t alignment_of(const void* first, const BlasOperand& operand, int64_t ele
 
 // ---- cuDNN.
 
-// Packed NCHW tensors, named as in ops/nn/primitives.h.
+// Contiguous NCHW tensors, named as in ops/nn/primitives.h.
 struct ConvShapes {
   Dims x;
   Dims w;

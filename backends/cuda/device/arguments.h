@@ -7,7 +7,7 @@ namespace lamina::internal::gpu::device {
 using Int = long long;
 
 constexpr int kMostThreads = 256;
-// After dims of size 1 are dropped, and neighbours that every array walks as one are merged.
+// Counted after dims of size 1 are dropped, and adjacent dims are merged where strides allow.
 constexpr int kMostAxes = 24;
 
 // The points of a shape in row-major order, and where each is in some arrays.
@@ -40,13 +40,13 @@ struct MapArguments {
   void* fault;
 };
 
-// Each output is reduced in `parts` pieces of up to `span` elements, by `lanes` threads each.
+// Each output is reduced in `parts` chunks of up to `span` elements, by `lanes` threads each.
 struct ReduceArguments {
   LAMINA_KERNEL_ARGUMENTS(ReduceArguments, "reduce.cuh");
   LoopNest<1> kept;
   LoopNest<1> reduced;
   const void* in;
-  // With several parts it is [kept, parts] of totals, which another pass reads.
+  // With several parts, it holds [kept, parts] partial results, which another pass reads.
   void* out;
   bool reads_totals;
   Int parts;
@@ -56,7 +56,7 @@ struct ReduceArguments {
   bool lanes_adjoin;
 };
 
-// Packed arrays of [outer, length, inner], each line of which is cut into `chunks` of `span`.
+// Contiguous arrays of [outer, length, inner], each line of which is cut into `chunks` of `span`.
 struct ScanArguments {
   LAMINA_KERNEL_ARGUMENTS(ScanArguments, "scan.cuh");
   const void* terms;
@@ -85,8 +85,8 @@ struct LookupArguments {
   void* fault;
 };
 
-// Updates that go to the same place differ only in the dims of `keyed`. The arrays of both walks
-// are the output, the updates and the index.
+// Updates that go to the same place differ only in the dims of `keyed`. The arrays of both loop
+// nests are the output, the updates and the index.
 struct ScatterArguments {
   LAMINA_KERNEL_ARGUMENTS(ScatterArguments, "index.cuh");
   // For add_by_search: one for each bit of a word.
@@ -95,7 +95,7 @@ struct ScatterArguments {
   LoopNest<3> free;
   void* out;
   const void* updates;
-  // If it is null, the walks alone say where each update goes.
+  // If null, the loop nests alone say where each update goes.
   const void* index;
   Int size;
   Int stride;
@@ -106,7 +106,7 @@ struct ScatterArguments {
   void* fault;
 };
 
-// Packed keys of [lines, length] give the positions of the first `count` in each line's order.
+// From contiguous keys [lines, length], finds the first `count` positions of each line's argsort.
 struct RankArguments {
   LAMINA_KERNEL_ARGUMENTS(RankArguments, "index.cuh");
   const void* keys;
@@ -116,7 +116,7 @@ struct RankArguments {
   Int count;
 };
 
-// The walk is over the output, `a` and `b`.
+// The loop nest's arrays are the output, `a` and `b`.
 struct ProductArguments {
   LAMINA_KERNEL_ARGUMENTS(ProductArguments, "products.cuh");
   LoopNest<3> nest;
@@ -128,7 +128,7 @@ struct ProductArguments {
   Int b_stride;
 };
 
-// Packed tensors, named as in ops/nn/primitives.h.
+// Contiguous tensors, named as in ops/nn/primitives.h.
 struct ConvArguments {
   LAMINA_KERNEL_ARGUMENTS(ConvArguments, "products.cuh");
   void* x;
@@ -149,7 +149,7 @@ struct ConvArguments {
   } rows, columns;
 };
 
-// A contiguous stack of float64 matrices in column-major order, and what the kernel says.
+// A contiguous stack of column-major float64 matrices. Each kernel defines the other fields.
 struct MatrixArguments {
   LAMINA_KERNEL_ARGUMENTS(MatrixArguments, "matrices.cuh");
   static constexpr int kMostDirections = 6;

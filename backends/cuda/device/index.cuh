@@ -133,7 +133,7 @@ void add_by_search(const ScatterArguments& s) {
     for (Int first = 0; first < s.keyed.count;
          first += blockDim.x * ScatterArguments::kIndicesPerThread) {
       const int count = list_matches(s, first, place, list);
-      // Several are asked for before one is used, so that their latencies overlap.
+      // Several loads are issued before one is used, so that their latencies overlap.
       for (int i = 0; adds && i < count; i += kBatch) {
         T terms[kBatch];
 #pragma unroll

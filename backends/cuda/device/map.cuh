@@ -26,7 +26,7 @@ Wide<T> operand(const MapArguments::Input& input, T fetched) {
     return input.data != nullptr ? widen(fetched) : bits_as<Wide<T>>(input.bits);
 }
 
-// A thread asks for several elements before it uses one, so that their latencies overlap.
+// A thread loads several elements before it uses one, so that their latencies overlap.
 template <class Out, class A, class B, class C, class F>
 void map(const MapArguments& m, F f) {
   constexpr int kBatch = MapArguments::kElementsPerThread;
@@ -55,7 +55,7 @@ void map(const MapArguments& m, F f) {
   }
 }
 
-// Gives `good`.
+// Reports a fault at `position` unless `good`, and returns `good`.
 inline bool check(bool good, void* fault, Int position) {
   if (!good) report(fault, position);
   return good;

@@ -35,7 +35,7 @@ constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kReal = kSame<T, f32> || kSame<T, f64>;
 
-// Of the low bytes, if `To` is shorter.
+// A bit cast, of the low bytes if `To` is shorter.
 template <class To, class From>
 To bits_as(From value) {
   To result;
@@ -81,7 +81,7 @@ u8 float8_code(f64 value) {
   return sign | (code < kLargestCode ? code : kLargestCode);
 }
 
-// From a type that is computed in.
+// `From` is a type that values are computed in, never a narrow float.
 template <class To, class From>
 To convert(From x) {
   if constexpr (kSame<To, f16>) {

@@ -17,7 +17,8 @@ void cholesky(const KernelCall& call) {
   map("i / b % b >= i % b ? a : 0", stacks.output(), {a, Array::number(a.size(1))});
 }
 
-// cuSOLVER's LU can take NaN for zero. This makes it so, and gives [count, 1, 1] of which had any.
+// cuSOLVER's LU can mistake NaN for zero. This replaces each NaN by zero, and gives [count, 1, 1]
+// flags of the matrices that had any.
 Array remove_nan(const Array& stack) {
   const Array columns = stack.transposed();
   Array had_nan = reduced(Reduction::kSum, mapped("a != a", DType::kBool, {columns}), {1, 2});

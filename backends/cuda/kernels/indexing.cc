@@ -13,8 +13,8 @@ namespace {
 
 // Up to here, counting the smaller keys takes less time than a radix sort.
 constexpr int64_t kLongestRankedLine = 128;
-// In indices read by all blocks together, which each count as reading at least kShortestSearch. Up
-// to here, searching takes less time than the eight launches of a sort.
+// The limit for add_by_search, in indices read by all blocks together, each of which counts as at
+// least kShortestSearch. Up to here, searching takes less time than the eight launches of a sort.
 constexpr int64_t kLongestSearch = int64_t{1} << 25;
 constexpr int64_t kShortestSearch = 8192;
 
@@ -22,7 +22,7 @@ int bits_for(int64_t largest) {
   return std::max(static_cast<int>(std::bit_width<uint64_t>(largest)), 1);
 }
 
-// The last kernel reported the offset in `indices` of any that it refused.
+// Throws if the last kernel reported a fault, which is the offset in `indices` of a bad index.
 void check_indices(const char* op, const Array& indices, int64_t dim, int64_t size) {
   const std::optional<int64_t> offset = take_fault();
   if (!offset) return;
@@ -80,7 +80,7 @@ device::ScatterArguments scatter_of(const Array& targets, const Array& updates, 
           .fault = fault_word()};
 }
 
-// Says whether the scatter suits that kernel.
+// Returns false, with nothing launched, if the scatter does not suit the add_by_search kernel.
 bool add_by_search(const device::ScatterArguments& s, DType dtype) {
   if (s.index == nullptr || s.size == 0 || s.keyed.rank > 1 || s.keyed.axes[0].strides[0] != 0)
     return false;
@@ -131,7 +131,7 @@ void scatter(const KernelCall& call) {
   try {
     run_scatter(s, out, &call.primitive() == &kScatterAdd);
   } catch (const Error&) {
-    take_fault();  // Or the next op would find it.
+    take_fault();  // Or the next op would report this fault.
     throw;
   }
   check_indices(call.primitive().name, index, dim, s.size);
@@ -154,8 +154,8 @@ void strided_scatter(const KernelCall& call) {
   run_scatter(scatter_of(place, update, Array(), keyed), out, true);
 }
 
-// Of contiguous keys [lines, length], which have `bits` each: where each is in `keys`, in each
-// line's order.
+// Sorts each line of the contiguous `keys` [lines, length], of `bits` bits each. Gives the flat
+// positions in `keys`, in sorted order.
 Array sort_lines(const Array& keys, int bits) {
   const Array length = Array::number(keys.size(1));
   const Array places = positions(keys.shape);

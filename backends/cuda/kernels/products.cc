@@ -13,7 +13,7 @@ namespace {
 
 // cuDNN's kernels load whole vectors.
 constexpr uintptr_t kDnnAlignment = 16;
-// For a weight's gradient by products, in elements: the weight, and the patches at one time.
+// Limits for find_weight_by_products, in elements: the weight, and the patches held at one time.
 constexpr int64_t kLargestPatchedWeight = int64_t{1} << 20;
 constexpr int64_t kLargestPatches = int64_t{1} << 26;
 // With fewer filters in a group, the products are too thin to gain from cuBLAS.
@@ -67,9 +67,9 @@ void convolve_directly(const char* function, const ConvShapes& s, const Array& x
          Grid::of(count), conv_arguments(s, x, w, y));
 }
 
-// cuDNN's deterministic algorithm shares out only the weight's elements, so a small weight leaves
-// most of the device idle. Here each image has a product of its own. Says whether the sizes suit,
-// and the patches fit in memory.
+// cuDNN's deterministic algorithm is parallel only over the weight's elements, so a small weight
+// leaves most of the device idle. Here each image has a product of its own. Returns false if the
+// sizes do not suit, or the patches do not fit in memory.
 bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w,
                              const Array& y) try {
   const int64_t filters = s.w[0] / s.groups;

@@ -10,9 +10,10 @@
 namespace lamina::internal::gpu {
 namespace {
 
-// About as many threads as a large device runs at once. It is fixed, so that the order of a sum is.
+// About as many threads as a large device runs at once. It is a constant, so that the order of a
+// sum does not vary with the device.
 constexpr int64_t kBusyThreads = int64_t{1} << 18;
-// In elements: what one thread reduces in one pass, and what it sums of a long running sum.
+// In elements: bounds on what one thread reduces in a pass, and its chunk of a long running sum.
 constexpr int64_t kShortestRun = 16;
 constexpr int64_t kLongestRun = 256;
 constexpr int64_t kScanChunk = 32;
@@ -82,8 +83,8 @@ void launch_scan(const char* function, DType dtype, const device::ScanArguments&
          Grid::of(s.outer * s.chunks * s.inner), s);
 }
 
-// Both are contiguous. CUB's scan adds in an order that varies between runs, so it takes only
-// integers.
+// `out` and `terms` are contiguous. CUB's scan adds in an order that varies between runs, so it
+// takes only integers.
 void running_sum(const Array& out, const Array& terms, int64_t dim, bool reverse) {
   device::ScanArguments s = lines_of(out, terms, dim, reverse);
   if (s.length <= 2 * kScanChunk || (s.outer * s.inner >= kBusyThreads / 4 && s.inner >= kWarp)) {
@@ -108,7 +109,7 @@ void cumsum(const KernelCall& call) {
   running_sum(call.output(), contiguous(call.input()), dim, reverse);
 }
 
-// A line is not cut, since a part's product can overflow where the running product does not.
+// A line is not split, since a chunk's product can overflow where the running product does not.
 void running_product(const KernelCall& call) {
   const auto& [dim, reverse] = call.get<ScanAttributes>();
   const bool recurs = &call.primitive() == &kRecurrence;

@@ -11,7 +11,7 @@ enum class Reduction : uint8_t { kSum, kProduct, kMaximum, kMinimum, kArgmax, kA
 // negative.
 void reduce(Reduction how, const Array& out, const Array& in, const Dims& dims);
 
-// Into a new array of the same dtype, in which those dims have size 1.
+// As `reduce`, into a new array of the same dtype in which `dims` have size 1.
 Array reduced(Reduction how, const Array& in, const Dims& dims);
 
 }  // namespace lamina::internal::gpu

@@ -1,7 +1,7 @@
 // How a kernel reports a bad value, such as an index out of range.
 //
-// It skips the element, and lowers a word of its stream to the element's position. So nothing
-// traps, and the device goes on working. Reading the word waits for the stream.
+// The kernel skips the element, and records the lowest such position in its stream's fault word. So
+// nothing traps, and the device goes on working. Reading the word waits for the stream.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,13 @@
 
 namespace lamina::internal::gpu {
 
-// For the arguments of a kernel.
+// The active stream's fault word, to pass to a kernel.
 void* fault_word();
 
 // To be called right after that kernel is queued. Gives the lowest position that it reported.
 std::optional<int64_t> take_fault();
 
-// While `work` runs, take_fault gives nothing. Says whether it was called, and so has to be now.
+// While `work` runs, take_fault gives nothing. Returns whether a take_fault is therefore due.
 bool deferring_checks(absl::FunctionRef<void()> work);
 
 }  // namespace lamina::internal::gpu

@@ -25,8 +25,8 @@ Library::Library(const std::string& file) : file_(file) {
   loaded_ = SharedLibrary::load(file);
   if (loaded_) return;
   const std::string reason = loaded_.error();
-  // NVRTC opens this by its bare name, and has no run path by which to find it. If it is missing,
-  // NVRTC says so.
+  // NVRTC opens its builtins by their bare name, and has no run path by which to find them. If they
+  // are missing, NVRTC says so.
   if (file.starts_with("libnvrtc."))
     SharedLibrary::load(LAMINA_CUDA_LIBRARIES "/libnvrtc-builtins.so");
   loaded_ = SharedLibrary::load(LAMINA_CUDA_LIBRARIES "/" + file);

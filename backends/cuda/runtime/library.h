@@ -18,7 +18,7 @@ class Library {
   // Functions that are linked in already.
   Library() = default;
 
-  // Throws if it has no such function. `linked` serves if the library is no file.
+  // Throws if there is no such function. A default-constructed Library returns `linked`.
   void* find(const char* name, void* linked) const;
 
  private:
@@ -26,8 +26,8 @@ class Library {
   SharedLibrary loaded_;
 };
 
-// Makes every Library from now on take its functions from `find`, or with null, from the system
-// again, and gives the last such. It is how the tests put a stand-in for a GPU under the backend.
+// Makes every later Library take its functions from `find`, or with null, from the system again.
+// Returns the previous setting. The tests use this to run the backend on a mock GPU.
 using FindFunction = void*(const char* name);
 FindFunction* substitute_libraries(FindFunction* find);
 

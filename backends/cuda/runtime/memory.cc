@@ -17,15 +17,15 @@ constexpr size_t kStageBytes = size_t{4} << 20;
 
 struct Allocation {
   size_t bytes = 0;
-  // The last to write it, or the one that allocated it.
+  // The stream that last wrote the memory, or else allocated it.
   const Stream* writer = nullptr;
-  // Those that have waited for the writer since.
+  // The streams that have waited for the writer since.
   absl::InlinedVector<const Stream*, 2> readers;
-  // It exists only inside the graph that is being recorded.
+  // Whether the memory exists only inside the CUDA graph that is being recorded.
   bool is_recorded = false;
 };
 
-// The order mutex guards it.
+// Guarded by order_mutex().
 struct Ledger {
   std::map<CUdeviceptr, Allocation> allocations;
   // All the memory that other code has lent counts as one allocation.
@@ -50,7 +50,7 @@ void use(const void* address, bool writing) {
   const Stream& stream = active_stream();
   if (stream.is_recording) return;
   const std::lock_guard lock(order_mutex());
-  // With one stream, every record names it already.
+  // With only one stream, every allocation already names it as its writer.
   Allocation& allocation = has_several_streams() ? ledger().around(address) : ledger().borrowed;
   auto& readers = allocation.readers;
   const bool has_waited = std::count(readers.begin(), readers.end(), &stream) != 0;
@@ -95,7 +95,7 @@ void* allocate(Device device, size_t bytes) {
   return reinterpret_cast<void*>(pointer);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// On the stream that last wrote it, whichever thread lets go.
+// Frees on the stream that last wrote the memory, whichever thread releases it.
 void release(Device device, void* memory) noexcept {
   if (is_forked()) return;
   deferring_failure([&] {
@@ -140,7 +140,7 @@ LAMINA_REGISTERS_KERNELS void register_gpu_memory() {
   register_memory(DeviceType::kCuda, &kMemory);
 }
 
-// One with room left, which no copy is still reading there.
+// A staging buffer with room left that no pending copy is reading.
 Stream::Stage& stage_with_room(Stream& stream) {
   const bool is_full = stream.staged_bytes >= kStageBytes;
   const size_t next = (stream.stage + (is_full ? 1 : 0)) % stream.stages.size();

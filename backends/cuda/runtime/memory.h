@@ -11,23 +11,23 @@
 
 namespace lamina::internal::gpu {
 
-// What an allocation throws. A kernel that has a way which needs less catches it.
+// What a failed allocation throws. A kernel with a fallback that needs less memory catches it.
 class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
 
-// Memory that the stream keeps for ever, and no tensor holds. It must not be recording.
+// Memory that the stream keeps for ever, and no tensor holds. The stream must not be recording.
 void* allocate_for_stream(size_t bytes);
 
-// To be called before work is queued that uses the allocation around an address, on any device. If
-// another stream has used that in a way that conflicts, the active one is made to wait for it.
+// Call before queuing work that uses the allocation containing `address`, on any device. If another
+// stream has made a conflicting use of the allocation, the active stream waits for that use.
 void will_read(const void* address);
 void will_write(const void* address);
 
-// It returns once `host` may change, which is usually before the device has the bytes.
+// Returns once `host` may change, which is usually before the device has the bytes.
 void upload(void* to, const void* host, size_t bytes);
-// It returns once `host` has them.
+// Returns once `host` has the bytes.
 void download(void* host, const void* from, size_t bytes);
 // To the active device, from it or another.
 void copy_bytes(void* to, const void* from, const Gpu& source, size_t bytes);

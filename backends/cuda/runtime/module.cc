@@ -25,7 +25,7 @@ struct KeptKernel {
   CUfunction function = nullptr;
 };
 
-// The latest that NVRTC knows, up to this one.
+// The latest architecture that NVRTC knows, up to `architecture`.
 int nearest_known(const Nvrtc& nvrtc, int architecture) {
   int count = 0;
   nvrtc.nvrtcGetNumSupportedArchs(&count);
@@ -60,8 +60,8 @@ std::string compile_source(const Nvrtc& nvrtc, const std::string& source, int ar
   nvrtc.nvrtcCreateProgram(program.place(), source.c_str(), "lamina.cu",
                            static_cast<int>(names.size()), texts.data(), names.data());
   const int known = nearest_known(nvrtc, architecture);
-  // Machine code runs on the later devices of its generation. PTX runs on all later ones, but only
-  // with a driver that is as new as NVRTC, as that of a device which NVRTC does not know must be.
+  // Machine code runs on the later devices of its generation. PTX runs on all later ones, but needs
+  // a driver as new as NVRTC, which any device too new for NVRTC must have.
   const bool as_ptx = known / 10 != architecture / 10;
   const std::string target =
       absl::StrCat("--gpu-architecture=", as_ptx ? "compute_" : "sm_", known);

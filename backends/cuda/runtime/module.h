@@ -19,7 +19,7 @@ struct CUmod_st;
 
 namespace lamina::internal::gpu {
 
-// The files of device/ and of backends/portable, which a source may include by their bare names.
+// The files of device/, backends/portable and ops/formulas.h, to be included by their bare names.
 struct DeviceHeader {
   const char* name;
   const char* text;
@@ -57,21 +57,21 @@ class Module {
 };
 
 struct Grid {
-  // A thread for each of `count` tasks. With more than the device can hold, each takes several.
+  // A thread for each of `count` tasks. Past the device's capacity, each thread takes several.
   static Grid of(int64_t count);
-  // The same for tasks that each take `lanes` threads of one block.
+  // As `of`, for tasks that each take `lanes` threads of one block.
   static Grid of_groups(int64_t count, int lanes);
-  // The same for tasks that each take a block.
+  // As `of`, for tasks that each take a block.
   static Grid of_blocks(int64_t count, int threads);
 
   int64_t blocks;
   int threads;
 };
 
-// Queues it on the active stream, unless the grid is empty.
+// Queues `function` on the active stream, unless the grid is empty.
 void launch(CUfunc_st* function, Grid grid, const void* arguments);
 
-// It is compiled once for each device, and kept.
+// The kernel with this body, compiled once for each device and cached.
 CUfunc_st* kept_function(std::string_view header, std::string_view arguments_type, size_t bytes,
                          std::string_view body);
 

@@ -35,7 +35,7 @@ void record(CUgraphExec* executable, absl::FunctionRef<void()> steps) {
 
 }  // namespace
 
-// Its key names a stream, so only one thread uses it at a time.
+// The key includes a stream, so only one thread uses a recording at a time.
 struct Recordings::Recording {
   explicit Recording(std::vector<const void*> key)
       : key(std::move(key)), gpu(active_stream().gpu) {}
@@ -68,14 +68,14 @@ std::shared_ptr<Recordings::Recording> Recordings::find(std::vector<const void*>
 }
 
 bool Recordings::run(absl::Span<std::byte* const> buffers, absl::FunctionRef<void()> steps) {
-  // A profiler is told of each step.
+  // A profiler has to see each step, so no CUDA graph is used.
   if (open_recording != nullptr) return deferring_checks(steps);
   const Stream& stream = active_stream();
   std::vector<const void*> key(buffers.begin(), buffers.end());
   key.push_back(&stream);
   if (is_tf32_allowed()) key.push_back(nullptr);
   const std::shared_ptr<Recording> recording = find(std::move(key));
-  // The first run has loaded all that the steps need.
+  // Record on the second run, since the first has loaded all the modules that the steps need.
   if (recording->runs == 1) {
     try {
       record(&recording->executable, steps);

@@ -18,14 +18,14 @@ namespace lamina::internal::gpu {
 // Many threads may use it at once.
 class Recordings {
  public:
-  // Queues on the active stream what `steps` would, which must depend only on `buffers`. Says
-  // whether any of that deferred a check.
+  // Queues on the active stream the work that `steps` would, which must depend only on `buffers`.
+  // Returns whether that work deferred a check (see fault.h).
   bool run(absl::Span<std::byte* const> buffers, absl::FunctionRef<void()> steps);
 
  private:
   struct Recording;
 
-  // It is added if it is new.
+  // The recording for `key`, which is added if it is new.
   std::shared_ptr<Recording> find(std::vector<const void*> key);
 
   std::mutex mutex_;

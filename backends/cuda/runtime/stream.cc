@@ -90,7 +90,7 @@ Gpu open_gpu(Device device) {
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   properties.location.id = device.index();
   driver().cuMemPoolCreate(&gpu.pool, &properties);
-  // Otherwise every wait for the device would hand the free memory back.
+  // Otherwise every synchronisation would return the pool's free memory to the driver.
   cuuint64_t kept = UINT64_MAX;
   driver().cuMemPoolSetAttribute(gpu.pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
   return gpu;
@@ -109,7 +109,7 @@ Stream& take_stream(const Gpu& gpu, std::optional<CUstream> lent) {
   }
   const ContextScope scope(gpu);
   Stream stream = {.gpu = gpu, .lent = lent, .is_taken = true};
-  // It keeps in order with the legacy default stream, which most other code uses.
+  // A blocking stream stays in order with the legacy default stream, which most other code uses.
   driver().cuStreamCreate(&stream.own, CU_STREAM_DEFAULT);
   stream.handle = stream.own;
   driver().cuEventCreate(&stream.event, CU_EVENT_DISABLE_TIMING);
@@ -157,7 +157,7 @@ const Gpu& gpu_of(Device device) {
   refuse_in_fork(device);
   std::atomic<const Gpu*>& slot = gpus[device.index()];
   if (const Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
-  // Before the lock is taken, so that a child which finds it held knows that it is a fork.
+  // Start the driver before locking, so a child that inherits the held lock knows it is a fork.
   if (device_count().count == 0) fail(device, " cannot be used: ", device_count().why_none);
   const std::lock_guard lock(order_mutex());
   if (slot == nullptr) slot = new Gpu(open_gpu(device));

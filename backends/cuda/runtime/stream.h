@@ -38,7 +38,8 @@ struct Gpu {
 };
 
 // Whether this process is a fork of one that had started the driver. It must then call nothing of
-// NVIDIA's, and take no lock of this backend, which a thread that it lacks may hold.
+// NVIDIA's, and take no lock of this backend, which a thread of the parent may have held at the
+// fork.
 bool is_forked();
 
 // Zero if there is no driver.
@@ -57,11 +58,11 @@ class ContextScope {
 };
 
 struct Stream {
-  // Where its thread queues work.
+  // Where the owning thread queues work.
   CUstream_st* queue() const { return is_recording ? recorder : handle; }
 
   const Gpu& gpu;
-  // The user's stream that it stands for, if any.
+  // The user's stream that this one wraps, if any.
   const std::optional<CUstream_st*> lent;
 
   // Other threads use these, under the order mutex. `handle` is the user's stream while that is in
@@ -101,7 +102,7 @@ struct Stream {
 // While it lives, `active_stream` is this thread's stream on the device.
 class DeviceGuard {
  public:
-  // Work throws what a destructor could not. Cleaning up leaves that for later work.
+  // A kWork guard throws any failure that a destructor has deferred. A kCleaningUp one does not.
   enum Purpose : bool { kWork, kCleaningUp };
 
   explicit DeviceGuard(Device device, Purpose purpose = kWork);
@@ -116,13 +117,13 @@ class DeviceGuard {
 
 Stream& active_stream();
 
-// It guards the fields that other threads use, and the records of memory.
+// Guards the fields of Stream that other threads use, and the ledger of allocations.
 std::mutex& order_mutex();
 
 // Whether any memory could have been used by two streams.
 bool has_several_streams();
 
-// Puts the next work of `later` after all that `earlier` has so far. The caller holds the mutex.
+// Makes `later` wait for all the work queued on `earlier` so far. The caller holds order_mutex().
 void order_after(const Stream& later, const Stream& earlier);
 
 // Waits for the work of every stream on the active stream's device.

@@ -131,7 +131,7 @@ class Printer {
   }
 
  private:
-  // Each instruction in turn.
+  // Must be called on the instructions in order.
   void print(int id) {
     const Op op = function_[id].op;
     held_.push_back(held_kind(function_[id]));
@@ -157,7 +157,7 @@ class Printer {
     return first == kNone || type_of(first).lanes == 1 ? usual_mask_ : integer_like(held_[first]);
   }
 
-  // If it is a mask, it is given as integers of the size of `mask`.
+  // The expression for instruction `id`. A mask is converted to integers as wide as `mask`.
   std::string value(int id, Kind mask) const {
     const auto& [op, type, operands, immediate] = function_[id];
     const Kind kind = is_mask(type) ? integer_like(mask) : type.kind;
@@ -329,7 +329,7 @@ class Printer {
 
   const Function& function_;
   const char* maths_;
-  // For masks that are made from scalars or from memory.
+  // The integer kind of masks that are made from scalars or loaded from memory.
   Kind usual_mask_;
   // The kind that each value has in C++.
   std::vector<Kind> held_;

@@ -13,7 +13,7 @@
 
 namespace lamina::internal::ir {
 
-// The first keeps the bits. The others let square roots and rounding use vector instructions.
+// The first flag keeps results bit-exact. The others let square roots and rounding be vectorised.
 inline constexpr std::string_view kCppFlags =
     "-ffp-contract=off -fno-math-errno -fno-trapping-math";
 
@@ -23,13 +23,13 @@ std::string cpp_prelude();
 // A static function with the signature of Code. `function` is lowered: it has no op of a Nest.
 std::string cpp_text(const Function& function, std::string_view name);
 
-// A function in pieces, for a caller that puts loops around them and prints the ops of a Nest
-// itself. They need `k` to name the prelude's namespace, or one with its scalar parts, and they
-// call the functions of <math.h> in the global namespace.
+// One instruction as C++, for a caller that prints the loops and the ops of a Nest itself. The text
+// needs `k` to name the prelude's namespace, or one with its scalar parts, and calls the functions
+// of <math.h> in the global namespace.
 struct CppPiece {
   // A line with no indentation. It is empty for a constant and for an op of a Nest.
   std::string statement;
-  // How other instructions refer to this one, and the type of that.
+  // How other instructions refer to this one's value, and the value's C++ type.
   std::string value;
   std::string type;
 };

@@ -50,7 +50,7 @@ class PlanKernels final : public DeviceKernels {
         arguments.push_back(evaluate(size, sizes));
         continue;
       }
-      // What it writes was allocated on this stream, and no other has seen it.
+      // Outputs need no ordering: they were allocated on this stream, and no other has seen them.
       const std::byte* address =
           role == ir::Argument::kBuffer ? buffers[id] : compiled.constants[id].data;
       will_read(address);
@@ -72,7 +72,7 @@ class PlanKernels final : public DeviceKernels {
 
   bool run_together(Buffers buffers, absl::FunctionRef<void()> steps) const override {
     const DeviceGuard guard(device_);
-    // A replay tells nobody of what it reads.
+    // A replayed CUDA graph does not call will_read, so its reads are declared here.
     if (has_several_streams()) {
       for (const std::byte* buffer : buffers) will_read(buffer);
       for (const Compiled& compiled : kernels_) {

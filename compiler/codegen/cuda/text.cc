@@ -17,13 +17,13 @@ using ir::Op;
 
 // A lane takes at least this many points of a row.
 constexpr int64_t kPointsPerLane = 4;
-// For one lane: the values that it may keep between walks, and its instructions once unrolled.
+// Limits for one lane: the values kept between passes, and the instructions once unrolled.
 constexpr int64_t kMostKeptValues = 48;
 constexpr int64_t kMostUnrolledCode = 4000;
 
 class NestPrinter {
  public:
-  // Always in the exact form: to learn that the fast one had not held, the host would have to wait.
+  // Always the exact form, since the host would have to wait to learn that the fast one failed.
   explicit NestPrinter(const ir::Nest& nest)
       : nest_(nest),
         body_(ir::without_special_cases(nest.body, {.has_fma = true, .is_gpu = true},
@@ -51,12 +51,12 @@ class NestPrinter {
 
  private:
   struct Note {
-    // Whether it differs along a row. A reduction is so where it is taken, and not where it is
-    // used.
+    // Whether the value varies along a row. A reduction does as it accumulates, but its result does
+    // not.
     bool per_point = false;
-    // The walk in which it can first be had. A value per row is computed before that walk.
+    // The first pass in which the value is available. A per-row value is computed before that pass.
     int walk = 0;
-    // If later walks take it from registers: the one that computes it.
+    // If later passes read the value from registers: the pass that computes it.
     int kept_from = kNone;
   };
 
@@ -92,7 +92,7 @@ class NestPrinter {
     }
   }
 
-  // The instructions of a walk. It computes again what earlier ones did, unless that is kept.
+  // The instructions of one pass over a row. Values of earlier passes are recomputed unless kept.
   std::vector<bool> needed_in(int walk) const {
     std::vector<bool> needed(body_.size());
     for (size_t i = body_.size(); i-- > 0;) {
@@ -113,7 +113,7 @@ class NestPrinter {
 
   void unroll_if_short(int64_t trips) {
     if (trips == 0 || trips > kMostUnrolledCode / std::ssize(body_)) return;
-    // At first all is taken to be kept, which shows what a later walk would use.
+    // First assume that every value is kept, to find which ones a later pass would use.
     std::vector<bool> reused(body_.size());
     for (int walk = 0; walk < walks_; ++walk) {
       const std::vector<bool> needed = needed_in(walk);
@@ -153,7 +153,7 @@ class NestPrinter {
   }
 
   void print_rows() {
-    // After a failed check, the values that a loop tests may never let it end.
+    // After a failed check, a loop's condition may be garbage and never end the loop.
     if (has(Op::kLoop)) line("if (read<Int>(fault, 0) >= 0) return;");
     line("const Int rows = ", count_of(0, row_axis_), ";");
     line("const Int points = ", count_of(row_axis_, axes_), ";");
@@ -276,7 +276,7 @@ class NestPrinter {
   const int row_axis_;
   std::vector<Note> notes_;
   int walks_ = 0;
-  // The points of a row that a lane takes, if its walks are unrolled.
+  // The points of a row that a lane takes, if its passes are unrolled.
   int64_t trips_ = 0;
   std::string text_;
 };

@@ -1,8 +1,8 @@
-// A fused kernel's nest as CUDA C++.
+// A fused kernel's loop nest as CUDA C++.
 //
-// With no reduction, a thread takes a point of the loops. Otherwise some lanes of a block share a
-// row, and walk it once for each round of reductions that its values wait for. On a
-// short row of fixed length, what one walk computed stays in registers for the next.
+// With no reduction, each thread takes one point of the loop nest. Otherwise some lanes of a block
+// share a row, and make one pass over it for each round of dependent reductions. On a short row of
+// fixed length, what one pass computed stays in registers for the next.
 #pragma once
 
 #include "lamina/backends/cuda/runtime/module.h"

@@ -16,8 +16,8 @@
 namespace lamina::internal::ir {
 namespace {
 
-// It guards LLVM, from its loading on. A fork waits for it, so the child finds LLVM at rest.
-// It is never destroyed, since plans may die during static destruction.
+// Lock::kLlvm guards LLVM, from its loading on. A fork waits for that lock, so the child finds LLVM
+// idle. The session is never destroyed, since plans may die during static destruction.
 constinit std::atomic<const LlvmSession*> session = nullptr;
 // LLVM could not be loaded, or has refused the IR of a Lamina that is older than itself.
 constinit std::atomic<bool> unusable = false;
@@ -34,7 +34,7 @@ void note_exit() {
 }
 
 [[gnu::constructor(102)]] void watch_exit() {
-  // The main thread's objects die before any static does, whenever that was made.
+  // The main thread's thread-locals are destroyed before any static, whenever that was constructed.
   struct MainThread {
     ~MainThread() {
       if (gettid() == getpid()) note_exit();
@@ -57,7 +57,7 @@ void say_no_code(const std::string& cause, const char* remedy) {
                    " LAMINA_JIT=off to silence this."));
 }
 
-// It is asked for each plan, since a program may enter a sandbox at any time.
+// Checked for each plan, since a program may enter a sandbox at any time.
 bool has_executable_memory() {
   constexpr size_t kBytes = 4096;
   void* page = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -72,7 +72,7 @@ void give_up(const std::string& cause) {
   unusable = true;
 }
 
-// Says whether there is a session.
+// Returns whether there is a session.
 bool load_llvm() {
   if (session != nullptr || unusable) return !unusable;
   const std::lock_guard lock(global_mutex(Lock::kLlvm));
@@ -108,7 +108,7 @@ Target target_of(cpu::InstructionSet set) {
   return {16 << static_cast<int>(set), set != cpu::InstructionSet::kBaseline};
 }
 
-// The one that LLVM finds by itself, unless the instruction set is capped.
+// The CPU name for LLVM: empty, for the host's, unless the instruction set is capped.
 const char* processor_of(Target target) {
   if (target.vector_bytes == target_of(cpu::best_instruction_set()).vector_bytes) return "";
   return target.has_fma ? "x86-64-v3" : "x86-64";

@@ -28,16 +28,16 @@ class NoCode : public Error {
   using Error::Error;
 };
 
-// It frees the code when it goes.
+// Compiled functions, whose code the destructor frees.
 class MachineCode {
  public:
-  // `target` came from jit_target. It may throw NoCode all the same.
+  // `target` comes from jit_target. May still throw NoCode.
   MachineCode(absl::Span<const Function* const> functions, Target target);
   ~MachineCode();
 
   Code operator[](size_t i) const { return entries_[i]; }
 
-  // How many there are in the process.
+  // How many MachineCode objects the process has.
   static int64_t live_count();
 
  private:

@@ -30,7 +30,7 @@ Llvm::Llvm(const std::string& file) {
 #endif
   const SharedLibrary library = SharedLibrary::load(file);
   if (!library) throw LlvmError(library.error());
-  // It came with LLVM 16.
+  // LLVMGetVersion first appeared in LLVM 16.
   using GetVersion = void(unsigned* major, unsigned* minor, unsigned* patch);
   if (auto* const get_version = library.find<GetVersion>("LLVMGetVersion"))
     get_version(&version, nullptr, nullptr);
@@ -82,7 +82,7 @@ Llvm Llvm::installed() {
   std::string causes;
   for (const unsigned version : versions_by_preference()) {
     const std::string number = std::to_string(version);
-    // LLVM's own name for it, and the link that distributions add.
+    // Upstream's file name, and the symlink that distributions add.
     for (const std::string& file : {"libLLVM.so." + number + ".1", "libLLVM-" + number + ".so"}) {
       if (!SharedLibrary::load(file)) continue;
       try {

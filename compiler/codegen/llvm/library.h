@@ -8,27 +8,27 @@
 
 namespace lamina::internal::ir {
 
-// What LLVM, or the search for it, has to say.
+// An error from LLVM, or from the search for its library.
 class LlvmError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// Each function has its name with "LLVM" in front, in PascalCase.
+// Each member is the C function whose name is "LLVM" and then the member's name in PascalCase.
 struct Llvm {
   // LLVM's objects are opaque. An error is null on success.
   using Object = void*;
   using Failure = void*;
 
-  // The first to read the `splat` constants of llvm_text.cc, and the last that the tests have run
-  // on.
+  // The first version to read the `splat` constants of text.cc, and the newest that has been
+  // tested.
   static constexpr unsigned kOldest = 18;
   static constexpr unsigned kNewestTested = 23;
 
   // Throws if the library is missing, is too old, or lacks a function.
   explicit Llvm(const std::string& file);
 
-  // One that the dynamic loader finds by itself. Throws if there is none.
+  // Loads an LLVM from the dynamic loader's search path. Throws if there is none.
   static Llvm installed();
 
   // Throws LLVM's message.
@@ -72,7 +72,7 @@ struct Llvm {
   // Up to LLVM 20, the owner makes its context.
   Object (*orc_create_new_thread_safe_context_)() = nullptr;
   Object (*orc_thread_safe_context_get_context_)(Object) = nullptr;
-  // From 21 on, it is given one.
+  // From LLVM 21 on, the owner is given a context.
   Object (*context_create_)() = nullptr;
   Object (*orc_create_new_thread_safe_context_from_llvm_context_)(Object) = nullptr;
 };

@@ -136,7 +136,7 @@ class Printer {
                scalar, ", i32 ", lane);
   }
 
-  // On glibc's vector library if that has the function at this width, or else half by half.
+  // Calls glibc's vector library if it has the function at this width, or else halves the vector.
   std::string library(Library function, Type type, const std::vector<std::string>& operands) {
     const bool single = type.kind == Kind::kFloat32;
     if (type.lanes == 1)
@@ -174,12 +174,12 @@ class Printer {
     return pointer;
   }
 
-  // With its alignment.
+  // The pointer operand of a load or a store, with its alignment.
   std::string address(const Instruction& access, Kind kind) {
     return StrCat("ptr ", pointer_to(access, kind), ", align ", bytes_of(kind));
   }
 
-  // LLVM has this for vectors only.
+  // LLVM has masked loads for vectors only, so a scalar is loaded as a vector of one lane.
   std::string masked_load(const Instruction& load) {
     const auto [kind, lanes] = load.type;
     const std::string data = StrCat("<", lanes, " x ", spelled({kind}), ">");

@@ -9,8 +9,8 @@
 
 namespace lamina::internal::ir {
 
-// A module for this process, whose function i is named `prefix` and i. A `processor` that is not
-// empty is the name that LLVM has for the one to compile for.
+// An LLVM module for this process, in which function i is named `prefix` followed by i. `processor`
+// is LLVM's name for the CPU to compile for, or empty for the host's.
 std::string llvm_text(absl::Span<const Function* const> functions, std::string_view prefix,
                       Target target, std::string_view processor);
 
