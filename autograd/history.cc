@@ -153,7 +153,7 @@ void set_view_source(const Dense& view, HistorySource source) {
   view.history->version = view.history->lineage->version;
 }
 
-void derive_view_source(const Dense& view, const Dense& base) {
+void derive_history(const Dense& view, const Dense& base) {
   set_view_source(view, read(region_of(base, source_of(base)), region_of(view)));
 }
 

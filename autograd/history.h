@@ -60,13 +60,9 @@ void start_history(const Dense& x, HistorySource source, bool leaf = false);
 // Records `source` as the step output that made a new view of a tracked tensor.
 void set_view_source(const Dense& view, HistorySource source);
 
-// Derives the source from `base`, for a view that no primitive made.
-void derive_view_source(const Dense& view, const Dense& base);
-
-// Makes a new view a constant. Writes through it still reach the history of what it views.
+// These are members of the Recorder (dispatch/recorder.h).
+void derive_history(const Dense& view, const Dense& base);
 void cut_history(const Dense& view);
-
-// Records that `value` is about to be stored in `destination`.
 void record_write(const Dense& destination, const Dense& value);
 
 }  // namespace lamina::internal

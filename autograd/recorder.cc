@@ -56,54 +56,45 @@ TensorList run_opaque(const Call& call, const HistoryStep& step, Flags& tracked)
   return outputs;
 }
 
-class StepRecorder final : public Recorder {
- public:
-  TensorList process(const Call& call) const override {
-    if (&call.primitive == &kDetach) {
-      TensorList outputs = run_kernel(call);
-      cut_history(*as_dense(outputs[0]));
-      return outputs;
-    }
-    const Reads reads = reads_of(call.primitive);
-    const std::shared_ptr<HistoryStep> step = step_for(call, reads);
-    Flags tracked;
-    TensorList outputs = as_opaque(call.primitive, call.attributes) != nullptr
-                             ? run_opaque(call, *step, tracked)
-                             : run_kernel(call);
-    tracked.resize(outputs.size(), true);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Dense& output = *as_dense(outputs[i]);
-      step->outputs.push_back(reads == Reads::kEverything ? output.snapshot()
-                                                          : placeholder(output.type));
-      if (!tracked[i] || !is_floating_point(output.dtype())) continue;
-      if (output.is_tracked()) {
-        set_view_source(output, {step, i});
-      } else {
-        start_history(output, {step, i});
-      }
-    }
+TensorList process(const Call& call) {
+  if (&call.primitive == &kDetach) {
+    TensorList outputs = run_kernel(call);
+    cut_history(*as_dense(outputs[0]));
     return outputs;
   }
+  const Reads reads = reads_of(call.primitive);
+  const std::shared_ptr<HistoryStep> step = step_for(call, reads);
+  Flags tracked;
+  TensorList outputs = as_opaque(call.primitive, call.attributes) != nullptr
+                           ? run_opaque(call, *step, tracked)
+                           : run_kernel(call);
+  tracked.resize(outputs.size(), true);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Dense& output = *as_dense(outputs[i]);
+    step->outputs.push_back(reads == Reads::kEverything ? output.snapshot()
+                                                        : placeholder(output.type));
+    if (!tracked[i] || !is_floating_point(output.dtype())) continue;
+    if (output.is_tracked()) {
+      set_view_source(output, {step, i});
+    } else {
+      start_history(output, {step, i});
+    }
+  }
+  return outputs;
+}
 
-  Tensor snapshot(const Dense& x) const override {
-    Tensor copy = x.snapshot();
-    start_history(*as_dense(copy), source_of(x));
-    return copy;
-  }
+Tensor tracked_snapshot(const Dense& x) {
+  Tensor copy = x.snapshot();
+  start_history(*as_dense(copy), source_of(x));
+  return copy;
+}
 
-  void share_history(const Dense& view, const Dense& value) const override {
-    set_view_source(view, source_of(value));
-  }
-  void derive_history(const Dense& view, const Dense& base) const override {
-    derive_view_source(view, base);
-  }
-  void cut_history(const Dense& view) const override { internal::cut_history(view); }
-  void record_write(const Dense& destination, const Dense& value) const override {
-    internal::record_write(destination, value);
-  }
-};
+void share_history(const Dense& view, const Dense& value) {
+  set_view_source(view, source_of(value));
+}
 
-constinit const StepRecorder kRecorder;
+constexpr Recorder kRecorder = {process,        tracked_snapshot, share_history,
+                                derive_history, cut_history,      record_write};
 
 [[gnu::constructor(101)]] void install_recorder() { recorder = &kRecorder; }
 

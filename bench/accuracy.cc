@@ -100,7 +100,7 @@ int run(int argc, char** argv) {
   for (const MathsFunction& function : functions) {
     for (const cpu::InstructionSet set : available_instruction_sets()) {
       cpu::use_instruction_set(set);
-      std::printf("| `%s` | %s |", name_of(function.function), cpu::name_of(set));
+      std::printf("| `%s` | %s |", name_of(function.function).c_str(), cpu::name_of(set));
       within_bounds &= measure<float>(function, effort);
       within_bounds &= measure<double>(function, effort);
       std::puts("");

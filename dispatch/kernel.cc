@@ -25,8 +25,8 @@ Tensor execute_view(const Call& call, const TensorType& type) {
   const Timed timed(call.primitive.name);
   const Tensor copy = Dense::allocate(base.type);
   if (base.numel > 0) find_kernel(call.primitive, type.device)(KernelCall(call, {&copy, 1}));
-  const Dense& packed = *as_dense(copy);
-  return packed.view(type, call.primitive.view(call, packed.layout).value());
+  const Dense& row_major = *as_dense(copy);
+  return row_major.view(type, call.primitive.view(call, row_major.layout).value());
 }
 
 }  // namespace

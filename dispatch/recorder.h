@@ -9,24 +9,20 @@
 
 namespace lamina::internal {
 
-class Recorder {
- public:
+struct Recorder {
   // Runs a call whose operands are dense, one at least being tracked.
-  virtual TensorList process(const Call& call) const = 0;
+  TensorList (*process)(const Call& call);
   // Dense::snapshot, with the history that `x` has now.
-  virtual Tensor snapshot(const Dense& x) const = 0;
+  Tensor (*snapshot)(const Dense& x);
 
   // Gives a new view the history of `value`, a tracked tensor with the same elements.
-  virtual void share_history(const Dense& view, const Dense& value) const = 0;
+  void (*share_history)(const Dense& view, const Dense& value);
   // Gives a new view, which no primitive made, its part of the history of `base`.
-  virtual void derive_history(const Dense& view, const Dense& base) const = 0;
+  void (*derive_history)(const Dense& view, const Dense& base);
   // Makes a new view a constant. Writes through the view still reach the history of its base.
-  virtual void cut_history(const Dense& view) const = 0;
+  void (*cut_history)(const Dense& view);
   // Records that `value` is about to be stored in `destination`. One of the two has a history.
-  virtual void record_write(const Dense& destination, const Dense& value) const = 0;
-
- protected:
-  ~Recorder() = default;
+  void (*record_write)(const Dense& destination, const Dense& value);
 };
 
 // Set before any static initialiser runs.

@@ -268,13 +268,13 @@ Tensor Communicator::run(const Transfer& transfer, const Tensor& x) {
   if (std::max<int64_t>(x.numel(), product(type.shape)) > INT_MAX)
     fail(op, ": ", x.type(), " is too large: the limit is 2^31 - 1 elements, sent or received");
   Tensor y = Dense::allocate(type);
-  const Tensor packed = as_dense(x)->contiguous ? x : execute({kClone, {x}, {}}, x.type());
+  const Tensor row_major = as_dense(x)->contiguous ? x : execute({kClone, {x}, {}}, x.type());
   try {
-    x.device() == Device::cpu() ? move_on_host(transfer, *as_dense(packed), *as_dense(y))
-                                : move_on_device(transfer, *as_dense(packed), *as_dense(y));
+    x.device() == Device::cpu() ? move_on_host(transfer, *as_dense(row_major), *as_dense(y))
+                                : move_on_device(transfer, *as_dense(row_major), *as_dense(y));
   } catch (...) {
     // A collective cannot be cancelled, so its buffers must stay alive.
-    if (broken_) abandon(new std::array{packed, y});
+    if (broken_) abandon(new std::array{row_major, y});
     throw;
   }
   return y;

@@ -62,9 +62,8 @@ std::vector<std::string> Graph::guards() const {
 }
 
 std::vector<Tensor> Graph::run(const std::vector<Tensor>& sources, SymbolValues& sizes) const {
-  if (sources.size() != inputs_.size() + captures_.size()) {
-    fail("run: the graph takes ", inputs_.size() + captures_.size(), " tensors, and got ",
-         sources.size());
+  if (sources.size() != source_count()) {
+    fail("run: the graph takes ", source_count(), " tensors, and got ", sources.size());
   }
   if (symbols_ != nullptr && sizes.symbols() == nullptr) {
     fail("run: the graph is symbolic, and these sizes give its symbols no values.\n",
@@ -194,8 +193,7 @@ size_t Graph::remove_dead_nodes() {
 void Graph::verify() const {
   const Reopened open(symbols());
   std::vector<bool> made(value_count());
-  for (const Value input : inputs_) made[input.id] = true;
-  for (const Value capture : captures_) made[capture.id] = true;
+  for (size_t i = 0; i < source_count(); ++i) made[source(i).id] = true;
   for (size_t n = 0; n < nodes_.size(); ++n) {
     const Node& node = nodes_[n];
     const Primitive& primitive = node.primitive();

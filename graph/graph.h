@@ -84,6 +84,11 @@ class Graph {
   const std::vector<Write>& writes() const { return writes_; }
   const std::vector<Value>& outputs() const { return outputs_; }
 
+  // The inputs and then the captures, which is what a run takes.
+  size_t source_count() const { return inputs_.size() + captures_.size(); }
+  Value source(size_t i) const {
+    return i < inputs_.size() ? inputs_[i] : captures_[i - inputs_.size()];
+  }
   // The outputs and then the values of the writes, which is what a run gives.
   std::vector<Value> results() const;
   // Every value's id is below this.

@@ -86,6 +86,14 @@ TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain)
   return run_call({node.primitive(), operands, attributes.get()}, plain);
 }
 
+TensorType type_in_call(const Graph& graph, Value result, Tensors sources, SymbolValues& sizes) {
+  // A traced graph numbers its inputs first.
+  if (result.id < graph.inputs().size()) return sources[result.id].type();
+  TensorType type = graph.type(result);
+  if (graph.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes(size); }, type);
+  return type;
+}
+
 Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols)
     : graph_(graph), steps_(graph.nodes().size()) {
   if (was_edited(graph)) graph.verify();
@@ -114,9 +122,7 @@ bool Interpreter::is_plain(Tensors sources) const {
 TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) const {
   const RuleScope pure;
   absl::InlinedVector<Tensor, 32> values(graph_.value_count());
-  const Tensor* source = sources.data();
-  for (const Value input : graph_.inputs()) values[input.id] = *source++;
-  for (const Value capture : graph_.captures()) values[capture.id] = *source++;
+  for (size_t i = 0; i < graph_.source_count(); ++i) values[graph_.source(i).id] = sources[i];
   Draws draws;
 
   for (size_t n = 0; n < steps_.size(); ++n) {

@@ -57,4 +57,7 @@ void read_item(const Node& node, const Tensor& x, SymbolValues& sizes, const Dra
 // Runs a node through the dispatcher, or with `plain`, on its kernel.
 TensorList run_node(const Node& node, Tensors values, SizeMap sizes, bool plain);
 
+// The type of a result in one call. An input that the graph only passes on may have any type.
+TensorType type_in_call(const Graph& graph, Value result, Tensors sources, SymbolValues& sizes);
+
 }  // namespace lamina::internal

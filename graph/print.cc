@@ -56,13 +56,33 @@ std::string call_text(const Primitive& primitive, std::vector<std::string> opera
   return text(primitive.name, "(", absl::StrJoin(operands, ", "), ")");
 }
 
+std::vector<std::string> value_names(const Graph& graph) {
+  std::vector<std::string> names(graph.value_count(), "?");
+  const size_t inputs = graph.inputs().size();
+  for (size_t i = 0; i < graph.source_count(); ++i)
+    names[graph.source(i).id] =
+        i >= inputs ? text("c", i - inputs) : (inputs == 1 ? "x" : text("x", i));
+  size_t next = 0;
+  for (const Node& node : graph.nodes()) {
+    for (const Value output : node.outputs()) names[output.id] = text("%", next++);
+  }
+  return names;
+}
+
+std::vector<std::string> operand_texts(const Node& node, const std::vector<std::string>& names) {
+  std::vector<std::string> texts;
+  for (const Node::Input& input : node.inputs()) {
+    const Value* value = std::get_if<Value>(&input);
+    texts.push_back(value != nullptr ? names[value->id] : text(std::get<Scalar>(input)));
+  }
+  return texts;
+}
+
 }  // namespace internal
 
 std::ostream& operator<<(std::ostream& out, const Graph& graph) {
-  using internal::short_type;
-  using internal::text;
-  // "?" is left for a value that an edit has orphaned.
-  std::vector<std::string> names(graph.value_count(), "?");
+  using namespace internal;
+  const std::vector<std::string> names = value_names(graph);
   const auto list = [](absl::Span<const Value> values, const auto& show) {
     return absl::StrJoin(values, ", ", [&](std::string* to, Value value) { *to += show(value); });
   };
@@ -70,28 +90,15 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   const auto type = [&](Value value) { return short_type(graph.type(value)); };
   const auto declaration = [&](Value value) { return name(value) + ": " + type(value); };
 
-  for (size_t i = 0; i < graph.inputs().size(); ++i) {
-    names[graph.inputs()[i].id] = graph.inputs().size() == 1 ? "x" : text("x", i);
-  }
   const std::string results = list(graph.outputs(), type);
   out << "graph(" << list(graph.inputs(), declaration) << ") -> "
       << (graph.outputs().size() == 1 ? results : "(" + results + ")") << " {\n";
-  for (size_t i = 0; i < graph.captures().size(); ++i) {
-    names[graph.captures()[i].id] = text("c", i);
-    out << "  " << declaration(graph.captures()[i]) << " = captured\n";
-  }
+  for (const Value capture : graph.captures())
+    out << "  " << declaration(capture) << " = captured\n";
   for (const std::string& guard : graph.guards()) out << "  guard " << guard << '\n';
-  size_t next = 0;
   for (const Node& node : graph.nodes()) {
-    std::vector<std::string> operands;
-    for (const Node::Input& input : node.inputs()) {
-      const Value* value = std::get_if<Value>(&input);
-      operands.push_back(value != nullptr ? name(*value) : text(std::get<Scalar>(input)));
-    }
-    for (const Value output : node.outputs()) names[output.id] = text("%", next++);
     out << "  " << list(node.outputs(), declaration) << " = "
-        << internal::call_text(node.primitive(), std::move(operands), node.raw_attributes())
-        << '\n';
+        << call_text(node.primitive(), operand_texts(node, names), node.raw_attributes()) << '\n';
   }
   for (const Graph::Write& write : graph.writes()) {
     out << "  copy_(" << name(write.target) << ", " << name(write.value) << ")\n";

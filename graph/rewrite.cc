@@ -10,9 +10,7 @@ Values copy_node(GraphBuilder& builder, OldNode& old) {
 
 Values inline_graph(const Graph& graph, absl::Span<const Value> sources, NodeRule rule) {
   std::vector<Value> renamed(graph.value_count());
-  const Value* source = sources.data();
-  for (const Value input : graph.inputs()) renamed[input.id] = *source++;
-  for (const Value capture : graph.captures()) renamed[capture.id] = *source++;
+  for (size_t i = 0; i < graph.source_count(); ++i) renamed[graph.source(i).id] = sources[i];
   for (const Node& node : graph.nodes()) {
     OldNode old = {node, {node.inputs().begin(), node.inputs().end()}};
     for (Node::Input& input : old.inputs) {

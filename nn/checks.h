@@ -18,10 +18,6 @@ inline void require_positive(const char* op, const char* name, double value) {
   if (!(value > 0)) fail(op, ": ", name, " must be positive, and is ", value);
 }
 
-inline void require_share(const char* op, const char* name, double value) {
-  if (!(value >= 0 && value <= 1)) fail(op, ": ", name, " must lie in [0, 1], and is ", value);
-}
-
 inline void require_below_one(const char* op, const char* name, double value) {
   if (!(value >= 0 && value < 1)) fail(op, ": ", name, " must lie in [0, 1), and is ", value);
 }

@@ -5,6 +5,7 @@
 #include "lamina/nn/stateless.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/nn/support.h"
 
 namespace lamina::nn {
 namespace {
@@ -15,10 +16,7 @@ using internal::uniform_for_fan;
 
 // An option with an entry for each spatial dim.
 Dims per_dim(const char* op, const char* name, const Dims& given, size_t count, int least) {
-  if (given.size() != 1 && given.size() != count) {
-    fail(op, ": ", name, " needs one entry", count > 1 ? ", or two" : "", ", and is ", given);
-  }
-  for (const int64_t entry : given) require_at_least(op, name, entry, least);
+  internal::spatial_option(op, name, given, static_cast<int64_t>(count), least);
   return given.size() == count ? given : Dims(count, given[0]);
 }
 

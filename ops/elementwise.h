@@ -1,6 +1,7 @@
 // Element-wise ops. Operands broadcast as in NumPy and promote as in PyTorch: a tensor with dims
 // decides the dtype over a 0-dim one, and that over a number, unless the lesser is of a higher kind
-// (bool < integer < floating point). So float32 * 2.0 is float32, and int64 * 2.5 is too.
+// (bool < integer < floating point). So float32 * 2.0 is float32, and int64 * 2.5 has the default
+// dtype.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,7 @@ namespace lamina {
 // The dtype that an op on these two computes in.
 DType result_type(const Operand& a, const Operand& b);
 
-// Real functions. Bool and integer tensors become float32.
+// Real functions. Bool and integer tensors become the default dtype.
 
 // eˣ, 2ˣ, and eˣ - 1 with full precision near 0.
 Tensor exp(const Tensor& x);

@@ -86,16 +86,26 @@ enum Domain : int {
 // that is kNotGenerated works only on single numbers.
 enum Cost : int { kNotGenerated = 0, kDivision = 4, kElementary = 24 };
 
+// The formula at a position. A primitive's record names its formula by that position.
+template <int kPosition>
+struct At;
+constexpr int kFirstCount = __COUNTER__ + 1;
+
 // `a`, `b` and `c` are the operands, and `m` has the basic operations. Those beyond the count are
 // unset.
 #define LAMINA_FORMULA(Name, operands, domain, cost, ...)                                         \
   struct Name {                                                                                   \
+    static constexpr int kPosition = __COUNTER__ - kFirstCount;                                   \
     static constexpr int kOperands = operands, kDomain = domain, kCost = cost;                    \
     template <class M, class A, class B = A>                                                      \
     static auto of([[maybe_unused]] const M& m, [[maybe_unused]] A a, [[maybe_unused]] B b = B(), \
                    [[maybe_unused]] B c = B()) {                                                  \
       __VA_ARGS__                                                                                 \
     }                                                                                             \
+  };                                                                                              \
+  template <>                                                                                     \
+  struct At<Name::kPosition> {                                                                    \
+    using Type = Name;                                                                            \
   }
 
 // clang-format off
@@ -168,55 +178,26 @@ LAMINA_FORMULA(Where, 3, kAnything, 1, return m.select(a, b, c););
 // clang-format on
 #undef LAMINA_FORMULA
 
-// ---- The list of them, by whose positions a primitive's record names its formula.
+constexpr int kCount = __COUNTER__ - kFirstCount;
 
-template <class First, class... Rest>
-struct List {
-  static constexpr int kCount = 1 + sizeof...(Rest);
-
-  // Calls `visit(Formula{}, position)` for each.
-  template <class Visit>
-  static constexpr void for_each(Visit visit) {
-    int position = 0;
-    visit(First{}, position);
-    (visit(Rest{}, ++position), ...);
-  }
-
-  template <int kPosition>
-  static constexpr auto at() {
-    if constexpr (kPosition == 0) {
-      return First{};
-    } else {
-      return List<Rest...>::template at<kPosition - 1>();
-    }
-  }
-
-  static constexpr int position_of(First /*formula*/) { return 0; }
-  template <class Formula>
-  static constexpr int position_of(Formula formula) {
-    return 1 + List<Rest...>::position_of(formula);
-  }
-};
-
-using All = List<Identity, Zero, One, Neg, Abs, Floor, Ceil, Round, Sign, Square, Cube, Sqrt,
-                 Inverse, InverseSquare, InverseSqrt, Exp, Tanh, Sigmoid, SigmoidSlope, TanhSlope,
-                 Add, Sub, Mul, Div, Copysign, Maximum, Minimum, Scale, Chain, Unscale, Quotient,
-                 Remainder, IntegerPower, And, Or, Xor, Equal, Unequal, Less, AtMost, Where>;
-
-template <class Formula>
-constexpr int kPosition = All::position_of(Formula{});
+// Calls `visit` with each formula.
+template <int kPosition = 0, class Visit>
+constexpr void for_each(Visit visit) {
+  visit(typename At<kPosition>::Type());
+  if constexpr (kPosition + 1 < kCount) for_each<kPosition + 1>(visit);
+}
 
 // The formula of one operand that takes the place of `pow` for a fixed exponent, or -1. Some of
 // these differ from the C library's `pow` at -0 and -inf.
 constexpr int fixed_power(double exponent) {
-  if (exponent == 2) return kPosition<Square>;
-  if (exponent == 0) return kPosition<One>;
-  if (exponent == 1) return kPosition<Identity>;
-  if (exponent == 3) return kPosition<Cube>;
-  if (exponent == 0.5) return kPosition<Sqrt>;
-  if (exponent == -1) return kPosition<Inverse>;
-  if (exponent == -2) return kPosition<InverseSquare>;
-  return exponent == -0.5 ? kPosition<InverseSqrt> : -1;
+  if (exponent == 2) return Square::kPosition;
+  if (exponent == 0) return One::kPosition;
+  if (exponent == 1) return Identity::kPosition;
+  if (exponent == 3) return Cube::kPosition;
+  if (exponent == 0.5) return Sqrt::kPosition;
+  if (exponent == -1) return Inverse::kPosition;
+  if (exponent == -2) return InverseSquare::kPosition;
+  return exponent == -0.5 ? InverseSqrt::kPosition : -1;
 }
 
 }  // namespace lamina::internal::formulas

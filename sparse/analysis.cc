@@ -85,9 +85,7 @@ FactsList Analysis::follow(const Traced& traced, FactsList inputs) {
 FactsList Analysis::follow(const Graph& graph, const FactsList& sources) {
   const Liveness& liveness = liveness_.try_emplace(&graph, graph).first->second;
   FactsList facts(graph.value_count());
-  auto source = sources.begin();
-  for (const Value input : graph.inputs()) facts[input.id] = *source++;
-  for (const Value capture : graph.captures()) facts[capture.id] = *source++;
+  for (size_t i = 0; i < graph.source_count(); ++i) facts[graph.source(i).id] = sources[i];
   FactsList operands;
   for (size_t n = 0; n < graph.nodes().size(); ++n) {
     const Node& node = graph.nodes()[n];

@@ -22,19 +22,15 @@ constexpr int64_t kSmallestChunk = 4;
 
 Tensor on_host(const Tensor& x) { return contiguous(untracked(x).to(Device::cpu())); }
 
-double epsilon_of(DType dtype) {
-  return dtype == DType::kFloat64 ? 0x1p-52 : dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-7;
-}
-
 }  // namespace
 
 bool Assumption::holds(Tensors sources) const {
   // If this is the last reference to the tensor, the handle that the rule captured was rebound.
   if (!source && captured.impl().references.is_one()) return false;
-  const Tensor packed = on_host(source ? sources[*source] : captured);
+  const Tensor row_major = on_host(source ? sources[*source] : captured);
   const Dense& before = *as_dense(value);
   return before.numel == 0 ||
-         std::memcmp(as_dense(packed)->bytes(), before.bytes(), before.extent_bytes()) == 0;
+         std::memcmp(as_dense(row_major)->bytes(), before.bytes(), before.extent_bytes()) == 0;
 }
 
 Problem::Problem(const Settings& settings, std::optional<Recording> recording, Tensors inputs,
@@ -89,7 +85,8 @@ void Problem::set_axes(Tensors inputs, const Counts& per_argument, const TypeLis
     for (const TensorType& type : types) {
       total += std::min<int64_t>(product(type.shape), kMostLines + 1);
       if (type.dtype == DType::kFloat64) axes_.dtype = DType::kFloat64;
-      axes_.epsilon = std::max(axes_.epsilon, epsilon_of(type.dtype));
+      axes_.epsilon = std::max(axes_.epsilon,
+                               std::max(epsilon(type.dtype), is_narrow(type.dtype) ? 0x1p-7 : 0));
     }
     if (total > kMostLines) fail(op, ": the matrix has more than ", kMostLines, " ", lines);
     return static_cast<int>(total);

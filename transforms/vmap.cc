@@ -67,18 +67,18 @@ void run_vmap(const VmapOptions& options, Tensors inputs, const Counts& per_argu
   BatchDims out_dims;
 
   const auto run = [&](const Chunk& chunk) {
-    TensorList pieces(inputs.begin(), inputs.end());
-    for (size_t i = 0; i < pieces.size() && chunk.size != total; ++i) {
-      if (in_dims[i]) pieces[i] = narrow(inputs[i], *in_dims[i], chunk.start, chunk.size);
+    TensorList slices(inputs.begin(), inputs.end());
+    for (size_t i = 0; i < slices.size() && chunk.size != total; ++i) {
+      if (in_dims[i]) slices[i] = narrow(inputs[i], *in_dims[i], chunk.start, chunk.size);
     }
-    Arguments arguments("vmap", pieces, no_others);
+    Arguments arguments("vmap", slices, no_others);
     TensorList batches;
     {
       BatchedLevel level(chunk, &arguments);
-      for (size_t i = 0; i < pieces.size(); ++i) {
+      for (size_t i = 0; i < slices.size(); ++i) {
         if (!in_dims[i]) continue;
-        arguments.replace(i, level.wrap(moved(snapshot(pieces[i]), *in_dims[i], 0)),
-                          example_strides(pieces[i], *in_dims[i]));
+        arguments.replace(i, level.wrap(moved(snapshot(slices[i]), *in_dims[i], 0)),
+                          example_strides(slices[i], *in_dims[i]));
       }
       outputs = body(arguments.inner());
       out_dims = out_dims_of(outputs);

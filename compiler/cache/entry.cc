@@ -14,12 +14,7 @@ bool takes_destinations(const Program& program, Tensors destinations, Tensors so
   const Graph& graph = program.graph;
   if (program.result_count() != destinations.size()) return false;
   for (size_t i = 0; i < destinations.size(); ++i) {
-    const Value output = graph.outputs()[i];
-    // An input that is only passed on may have any type.
-    const bool passed = output.id < graph.inputs().size();
-    TensorType type = passed ? sources[output.id].type() : graph.type(output);
-    if (graph.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes(size); }, type);
-    check_destination(i, destinations[i], type);
+    check_destination(i, destinations[i], type_in_call(graph, graph.outputs()[i], sources, sizes));
   }
   return program.only_computes() && prepare_destinations(destinations, sources);
 }

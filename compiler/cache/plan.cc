@@ -127,12 +127,7 @@ TensorList Plan::run_foreign(Tensors sources, SymbolValues& sizes) const {
          expected.size(), " outputs and writes");
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    // An input that is only passed on may have any type.
-    const auto input = std::find(source_.inputs().begin(), source_.inputs().end(), expected[i]);
-    TensorType type = input != source_.inputs().end()
-                          ? sources[input - source_.inputs().begin()].type()
-                          : source_.type(expected[i]);
-    map_sizes([&](SymInt size) { return sizes(size); }, type);
+    const TensorType type = type_in_call(source_, expected[i], sources, sizes);
     if (results[i].type() != type) {
       fail("compile: the backend gave ", results[i].type(), " for result ", i, ", which is ", type);
     }

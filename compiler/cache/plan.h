@@ -6,7 +6,7 @@
 
 #include "lamina/compiler/cache/options.h"
 #include "lamina/compiler/passes/exact_literals.h"
-#include "lamina/core/base/once.h"
+#include "lamina/core/base/object_mutex.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/transforms/script/trace.h"
 

@@ -127,9 +127,6 @@ class TransformedPlans::Op final : public Opaque {
   void list(AttributeList& out) const override {
     out.add("body", text(state().code.graph()).c_str());
   }
-  std::shared_ptr<const Opaque> with_sizes(SizeMap /*map*/) const override {
-    return shared_from_this();
-  }
 
   TypeList infer(Tensors /*operands*/) const override { return types_; }
   TensorList run(Tensors operands) const override { return call(state().value, operands, {}, {}); }
@@ -217,13 +214,8 @@ TensorList TransformedPlans::run(Tensors sources, SymbolValues& sizes) const {
   const auto value_of = [&](SymInt size) { return sizes(size); };
   const Graph& graph = state_->code.graph();
   TypeList types;
-  for (const Value output : graph.results()) {
-    // An input that is only passed on may have any type.
-    const auto input = std::find(graph.inputs().begin(), graph.inputs().end(), output);
-    types.push_back(input != graph.inputs().end() ? sources[input - graph.inputs().begin()].type()
-                                                  : graph.type(output));
-    map_sizes(value_of, types.back());
-  }
+  for (const Value result : graph.results())
+    types.push_back(type_in_call(graph, result, sources, sizes));
   Shape integers = state_->symbols;
   map_sizes(value_of, integers);
   return (*std::make_shared<Op>(shared_from_this(), std::move(integers), std::move(types)))(

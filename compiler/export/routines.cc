@@ -144,8 +144,7 @@ bool Routines::write_control(Writer& out, const fusion::Step& step) {
   const Graph& first = *control->bodies[0];
   if (term.is(kCheckpoint)) call(out, add(first), sources, results);
   if (term.is(kCond)) {
-    const auto middle =
-        sources.begin() + 1 + std::ssize(first.inputs()) + std::ssize(first.captures());
+    const auto middle = sources.begin() + 1 + static_cast<ptrdiff_t>(first.source_count());
     out.line("if (load<bool>(", sources[0], ", 0)) {");
     call(out, add(first), {sources.begin() + 1, middle}, results);
     out.line("} else {");

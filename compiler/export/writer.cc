@@ -75,12 +75,7 @@ std::string Writer::bytes(const TensorType& type) const {
 
 std::string Writer::number(const Scalar& value, DType dtype) const {
   if (value.is_symbolic()) return StrCat(c_type(dtype), size(value.to<SymInt>()));
-  uint64_t bits = 0;
-  visit_dtype(dtype, [&]<class T>(T) {
-    const T element = value.to<T>();
-    std::memcpy(&bits, &element, sizeof(T));
-  });
-  return StrCat("from_bits<", c_type(dtype), ">(", bits, "u)");
+  return StrCat("from_bits<", c_type(dtype), ">(", element_bits(value, dtype), "u)");
 }
 
 std::string Writer::offset(const fusion::Region& region, const Texts& indices) const {

@@ -54,8 +54,6 @@ Ref emit(formulas::Chain /*formula*/, Ref a, Ref b, Ref /*c*/) {
 Ref emit(formulas::Mul /*formula*/, Ref a, Ref b, Ref /*c*/) {
   return combine(ir::Combine::kProduct, a, b);
 }
-Ref emit(formulas::Maximum /*formula*/, Ref a, Ref b, Ref /*c*/) { return ir::maximum(a, b); }
-Ref emit(formulas::Minimum /*formula*/, Ref a, Ref b, Ref /*c*/) { return ir::minimum(a, b); }
 
 // The tangents that share a divisor share its reciprocal too, unless that overflows.
 Ref emit(formulas::Unscale formula, Ref tangent, Ref divisor, Ref /*c*/) {
@@ -78,10 +76,10 @@ struct Generated {
 
 // By the position of a formula.
 constexpr auto kGenerated = [] {
-  std::array<Generated, formulas::All::kCount> all;
-  formulas::All::for_each([&]<class F>(F, int position) {
+  std::array<Generated, formulas::kCount> all;
+  formulas::for_each([&]<class F>(F) {
     if constexpr (F::kCost != formulas::kNotGenerated)
-      all[position] = {F::kCost, [](Ref a, Ref b, Ref c) { return emit(F(), a, b, c); }};
+      all[F::kPosition] = {F::kCost, [](Ref a, Ref b, Ref c) { return emit(F(), a, b, c); }};
   });
   return all;
 }();

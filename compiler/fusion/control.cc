@@ -42,8 +42,7 @@ bool fits_registers(const TensorType& type) {
 }
 
 bool is_fixed(const Layout& layout) {
-  return !layout.offset.is_symbolic() && std::none_of(layout.strides.begin(), layout.strides.end(),
-                                                      [](SymInt s) { return s.is_symbolic(); });
+  return !layout.offset.is_symbolic() && !has_symbols(layout.strides);
 }
 
 // `sources` marks those of the flow that are in memory. It is null for the flow of a whole plan.
@@ -111,7 +110,7 @@ std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
   auto result = std::make_shared<ScalarControl>(ScalarControl{*control});
   size_t first = term.is(kCond) ? 1 : 0;
   for (const Graph* body : control->bodies) {
-    const size_t count = body->inputs().size() + body->captures().size();
+    const size_t count = body->source_count();
     if (!add_body(*result, *body, first, {marks(first), marks(first + count)}, flow.contracts)) {
       return nullptr;
     }

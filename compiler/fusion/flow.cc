@@ -32,9 +32,8 @@ class FlowBuilder {
 
   void add(const Graph& graph) {
     std::vector<int> datum_of(graph.value_count());
-    for (const std::vector<Value>* values : {&graph.inputs(), &graph.captures()}) {
-      for (const Value value : *values) datum_of[value.id] = add_source(graph.type(value));
-    }
+    for (size_t i = 0; i < graph.source_count(); ++i)
+      datum_of[graph.source(i).id] = add_source(graph.type(graph.source(i)));
     for (const Node& node : graph.nodes()) {
       Term term = {&node.primitive(), node.raw_attributes(), {}, {}, &node};
       for (const Node::Input& input : node.inputs()) {
@@ -357,9 +356,7 @@ std::vector<int> Flow::remove_dead_terms() {
 std::optional<int64_t> fixed_count(const Shape& shape) {
   if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return identical(size, 0); }))
     return 0;
-  if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); })) {
-    return std::nullopt;
-  }
+  if (has_symbols(shape)) return std::nullopt;
   return product(shape);
 }
 

@@ -42,10 +42,7 @@ class Scheduler {
     if (buffer_of_[base] != kNone) return buffer_of_[base];
     const Datum& datum = flow_.data[base];
     Buffer buffer = {Buffer::kArena, datum.type, datum.source, datum.constant};
-    const Shape& shape = datum.type.shape;
-    if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); })) {
-      buffer.home = Buffer::kTensor;
-    }
+    if (has_symbols(datum.type.shape)) buffer.home = Buffer::kTensor;
     if (datum.producer == kNone)
       buffer.home = datum.source != kNone ? Buffer::kSource : Buffer::kConstant;
     schedule_.buffers.push_back(std::move(buffer));

@@ -70,17 +70,13 @@ std::optional<Layout> view_layout(const Datum& view, const Shape& shape, const L
       // The trace has made the same comparison.
       if (identical(shape[d], 1) || shape[d] != to[added + d]) result.strides[added + d] = 0;
     }
-  } else if (view.view == &kPermute) {
-    const Dims& dims = view.attributes.as<DimsAttributes>().dims;
-    for (size_t d = 0; d < dims.size(); ++d) result.strides[d] = layout.strides[dims[d]];
   } else if (view.view == &kSlice) {
     const auto& slice = view.attributes.as<SliceAttributes>();
     result.offset += slice.start * layout.strides[slice.dim];
     if (!identical(to[slice.dim], 1)) result.strides[slice.dim] *= slice.step;
   } else {
-    const auto& entry = view.attributes.as<SelectAttributes>();
-    result.offset += entry.index * layout.strides[entry.dim];
-    result.strides.erase(result.strides.begin() + entry.dim);
+    // The rules of kPermute and kSelect read no operand, and compare no sizes.
+    return view.view->view({*view.view, {}, view.attributes}, layout);
   }
   return result;
 }

@@ -162,10 +162,8 @@ bool may_be_literal(const TensorType& type) {
 std::optional<WidenedGraph> with_exact_literals(const Graph& graph, size_t first_source) {
   if (!any_node(graph, converts_to_float64)) return std::nullopt;
   Flags flags;
-  for (const auto* sources : {&graph.inputs(), &graph.captures()}) {
-    for (const Value value : *sources)
-      flags.push_back(flags.size() >= first_source && may_be_literal(graph.type(value)));
-  }
+  for (size_t i = 0; i < graph.source_count(); ++i)
+    flags.push_back(i >= first_source && may_be_literal(graph.type(graph.source(i))));
   Widener widener(graph, flags, /*scanned=*/false);
   if (!widener.changed) return std::nullopt;
   return WidenedGraph{widener.finish(), std::move(widener.more_captures)};

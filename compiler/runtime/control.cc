@@ -56,7 +56,7 @@ TensorList PlannedControl::run(Tensors operands, SymbolValues& sizes) const {
   if (&primitive_ == &kWhileLoop) return run_while(operands, sizes);
   if (&primitive_ != &kCond) return run_body(0, operands, sizes);
   const Graph& if_true = *control_.bodies[0];
-  const size_t count = if_true.inputs().size() + if_true.captures().size();
+  const size_t count = if_true.source_count();
   return holds(operands[0]) ? run_body(0, operands.subspan(1, count), sizes)
                             : run_body(1, operands.subspan(1 + count), sizes);
 }

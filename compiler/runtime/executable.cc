@@ -30,9 +30,7 @@ constexpr size_t kMostFusedNodes = 200000;
 
 bool has_symbols(const Graph& graph) {
   for (size_t id = 0; id < graph.value_count(); ++id) {
-    const Shape& shape = graph.type({id}).shape;
-    if (std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); }))
-      return true;
+    if (internal::has_symbols(graph.type({id}).shape)) return true;
   }
   return false;
 }
@@ -127,8 +125,7 @@ struct Executable::State {
     all.reserve(launchers.size());
     for (const auto& launcher : launchers) all.push_back(launcher.get());
     std::vector<TensorType> inputs;
-    for (const Value input : graph.inputs()) inputs.push_back(graph.type(input));
-    for (const Value capture : graph.captures()) inputs.push_back(graph.type(capture));
+    for (size_t i = 0; i < graph.source_count(); ++i) inputs.push_back(graph.type(graph.source(i)));
     return DirectCall::of(schedule, std::move(all), std::move(inputs));
   }
 

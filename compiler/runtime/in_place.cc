@@ -74,11 +74,7 @@ std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& sch
     if (chain.empty() || !result.whole || schedule.buffers[buffer].home != Buffer::kSource)
       continue;
     const auto source = static_cast<size_t>(schedule.buffers[buffer].position);
-    const size_t inputs = graph.inputs().size();
-    if ((source < inputs ? graph.inputs()[source] : graph.captures()[source - inputs]) !=
-        graph.writes()[w].target) {
-      continue;
-    }
+    if (graph.source(source) != graph.writes()[w].target) continue;
     targets.resize(schedule.steps.size(), kNone);
     for (const int s : chain) targets[s] = static_cast<int>(source);
   }

@@ -20,9 +20,6 @@ constexpr int64_t kPointsPerSum = 8;
 
 using Arguments = ScratchArray<int64_t, 32>;
 
-int64_t value_of(SymInt size, SymbolValues& sizes) {
-  return size.is_symbolic() ? bits_of(sizes(size)) : bits_of(size);
-}
 int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
 // One accumulator's partial sums in one run. A lone copy in the output's dtype is the output.
@@ -102,18 +99,17 @@ Launcher::Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target 
 Launcher::Split Launcher::split(SymbolValues& sizes) const {
   const ir::Nest& nest = kernel_.nest;
   if (nest.extents.empty()) return {};
-  Split split = {value_of(nest.extents[0], sizes), 1,
-                 nest.extents.size() == 1 ? ir::kMostLanes : 1};
+  Split split = {sizes.value_of(nest.extents[0]), 1, nest.extents.size() == 1 ? ir::kMostLanes : 1};
   if (nest.row_axis == 0) return split;
   int64_t points = 1;
-  for (const SymInt extent : nest.extents) points *= value_of(extent, sizes);
+  for (const SymInt extent : nest.extents) points *= sizes.value_of(extent);
   const int64_t points_per_chunk =
       kSmallestChunk * kernel_.fast.lanes / std::ssize(kernel_.fast.function);
   int64_t most = std::min({kMostChunks, points / std::max<int64_t>(points_per_chunk, 1),
                            split.length / split.multiple});
   for (const Accumulator& accumulator : kernel_.accumulators) {
     if (accumulator.shared)
-      most = std::min(most, points / kPointsPerSum / (value_of(accumulator.elements, sizes) + 1));
+      most = std::min(most, points / kPointsPerSum / (sizes.value_of(accumulator.elements) + 1));
   }
   split.chunks = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
   return split;
@@ -138,20 +134,20 @@ int32_t Launcher::run_chunks(ir::Code code, const int64_t* arguments, const Spli
 int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* buffers,
                       SymbolValues& sizes) const {
   for (const SymInt size : kernel_.table_sizes) {
-    if (value_of(size, sizes) == 0) return ir::kFailed;
+    if (sizes.value_of(size) == 0) return ir::kFailed;
   }
   const Split chunks = split(sizes);
   absl::InlinedVector<Sums, 4> sums;
   for (const Accumulator& accumulator : kernel_.accumulators) {
     sums.emplace_back(accumulator, buffers[accumulator.buffer],
-                      value_of(accumulator.elements, sizes), chunks.chunks);
+                      sizes.value_of(accumulator.elements), chunks.chunks);
   }
-  const Arguments arguments(kernel_.nest.arguments.size());
+  Arguments arguments(kernel_.nest.arguments.size());
   int64_t* next = arguments.data();
   for (const auto& [role, id, size] : kernel_.nest.arguments) {
     // clang-format off
     switch (role) {
-      case ir::Argument::kSize: *next++ = value_of(size, sizes); break;
+      case ir::Argument::kSize: *next++ = sizes.value_of(size); break;
       case ir::Argument::kBuffer: *next++ = address(buffers[id]); break;
       case ir::Argument::kConstant: *next++ = address(as_dense(kernel_.constants[id])->bytes()); break;
       case ir::Argument::kPartialSums: *next++ = address(sums[id].data()); break;
@@ -160,7 +156,7 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
     // clang-format on
   }
   const int32_t status =
-      run_chunks(code, arguments.data(), chunks, value_of(form.scratch_bytes, sizes));
+      run_chunks(code, arguments.data(), chunks, sizes.value_of(form.scratch_bytes));
   for (const Sums& each : sums) each.finish();
   return status;
 }
@@ -174,7 +170,7 @@ bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const 
   const Timed timed(kernel_.name.c_str());
   int32_t status = 0;
   if (const auto& roles = kernel_.nest.arguments; direct_) {
-    const Arguments arguments(roles.size());
+    Arguments arguments(roles.size());
     for (size_t i = 0; i < roles.size(); ++i) arguments[i] = address(buffers[roles[i].id]);
     status = fast_(arguments.data(), 0, 0, *direct_, nullptr);
   } else {

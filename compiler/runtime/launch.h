@@ -3,7 +3,7 @@
 
 #include "lamina/compiler/codegen/llvm/jit.h"
 #include "lamina/compiler/fusion/kernel.h"
-#include "lamina/core/base/once.h"
+#include "lamina/core/base/object_mutex.h"
 #include "lamina/core/types/symbols.h"
 
 namespace lamina::internal {

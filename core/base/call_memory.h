@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <utility>
 
+#include "absl/container/fixed_array.h"
 #include "lamina/core/base/memory.h"
 
 namespace lamina::internal {
@@ -26,29 +26,8 @@ class Scratch {
   std::byte* data_;
 };
 
-// An array of default-initialised elements: on the stack up to `kInline`, and pooled beyond.
+// An array that is on the stack up to `kInline` elements, and pooled beyond.
 template <class T, size_t kInline = 8>
-class ScratchArray {
- public:
-  explicit ScratchArray(size_t size)
-      : size_(size),
-        pooled_(size > kInline ? static_cast<int64_t>(size * sizeof(T[1])) : 0),
-        data_(reinterpret_cast<T*>(size > kInline ? pooled_.data() : inline_)) {
-    std::uninitialized_default_construct_n(data_, size_);
-  }
-  ScratchArray(const ScratchArray&) = delete;
-  ScratchArray& operator=(const ScratchArray&) = delete;
-  ~ScratchArray() { std::destroy_n(data_, size_); }
-
-  size_t size() const { return size_; }
-  T* data() const { return data_; }
-  T& operator[](size_t i) const { return data_[i]; }
-
- private:
-  size_t size_;
-  alignas(T) std::byte inline_[sizeof(T[kInline])];
-  Scratch pooled_;
-  T* data_;
-};
+using ScratchArray = absl::FixedArray<T, kInline, PoolAllocator<T>>;
 
 }  // namespace lamina::internal

@@ -64,5 +64,9 @@ template <class E = Error, class... Parts>
   throw E(error_message({Printable(parts)...}));
 }
 
+inline void require_share(const char* op, const char* name, double value) {
+  if (!(value >= 0 && value <= 1)) fail(op, ": ", name, " must lie in [0, 1], and is ", value);
+}
+
 }  // namespace internal
 }  // namespace lamina

@@ -1,7 +1,9 @@
 // Element types, and how two of them promote.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -114,34 +116,6 @@ DType promote_types(DType a, DType b);
 // Prints "float32".
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
-// The dtype whose elements are of the C++ type T.
-template <class T>
-constexpr DType dtype_of() {
-  if constexpr (std::is_same_v<T, bool>) {
-    return DType::kBool;
-  } else if constexpr (std::is_same_v<T, uint8_t>) {
-    return DType::kUInt8;
-  } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
-    return sizeof(T) == 1   ? DType::kInt8
-           : sizeof(T) == 2 ? DType::kInt16
-           : sizeof(T) == 4 ? DType::kInt32
-                            : DType::kInt64;
-  } else if constexpr (std::is_same_v<T, Float8E4M3FN>) {
-    return DType::kFloat8E4M3FN;
-  } else if constexpr (std::is_same_v<T, Float8E5M2>) {
-    return DType::kFloat8E5M2;
-  } else if constexpr (std::is_same_v<T, Float16>) {
-    return DType::kFloat16;
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return DType::kBFloat16;
-  } else if constexpr (std::is_same_v<T, float>) {
-    return DType::kFloat32;
-  } else {
-    static_assert(std::is_same_v<T, double>, "no dtype has elements of this type");
-    return DType::kFloat64;
-  }
-}
-
 namespace internal {
 
 // Calls `visitor(T{})` with the element type of `dtype`.
@@ -193,4 +167,19 @@ To convert_element(From value) {
 }
 
 }  // namespace internal
+
+// The dtype whose elements are of the C++ type T. Signed integers of one size are all alike.
+template <class T>
+constexpr DType dtype_of() {
+  constexpr auto* kRow =
+      std::ranges::find_if(internal::kDTypes, [](const internal::DTypeInfo& row) {
+        return internal::visit_dtype(row.dtype, []<class E>(E) {
+          return std::same_as<T, E> ||
+                 (std::signed_integral<T> && std::signed_integral<E> && sizeof(T) == sizeof(E));
+        });
+      });
+  static_assert(kRow != internal::kDTypes.end(), "no dtype has elements of this type");
+  return kRow->dtype;
+}
+
 }  // namespace lamina

@@ -1,6 +1,7 @@
 #include "lamina/core/types/scalar.h"
 
 #include <charconv>
+#include <cstring>
 #include <ostream>
 #include <string_view>
 
@@ -14,6 +15,15 @@ std::ostream& operator<<(std::ostream& out, const Scalar& value) {
   const char* end = std::to_chars(buffer, buffer + sizeof(buffer), value.to<double>()).ptr;
   const std::string_view digits(buffer, end - buffer);
   return out << digits << (digits.find_first_of(".en") == std::string_view::npos ? ".0" : "");
+}
+
+uint64_t internal::element_bits(const Scalar& value, DType dtype) {
+  uint64_t bits = 0;
+  visit_dtype(dtype, [&]<class T>(T) {
+    const T element = value.to<T>();
+    std::memcpy(&bits, &element, sizeof(T));
+  });
+  return bits;
 }
 
 }  // namespace lamina

@@ -73,6 +73,8 @@ std::ostream& operator<<(std::ostream& out, const Scalar& value);
 
 namespace internal {
 int64_t bits_of(const Scalar& value) { return value.bits_; }
+// A word whose first bytes are `value` as an element of `dtype`.
+uint64_t element_bits(const Scalar& value, DType dtype);
 }  // namespace internal
 
 }  // namespace lamina

@@ -71,6 +71,9 @@ using Dims = internal::lists::IntegerList<int64_t>;
 namespace internal {
 
 inline int64_t rank(const Shape& shape) { return static_cast<int64_t>(shape.size()); }
+inline bool has_symbols(const Shape& shape) {
+  return std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); });
+}
 
 // Whether the shapes are equal for every value of the symbols. It adds no guard.
 inline bool identical(const Shape& a, const Shape& b) {

@@ -29,6 +29,9 @@ class SymbolValues {
   // The rest is for Lamina's own use.
   explicit SymbolValues(const internal::Symbols* symbols);
   const internal::Symbols* symbols() const { return symbols_; }
+  int64_t value_of(SymInt size) {
+    return internal::bits_of(size.is_symbolic() ? (*this)(size) : size);
+  }
 
  private:
   friend class internal::Symbols;

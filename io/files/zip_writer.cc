@@ -24,7 +24,7 @@ constexpr uint16_t kZip64Version = 45;
 constexpr uint32_t kElsewhere = UINT32_MAX;
 
 // zlib counts in 32 bits.
-constexpr size_t kLargestPiece = size_t{1} << 30;
+constexpr size_t kLargestChunk = size_t{1} << 30;
 
 uint32_t checksum(uint32_t so_far, std::string_view bytes) {
   if (bytes.empty()) return so_far;
@@ -35,11 +35,11 @@ uint32_t checksum(uint32_t so_far, std::string_view bytes) {
 void feed(z_stream& stream, std::string_view& rest) {
   if (stream.avail_in > 0) return;
   stream.next_in = reinterpret_cast<const Bytef*>(rest.data());
-  stream.avail_in = std::min(rest.size(), kLargestPiece);
+  stream.avail_in = std::min(rest.size(), kLargestChunk);
   rest.remove_prefix(stream.avail_in);
 }
 
-void deflate_to(Output& out, std::initializer_list<std::string_view> pieces) {
+void deflate_to(Output& out, std::initializer_list<std::string_view> chunks) {
   z_stream stream = {};
   if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY) !=
       Z_OK) {
@@ -55,7 +55,7 @@ void deflate_to(Output& out, std::initializer_list<std::string_view> pieces) {
     out.append({buffer.data(), buffer.size() - stream.avail_out});
     return status;
   };
-  for (std::string_view rest : pieces) {
+  for (std::string_view rest : chunks) {
     while (!rest.empty() || stream.avail_in > 0) {
       feed(stream, rest);
       step(Z_NO_FLUSH);
@@ -67,7 +67,7 @@ void deflate_to(Output& out, std::initializer_list<std::string_view> pieces) {
 }  // namespace
 
 // Every size goes in a zip64 field, so that small and large archives are written alike.
-void Zipper::add(const std::string& name, std::initializer_list<std::string_view> pieces) {
+void Zipper::add(const std::string& name, std::initializer_list<std::string_view> chunks) {
   check_utf8(name);
   if (name.size() > UINT16_MAX) fail("a name in a zip archive has at most 65535 bytes");
   // Before 1.11, libzip refuses the whole archive for such a name.
@@ -77,9 +77,9 @@ void Zipper::add(const std::string& name, std::initializer_list<std::string_view
   }
   uint32_t crc = 0;
   uint64_t size = 0;
-  for (const std::string_view piece : pieces) {
-    crc = checksum(crc, piece);
-    size += piece.size();
+  for (const std::string_view chunk : chunks) {
+    crc = checksum(crc, chunk);
+    size += chunk.size();
   }
   constexpr uint32_t kStartOf1980 = 0x00210000;
   const std::string common =
@@ -90,10 +90,10 @@ void Zipper::add(const std::string& name, std::initializer_list<std::string_view
               packed(kZip64Field, uint16_t{16}, size, size));
   const uint64_t start = out_.size();
   if (deflate_) {
-    deflate_to(out_, pieces);
+    deflate_to(out_, chunks);
     out_.overwrite(start - sizeof(uint64_t), packed(out_.size() - start));
   } else {
-    for (const std::string_view piece : pieces) out_.append(piece);
+    for (const std::string_view chunk : chunks) out_.append(chunk);
   }
   directory_ += packed(kDirectoryEntry, kZip64Version) + common + packed(uint16_t{28}) +
                 std::string(10, '\0') + packed(kElsewhere) + name +

@@ -15,7 +15,7 @@ class Zipper {
  public:
   Zipper(Output& out, bool deflate) : out_(out), deflate_(deflate) {}
 
-  void add(const std::string& name, std::initializer_list<std::string_view> pieces);
+  void add(const std::string& name, std::initializer_list<std::string_view> chunks);
   void finish();
 
  private:

@@ -43,47 +43,29 @@ class Drawing {
  public:
   // Returns the vertex of the graph's result.
   std::string draw(const Graph& graph) {
-    // A value that an edit has orphaned has no vertex.
-    struct Source {
-      std::string name = "?";
-      std::string vertex;
-    };
-    std::vector<Source> sources(graph.value_count());
-    const auto declare = [&](Value value, const std::string& name) {
-      sources[value.id].name = name;
-      return name + ": " + short_type(graph.type(value));
+    const std::vector<std::string> names = value_names(graph);
+    // By value. One that an edit has orphaned has none.
+    std::vector<std::string> vertices(graph.value_count());
+    const auto declare = [&](Value value) {
+      return names[value.id] + ": " + short_type(graph.type(value));
     };
     const auto link = [&](Value value, const std::string& to) {
-      if (!sources[value.id].vertex.empty()) edge(sources[value.id].vertex, to, "solid");
+      if (!vertices[value.id].empty()) edge(vertices[value.id], to, "solid");
     };
-    for (size_t i = 0; i < graph.inputs().size(); ++i) {
-      const std::string name = graph.inputs().size() == 1 ? "x" : absl::StrCat("x", i);
-      sources[graph.inputs()[i].id].vertex = vertex(declare(graph.inputs()[i], name), "ellipse");
-    }
-    for (size_t i = 0; i < graph.captures().size(); ++i) {
-      const Value capture = graph.captures()[i];
-      sources[capture.id].vertex = vertex(declare(capture, absl::StrCat("c", i)), "cylinder");
-    }
+    for (const Value input : graph.inputs()) vertices[input.id] = vertex(declare(input), "ellipse");
+    for (const Value x : graph.captures()) vertices[x.id] = vertex(declare(x), "cylinder");
     if (!graph.guards().empty()) vertex("guards\n" + absl::StrJoin(graph.guards(), "\n"), "note");
 
-    size_t next = 0;
     for (const Node& node : graph.nodes()) {
-      std::vector<std::string> operands;
-      for (const Node::Input& input : node.inputs()) {
-        const Value* value = std::get_if<Value>(&input);
-        operands.push_back(value ? sources[value->id].name : text(std::get<Scalar>(input)));
-      }
       // The last attributes are the text of the bodies.
       const Graphs bodies = bodies_of(node);
       const std::vector<Attribute> all = node.attributes();
       const SomeAttributes plain = {{all.begin(), all.end() - std::ssize(bodies)}};
-      std::string label = call_text(node.primitive(), std::move(operands), plain);
-      for (const Value output : node.outputs()) {
-        label += "\n" + declare(output, absl::StrCat("%", next++));
-      }
+      std::string label = call_text(node.primitive(), operand_texts(node, names), plain);
+      for (const Value output : node.outputs()) label += "\n" + declare(output);
       const std::string own = vertex(label, "box");
       for_each_use(node, [&](Value use) { link(use, own); });
-      for (const Value output : node.outputs()) sources[output.id].vertex = own;
+      for (const Value output : node.outputs()) vertices[output.id] = own;
       for (size_t i = 0; i < bodies.size(); ++i) {
         edge(cluster(all[plain.items.size() + i].name, *bodies[i]), own, "dashed");
       }
@@ -91,14 +73,13 @@ class Drawing {
 
     for (const auto& [target, value] : graph.writes()) {
       const std::string own =
-          vertex(absl::StrCat("copy_(", sources[target.id].name, ", ", sources[value.id].name, ")"),
-                 "box");
+          vertex(absl::StrCat("copy_(", names[target.id], ", ", names[value.id], ")"), "box");
       link(target, own);
       link(value, own);
     }
-    std::vector<std::string> names;
-    for (const Value output : graph.outputs()) names.push_back(sources[output.id].name);
-    std::string result = vertex("return " + absl::StrJoin(names, ", "), "ellipse");
+    std::vector<std::string> outputs;
+    for (const Value output : graph.outputs()) outputs.push_back(names[output.id]);
+    std::string result = vertex("return " + absl::StrJoin(outputs, ", "), "ellipse");
     for (const Value output : graph.outputs()) link(output, result);
     return result;
   }

@@ -222,7 +222,7 @@ io::LoadedGraph graph_of(const Safetensors& file) {
   std::vector<size_t> written;
   for (const Json& write : list_in(field_in(json, "writes"))) {
     const Json::array_t& pair = Decoder::entries(write, 2);
-    written.push_back(index_in(pair[0], graph.inputs().size() + graph.captures().size()));
+    written.push_back(index_in(pair[0], graph.source_count()));
     const Value target = reader.value_of(pair[0]);
     const Value value = reader.value_of(pair[1]);
     check_types("writes", {graph.type(value)}, {graph.type(target)});

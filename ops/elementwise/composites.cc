@@ -73,7 +73,7 @@ Tensor trunc(const Tensor& x) {
 Tensor round(const Tensor& x, int64_t decimals) {
   if (decimals == 0) return round(x);
   check_floating("round", x);
-  const Tensor wide = x.to(compute_dtype(x.dtype()));
+  const Tensor wide = widened(x);
   const double unit = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   return (decimals > 0 ? round(wide * unit) / unit : round(wide / unit) * unit).to(x.dtype());
 }

@@ -16,7 +16,7 @@ namespace lamina::internal::elementwise {
 template <class Formula>
 constexpr ScalarDefinition formula(LibraryFunction for_floats = {}) {
   const int floats = for_floats.name != nullptr ? formulas::kFloats : 0;
-  return {Formula::kDomain | floats, formulas::kPosition<Formula>, for_floats};
+  return {Formula::kDomain | floats, Formula::kPosition, for_floats};
 }
 
 constexpr ScalarDefinition library(LibraryFunction function) {

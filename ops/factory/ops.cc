@@ -128,9 +128,8 @@ Tensor empty(const Shape& shape, const TensorOptions& options) {
 Tensor full(const Shape& shape, const Scalar& value, const TensorOptions& options) {
   const TensorType type = type_from(shape, options, value.default_dtype());
   check_sizes("full", shape);
-  const auto is_symbolic = [](SymInt size) { return size.is_symbolic(); };
   if (options.dtype || type.dtype != DType::kFloat32 || type.device != Device::cpu() ||
-      !is_rounded_in_float32(value) || std::any_of(shape.begin(), shape.end(), is_symbolic) ||
+      !is_rounded_in_float32(value) || has_symbols(shape) ||
       product(shape) > kLargestExactLiteral || product(shape) == 0) {
     return filled("full", type, value);
   }

@@ -57,10 +57,6 @@ Tensor chance(const Tensor& bits, double p) {
   return (bits & low_bits(62)) < static_cast<int64_t>(std::ldexp(p, 62));
 }
 
-void check_probability(const char* op, double p) {
-  if (!(p >= 0 && p <= 1)) fail(op, ": the probability must lie in [0, 1], but it is ", p);
-}
-
 // Throws unless `dtype` holds every integer from `first` to `last`.
 void check_integers_fit(const char* op, int64_t first, int64_t last, DType dtype) {
   const auto holds = [&](int64_t value) {
@@ -292,12 +288,12 @@ Tensor bernoulli(const Tensor& probabilities, const Generator& generator) {
 }
 
 Tensor bernoulli(const Tensor& x, double p, const Generator& generator) {
-  check_probability("bernoulli", p);
+  require_share("bernoulli", "the probability", p);
   return chance(draw_bits(x.shape(), generator, x.device()), p).to(x.dtype());
 }
 
 Tensor dropout(const Tensor& x, double p, bool training, bool inplace, const Generator& generator) {
-  check_probability("dropout", p);
+  require_share("dropout", "the probability", p);
   if (!training || p == 0) return inplace ? x : clone(x);
   check_floating("dropout", x);
   if (inplace) check_write("dropout", x, x);

@@ -12,10 +12,6 @@ namespace lamina {
 namespace internal {
 namespace {
 
-Shape batch_of(const Tensor& x) {
-  return subshape(x.shape(), 0, std::max<int64_t>(x.dim() - 2, 0));
-}
-
 // The leading dims of the product. Vectors are allowed.
 Shape check_product(const char* op, const Tensor& a, const Tensor& b) {
   const auto refuse = [&](const auto&... why) {
@@ -28,8 +24,8 @@ Shape check_product(const char* op, const Tensor& a, const Tensor& b) {
   const SymInt a_inner = a.shape().back();
   const SymInt b_inner = b.shape()[std::max<int64_t>(b.dim() - 2, 0)];
   if (a_inner != b_inner) refuse("the inner sizes ", a_inner, " and ", b_inner, " differ");
-  Shape batch = batch_of(a);
-  if (!broadcast_into(batch, batch_of(b))) refuse("the leading dims do not broadcast");
+  Shape batch = batch_shape(a);
+  if (!broadcast_into(batch, batch_shape(b))) refuse("the leading dims do not broadcast");
   return batch;
 }
 
@@ -37,18 +33,18 @@ Shape check_product(const char* op, const Tensor& a, const Tensor& b) {
 // into one product, whose transpose then needs no sum over the stack.
 Tensor multiply(const Primitive& kind, const Tensor& a, const Tensor& b) {
   if (a.dim() == 2 && b.dim() == 2) return dispatch(kind, {a, b});
-  Shape batch = batch_of(a);
-  broadcast_into(batch, batch_of(b));
+  Shape batch = batch_shape(a);
+  broadcast_into(batch, batch_shape(b));
   const SymInt rows = a.size(-2);
   const SymInt inner = a.size(-1);
   const SymInt columns = b.size(-1);
   const Shape shape = joined(batch, {rows, columns});
-  if (identical(product(batch_of(b)), 1)) {
+  if (identical(product(batch_shape(b)), 1)) {
     return reshaped(
         multiply(kind, reshaped(a, {product(batch) * rows, inner}), reshaped(b, {inner, columns})),
         shape);
   }
-  if (identical(product(batch_of(a)), 1) && identical(columns, 1)) {
+  if (identical(product(batch_shape(a)), 1) && identical(columns, 1)) {
     return reshaped(
         multiply(kind, reshaped(b, {product(batch), inner}), reshaped(a, {rows, inner}).mT()),
         shape);
@@ -150,7 +146,7 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scalar
     fail("addmm: cannot broadcast ", input.type(), " to the product's shape ", product.shape());
   }
   const auto times = [](const Tensor& x, const Scalar& factor) {
-    const Tensor wide = x.to(compute_dtype(x.dtype()));
+    const Tensor wide = widened(x);
     return factor.to<double>() == 1 ? wide : dispatch(kMul, {wide, factor});
   };
   const Tensor scaled = times(product, alpha);
@@ -173,7 +169,7 @@ Tensor cross(const Tensor& a, const Tensor& b, int64_t dim) {
   }
   broadcast_shape("cross", {a, b});
   const auto components = [&](const Tensor& x) {
-    const Tensor wide = x.to(compute_dtype(x.dtype()));
+    const Tensor wide = widened(x);
     return results(sliced(wide, dim, 0, 1), sliced(wide, dim, 1, 1), sliced(wide, dim, 2, 1));
   };
   const TensorList u = components(a);

@@ -4,6 +4,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/promotion.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina::internal {
@@ -19,8 +20,6 @@ void check_square(const char* op, const Tensor& a) {
   check_matrices(op, a);
   if (a.size(-2) != a.size(-1)) fail(op, ": expected square matrices, but got ", a.type());
 }
-
-Shape batch_shape(const Tensor& a) { return subshape(a.shape(), 0, a.dim() - 2); }
 
 TensorType batched_type(const Call& call, const Shape& trailing) {
   const char* op = call.primitive.name;

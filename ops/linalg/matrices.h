@@ -9,9 +9,6 @@ namespace lamina::internal {
 void check_matrices(const char* op, const Tensor& a);
 void check_square(const char* op, const Tensor& a);
 
-// The dims before the last two.
-Shape batch_shape(const Tensor& a);
-
 // For shape rules: the operands' leading dims, broadcast, and then `trailing`.
 TensorType batched_type(const Call& call, const Shape& trailing);
 

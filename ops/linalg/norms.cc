@@ -7,6 +7,7 @@
 #include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/promotion.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {
@@ -23,19 +24,11 @@ DType norm_dtype(const char* op, const Tensor& x, std::optional<DType> dtype) {
   return dtype.value_or(x.dtype());
 }
 
-// `x` converted to `dtype`, and then to the dtype that `dtype` is computed in.
-Tensor widened(const Tensor& x, DType dtype) {
-  return x.to(dtype).to(internal::compute_dtype(dtype));
-}
-
 Tensor norm_of_order(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   if (ord == 0) return sum(x != 0, dims, keepdim, x.dtype());
   if (ord == 1) return sum(abs(x), dims, keepdim);
   if (std::isinf(ord)) return ord > 0 ? amax(abs(x), dims, keepdim) : amin(abs(x), dims, keepdim);
-  Dims named = x.dim() == 0 ? Dims() : internal::normalize_dims("vector_norm", dims, x);
-  for (int64_t d = 0; dims.empty() && d < x.dim(); ++d) named.push_back(d);
-  std::sort(named.begin(), named.end());
-  return internal::power_norm(x, ord, named, keepdim);
+  return internal::power_norm(x, ord, internal::reduced_dims("vector_norm", x, dims), keepdim);
 }
 
 // The largest entry of each vector, or for a negative `ord`, the smallest.
@@ -52,7 +45,7 @@ Tensor over_matrices(const Tensor& a, const Dims& dims, bool keepdim, std::optio
   internal::check_rank_at_least("matrix_norm", a, 2);
   if (dims.size() != 2) fail("matrix_norm: expected two dims, but got ", dims);
   const Dims pair = internal::normalize_dims("matrix_norm", dims, a);
-  Tensor norms = norm(movedim(widened(a, result), pair, {-2, -1})).to(result);
+  Tensor norms = norm(movedim(internal::widened(a.to(result)), pair, {-2, -1})).to(result);
   if (!keepdim) return norms;
   return reshape(norms,
                  internal::with_size(internal::with_size(a.shape(), pair[0], 1), pair[1], 1));
@@ -72,7 +65,7 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim,
       fail("vector_norm: the norm of order ", ord, " has no value over an empty dim of ", x.type());
     }
   }
-  return norm_of_order(widened(x, result), ord, reduced, keepdim).to(result);
+  return norm_of_order(internal::widened(x.to(result)), ord, reduced, keepdim).to(result);
 }
 
 Tensor matrix_norm(const Tensor& a, std::string_view ord, const Dims& dims, bool keepdim,

@@ -13,6 +13,7 @@
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/random.h"
+#include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
@@ -32,11 +33,8 @@ void limit_norms(const Tensor& weight, const Tensor& positions, double max_norm,
   if (!(order > 0)) fail("embedding: norm_type must be positive, and is ", order);
   if (weight.numel() == 0) return;
   const Tensor rows = widened(gather_along(weight, 0, positions));
-  const Tensor sizes = abs(detach(rows));
-  const Tensor largest = amax(sizes, 1, true);
-  const Tensor unit = where(isfinite(largest) & (largest > 0), largest, 1);
-  const Tensor norms =
-      order == kInfinity ? largest : pow(sum(pow(sizes / unit, order), 1, true), 1 / order) * unit;
+  const Tensor norms = order == kInfinity ? amax(abs(detach(rows)), 1, true)
+                                          : power_norm(detach(rows), order, {1}, true);
   const Tensor shortened = detach(rows) * (max_norm / (norms + 1e-7)) + perturbation(rows);
   const Tensor limited = where(norms > max_norm, shortened, rows).to(weight.dtype());
   const Tensor value = dispatch(kScatter, {weight, positions, limited}, DimAttributes{0});
@@ -162,9 +160,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Shape shape = check_attention(query, keys, values);
   const Tensor& mask = options.attn_mask;
   if (mask.defined()) check_mask(mask, query, shape);
-  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
-    fail(kAttention, ": dropout_p must lie in [0, 1], and is ", options.dropout_p);
-  }
+  require_share(kAttention, "dropout_p", options.dropout_p);
 
   Tensor scores = matmul(scaled(widened(query), options.scale), widened(keys).mT());
   Tensor sees_any;

@@ -111,9 +111,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
   const char* op = "cross_entropy";
   const Classes classes(op, logits, options.weight);
   const double smoothing = options.label_smoothing;
-  if (!(smoothing >= 0 && smoothing <= 1)) {
-    fail(op, ": label_smoothing must lie in [0, 1], and is ", smoothing);
-  }
+  require_share(op, "label_smoothing", smoothing);
   const Tensor log_probabilities = log_softmax(widened(logits), classes.dim);
   if (!target.is_floating_point()) {
     return class_loss(op, logits, log_probabilities, target, classes, options);

@@ -7,9 +7,6 @@
 
 namespace lamina::internal {
 
-// `x` in the dtype that a composite computes in, so that it rounds once, at its end.
-inline Tensor widened(const Tensor& x) { return x.to(compute_dtype(x.dtype())); }
-
 // Like `widened`, for the convolution primitives, which take integers as int64. Bool is an error.
 Tensor widened_for_convolution(const char* op, const Tensor& x);
 

@@ -10,18 +10,8 @@
 namespace lamina::internal {
 namespace {
 
-Tensor reduced(const Primitive& primitive, const Tensor& x, const Dims& dims) {
-  return dispatch(primitive, {x}, ReduceAttributes{dims, /*keepdim=*/true});
-}
-
-SymInt count_of(const Tensor& x, const Dims& dims) {
-  SymInt count = 1;
-  for (const int64_t dim : dims) count *= x.shape()[dim];
-  return count;
-}
-
 Tensor plain_mean(const Tensor& x, const Dims& dims) {
-  return reduced(kSum, x, dims) / count_of(x, dims);
+  return reduce(kSum, x, dims, true) / reduced_count(x, dims);
 }
 
 // `x` has no derivative.
@@ -32,7 +22,7 @@ Tensor norm_of_constant(const Tensor& x, double ord, const Dims& dims, bool keep
     if (is_surely_moderate_square(total)) return sqrt(total);
   }
   const Tensor sizes = abs(x);
-  const Tensor size = reduced(ord > 0 ? kAmax : kAmin, sizes, dims);
+  const Tensor size = reduce(ord > 0 ? kAmax : kAmin, sizes, dims, true);
   // A higher power of a moderate number may be out of range.
   const Tensor unit = ord == 2 ? unit_for(size) : where(isfinite(size) & (size > 0), size, 1);
   const Tensor total = dispatch(kSum, {pow(ord == 2 ? x * (1 / unit) : sizes / unit, ord)}, over);
@@ -53,7 +43,7 @@ Tensor deviations(const Tensor& x, const Dims& dims) {
   const Tensor constant = dispatch(kDetach, {x});
   Tensor pivot = plain_mean(constant, dims);
   if (!is_surely_finite(pivot)) {
-    pivot = seldom(~isfinite(pivot), reduced(kAmax, constant, dims), pivot);
+    pivot = seldom(~isfinite(pivot), reduce(kAmax, constant, dims, true), pivot);
   }
   const Tensor near = x - pivot;
   return near - plain_mean(near, dims);
@@ -80,12 +70,12 @@ Moments::Moments(const Tensor& x, const Dims& dims, Kind kind, double eps) : eps
   }
   Tensor size;
   if (kind == kCentred) {
-    const Tensor high = reduced(kAmax, constant, dims);
-    size = high * 0.5 - reduced(kAmin, constant, dims) * 0.5;
+    const Tensor high = reduce(kAmax, constant, dims, true);
+    size = high * 0.5 - reduce(kAmin, constant, dims, true) * 0.5;
     // The distance from the middle of the range to any element cannot overflow.
     pivot = where(isfinite(pivot) & (size <= largest_moderate(x.dtype())), pivot, high - size);
   } else {
-    size = reduced(kAmax, abs(constant), dims);
+    size = reduce(kAmax, abs(constant), dims, true);
   }
   unit = unit_for(eps > 0 ? maximum(size, std::sqrt(eps)) : size);
   compute();

@@ -19,25 +19,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// The dims to reduce, sorted and explicit. A 0-dim tensor has none.
-Dims reduced_dims(const char* op, const Tensor& x, const Dims& dims) {
-  Dims result = normalize_dims(op, dims, x);
-  if (x.dim() == 0) return {};
-  for (int64_t d = 0; dims.empty() && d < x.dim(); ++d) result.push_back(d);
-  std::sort(result.begin(), result.end());
-  return result;
-}
-
-SymInt reduced_count(const Tensor& x, const Dims& dims) {
-  SymInt count = 1;
-  for (const int64_t dim : dims) count *= x.shape()[dim];
-  return count;
-}
-
-Tensor reduce(const Primitive& primitive, const Tensor& x, const Dims& dims, bool keepdim) {
-  return dispatch(primitive, {x}, ReduceAttributes{dims, keepdim});
-}
-
 DType accumulator(const Tensor& x, std::optional<DType> dtype) {
   return dtype.value_or(x.is_floating_point() ? x.dtype() : DType::kInt64);
 }
@@ -84,19 +65,12 @@ Tensor freedom(SymInt count, double correction, const Tensor& x) {
   return maximum(full({}, count, {DType::kFloat64, x.device()}) - correction, 0);
 }
 
-Tensor with_dims_kept(const Tensor& reduced, const Dims& dims, bool keepdim) {
-  Shape shape = reduced.shape();
-  for (auto dim = dims.rbegin(); !keepdim && dim != dims.rend(); ++dim)
-    shape = without_dim(std::move(shape), *dim);
-  return reshaped(reduced, shape);
-}
-
 // The input of a softmax, widened, less its maximum. The shift cancels, but it keeps its
 // derivative: the largest entry's is then a sum of the others' small weights, and not 1 less its
 // own.
 struct Shifted {
   Shifted(const Tensor& x, const Dims& dims) : dims(dims) {
-    const Tensor wide = x.to(compute_dtype(x.dtype()));
+    const Tensor wide = widened(x);
     largest = reduce(kAmax, wide, dims, true);
     values = wide - largest;
     // An infinite entry takes all the weight.
@@ -151,7 +125,7 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim, std::optional<DType
   const Dims named = reduced_dims("mean", x, dims);
   const Tensor input = x.to(dtype.value_or(x.dtype()));
   check_floating("mean", input);
-  const Tensor wide = input.to(compute_dtype(input.dtype()));
+  const Tensor wide = widened(input);
   const SymInt count = reduced_count(x, named);
   const Tensor plain = reduce(kSum, wide, named, keepdim) / count;
   if (input.dtype() == DType::kFloat16 || is_surely_finite(plain)) return plain.to(input.dtype());
@@ -187,7 +161,7 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
 Tensor var(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
   check_floating("var", x);
   const Dims named = reduced_dims("var", x, dims);
-  const Tensor squares = square(deviations(x.to(compute_dtype(x.dtype())), named));
+  const Tensor squares = square(deviations(widened(x), named));
   const Tensor average = x.dim() == 0 ? squares : mean(squares, named, keepdim);
   const SymInt count = reduced_count(x, named);
   if (count.is_symbolic())
@@ -199,7 +173,7 @@ Tensor var(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
 Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
   check_floating("stddev", x);
   const Dims named = reduced_dims("stddev", x, dims);
-  const Tensor wide = x.to(compute_dtype(x.dtype()));
+  const Tensor wide = widened(x);
   const SymInt count = reduced_count(x, named);
   const auto of = [&](const Tensor& values) {
     const Tensor length = power_norm(deviations(values, named), 2, named, keepdim);
@@ -215,7 +189,8 @@ Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim
   const Tensor is_huge =
       reduce(kAmax, abs(detach(wide)), named, true) > largest_finite(wide.dtype()) * kShrink;
   const Tensor factor = seldom(is_huge, kShrink, ones({}, wide.options()));
-  return (of(wide * factor) / with_dims_kept(factor, named, keepdim)).to(x.dtype());
+  return (of(wide * factor) / reshaped(factor, reduced_shape(x.shape(), named, keepdim)))
+      .to(x.dtype());
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -229,7 +204,8 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
     shifted.values = where(no_mass, 0, shifted.values);
     shifted.largest = where(no_mass, -kInfinity, shifted.largest);
   }
-  return with_dims_kept(shifted.largest + shifted.log_total(), named, keepdim).to(input.dtype());
+  return reshaped(shifted.largest + shifted.log_total(), reduced_shape(x.shape(), named, keepdim))
+      .to(input.dtype());
 }
 
 Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {

@@ -10,13 +10,6 @@
 namespace lamina::internal {
 namespace {
 
-Shape reduced_shape(Shape shape, const Dims& dims, bool keepdim) {
-  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
-    shape = keepdim ? with_size(std::move(shape), *dim, 1) : without_dim(std::move(shape), *dim);
-  }
-  return shape;
-}
-
 TensorType infer_reduction(const Call& call, int /*output*/) {
   const auto& reduce = call.get<ReduceAttributes>();
   const Tensor& x = call.x();

@@ -15,6 +15,9 @@ inline DType floating_dtype(DType dtype) {
   return is_floating_point(dtype) ? dtype : default_dtype();
 }
 
+// `x` in the dtype that a composite computes in, so that it rounds once, at its end.
+inline Tensor widened(const Tensor& x) { return x.to(compute_dtype(x.dtype())); }
+
 // Whether an op that computed in `from` may store in `to`: not into a lower category.
 inline bool can_store(DType from, DType to) { return category(from) <= category(to); }
 

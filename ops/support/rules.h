@@ -3,6 +3,7 @@
 
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/ops/primitives.h"
+#include "lamina/ops/support/promotion.h"
 
 namespace lamina::internal {
 
@@ -30,6 +31,39 @@ Tensor reshaped(const Tensor& x, const Shape& shape);
 Tensor expanded(Tensor x, const Shape& shape);
 Tensor sliced(const Tensor& x, int64_t dim, SymInt start, SymInt length);
 Tensor concatenated(Tensors parts, int64_t dim);
+
+// The dims before those of a matrix. A vector has none.
+inline Shape batch_shape(const Tensor& x) {
+  return subshape(x.shape(), 0, std::max<int64_t>(x.dim() - 2, 0));
+}
+
+// ---- Reductions.
+
+// The dims to reduce, sorted and explicit. A 0-dim tensor has none.
+inline Dims reduced_dims(const char* op, const Tensor& x, const Dims& dims) {
+  Dims result = normalize_dims(op, dims, x);
+  if (x.dim() == 0) return {};
+  for (int64_t d = 0; dims.empty() && d < x.dim(); ++d) result.push_back(d);
+  std::sort(result.begin(), result.end());
+  return result;
+}
+
+inline SymInt reduced_count(const Tensor& x, const Dims& dims) {
+  SymInt count = 1;
+  for (const int64_t dim : dims) count *= x.shape()[dim];
+  return count;
+}
+
+inline Tensor reduce(const Primitive& primitive, const Tensor& x, const Dims& dims, bool keepdim) {
+  return dispatch(primitive, {x}, ReduceAttributes{dims, keepdim});
+}
+
+inline Shape reduced_shape(Shape shape, const Dims& dims, bool keepdim) {
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    shape = keepdim ? with_size(std::move(shape), *dim, 1) : without_dim(std::move(shape), *dim);
+  }
+  return shape;
+}
 
 // ---- Shape rules.
 

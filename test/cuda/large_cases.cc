@@ -138,8 +138,8 @@ TEST_F(Large, ALoopThatDrawsFollowsTheCpu) {
       return f(x);
     };
   };
-  EXPECT_TRUE(agrees(seeded(nest), {wave({30, 200}, 1)}));
-  EXPECT_TRUE(agree(seeded(compile(nest)), seeded(nest), {wave({30, 200}, 1)}));
+  EXPECT_TRUE(agrees(seeded(walk), {wave({30, 200}, 1)}));
+  EXPECT_TRUE(agree(seeded(compile(walk)), seeded(walk), {wave({30, 200}, 1)}));
 }
 
 TEST_F(Large, EightThreadsShareACompiledFunctionWhileItRecompiles) {

@@ -112,7 +112,7 @@ void OnRanks::expect_one_process_under_every_transform(Device device) const {
 
 void OnRanks::expect_every_dtype(Device device) const {
   const Device cpu = Device::cpu();
-  for (int d = 0; d < internal::kDTypes.size(); ++d) {
+  for (size_t d = 0; d < internal::kDTypes.size(); ++d) {
     const auto dtype = static_cast<DType>(d);
     if (dtype == DType::kBool) continue;
     // Enough for MPI's vector loops. The integers' sums wrap, and the floats' are exact in float32.

@@ -23,7 +23,7 @@ class Files : public InFolder {
 
 NamedTensors samples(bool for_numpy) {
   NamedTensors all;
-  for (int i = 0; i < internal::kDTypes.size(); ++i) {
+  for (size_t i = 0; i < internal::kDTypes.size(); ++i) {
     const auto dtype = static_cast<DType>(i);
     if (for_numpy && internal::is_narrow(dtype) && dtype != DType::kFloat16) continue;
     const Tensor x = round(wave({2, 3, 5}, i) * 9).to(dtype);

@@ -97,7 +97,7 @@ TEST_F(ForeignBools, GiveWhatZerosAndOnesGiveInEveryOp) {
                                        return cond(
                                            m[3], [&] { return ramp * 2; }, [&] { return -ramp; });
                                      }};
-  for (int i = 0; i < internal::kDTypes.size(); ++i) {
+  for (size_t i = 0; i < internal::kDTypes.size(); ++i) {
     functions.emplace_back([i](X m) { return m.to(static_cast<DType>(i)); });
   }
   for (const Function& f : functions) {

@@ -231,7 +231,7 @@ TEST(Layers, PadAndPoolAsTheirOptionsSay) {
 TEST(Layers, NameTheArgumentAtFault) {
   EXPECT_TRUE(throws([] { nn::Linear(-1, 2); }, "in_features must be at least 0"));
   EXPECT_TRUE(throws([] { nn::Conv2d(3, 4, 3, {.groups = 2}); }, "2 groups must divide"));
-  EXPECT_TRUE(throws([] { nn::Conv1d(1, 1, {3, 3}); }, "kernel_size needs one entry"));
+  EXPECT_TRUE(throws([] { nn::Conv1d(1, 1, {3, 3}); }, "kernel_size must be one number"));
   EXPECT_TRUE(throws([] { nn::Conv1d(1, 1, 3, {.padding_mode = "wrap"}); }, "padding_mode"));
   EXPECT_TRUE(throws([] { nn::MultiheadAttention(6, 4); }, "4 heads do not divide"));
   EXPECT_TRUE(throws([] { nn::BatchNorm2d(2)(ones({4, 2})); }, "[N, C, H, W]"));

@@ -14,7 +14,7 @@
 #include "lamina/autograd/history.h"
 #include "lamina/compiler/codegen/llvm/jit.h"
 #include "lamina/core/base/fork.h"
-#include "lamina/core/base/once.h"
+#include "lamina/core/base/object_mutex.h"
 #include "test/support/support.h"
 
 namespace lamina::test {

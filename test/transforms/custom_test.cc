@@ -300,8 +300,10 @@ TEST(CustomOp, IsOneNodeOfASymbolicGraph) {
       throws([] { CustomOp({.name = "empty"}); }, "needs a name, a shape rule and a kernel"));
 }
 
-constinit const internal::Primitive kSend = {
-    .name = "send", .infer = internal::same_type, .communicates = true};
+constinit const internal::Primitive kSend = {.name = "send",
+                                             .family = internal::Family::kOpaque,
+                                             .infer = internal::same_type,
+                                             .communicates = true};
 
 struct Send : lamina::Function<Send> {
   static Tensor forward(Context& /*context*/, X x) { return internal::dispatch(kSend, {x}); }

@@ -12,9 +12,6 @@ class Checkpoint final : public Opaque {
   explicit Checkpoint(SubgraphPtr code) : Opaque(kCheckpoint), code_(std::move(code)) {}
 
   void list(AttributeList& out) const override { out.add("body", text(code_->graph()).c_str()); }
-  std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
-    return std::make_shared<Checkpoint>(code_->with_sizes(map));
-  }
   std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
     return std::make_shared<Checkpoint>(std::make_shared<const Subgraph>(std::move(bodies[0])));
   }

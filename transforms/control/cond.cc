@@ -25,9 +25,6 @@ class Cond final : public Opaque {
     out.add("if_true", text(branches_[1]->graph()).c_str());
     out.add("if_false", text(branches_[0]->graph()).c_str());
   }
-  std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
-    return std::make_shared<Cond>(branches_[1]->with_sizes(map), branches_[0]->with_sizes(map));
-  }
   std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
     return std::make_shared<Cond>(std::make_shared<const Subgraph>(std::move(bodies[0])),
                                   std::make_shared<const Subgraph>(std::move(bodies[1])));

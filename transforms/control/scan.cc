@@ -39,9 +39,6 @@ class Scan final : public Loop {
     if (reverse_) out.add("reverse", reverse_);
     out.add("step", text(step_->graph()).c_str());
   }
-  std::shared_ptr<const Opaque> with_sizes(SizeMap map) const override {
-    return std::make_shared<Scan>(step_->with_sizes(map), carried_, reverse_);
-  }
   std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
     return std::make_shared<Scan>(std::make_shared<const Subgraph>(std::move(bodies[0])), carried_,
                                   reverse_);

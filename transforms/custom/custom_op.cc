@@ -17,9 +17,6 @@ class CustomOp::Call final : public Opaque {
       : Opaque(kCustomOp), op_(std::move(op)), definition_(*op_.definition_) {}
 
   void list(AttributeList& out) const override { out.add("name", definition_.name.c_str()); }
-  std::shared_ptr<const Opaque> with_sizes(SizeMap /*map*/) const override {
-    return shared_from_this();
-  }
 
   bool is_same(const Opaque& other) const override {
     return &definition_ == &static_cast<const Call&>(other).definition_;

@@ -137,6 +137,13 @@ TensorList Opaque::operator()(Tensors operands) const {
   return dispatch_all(Call{primitive_, list, OpaqueAttributes{shared_from_this()}});
 }
 
+std::shared_ptr<const Opaque> Opaque::with_sizes(SizeMap map) const {
+  if (!control()) return shared_from_this();
+  std::vector<Graph> bodies;
+  for (const Graph* body : graphs()) bodies.emplace_back(*body).map_sizes(map);
+  return with_bodies(std::move(bodies));
+}
+
 OwnedAttributes Opaque::attributes() const {
   return OwnedAttributes(OpaqueAttributes{shared_from_this()});
 }

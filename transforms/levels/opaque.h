@@ -54,7 +54,8 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
 
   // Lists the attributes that a graph's text shows.
   virtual void list(AttributeList& out) const = 0;
-  virtual std::shared_ptr<const Opaque> with_sizes(SizeMap map) const = 0;
+  // The default replaces the sizes of a Control, and takes any other op to hold none.
+  virtual std::shared_ptr<const Opaque> with_sizes(SizeMap map) const;
 
   // Whether this op equals `other`, which has the same class. The default compares their Controls.
   virtual bool is_same(const Opaque& other) const;

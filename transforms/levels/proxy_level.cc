@@ -15,12 +15,6 @@ struct Proxy {
   Tensor real;
 };
 
-// The graph's value for a source, counting through the inputs and then the captures.
-Value source_value(const Graph& graph, size_t source) {
-  const size_t inputs = graph.inputs().size();
-  return source < inputs ? graph.inputs()[source] : graph.captures()[source - inputs];
-}
-
 }  // namespace
 
 const Tensor& ProxyLevel::add_input(const Tensor& x, const TensorType& type, const Shape& strides) {
@@ -52,7 +46,7 @@ Tensor ProxyLevel::inner_value(const Tensor& x) const { return payload<Proxy>(x)
 Graph ProxyLevel::finish(const Effects& effects) {
   for (const Tensor& result : effects.results) builder_.add_output(value_of(result));
   for (size_t i = 0; i < effects.written.size(); ++i) {
-    builder_.add_write(source_value(builder_.graph(), effects.written[i]),
+    builder_.add_write(builder_.graph().source(effects.written[i]),
                        value_of(effects.final_values[i]));
   }
   if (options_.symbols != nullptr && options_.symbols->expression_count() > 0) {
@@ -123,7 +117,7 @@ Tensor ProxyLevel::compute_late(Value value, const char* op, const char* remedy)
   }
   const TensorList originals = sources();
   for (size_t i = 0; i < originals.size(); ++i) {
-    const Value source = source_value(graph, i);
+    const Value source = graph.source(i);
     if (!is_missing(source)) continue;
     const Suspend outside(caller());
     computed_[source.id] = readable(op, originals[i], remedy);

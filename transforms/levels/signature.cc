@@ -30,10 +30,6 @@ bool match_each(const Shape& pattern, const Shape& given, SymbolValues& values) 
                     [&](SymInt size, SymInt value) { return match_symbol(values, size, value); });
 }
 
-bool has_symbol(const Shape& shape) {
-  return std::any_of(shape.begin(), shape.end(), [](SymInt size) { return size.is_symbolic(); });
-}
-
 }  // namespace
 
 Signature::Input describe_input(const Tensor& x) {
@@ -69,7 +65,7 @@ void Signature::make_symbolic(const Dynamism& dynamism, ShapeEnv& symbols) {
       SymInt& size = input.type.shape[mark->dim];
       size = symbols.add_input('s', size, 0, INT64_MAX);
     }
-    if (!input.strides || !has_symbol(input.type.shape)) continue;
+    if (!input.strides || !has_symbols(input.type.shape)) continue;
     for (SymInt& stride : *input.strides) {
       if (stride > 1) stride = symbols.add_input('t', stride, 0, INT64_MAX);
     }
@@ -129,8 +125,9 @@ bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolVa
     }
     if (x.dtype() == type.dtype && x.device() == type.device &&
         match_each(type.shape, x.shape(), values) &&
-        (strides ? (!strict && !has_symbol(type.shape)) || match_each(*strides, x.strides(), values)
-                 : !strict || x.is_contiguous())) {
+        (strides
+             ? (!strict && !has_symbols(type.shape)) || match_each(*strides, x.strides(), values)
+             : !strict || x.is_contiguous())) {
       continue;
     }
     if (strict && !read) continue;
@@ -145,11 +142,11 @@ bool Signature::match(Tensors tensors, const Shape& given, bool strict, SymbolVa
   if (why == nullptr) return false;
   std::string call;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (has_symbol(inputs[i].type.shape)) {
+    if (has_symbols(inputs[i].type.shape)) {
       call += text(", with ", tensors[i].shape(), " for ", inputs[i].type.shape);
     }
   }
-  if (has_symbol(integers)) call += text(", with ", given, " for ", integers);
+  if (has_symbols(integers)) call += text(", with ", given, " for ", integers);
   return differs("the guard ", symbols->guards()[*guard], " failed", call);
 }
 

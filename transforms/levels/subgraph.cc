@@ -24,19 +24,15 @@ void Subgraph::check_sources(absl::Span<const TensorType> types) const {
   if (types.size() != source_count()) {
     fail("its code takes ", source_count(), " tensors, and is given ", types.size());
   }
-  const size_t inputs = graph_.inputs().size();
   for (size_t i = 0; i < types.size(); ++i) {
-    const TensorType& own =
-        graph_.type(i < inputs ? graph_.inputs()[i] : graph_.captures()[i - inputs]);
+    const TensorType& own = graph_.type(graph_.source(i));
     if (own != types[i]) fail("its code takes ", own, ", and is given ", types[i]);
   }
 }
 
 Flags Subgraph::spread(absl::Span<const bool> sources, bool derivative) const {
   std::vector<bool> marked(graph_.value_count());
-  const bool* source = sources.data();
-  for (const Value input : graph_.inputs()) marked[input.id] = *source++;
-  for (const Value capture : graph_.captures()) marked[capture.id] = *source++;
+  for (size_t i = 0; i < graph_.source_count(); ++i) marked[graph_.source(i).id] = sources[i];
   for (const Node& node : graph_.nodes()) {
     bool any = false;
     for_each_use(node, [&](Value use) { any = any || marked[use.id]; });

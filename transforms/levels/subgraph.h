@@ -14,7 +14,7 @@ class Subgraph {
   Subgraph& operator=(const Subgraph&) = delete;
 
   const Graph& graph() const { return graph_; }
-  size_t source_count() const { return graph_.inputs().size() + graph_.captures().size(); }
+  size_t source_count() const { return graph_.source_count(); }
 
   // Takes its inputs and then its captures. Gives its outputs and then the values that it writes.
   TensorList operator()(Tensors sources) const;

@@ -80,8 +80,8 @@ class Expander final : public Replay {
         frozen.numel() > kLargestFrozenLiteral) {
       return sources_[position];
     }
-    const Tensor packed = execute({kClone, {frozen}, {}}, type);
-    return dispatch(kConstant, {}, ConstantAttributes{packed, type.device});
+    const Tensor row_major = execute({kClone, {frozen}, {}}, type);
+    return dispatch(kConstant, {}, ConstantAttributes{row_major, type.device});
   }
   Tensor number(size_t slot) override { return numbers_[slot]; }
   Tensor constant(size_t slot) override { return constants_[slot]; }

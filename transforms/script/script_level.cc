@@ -17,10 +17,6 @@ namespace {
 // In LiveEntry::accounted, marks a proxy that a cell or a view holds, so that it has not escaped.
 constexpr uint32_t kInternal = UINT32_MAX / 2;
 
-bool has_symbols(const Shape& sizes) {
-  return std::any_of(sizes.begin(), sizes.end(), [](SymInt size) { return size.is_symbolic(); });
-}
-
 bool overlaps_a_written_source(Tensors sources, absl::Span<const size_t> written) {
   return std::any_of(written.begin(), written.end(), [&](size_t i) {
     return std::any_of(sources.begin(), sources.end(), [&](const Tensor& other) {

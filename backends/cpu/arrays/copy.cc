@@ -95,13 +95,4 @@ void fill(const Dense& out, const Scalar& value) {
   });
 }
 
-uint64_t element_bits(const Scalar& value, DType dtype) {
-  uint64_t bits = 0;
-  visit_dtype(dtype, [&]<class T>(T) {
-    const T element = value.to<T>();
-    std::memcpy(&bits, &element, sizeof(T));
-  });
-  return bits;
-}
-
 }  // namespace lamina::internal::cpu

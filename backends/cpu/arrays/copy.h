@@ -49,7 +49,4 @@ void copy_into(const Dense& out, const Dense& in);
 // Sets every element of a contiguous tensor.
 void fill(const Dense& out, const Scalar& value);
 
-// A word whose first bytes are `value` as an element of `dtype`.
-uint64_t element_bits(const Scalar& value, DType dtype);
-
 }  // namespace lamina::internal::cpu

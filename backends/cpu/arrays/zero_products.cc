@@ -18,7 +18,7 @@ template <class T>
 bool has_finite_sum(const Dense& x) {
   T total = 0;
   const auto count = static_cast<int64_t>(x.extent_bytes() / sizeof(T));
-  loops<T>().reduce[formulas::kPosition<formulas::Add>](&total, x.data<T>(), 1, 0, count, 1);
+  loops<T>().reduce[formulas::Add::kPosition](&total, x.data<T>(), 1, 0, count, 1);
   return std::isfinite(total);
 }
 

@@ -15,9 +15,8 @@ namespace lamina::internal::cpu {
 namespace {
 
 constexpr auto kIsElementary = [] {
-  std::array<bool, formulas::All::kCount> all = {};
-  formulas::All::for_each(
-      [&]<class F>(F, int position) { all[position] = F::kCost == formulas::kElementary; });
+  std::array<bool, formulas::kCount> all = {};
+  formulas::for_each([&]<class F>(F) { all[F::kPosition] = F::kCost == formulas::kElementary; });
   return all;
 }();
 

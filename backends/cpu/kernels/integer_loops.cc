@@ -42,12 +42,13 @@ template <class T>
 constexpr OpLoops kLoops = [] {
   constexpr int kDomain = std::is_same_v<T, bool> ? formulas::kBools : formulas::kIntegers;
   OpLoops loops;
-  formulas::All::for_each([&]<class Formula>(Formula, int position) {
+  formulas::for_each([&]<class Formula>(Formula) {
     if constexpr ((Formula::kDomain & kDomain) != 0) {
       using Elements = OnElements<Formula, T, IntegerOperations>;
-      loops.map[position] = Elements::loop();
+      loops.map[Formula::kPosition] = Elements::loop();
       if constexpr (kReduces<Formula>)
-        loops.reduce[position] = reduce<typename Elements::template Stored<T>, Elements::two>;
+        loops.reduce[Formula::kPosition] =
+            reduce<typename Elements::template Stored<T>, Elements::two>;
     }
   });
   return loops;

@@ -110,10 +110,10 @@ void reduce_extents(ReduceLoop loop, const Dense& out, const std::byte* in, Exte
 void reduce(int formula, const KernelCall& call) {
   const Dense& input = call.input();
   const Dense& output = call.output();
-  if (input.numel == 0) return fill(output, formula == formulas::kPosition<formulas::Mul> ? 1 : 0);
+  if (input.numel == 0) return fill(output, formula == formulas::Mul::kPosition ? 1 : 0);
   if (input.numel == output.numel) {
-    const Input packed(input, input.dtype(), Input::kContiguous);
-    copy_bytes(output.bytes(), packed->bytes(), output.numel * element_size(output.dtype()));
+    const Input row_major(input, input.dtype(), Input::kContiguous);
+    copy_bytes(output.bytes(), row_major->bytes(), output.numel * element_size(output.dtype()));
     return;
   }
   const Input x(input, compute_dtype(input.dtype()));
@@ -128,7 +128,7 @@ void reduce(int formula, const KernelCall& call) {
 
 template <class Formula>
 void kernel(const KernelCall& call) {
-  reduce(formulas::kPosition<Formula>, call);
+  reduce(Formula::kPosition, call);
 }
 
 LAMINA_REGISTERS_KERNELS void register_reductions() {

@@ -81,9 +81,9 @@ using RowsLoop = void (*)(const IndexedRows& rows);
 
 // The loops of one element type, indexed by formula. They are null for the formulas that it lacks.
 struct OpLoops {
-  MapLoop map[formulas::All::kCount] = {};
+  MapLoop map[formulas::kCount] = {};
   // For Add, Mul, Maximum and Minimum.
-  ReduceLoop reduce[formulas::All::kCount] = {};
+  ReduceLoop reduce[formulas::kCount] = {};
 
   // For floating point, indexed by the number of operands less one. These loops call a function
   // whose address is the value of one more operand: a function of vectors of `vector_bytes`, or of

@@ -78,10 +78,11 @@ constexpr TypedLoops<T> typed_loops() {
                       move_rows<Move::kScatterAdd, P>,
                       multiply<T>,
                       multiply_listed<T>};
-  formulas::All::for_each([&]<class Formula>(Formula, int position) {
+  formulas::for_each([&]<class Formula>(Formula) {
     if constexpr ((Formula::kDomain & formulas::kFloats) != 0)
-      loops.map[position] = map_loop<Formula, T>();
-    if constexpr (kReduces<Formula>) loops.reduce[position] = Reduction<T, Exactly<Formula>>::run;
+      loops.map[Formula::kPosition] = map_loop<Formula, T>();
+    if constexpr (kReduces<Formula>)
+      loops.reduce[Formula::kPosition] = Reduction<T, Exactly<Formula>>::run;
   });
   loops.call_on_vectors[0] = call_on_vectors<P>;
   loops.call_on_vectors[1] = call_on_vectors<P, P>;

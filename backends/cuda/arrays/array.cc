@@ -1,7 +1,5 @@
 #include "lamina/backends/cuda/arrays/array.h"
 
-#include <cstring>
-
 #include "lamina/backends/cuda/arrays/map.h"
 #include "lamina/backends/cuda/runtime/stream.h"
 
@@ -20,10 +18,7 @@ Array Array::make(const Dims& shape, DType dtype) {
 Array Array::number(const Scalar& value, DType dtype) {
   Array array;
   array.dtype = dtype;
-  visit_dtype(is_narrow(dtype) ? DType::kFloat32 : dtype, [&]<class T>(T) {
-    const T element = value.to<T>();
-    std::memcpy(&array.number_bits, &element, sizeof element);
-  });
+  array.number_bits = element_bits(value, compute_dtype(dtype));
   return array;
 }
 

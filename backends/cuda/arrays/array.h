@@ -77,8 +77,8 @@ device::LoopNest<kArrays> nest_of(const Dims& shape, const std::array<Dims, kArr
       continue;
     }
     if (nest.rank == device::kMostAxes) {
-      fail("CUDA: a kernel can walk at most ", device::kMostAxes, " dims that do not merge, and ",
-           shape, " has more");
+      fail("CUDA: a kernel can loop over at most ", device::kMostAxes,
+           " dims that do not merge, and ", shape, " has more");
     }
     auto& axis = nest.axes[nest.rank++];
     axis.size = shape[d];

@@ -1,7 +1,5 @@
 #include "lamina/backends/cuda/arrays/map.h"
 
-#include <cstring>
-
 #include "absl/strings/str_cat.h"
 #include "lamina/backends/cuda/runtime/fault.h"
 #include "lamina/backends/cuda/runtime/memory.h"
@@ -65,10 +63,7 @@ Array contiguous(const Array& x, std::optional<DType> dtype) {
 void fill(const Array& out, const Scalar& value) {
   Array word;
   word.dtype = out.words().dtype;
-  visit_dtype(out.dtype, [&]<class T>(T) {
-    const T element = value.to<T>();
-    std::memcpy(&word.number_bits, &element, sizeof element);
-  });
+  word.number_bits = element_bits(value, out.dtype);
   map("a", out.words(), {word});
 }
 

@@ -94,7 +94,7 @@ struct Operations : formulas::PlainOperations {
 
 template <int kFormula, class... Operands>
 auto formula(void* fault, Int position, Operands... x) {
-  return decltype(formulas::All::at<kFormula>())::of(Operations{{}, fault, position}, x...);
+  return formulas::At<kFormula>::Type::of(Operations{{}, fault, position}, x...);
 }
 
 inline u64 random_word(u64 seed, u64 draw, Int position) {

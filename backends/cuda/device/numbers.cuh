@@ -117,6 +117,7 @@ void store(void* base, Int offset, From value) {
 // clang-format off
 template <class T> T add(T a, T b) { return formulas::wrapping_add(a, b); }
 template <class T> T mul(T a, T b) { return formulas::wrapping_mul(a, b); }
+template <class T> T scale(T a, T b) { return formulas::Scale::of(formulas::PlainOperations(), a, b); }
 template <class T> T maximum(T a, T b) { return formulas::Maximum::of(formulas::PlainOperations(), a, b); }
 template <class T> T minimum(T a, T b) { return formulas::Minimum::of(formulas::PlainOperations(), a, b); }
 // clang-format on

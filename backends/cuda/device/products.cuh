@@ -27,9 +27,8 @@ void mend_product(const ProductArguments& p) {
     if (const Total found = load<T>(p.out, at[0]); found == found) return;
     Total total = 0;
     for (Int k = 0; k < p.inner; ++k) {
-      total += formulas::Scale::of(formulas::PlainOperations(),
-                                   Total{load<T>(p.a, at[1] + k * p.a_stride)},
-                                   Total{load<T>(p.b, at[2] + k * p.b_stride)});
+      total +=
+          scale<Total>(load<T>(p.a, at[1] + k * p.a_stride), load<T>(p.b, at[2] + k * p.b_stride));
     }
     store<T>(p.out, at[0], total);
   });
@@ -68,46 +67,39 @@ inline bool find_y(const ConvArguments::Axis& axis, ConvTerm::Along& at) {
   return at.y >= 0 && take_coordinate(at.y, axis.stride) == 0 && at.y < axis.y;
 }
 
-template <class T, class Total>
+// The sum of the terms that read one element of y or, with `kOfInput`, of x.
+template <class T, class Total, bool kOfInput = false>
 void conv(const ConvArguments& c) {
-  for_each_index(c.images * c.groups * c.outputs * c.rows.y * c.columns.y, [&](Int i) {
+  const Int channels = kOfInput ? c.inputs : c.outputs;
+  const Int rows = kOfInput ? c.rows.x : c.rows.y;
+  const Int columns = kOfInput ? c.columns.x : c.columns.y;
+  const auto find = [](const auto& axis, auto& at) {
+    return kOfInput ? find_y(axis, at) : find_x(axis, at);
+  };
+  for_each_index(c.images * c.groups * channels * rows * columns, [&](Int i) {
     ConvTerm t = {i};
-    t.column.y = take_coordinate(t.image, c.columns.y);
-    t.row.y = take_coordinate(t.image, c.rows.y);
-    t.output = take_coordinate(t.image, c.outputs);
+    t.column.x = t.column.y = take_coordinate(t.image, columns);
+    t.row.x = t.row.y = take_coordinate(t.image, rows);
+    t.input = t.output = take_coordinate(t.image, channels);
     t.group = take_coordinate(t.image, c.groups);
+    Int& summed = kOfInput ? t.output : t.input;
     Total total = 0;
     for (t.row.w = 0; t.row.w < c.rows.w; ++t.row.w) {
       for (t.column.w = 0; t.column.w < c.columns.w; ++t.column.w) {
-        if (!find_x(c.rows, t.row) || !find_x(c.columns, t.column)) continue;
-        for (t.input = 0; t.input < c.inputs; ++t.input) {
-          total = add(total, mul<Total>(read<T>(c.x, t.x_offset(c)), read<T>(c.w, t.w_offset(c))));
+        if (!find(c.rows, t.row) || !find(c.columns, t.column)) continue;
+        for (summed = 0; summed < (kOfInput ? c.outputs : c.inputs); ++summed) {
+          const T other = kOfInput ? read<T>(c.y, t.y_offset(c)) : read<T>(c.x, t.x_offset(c));
+          total = add(total, mul<Total>(other, read<T>(c.w, t.w_offset(c))));
         }
       }
     }
-    store<T>(c.y, i, total);
+    store<T>(kOfInput ? c.x : c.y, i, total);
   });
 }
 
 template <class T, class Total>
 void conv_input(const ConvArguments& c) {
-  for_each_index(c.images * c.groups * c.inputs * c.rows.x * c.columns.x, [&](Int i) {
-    ConvTerm t = {i};
-    t.column.x = take_coordinate(t.image, c.columns.x);
-    t.row.x = take_coordinate(t.image, c.rows.x);
-    t.input = take_coordinate(t.image, c.inputs);
-    t.group = take_coordinate(t.image, c.groups);
-    Total total = 0;
-    for (t.row.w = 0; t.row.w < c.rows.w; ++t.row.w) {
-      for (t.column.w = 0; t.column.w < c.columns.w; ++t.column.w) {
-        if (!find_y(c.rows, t.row) || !find_y(c.columns, t.column)) continue;
-        for (t.output = 0; t.output < c.outputs; ++t.output) {
-          total = add(total, mul<Total>(read<T>(c.y, t.y_offset(c)), read<T>(c.w, t.w_offset(c))));
-        }
-      }
-    }
-    store<T>(c.x, i, total);
-  });
+  conv<T, Total, true>(c);
 }
 
 // Writes to `y` the element of `x`, or the zero, that each weight meets at each output position:

@@ -11,10 +11,6 @@
 namespace lamina::internal::gpu {
 namespace {
 
-int64_t evaluate(SymInt size, SymbolValues& sizes) {
-  return size.is_symbolic() ? bits_of(sizes(size)) : bits_of(size);
-}
-
 class PlanKernels final : public DeviceKernels {
  public:
   PlanKernels(Device device, absl::Span<const fusion::FusedKernel* const> kernels)
@@ -42,12 +38,12 @@ class PlanKernels final : public DeviceKernels {
     const Timed timed(kernel.name.c_str());
     const DeviceGuard guard(device_);
     for (const SymInt size : kernel.table_sizes) {
-      if (evaluate(size, sizes) == 0) return false;
+      if (sizes.value_of(size) == 0) return false;
     }
     absl::InlinedVector<int64_t, 32> arguments;
     for (const auto& [role, id, size] : compiled.text.arguments) {
       if (role == ir::Argument::kSize) {
-        arguments.push_back(evaluate(size, sizes));
+        arguments.push_back(sizes.value_of(size));
         continue;
       }
       // Outputs need no ordering: they were allocated on this stream, and no other has seen them.
@@ -61,7 +57,7 @@ class PlanKernels final : public DeviceKernels {
     int64_t points = 1;
     for (int axis = 0; axis < rank(nest.extents); ++axis) {
       (nest.row_axis != ir::kNone && axis >= nest.row_axis ? points : rows) *=
-          evaluate(nest.extents[axis], sizes);
+          sizes.value_of(nest.extents[axis]);
     }
     const int lanes = lanes_for(points);
     arguments.insert(arguments.end(), {reinterpret_cast<intptr_t>(fault_word()), lanes});

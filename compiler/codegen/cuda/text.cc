@@ -36,7 +36,7 @@ class NestPrinter {
   FusedText run() {
     analyse();
     const Shape row = subshape(nest_.extents, row_axis_, axes_);
-    const bool is_fixed = std::none_of(row.begin(), row.end(), std::mem_fn(&SymInt::is_symbolic));
+    const bool is_fixed = !has_symbols(row);
     const int lanes = is_fixed ? lanes_for(product(row)) : 0;
     if (is_fixed) unroll_if_short((product(row) + lanes - 1) / lanes);
     print_rows();
