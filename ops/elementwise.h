@@ -29,6 +29,8 @@ Tensor log1p(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor reciprocal(const Tensor& x);
+// The cube root, which is negative for a negative number.
+Tensor cbrt(const Tensor& x);
 // The trigonometric functions and their inverses, in radians.
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);

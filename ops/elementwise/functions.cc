@@ -36,6 +36,8 @@ LAMINA_PRIMITIVE(kLog10) = record("log10", 1, library(LAMINA_LIBM(log10, a)), kN
     tangent_rule([](Rule call) { return over(call, scale(call.t(), log10e), call.x()); }));
 LAMINA_PRIMITIVE(kSqrt) = unary_over("sqrt", formula<formulas::Sqrt>(), kWhereAllAre,
     [](X, X y) { return 2 * y; });
+LAMINA_PRIMITIVE(kCbrt) = unary_over("cbrt", library(LAMINA_LIBM(cbrt, a)), kWhereAllAre,
+    [](X, X y) { return 3 * y * y; });
 
 LAMINA_PRIMITIVE(kSin) = unary("sin", library(LAMINA_LIBM(sin, a)), kWhereAllAre,
     [](X x, X) { return cos(x); });
@@ -101,6 +103,7 @@ Tensor log2(const Tensor& x) { return on_floats(kLog2, x); }
 Tensor log10(const Tensor& x) { return on_floats(kLog10, x); }
 Tensor log1p(const Tensor& x) { return on_floats(kLog1p, x); }
 Tensor sqrt(const Tensor& x) { return on_floats(kSqrt, x); }
+Tensor cbrt(const Tensor& x) { return on_floats(kCbrt, x); }
 Tensor sin(const Tensor& x) { return on_floats(kSin, x); }
 Tensor cos(const Tensor& x) { return on_floats(kCos, x); }
 Tensor tan(const Tensor& x) { return on_floats(kTan, x); }

@@ -67,6 +67,7 @@ std::vector<Judged> elementwise_functions() {
       unary("log10", kPositive, log10, mpfr_log10),
       unary("log1p", kAboveMinusOne, log1p, mpfr_log1p),
       unary("sqrt", kPositive, sqrt, mpfr_sqrt),
+      unary("cbrt", kReal, cbrt, mpfr_cbrt),
       unary("rsqrt", kPositive, rsqrt, mpfr_rec_sqrt),
       unary("square", kReal, square, mpfr_sqr),
       unary("reciprocal", kReal, reciprocal, [](R x) { return 1 / x; }),

@@ -79,7 +79,10 @@ def torch_functions(torch: Any) -> Functions:
 
 def jax_functions(jax: Any) -> Functions:
     nn, special = jax.nn, import_module("jax.scipy.special")
-    unary = {name: getattr(jax.lax, name) for name in ["rsqrt", "erf", "erfc", "lgamma", "digamma"]}
+    unary = {
+        name: getattr(jax.lax, name)
+        for name in ["rsqrt", "cbrt", "erf", "erfc", "lgamma", "digamma"]
+    }
     unary |= {
         name: getattr(nn, name) for name in ["sigmoid", "silu", "elu", "leaky_relu", "softplus"]
     }

@@ -288,6 +288,12 @@ TEST_F(Kernels, FuseFixedRowsWhetherOrNotTheirValuesFitInRegisters) {
   }
 }
 
+TEST_F(Kernels, CallTheLibraryFunctionThatARecordNames) {
+  const auto f = [](const Tensors& x) { return Tensors{cbrt(x[0]) + 1, vmap(grad(cbrt))(x[0])}; };
+  EXPECT_TRUE(agrees(f, {wave({300}, 1)}));
+  EXPECT_TRUE(agrees_compiled(f, {wave({300}, 1)}));
+}
+
 TEST_F(Kernels, FusePerExampleJacobiansAndMessagePassing) {
   const auto point = [](const Tensor& p) {
     return stack({sin(p[0]) * p[1], p[2] / sqrt((p * p).sum())});

@@ -24,9 +24,9 @@ std::vector<Function> programs() {
   };
   std::vector<Function> all;
   for (const auto unary : std::initializer_list<Tensor (*)(X)>{
-           exp,     expm1, log,  log1p, log2, log10, sqrt,  sigmoid, sin, cos,  tan,
-           asin,    acos,  atan, sinh,  cosh, tanh,  asinh, atanh,   erf, erfc, lgamma,
-           digamma, abs,   neg,  clone, sum,  prod,  amax,  amin,    det, inv,  matrix_exp}) {
+           exp,  expm1, log,  log1p, log2, log10, sqrt,  sigmoid, sin,        cos,    tan,     asin,
+           acos, atan,  sinh, cosh,  tanh, asinh, atanh, erf,     erfc,       lgamma, digamma, abs,
+           neg,  clone, sum,  prod,  amax, amin,  det,   inv,     matrix_exp, cbrt}) {
     all.emplace_back(unary);
   }
   for (const auto binary : std::initializer_list<Tensor (*)(const Operand&, const Operand&)>{

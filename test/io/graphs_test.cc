@@ -97,7 +97,7 @@ Tensors everything(const Tensors& inputs) {
   keep(grad<0, 1>(loss)(x.view({1, 1, -1, 3}), a.slice(1, 1).reshape({1, 1, 3, 2})));
   keep(rand({2}, x.options()));
   const auto steep = [&](X y) { return sum(matmul(sin(sqrt(tanh(y) * sigmoid(y))), a) / y); };
-  keep(grad(steep)(x), jvp(steep, x, x), vector_norm(x), mean(x));
+  keep(grad(steep)(x), jvp(steep, x, x), vector_norm(x), mean(x), cbrt(x - 0.5));
   return out;
 }
 

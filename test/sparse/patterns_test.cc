@@ -61,6 +61,7 @@ TEST(Patterns, AFunctionThatIsNotZeroAtZeroIsNotTakenForZero) {
       parts.push_back(unary(padded) * x);
     }
     parts.push_back(acos(padded / 2) * x);
+    parts.push_back(cbrt(padded) * x);
     return cat(parts);
   };
   expect_tight({2}, {f});

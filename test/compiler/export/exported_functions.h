@@ -7,7 +7,7 @@ namespace lamina::test {
 
 // One line of code.
 inline Tensor pose_jacobian(const Tensor& q) {
-  return jacfwd([](const Tensor& p) { return cross(sin(p), p * p) / (2 + cos(p[0])); })(q);
+  return jacfwd([](const Tensor& p) { return cross(sin(p), p * p) / cbrt(2 + cos(p[0])); })(q);
 }
 
 // Fused rows and columns, a product of a captured matrix, and lookups.

@@ -40,6 +40,7 @@ const Statement kStatements[] = {
     STATEMENT(a / (2 + b * b)), STATEMENT(0.5 * a - 1), STATEMENT(-a), STATEMENT(pow(tanh(a), 3)),
     STATEMENT(sin(a)), STATEMENT(cos(a) * b), STATEMENT(tanh(a)), STATEMENT(sigmoid(a)),
     STATEMENT(exp(-a * a)), STATEMENT(log(1 + a * a)), STATEMENT(sqrt(1 + a * a)), STATEMENT(erf(a)),
+    STATEMENT(cbrt(1 + a * a)),
     STATEMENT(atan(a)), STATEMENT(pow(1.5 + sin(a), tanh(b))), STATEMENT(lgamma(3 + sin(a))),
     STATEMENT(a + b.unsqueeze(-1)), STATEMENT(a.unsqueeze(d) * a.unsqueeze(d + 1)),
     STATEMENT(a * a.size(d) / 50), STATEMENT(a + arange(a.size(-1), a.options()) / 50),
