@@ -1,7 +1,8 @@
 #include "lamina/autograd/backward.h"
 
-#include <algorithm>
+#include <queue>
 
+#include "lamina/core/base/hash_map.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/support/rules.h"
@@ -31,16 +32,22 @@ void drop_values(HistoryStep& step) {
 
 BackwardPass::BackwardPass(const char* op, std::vector<HistorySource> roots)
     : op_(op), roots_(std::move(roots)) {
+  // The latest step comes out first, and so all the uses of a step come out together.
+  std::priority_queue<std::pair<uint64_t, const HistorySource*>> pending;
   const auto meet = [&](const HistorySource& source) {
-    if (source && places_.emplace(source.step.get(), 0).second) visits_.push_back({source.step});
+    if (source) pending.emplace(source.step->order, &source);
   };
   for (const HistorySource& root : roots_) meet(root);
-  for (size_t i = 0; i < visits_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
-    for (const HistoryStep::Input& input : visits_[i].step->inputs) meet(input.source);
+  while (!pending.empty()) {
+    const auto [order, source] = pending.top();
+    pending.pop();
+    if (!orders_.empty() && orders_.back() == order) continue;
+    orders_.push_back(order);
+    visits_.push_back({source->step});
+    for (const HistoryStep::Input& input : source->step->inputs) meet(input.source);
   }
-  std::sort(visits_.begin(), visits_.end(),
-            [](const Visit& a, const Visit& b) { return a.step->order < b.step->order; });
-  for (size_t i = 0; i < visits_.size(); ++i) places_[visits_[i].step.get()] = i;
+  std::ranges::reverse(visits_);
+  std::ranges::reverse(orders_);
 }
 
 std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> BackwardPass::sinks() const {

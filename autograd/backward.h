@@ -2,10 +2,10 @@
 // under `grad`.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "lamina/autograd/history.h"
-#include "lamina/core/base/hash_map.h"
 #include "lamina/transforms/levels/tangent.h"
 
 namespace lamina::internal {
@@ -16,7 +16,9 @@ class BackwardPass {
   BackwardPass(const char* op, std::vector<HistorySource> roots);
 
   // Whether a root was computed from `source`.
-  bool reaches(const HistorySource& source) const { return places_.contains(source.step.get()); }
+  bool reaches(const HistorySource& source) const {
+    return source && std::ranges::binary_search(orders_, source.step->order);
+  }
 
   // The outputs of those steps whose gradients are kept, each with its accumulator.
   std::vector<std::pair<HistorySource, std::shared_ptr<Gradient>>> sinks() const;
@@ -36,7 +38,9 @@ class BackwardPass {
     TangentList tangents;
   };
 
-  Visit& visit_of(const HistorySource& source) { return visits_[places_.at(source.step.get())]; }
+  Visit& visit_of(const HistorySource& source) {
+    return visits_[std::ranges::lower_bound(orders_, source.step->order) - orders_.begin()];
+  }
   bool wants(const HistorySource& source);
   // Null for zero.
   const Tangent* tangent_of(const HistorySource& source);
@@ -45,9 +49,9 @@ class BackwardPass {
 
   const char* op_;
   std::vector<HistorySource> roots_;
-  // In topological order.
+  // In topological order, each with the `order` of its step.
   std::vector<Visit> visits_;
-  HashMap<const HistoryStep*, size_t> places_;
+  std::vector<uint64_t> orders_;
 };
 
 }  // namespace lamina::internal
