@@ -86,16 +86,24 @@ enum Domain : int {
 // that is kNotGenerated works only on single numbers.
 enum Cost : int { kNotGenerated = 0, kDivision = 4, kElementary = 24 };
 
+// NVRTC cannot count. Device code names its formulas, so any distinct numbers serve there.
+#ifdef __COUNTER__
+#define LAMINA_COUNTER __COUNTER__
+#else
+#define LAMINA_COUNTER __LINE__
+#endif
+
 // The formula at a position. A primitive's record names its formula by that position.
 template <int kPosition>
 struct At;
-constexpr int kFirstCount = __COUNTER__ + 1;
+constexpr int kFirstCount = LAMINA_COUNTER + 1;
 
 // `a`, `b` and `c` are the operands, and `m` has the basic operations. Those beyond the count are
 // unset.
 #define LAMINA_FORMULA(Name, operands, domain, cost, ...)                                         \
   struct Name {                                                                                   \
-    static constexpr int kPosition = __COUNTER__ - kFirstCount;                                   \
+    static constexpr const char* kName = #Name;                                                   \
+    static constexpr int kPosition = LAMINA_COUNTER - kFirstCount;                                \
     static constexpr int kOperands = operands, kDomain = domain, kCost = cost;                    \
     template <class M, class A, class B = A>                                                      \
     static auto of([[maybe_unused]] const M& m, [[maybe_unused]] A a, [[maybe_unused]] B b = B(), \
@@ -161,6 +169,7 @@ LAMINA_FORMULA(Remainder, 2, kIntegers, kDivision, return m.remainder(a, b););
 LAMINA_FORMULA(IntegerPower, 2, kIntegers, kNotGenerated,
   if (static_cast<long long>(b) < 0 && a != 1 && static_cast<long long>(a) != -1) return A{};
   A result = 1;
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number, and its sign is meant to extend.
   for (auto bits = static_cast<typename Wrapping<A>::Type>(b); bits != 0; bits >>= 1, a = wrapping_mul(a, a)) {
     if ((bits & 1) != 0) result = wrapping_mul(result, a);
   }
@@ -178,7 +187,7 @@ LAMINA_FORMULA(Where, 3, kAnything, 1, return m.select(a, b, c););
 // clang-format on
 #undef LAMINA_FORMULA
 
-constexpr int kCount = __COUNTER__ - kFirstCount;
+constexpr int kCount = LAMINA_COUNTER - kFirstCount;
 
 // Calls `visit` with each formula.
 template <int kPosition = 0, class Visit>

@@ -24,7 +24,7 @@ constexpr ScalarDefinition library(LibraryFunction function) {
 }
 
 // For a primitive whose backends have kernels of its own, and which is not fused.
-inline constexpr ScalarDefinition kOwnKernels = {formulas::kFloats};
+constexpr ScalarDefinition own_kernels() { return {formulas::kFloats}; }
 
 // A function of <math.h>, applied to `a` or to `a, b`.
 #define LAMINA_LIBM(name, ...)                                                                     \

@@ -75,13 +75,13 @@ LAMINA_PRIMITIVE(kErf) = unary("erf", library(LAMINA_LIBM(erf, a)), kWhereAllAre
     [](X x, X) { return 2 * inv_sqrtpi * exp(-square(x)); });
 LAMINA_PRIMITIVE(kErfc) = unary("erfc", library(LAMINA_LIBM(erfc, a)), kNowhere,
     [](X x, X) { return -2 * inv_sqrtpi * exp(-square(x)); });
-LAMINA_PRIMITIVE(kLgamma) = unary("lgamma", kOwnKernels, kNowhere,
+LAMINA_PRIMITIVE(kLgamma) = unary("lgamma", own_kernels(), kNowhere,
     [](X x, X) { return digamma(x); });
 // clang-format on
 
 LAMINA_PRIMITIVE(kPolygamma) = [] {
   Primitive primitive =
-      record("polygamma", 1, kOwnKernels, kNowhere, tangent_rule([](Rule call) {
+      record("polygamma", 1, own_kernels(), kNowhere, tangent_rule([](Rule call) {
                return times(call, polygamma(call.get<PolygammaAttributes>().order + 1, call.x()));
              }));
   primitive.attributes = &kSchema<PolygammaAttributes>;

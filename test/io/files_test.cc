@@ -26,7 +26,7 @@ NamedTensors samples(bool for_numpy) {
   for (size_t i = 0; i < internal::kDTypes.size(); ++i) {
     const auto dtype = static_cast<DType>(i);
     if (for_numpy && internal::is_narrow(dtype) && dtype != DType::kFloat16) continue;
-    const Tensor x = round(wave({2, 3, 5}, i) * 9).to(dtype);
+    const Tensor x = round(wave({2, 3, 5}, static_cast<double>(i)) * 9).to(dtype);
     const std::string name = internal::text(dtype);
     all[name] = x;
     all[name + ".0-dim"] = x[1][2][3];

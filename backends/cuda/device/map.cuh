@@ -92,11 +92,6 @@ struct Operations : formulas::PlainOperations {
   Int position;
 };
 
-template <int kFormula, class... Operands>
-auto formula(void* fault, Int position, Operands... x) {
-  return formulas::At<kFormula>::Type::of(Operations{{}, fault, position}, x...);
-}
-
 inline u64 random_word(u64 seed, u64 draw, Int position) {
   const portable::RandomPair pair = portable::philox(seed, position / 2, draw);
   return position % 2 == 0 ? pair.first : pair.second;

@@ -8,7 +8,9 @@ namespace {
 
 // `operands` is text, such as "a, b".
 std::string formula_text(int formula, std::string_view operands) {
-  return text("formula<", formula, ">(fault, i, ", operands, ")");
+  const char* name = nullptr;
+  formulas::for_each([&]<class F>(F) { name = F::kPosition == formula ? F::kName : name; });
+  return text("formulas::", name, "::of(Operations{{}, fault, i}, ", operands, ")");
 }
 
 void elementwise(const KernelCall& call) {
