@@ -1,6 +1,5 @@
 #include "lamina/distributed/mpi_process.h"
 
-#include <atomic>
 #include <cstdlib>
 
 #include "lamina/core/base/error.h"

@@ -9,12 +9,11 @@
 namespace lamina::internal::fusion {
 namespace {
 
+using formulas::kDivision;
 using ir::Kind;
 using ir::Library;
 using ir::Op;
 using ir::Ref;
-
-using formulas::kDivision;
 
 Ref elementary_call(Library function, Ref a, Ref b = {}) {
   return a.builder->add(Op::kElementary, a.type(), a, b, {}, static_cast<int64_t>(function));

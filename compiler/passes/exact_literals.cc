@@ -16,11 +16,6 @@ bool converts_to_float64(const Node& node) {
   return dtype == DType::kFloat64 && device == Device::cpu();
 }
 
-TensorType in_float64(TensorType type) {
-  type.dtype = DType::kFloat64;
-  return type;
-}
-
 // Copies a graph. Each value that may be a literal, or a view of one, gets a float64 twin when a
 // conversion first needs that.
 class Widener {
@@ -124,7 +119,7 @@ class Widener {
 
   Value add_twin(Value value) {
     const Known& known = values_[value.id];
-    const TensorType type = in_float64(builder_.graph().type(value));
+    const TensorType type = {builder_.graph().type(value).shape, DType::kFloat64};
     if (known.producer == nullptr) {
       const bool is_input = scanned_ && value.id < graph_.inputs().size();
       (is_input ? more_inputs : more_captures).push_back(value.id);
