@@ -62,6 +62,7 @@ _DEPENDENCIES = {
 # What the library's targets take from an Abseil that Bazel builds. test/consumer checks the list.
 _ABSEIL_TARGETS = [
     "//absl/base:config",
+    "//absl/container:fixed_array",
     "//absl/container:inlined_vector",
     "//absl/functional:function_ref",
     "//absl/hash:hash",
