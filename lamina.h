@@ -41,6 +41,7 @@
 #include "lamina/transforms/custom/custom_op.h"
 #include "lamina/transforms/debug/levels.h"
 #include "lamina/transforms/debug/nan_check.h"
+#include "lamina/transforms/debug/print.h"
 #include "lamina/transforms/grad.h"
 #include "lamina/transforms/gradcheck.h"
 #include "lamina/transforms/jacobian.h"

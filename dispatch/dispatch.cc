@@ -32,7 +32,10 @@ TensorList dispatch_through_levels(const Call& original) {
     }
   }
 
-  const Call call{original.primitive, operands, original.attributes};
+  const bool donates = original.donates && !tracked && level_stack.observer == nullptr &&
+                       same_handle(operands[0].tensor(), original.x()) &&
+                       original.x().impl().references.is_one();
+  const Call call{original.primitive, operands, original.attributes, donates};
   if (level_stack.observer != nullptr) level_stack.observer->observe(level, call);
   if (level == nullptr) {
     TensorList outputs = tracked ? recorder->process(call) : run_kernel(call);

@@ -25,6 +25,12 @@ inline Tensor dispatch(const Primitive& primitive, std::initializer_list<Operand
 // an operand with no other reference, if there is one, which saves a third of the memory traffic.
 Tensor dispatch_reusing(const Primitive& primitive, std::initializer_list<Operand> operands);
 
+// For a primitive that `updates`, on a handle of operand 0 that will not be read again.
+inline Tensor dispatch_updating(const Primitive& primitive, std::initializer_list<Operand> operands,
+                                AttributesRef attributes) {
+  return dispatch(Call{primitive, {operands.begin(), operands.size()}, attributes, true});
+}
+
 TensorList dispatch_all(const Call& call);
 
 inline TensorList dispatch_all(const Primitive& primitive, std::initializer_list<Operand> operands,

@@ -29,6 +29,15 @@ Tensor execute_view(const Call& call, const TensorType& type) {
   return row_major.view(type, call.primitive.view(call, row_major.layout).value());
 }
 
+Tensor donated_or_new(const Tensor& base) {
+  const Dense& dense = *as_dense(base);
+  if (dense.type.device != Device::cpu() || !dense.is_sole_owner() || dense.lineage() != nullptr)
+    return Dense::allocate(dense.type);
+  dense.storage->is_literal.store(false, std::memory_order_relaxed);
+  dense.storage->prepare_write(dense.bytes(), dense.extent_bytes());
+  return base;
+}
+
 }  // namespace
 
 void register_primitive(const Primitive& primitive) {
@@ -66,7 +75,7 @@ Tensor execute(const Call& call, const TensorType& type) {
   if (call.primitive.view != nullptr) return execute_view(call, type);
   const Kernel kernel = find_kernel(call.primitive, type.device);
   const Timed timed(call.primitive.name);
-  Tensor output = Dense::allocate(type);
+  Tensor output = call.donates ? donated_or_new(call.x()) : Dense::allocate(type);
   const KernelCall kernel_call(call, {&output, 1});
   if (kernel_call.output().numel > 0) kernel(kernel_call);
   return output;

@@ -27,6 +27,9 @@ struct Call {
   const Primitive& primitive;
   Operands operands;
   AttributesRef attributes;
+  // For a primitive that `updates`: the caller will not read its handle of operand 0 again, so the
+  // result may take that tensor's memory if nothing else refers to it.
+  bool donates = false;
 
   // Operand `i`, which must be a tensor.
   const Tensor& x(size_t i = 0) const {
@@ -168,6 +171,10 @@ struct Primitive {
   // types of any number of outputs, and their values for plain operands.
   TypeList (*infer_opaque)(const Call&) = nullptr;
   TensorList (*run)(const Call&) = nullptr;
+  // If set, it does what `run` does and takes over the handles, so that it can update in place.
+  TensorList (*consume)(AttributesRef, TensorList operands) = nullptr;
+  // If set, it says whether the call prints, and so has to run even if its outputs are unused.
+  bool (*prints)(AttributesRef) = nullptr;
 
   int operand_count = 1;  // -1 for one or more, or for an opaque op, any number
   int output_count = 1;
@@ -180,6 +187,10 @@ struct Primitive {
 
   // Whether its kernels may throw for some values, once the shape rule has accepted the call.
   bool can_fail = true;
+
+  // Its output is operand 0 with some elements changed. Its CPU kernel may be given that operand as
+  // the output, and then costs only as much as those elements.
+  bool updates = false;
 
   // It advances a generator. Every live level sees it, and no pass merges or removes it.
   bool draws = false;

@@ -179,7 +179,7 @@ size_t Graph::remove_dead_nodes() {
   std::vector<bool> needed(value_count());
   for (const Value result : results()) needed[result.id] = true;
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (has_effect(*node->primitive_) ||
+    if (has_effect(*node->primitive_, node->raw_attributes()) ||
         std::any_of(node->outputs_.begin(), node->outputs_.end(),
                     [&](Value output) { return needed[output.id]; })) {
       for_each_use(*node, [&](Value value) { needed[value.id] = true; });

@@ -118,7 +118,7 @@ class Graph {
   // Drops a node, whose outputs nothing should use any more.
   void erase(size_t node);
   // Drops the nodes that no output or write needs, except those with effects: random draws,
-  // collectives and host reads of a size. Returns how many it dropped.
+  // collectives, prints and host reads of a size. Returns how many it dropped.
   size_t remove_dead_nodes();
 
   // Throws unless each value is made before it is used, and has the type that its op gives.

@@ -107,6 +107,12 @@ Interpreter::Interpreter(const Graph& graph, bool has_outer_symbols)
     for_each_use(node, see);
     steps_[n].symbolic =
         (has_outer_symbols || graph.symbols() != nullptr) && is_symbolic(graph, node);
+    if (node.primitive().updates) {
+      const Value base = std::get<Value>(node.inputs()[0]);
+      int uses = 0;
+      for_each_use(node, [&](Value value) { uses += value == base ? 1 : 0; });
+      steps_[n].donates = uses == 1 && liveness.dies_at(base.id, n);
+    }
     draws_ = draws_ || node.primitive().draws;
   }
 }
@@ -119,10 +125,10 @@ bool Interpreter::is_plain(Tensors sources) const {
                      [](const Tensor& x) { return as_plain(x) != nullptr; });
 }
 
-TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) const {
+TensorList Interpreter::run(TensorList sources, SymbolValues& sizes, bool plain) const {
   const RuleScope pure;
   absl::InlinedVector<Tensor, 32> values(graph_.value_count());
-  for (size_t i = 0; i < graph_.source_count(); ++i) values[graph_.source(i).id] = sources[i];
+  for (size_t i = 0; i < graph_.source_count(); ++i) values[graph_.source(i).id] = std::move(sources[i]);
   Draws draws;
 
   for (size_t n = 0; n < steps_.size(); ++n) {
@@ -139,9 +145,14 @@ TensorList Interpreter::run(Tensors sources, SymbolValues& sizes, bool plain) co
     } else if (steps_[n].symbolic) {
       keep(run_node(
           node, values, [&](SymInt size) { return sizes(size); }, plain));
+    } else if (plain && primitive.consume != nullptr) {
+      TensorList operands;
+      for_each_use(node, [&](Value value) { operands.push_back(values[value.id]); });
+      for (const Value value : steps_[n].dying) values[value.id] = {};
+      keep(primitive.consume(node.raw_attributes(), std::move(operands)));
     } else {
       const OperandList operands = operands_in(node, values);
-      const Call call{primitive, operands, node.raw_attributes()};
+      const Call call{primitive, operands, node.raw_attributes(), plain && steps_[n].donates};
       if (plain && outputs.size() == 1 && primitive.run == nullptr) {
         values[outputs[0].id] = internal::execute(call, graph_.type(outputs[0]));
       } else {

@@ -30,11 +30,15 @@ class Interpreter {
   // `sources` are the inputs and then the captures. Returns the outputs and then the values of the
   // writes, which it does not carry out. They may be views of the sources and of one another.
   TensorList dispatch(Tensors sources, SymbolValues& sizes) const {
-    return run(sources, sizes, false);
+    return run({sources.begin(), sources.end()}, sizes, false);
   }
   // Like `dispatch`, for plain sources: calls kernels directly, and shape rules only if symbolic.
   TensorList execute(Tensors sources, SymbolValues& sizes) const {
-    return run(sources, sizes, true);
+    return run({sources.begin(), sources.end()}, sizes, true);
+  }
+  // Like `execute`. A source that has no other owner may be updated in place.
+  TensorList consume(TensorList sources, SymbolValues& sizes) const {
+    return run(std::move(sources), sizes, true);
   }
 
  private:
@@ -42,9 +46,11 @@ class Interpreter {
     // The values that can be freed after it.
     absl::InlinedVector<Value, 2> dying;
     bool symbolic = false;
+    // It updates a value that nothing else needs.
+    bool donates = false;
   };
 
-  TensorList run(Tensors sources, SymbolValues& sizes, bool plain) const;
+  TensorList run(TensorList sources, SymbolValues& sizes, bool plain) const;
 
   const Graph& graph_;
   std::vector<Step> steps_;

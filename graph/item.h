@@ -24,8 +24,9 @@ struct ItemAttributes {
 };
 
 // Whether a node has to run even if its outputs are unused, and may not be merged with another.
-inline bool has_effect(const Primitive& primitive) {
-  return primitive.draws || primitive.communicates || &primitive == &kItem;
+inline bool has_effect(const Primitive& primitive, AttributesRef attributes) {
+  return primitive.draws || primitive.communicates || &primitive == &kItem ||
+         (primitive.prints != nullptr && primitive.prints(attributes));
 }
 
 }  // namespace lamina::internal

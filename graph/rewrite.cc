@@ -2,10 +2,14 @@
 
 namespace lamina::internal {
 
-Values copy_node(GraphBuilder& builder, OldNode& old) {
-  const Node& added = builder.add_node(old.node.primitive(), std::move(old.inputs),
-                                       old.node.raw_attributes(), old.types);
+Values add_node(GraphBuilder& builder, const Primitive& primitive, NodeInputs inputs,
+                AttributesRef attributes, absl::Span<const TensorType> types) {
+  const Node& added = builder.add_node(primitive, std::move(inputs), attributes, types);
   return {added.outputs().begin(), added.outputs().end()};
+}
+
+Values copy_node(GraphBuilder& builder, OldNode& old) {
+  return add_node(builder, old.node.primitive(), std::move(old.inputs), old.node.raw_attributes(), old.types);
 }
 
 Values inline_graph(const Graph& graph, absl::Span<const Value> sources, NodeRule rule) {

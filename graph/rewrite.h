@@ -19,6 +19,10 @@ struct OldNode {
 // Gives the values of the new graph that replace the node's outputs.
 using NodeRule = absl::FunctionRef<Values(OldNode&)>;
 
+// Adds a node, and gives its outputs.
+Values add_node(GraphBuilder& builder, const Primitive& primitive, NodeInputs inputs,
+                AttributesRef attributes, absl::Span<const TensorType> types);
+
 // The rule that adds a node as it is.
 Values copy_node(GraphBuilder& builder, OldNode& old);
 

@@ -181,6 +181,10 @@ struct StridedAttributes {
 // The operand's values with no derivative.
 extern const Primitive kDetach;
 
+// A 0-dim bool as it is. Under vmap it gives whether that holds for any example, as one value that
+// all the examples share, so that a loop which depends on it keeps a single trip count.
+extern const Primitive kAnyExample;
+
 // ---- Assembling.
 
 // (base, update): `base` with the elements that kStrided would pick replaced by those of `update`,

@@ -144,7 +144,7 @@ class PlainOp {
     Shape kept = x_[0].type.shape;
     Shape reduced;
     for (const int64_t d : dims) reduced.push_back(std::exchange(kept[d], 1));
-    const Region to = {y_.buffer, {kept, y_.type.dtype}, fusion::packed_layout(kept)};
+    const Region to = {y_.buffer, {kept, y_.type.dtype}, packed_layout(kept)};
     const Dims along = dims;
     out_.loops(kept, [&](const Texts& i) {
       const bool extreme = (term_.is(kAmax) || term_.is(kAmin)) && product(reduced) > 0;

@@ -224,7 +224,7 @@ class FlowBuilder {
     const TypeList whole = types;
     if (repeats) types[0].shape = {};
     const auto is_large = [](const TensorType& type) { return !is_small(type.shape); };
-    if (symbolic || has_effect(*term.primitive) ||
+    if (symbolic || has_effect(*term.primitive, term.attributes) ||
         std::any_of(types.begin(), types.end(), is_large)) {
       return std::nullopt;
     }
@@ -335,7 +335,7 @@ std::vector<int> Flow::remove_dead_terms() {
   };
   for (const int result : results) keep(result);
   for (size_t t = terms.size(); t-- > 0;) {
-    if (!live[t] && !has_effect(*terms[t].primitive)) continue;
+    if (!live[t] && !has_effect(*terms[t].primitive, terms[t].attributes)) continue;
     live[t] = true;
     for (const Term::Input& input : terms[t].inputs) keep(input.datum);
   }
@@ -358,14 +358,6 @@ std::optional<int64_t> fixed_count(const Shape& shape) {
     return 0;
   if (has_symbols(shape)) return std::nullopt;
   return product(shape);
-}
-
-double hinted_count(const Shape& shape) {
-  double count = 1;
-  for (const SymInt size : shape) {
-    count *= static_cast<double>(size.is_symbolic() ? live_symbols()->hint(size) : bits_of(size));
-  }
-  return count;
 }
 
 }  // namespace lamina::internal::fusion

@@ -99,7 +99,5 @@ struct Flow {
 
 // The number of elements, if it is a constant.
 std::optional<int64_t> fixed_count(const Shape& shape);
-// The same in the call that was traced, for choices that only bear on speed.
-double hinted_count(const Shape& shape);
 
 }  // namespace lamina::internal::fusion

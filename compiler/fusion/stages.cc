@@ -213,7 +213,7 @@ void Staged::remove_dead_terms() {
 }
 
 bool is_ordered(const Term& term) {
-  return has_effect(*term.primitive) || term.primitive->run != nullptr;
+  return has_effect(*term.primitive, term.attributes) || term.primitive->run != nullptr;
 }
 
 }  // namespace lamina::internal::fusion

@@ -39,13 +39,6 @@ std::optional<Layout> strided(const StridedAttributes& view, const Shape& shape,
 
 }  // namespace
 
-Layout packed_layout(const Shape& shape) {
-  Layout layout = {shape, 0};
-  SymInt stride = 1;
-  for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) layout.strides[d] = stride;
-  return layout;
-}
-
 bool is_packed(const Shape& shape, const Layout& layout) {
   SymInt stride = 1;
   for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) {

@@ -6,9 +6,7 @@
 
 namespace lamina::internal::fusion {
 
-// Row-major.
-Layout packed_layout(const Shape& shape);
-// Whatever its offset.
+// Whether the layout is row-major, whatever its offset.
 bool is_packed(const Shape& shape, const Layout& layout);
 
 // That of `view`, given the shape and layout of its parent.

@@ -57,7 +57,7 @@ class Simplifier {
       for (size_t i = 0; i < old.inputs.size(); ++i) sources.push_back(old.input(i));
       return inline_graph(*opaque->inlined(), sources, [&](OldNode& inner) { return add(inner); });
     }
-    if (has_effect(primitive) || opaque != nullptr) return copy_node(builder, old);
+    if (has_effect(primitive, old.node.raw_attributes()) || opaque != nullptr) return copy_node(builder, old);
     const auto [known, is_new] = known_.try_emplace(identity(old));
     return is_new ? known->second = copy_node(builder, old) : known->second;
   }

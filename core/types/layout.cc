@@ -22,6 +22,13 @@ std::vector<int64_t> positions(const Shape& shape, const Layout& layout) {
 
 }  // namespace
 
+Layout packed_layout(const Shape& shape) {
+  Layout layout = {shape, 0};
+  SymInt stride = 1;
+  for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) layout.strides[d] = stride;
+  return layout;
+}
+
 Shape contiguous_strides(const Shape& shape) {
   Shape strides = shape;
   SymInt step = 1;

@@ -18,6 +18,8 @@ struct Layout {
 
 // Row-major.
 Shape contiguous_strides(const Shape& shape);
+// The same, for a shape that is not empty. Its symbolic strides are plain products of the sizes.
+Layout packed_layout(const Shape& shape);
 bool is_contiguous(const Shape& shape, const Shape& strides);
 
 // Whether `a` and `b` give every element the same position. Dims of size 1 are ignored.

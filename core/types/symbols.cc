@@ -105,6 +105,14 @@ SymbolScope::SymbolScope(std::shared_ptr<Symbols> symbols)
   innermost_scope = this;
 }
 
+int64_t hinted(SymInt size) { return size.is_symbolic() ? live_symbols()->hint(size) : bits_of(size); }
+
+double hinted_count(const Shape& shape) {
+  double count = 1;
+  for (const SymInt size : shape) count *= static_cast<double>(hinted(size));
+  return count;
+}
+
 LiveSymbols* live_symbols() {
   for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->enclosing()) {
     if (scope->symbols() != nullptr) return scope->symbols();

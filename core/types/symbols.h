@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "lamina/core/base/memory.h"
 #include "lamina/core/base/scope.h"
+#include "lamina/core/types/shape.h"
 #include "lamina/core/types/sym_int.h"
 
 namespace lamina {
@@ -123,6 +124,11 @@ class SymbolScope final : public Scope {
  private:
   std::shared_ptr<Symbols> symbols_;
 };
+
+// The value of a size, and the number of elements of a shape, in the call that was traced. They add
+// no guard, and so serve only for choices that bear on speed.
+int64_t hinted(SymInt size);
+double hinted_count(const Shape& shape);
 
 // The innermost environment that is in use on this thread, if any.
 LiveSymbols* live_symbols();

@@ -60,7 +60,7 @@ bool is_control(const Primitive& primitive) {
 }
 
 const Primitive* stored_primitive(std::string_view name) {
-  for (const Primitive* primitive : {&kItem, &kCond, &kWhileLoop, &kScan, &kCheckpoint}) {
+  for (const Primitive* primitive : {&kItem, &kPrint, &kCond, &kWhileLoop, &kScan, &kCheckpoint}) {
     if (primitive->name == name) return primitive;
   }
   return find_primitive(name);

@@ -54,9 +54,8 @@ bool is_detached(const Tensor& x) {
   return is_in_no_grad_since(birth_of(x));
 }
 
-// A view of `base`. `value` is its pure value.
-Tensor make_alias(const Tensor& base, Layout&& layout, Tensor value, bool detached) {
-  const TensorType& type = value.type();
+// A view of `base`. `value` is its pure value, or undefined if the cell is to give that on demand.
+Tensor make_alias(const Tensor& base, const TensorType& type, Layout&& layout, Tensor&& value, bool detached) {
   auto* alias = new Alias(type, std::move(layout), cell_of(base), std::move(value));
   alias->detached = detached || is_detached(base);
   if (base.impl().kind == Kind::kAlias) alias->origin = static_cast<Alias&>(base.impl()).origin;
@@ -69,10 +68,19 @@ Tensor make_alias(const Tensor& base, Layout&& layout, Tensor value, bool detach
 // `base` is in scope, and the view has this layout.
 Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef attributes,
                Layout&& layout) {
+  if (const auto* cell = static_cast<const ValueCell*>(cell_slot(base).get());
+      cell != nullptr && cell->version > 0) {
+    const TensorType type = primitive.infer({primitive, {base}, attributes}, 0);
+    if (cell->copies_reads_of(type.shape))
+      return make_alias(base, type, std::move(layout), {}, &primitive == &kDetach);
+  }
   Tensor value = dispatch(primitive, {base}, attributes);
   const Dense* dense = as_dense(base);
   if (dense == nullptr || as_dense(value) == nullptr)
-    return make_alias(base, std::move(layout), std::move(value), &primitive == &kDetach);
+  {
+    const TensorType& type = value.type();
+    return make_alias(base, type, std::move(layout), std::move(value), &primitive == &kDetach);
+  }
   Tensor view = dense->view(value.type(), std::move(layout));
   if (is_tracked(value)) {
     recorder->share_history(*as_dense(view), *as_dense(value));
@@ -145,7 +153,7 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
   ValueCell alone(birth_of(base));
   alone.add_origin(layout_of(base), current(base));
   Tensor value = alone.read(shape, moved, is_detached(base));
-  return make_alias(base, std::move(moved), std::move(value), /*detached=*/false);
+  return make_alias(base, type, std::move(moved), std::move(value), /*detached=*/false);
 }
 
 void fail_outer_write(const char* op, const char* transform, const TensorType& target) {

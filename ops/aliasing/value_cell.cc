@@ -7,15 +7,24 @@
 
 namespace lamina::internal {
 
+bool ValueCell::is_copied(const Shape& part, const Shape& whole) {
+  return !has_symbols(part) && !has_symbols(whole) && is_small_part(part, whole);
+}
+
+bool ValueCell::copies_reads_of(const Shape& shape) const {
+  return version > 0 && pieces_.size() == 1 && is_copied(shape, pieces_[0].shape());
+}
+
 Tensor ValueCell::TensorOps::zeros(const TensorType& type) { return zeros_of(type); }
 
 Tensor ValueCell::TensorOps::strided(const Tensor& base, const StridedAttributes& view) {
-  return dispatch(kStrided, {base}, view);
+  Tensor part = dispatch(kStrided, {base}, view);
+  return is_copied(view.shape, base.shape()) ? dispatch(kClone, {part}) : std::move(part);
 }
 
 Tensor ValueCell::TensorOps::scattered(const Tensor& base, const Tensor& update,
                                        const StridedAttributes& view) {
-  return dispatch(kStridedScatter, {base, update}, view);
+  return dispatch_updating(kStridedScatter, {base, update}, view);
 }
 
 size_t ValueCell::add_origin(const Layout& layout, const Tensor& value) {

@@ -29,6 +29,10 @@ class ValueCell : public Cell {
   // own, and the cell keeps only one of them.
   bool repeats_positions() const;
 
+  // Whether the cell has been written, and gives a part of this shape as a copy. A view of the value
+  // would keep the next write from being made in place.
+  bool copies_reads_of(const Shape& shape) const;
+
   Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
   void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const override {
     for (const Piece& piece : pieces_) visit(piece.value);
@@ -54,6 +58,7 @@ class ValueCell : public Cell {
   // The values at some of the positions. Where two overlap, the later one wins.
   using Piece = StridedValue<TensorOps>;
 
+  static bool is_copied(const Shape& part, const Shape& whole);
   bool reaches(const Origin& origin, const Shape& shape, const Layout& layout) const;
 
   // The one Piece that covers a view: either exactly the view, or contiguous.

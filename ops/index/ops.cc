@@ -6,6 +6,7 @@
 #include "lamina/ops/index/indices.h"
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/sorting.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
@@ -189,10 +190,19 @@ Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand&
   dim = normalize_dim("scatter", dim, x);
   const Tensor factors = source.is_tensor() ? corner(source.tensor(), index.shape(), kNoDim)
                                             : full(index.shape(), source.number(), x.options());
-  const Tensor same = unsqueeze(index, dim + 1) == unsqueeze(index, dim);
-  const Tensor products =
-      prod(where(same, unsqueeze(factors, dim), true), dim + 1, false, x.dtype());
-  return x * scatter(ones_like(x), dim, index, products);
+  // Sorting puts the factors of each position side by side. Each round then doubles the length of
+  // the runs that have been multiplied, until the last write to a position holds all its factors.
+  const Tensor order = argsort(index, dim);
+  const Tensor positions = gather(index, dim, order);
+  Tensor products = gather(factors.to(x.dtype()), dim, order);
+  const SymInt count = index.size(dim);
+  for (int64_t run = 1; run < count; run *= 2) {
+    const auto early = [&](const Tensor& t) { return sliced(t, dim, 0, count - run); };
+    const auto late = [&](const Tensor& t) { return sliced(t, dim, run, count - run); };
+    const Tensor before = where(early(positions) == late(positions), early(products), true);
+    products = concatenated({sliced(products, dim, 0, run), before * late(products)}, dim);
+  }
+  return x * scatter(ones_like(x), dim, positions, products);
 }
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {

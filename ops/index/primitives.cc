@@ -122,15 +122,23 @@ Tensor survivors(const TransposeCall& call) {
 
 TensorList scatter_transpose(const TransposeCall& call) {
   TensorList cotangents(3);
+  if (call.linear[2]) {
+    cotangents[2] = cotangent_of_updates(call);
+    if (!identical(call.x(2).shape()[call.get<DimAttributes>().dim], 1))
+      cotangents[2] = where(survivors(call), cotangents[2], 0);
+  }
   if (call.linear[0]) {
     const Tensor zeros = zeros_of(call.x(2).type());
-    cotangents[0] = dispatch(kScatter, {call.cotangent(), call.x(1), zeros}, call.attributes);
+    cotangents[0] = dispatch_updating(kScatter, {call.cotangent(), call.x(1), zeros}, call.attributes);
   }
-  if (call.linear[2]) cotangents[2] = where(survivors(call), cotangent_of_updates(call), 0);
   return cotangents;
 }
 
 TensorList scatter_batch(const BatchCall& call) {
+  if (call.donates) {
+    return results(dispatch_updating(
+        call.primitive, {call.x(), with_leading_dim(call, 1), with_batch(call, 2)}, dim_behind_batch(call)));
+  }
   return again(call, {with_batch(call, 0), with_leading_dim(call, 1), with_batch(call, 2)},
                dim_behind_batch(call));
 }
@@ -161,7 +169,8 @@ constinit const Primitive kScatter = {.name = "scatter",
                                       .jvp = scatter_jvp,
                                       .transpose = scatter_transpose,
                                       .batch = scatter_batch,
-                                      .operand_count = 3};
+                                      .operand_count = 3,
+.updates = true};
 
 constinit const Primitive kScatterAdd = {.name = "scatter_add",
                                          .family = Family::kIndexing,
@@ -170,6 +179,7 @@ constinit const Primitive kScatterAdd = {.name = "scatter_add",
                                          .jvp = scatter_add_jvp,
                                          .transpose = scatter_add_transpose,
                                          .batch = scatter_batch,
-                                         .operand_count = 3};
+                                         .operand_count = 3,
+.updates = true};
 
 }  // namespace lamina::internal

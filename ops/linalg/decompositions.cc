@@ -210,6 +210,13 @@ constinit const Primitive kCholesky = {.name = "cholesky",
                                        .jvp = cholesky_jvp,
                                        .batch = batch_leading};
 
+constinit const Primitive kCholeskyEx = {.name = "cholesky_ex",
+                                       .family = Family::kMatrixFunction,
+                                       .infer = infer_cholesky,
+                                       .jvp = cholesky_jvp,
+                                       .batch = batch_leading,
+                                       .can_fail = false};
+
 constinit const Primitive kEigh = {.name = "eigh",
                                    .family = Family::kMatrixFunction,
                                    .attributes = &kSchema<FactorAttributes>,
@@ -244,6 +251,12 @@ Tensor cholesky(const Tensor& a, bool upper) {
   internal::check_square("cholesky", a);
   if (upper) return clone(cholesky(a.mT()).mT());
   return internal::dispatch(internal::kCholesky, {a});
+}
+
+std::tuple<Tensor, Tensor> cholesky_ex(const Tensor& a, bool upper) {
+  internal::check_square("cholesky_ex", a);
+  const Tensor l = internal::dispatch(internal::kCholeskyEx, {upper ? a.mT() : a});
+  return {upper ? clone(l.mT()) : l, internal::first_flagged(~(diagonal(l, 0, -2, -1) > 0))};
 }
 
 std::tuple<Tensor, Tensor> eigh(const Tensor& a, std::string_view uplo) {

@@ -110,20 +110,13 @@ Labels needed_after(const std::vector<Term>& terms, size_t i, size_t j, const La
   return needed;
 }
 
-// The two terms whose contraction frees the most elements. Taking "ij,kl,jk" from the left would
-// build a tensor of four dims.
+// The two terms whose contraction takes the fewest products and frees the most elements. Taking
+// "ij,kl,jk" from the left would build a tensor of four dims, and "ij,jk,k" would take cubic time.
 std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const Labels& output) {
   std::pair<size_t, size_t> best = {0, 1};
   if (terms.size() == 2) return best;
-  const auto count = [](const Term& term, const Labels& labels) {
-    double elements = 1;
-    for (const SymInt size : term.sizes_of(labels)) {
-      // Any order is correct, so choose by the traced sizes and add no guard.
-      elements *= static_cast<double>(size.is_symbolic() ? internal::live_symbols()->hint(size)
-                                                         : internal::bits_of(size));
-    }
-    return elements;
-  };
+  // Any order is correct, so it is chosen by the traced sizes.
+  const auto count = [](const Term& term, const Labels& labels) { return internal::hinted_count(term.sizes_of(labels)); };
   double least = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < terms.size(); ++i) {
     for (size_t j = i + 1; j < terms.size(); ++j) {
@@ -133,8 +126,9 @@ std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const La
       const double growth =
           count(a, among(a.labels, needed)) * count(b, except(among(b.labels, needed), a.labels)) -
           count(a, a.labels) - count(b, b.labels);
-      if (growth < least) {
-        least = growth;
+      const double cost = count(a, a.labels) * count(b, except(b.labels, a.labels)) + growth;
+      if (cost < least) {
+        least = cost;
         best = {i, j};
       }
     }

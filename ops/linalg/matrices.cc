@@ -4,6 +4,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/promotion.h"
+#include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
@@ -45,6 +46,11 @@ Tensor with_rank(const Tensor& x, int64_t rank) {
 Tensor mirror_lower(const Tensor& a) {
   const SymInt n = a.size(-1);
   return where(tril(ones({n, n}, {DType::kBool, a.device()})), a, a.mT());
+}
+
+Tensor first_flagged(const Tensor& flags) {
+  const Tensor clear = sum(cumsum(flags, -1) == 0, -1);
+  return where(clear < flags.size(-1), clear + 1, 0).to(DType::kInt32);
 }
 
 Tensor identity_like(const Tensor& a) { return expand(eye(a.size(-1), a.options()), a.shape()); }

@@ -6,9 +6,11 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/linalg/decompositions.h"
+#include "lamina/ops/linalg/lu.h"
 #include "lamina/ops/linalg/matrices.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/sorting.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/range.h"
 #include "lamina/ops/support/rules.h"
@@ -168,18 +170,54 @@ using internal::solve_left;
 using internal::solve_right;
 using internal::SolveAttributes;
 
-Tensor solve(const Tensor& a, const Tensor& b, bool left) {
-  internal::check_square("solve", a);
+namespace {
+
+Tensor solved(const char* op, const Tensor& a, const Tensor& b, bool left, bool checks) {
+  internal::check_square(op, a);
   const bool vectors = internal::holds_vectors(a, b);
-  internal::check_system("solve", a, b, left, vectors);
-  const SolveAttributes how = {SolveAttributes::kWhole, "solve"};
+  internal::check_system(op, a, b, left, vectors);
+  const SolveAttributes how = {SolveAttributes::kWhole, checks ? op : nullptr};
   if (vectors) return squeeze(solve_left(left ? a : a.mT(), unsqueeze(b, -1), how), -1);
   return left ? solve_left(a, b, how) : solve_right(a, b, how);
 }
 
+Tensor first_zero_pivot(const Tensor& a) {
+  return internal::first_flagged(diagonal(std::get<0>(lu_factor(detach(a))), 0, -2, -1) == 0);
+}
+
+}  // namespace
+
+Tensor solve(const Tensor& a, const Tensor& b, bool left) { return solved("solve", a, b, left, /*checks=*/true); }
+
 Tensor inv(const Tensor& a) {
   internal::check_square("inv", a);
   return solve_left(a, internal::identity_like(a), {SolveAttributes::kWhole, "inv"});
+}
+
+std::tuple<Tensor, Tensor> solve_ex(const Tensor& a, const Tensor& b, bool left) {
+  Tensor x = solved("solve_ex", a, b, left, /*checks=*/false);
+  return {std::move(x), first_zero_pivot(left ? a : a.mT())};
+}
+
+std::tuple<Tensor, Tensor> inv_ex(const Tensor& a) {
+  internal::check_square("inv_ex", a);
+  return {solve_left(a, internal::identity_like(a), {SolveAttributes::kWhole}), first_zero_pivot(a)};
+}
+
+Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool left, bool adjoint) {
+  internal::check_square("lu_solve", lu);
+  internal::check_system("lu_solve", lu, b, left, /*vectors=*/false);
+  internal::check_same_device("lu_solve", lu, pivots);
+  if (pivots.shape() != internal::subshape(lu.shape(), 0, lu.dim() - 1)) {
+    internal::fail("lu_solve: the pivots ", pivots.type(), " do not go with the factors ", lu.type());
+  }
+  if (!left) return clone(lu_solve(lu, pivots, b.mT(), true, !adjoint).mT());
+  const Tensor order = internal::row_order("lu_solve", pivots, lu.size(-1));
+  if (adjoint) {
+    const Tensor x = solve_triangular(lu.mT(), solve_triangular(lu.mT(), b, false), true, true, true);
+    return internal::rows_in_order(x, argsort(order, -1));
+  }
+  return solve_triangular(lu, solve_triangular(lu, internal::rows_in_order(b, order), false, true, true), true);
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,

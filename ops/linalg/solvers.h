@@ -17,6 +17,17 @@ Tensor solve(const Tensor& a, const Tensor& b, bool left = true);
 // The inverse. A singular `a` is an error.
 Tensor inv(const Tensor& a);
 
+// {x, info} and {inverse, info}, with no error for a singular `a`. The int32 `info` has an entry for
+// each matrix of `a`. It is 0, or the position from 1 of the first zero pivot, in which case the result
+// has infinities or NaN.
+std::tuple<Tensor, Tensor> solve_ex(const Tensor& a, const Tensor& b, bool left = true);
+std::tuple<Tensor, Tensor> inv_ex(const Tensor& a);
+
+// Like `solve`, for matrices `b`, where {lu, pivots} is lu_factor(a). With `adjoint`, the transpose
+// of `a` takes its place. A singular `a` gives infinities or NaN.
+Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool left = true,
+                bool adjoint = false);
+
 // Like `solve`, for matrices `b`, reading only the `upper` or lower triangle of `a`. With
 // `unitriangular` the diagonal is taken as ones. A zero on the diagonal gives infinities or NaN.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left = true,

@@ -56,6 +56,11 @@ Tensor add_tangents(const Tensor& a, const Tensor& b) {
   return dispatch(kAdd, {a, b});
 }
 
+bool is_small_part(const Shape& part, const Shape& whole) {
+  const double count = hinted_count(whole);
+  return count >= 1024 && 4 * hinted_count(part) <= count;
+}
+
 Tensor zeros_of(const TensorType& type) {
   Tensor zero = dispatch(kFull, {}, FullAttributes{{{}, type.dtype, type.device}, 0});
   if (type.shape.empty()) return zero;

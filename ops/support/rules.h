@@ -37,6 +37,10 @@ inline Shape batch_shape(const Tensor& x) {
   return subshape(x.shape(), 0, std::max<int64_t>(x.dim() - 2, 0));
 }
 
+// Whether `whole` is large, and `part` so much smaller that it pays to touch only the part. It goes
+// by the traced sizes, and adds no guard.
+bool is_small_part(const Shape& part, const Shape& whole);
+
 // ---- Reductions.
 
 // The dims to reduce, sorted and explicit. A 0-dim tensor has none.

@@ -59,6 +59,7 @@ void validate_strided(const Call& call) {
 TensorList batch_strided(const BatchCall& call) {
   StridedAttributes view = call.get<StridedAttributes>();
   ++view.batch_dims;
+  if (call.donates) return results(dispatch_updating(call.primitive, {call.x(), with_batch(call, 1)}, view));
   return batch_leading({{call.primitive, call.operands, view}, call.batched, call.size});
 }
 
@@ -299,17 +300,21 @@ constinit const Primitive kStridedScatter = {
           StridedAttributes view = call.get<StridedAttributes>();
           const bool keeps_base = std::exchange(view.accumulate, false);
           TensorList cotangents(2);
+          const bool is_small = is_small_part(call.x(1).shape(), call.x().shape());
+          if (call.linear[1]) cotangents[1] = dispatch(kStrided, {call.cotangent()}, view);
+          // A view would keep the cotangent from changing in place.
+          if (call.linear[1] && is_small) cotangents[1] = dispatch(kClone, {cotangents[1]});
           if (call.linear[0]) {
             cotangents[0] = keeps_base
                                 ? call.cotangent()
-                                : dispatch(kStridedScatter,
+                                : dispatch_updating(kStridedScatter,
                                            {call.cotangent(), zeros_of(call.x(1).type())}, view);
           }
-          if (call.linear[1]) cotangents[1] = dispatch(kStrided, {call.cotangent()}, view);
           return cotangents;
         },
     .batch = batch_strided,
     .operand_count = 2,
+    .updates = true,
 };
 
 constinit const Primitive kDetach = {
@@ -318,6 +323,18 @@ constinit const Primitive kDetach = {
     .infer = same_type,
     .jvp = zero_jvp,
     .batch = batch_leading,
+    .view = [](const Call&, const Layout& layout) -> std::optional<Layout> { return layout; },
+};
+
+constinit const Primitive kAnyExample = {
+    .name = "any_example",
+    .family = Family::kDiscrete,
+    .infer = same_type,
+    .validate =
+        [](const Call& call) {
+          expect(call.x().dtype() == DType::kBool && call.x().dim() == 0, "it takes a 0-dim bool");
+        },
+    .jvp = zero_jvp,
     .view = [](const Call&, const Layout& layout) -> std::optional<Layout> { return layout; },
 };
 

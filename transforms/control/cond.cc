@@ -1,20 +1,15 @@
 // cond. Its operands are the predicate, the captures of one branch, and those of the other.
 #include "lamina/ops/elementwise.h"
-#include "lamina/ops/factories.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/transforms/control/control_flow.h"
+#include "lamina/transforms/control/masked.h"
 #include "lamina/transforms/levels/opaque.h"
 #include "lamina/transforms/levels/subgraph.h"
 #include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
 namespace {
-
-// A vector with one entry per example, lined up with the batch of `x`.
-Tensor per_example(const Tensor& entries, const Tensor& x) {
-  return reshaped(entries, with_size(Shape(x.shape().size(), 1), 0, entries.numel()));
-}
 
 class Cond final : public Opaque {
  public:
@@ -48,6 +43,17 @@ class Cond final : public Opaque {
   TensorList run(Tensors operands) const override {
     const bool taken = operands[0].item<bool>();
     return (*branches_[taken])(part(taken, operands));
+  }
+
+  TensorList consume(TensorList&& operands) const override {
+    const bool taken = operands[0].item<bool>();
+    TensorList sources = list_of(part(taken, operands));
+    operands.clear();
+    return branches_[taken]->consume(std::move(sources));
+  }
+
+  std::optional<Flags> dependent(const Flags& batched) const override {
+    return batched[0] ? std::nullopt : std::optional(either(&Subgraph::dependent, batched));
   }
 
   BatchedOutputs batch(Tensors operands, const Flags& batched, const Batch& batch) const override {
@@ -107,38 +113,23 @@ class Cond final : public Opaque {
         predicate, [&] { return branch(true); }, [&] { return branch(false); });
   }
 
-  // A branch runs if any example takes it. The other examples borrow the operands of one that does,
-  // so that no error and no NaN comes from values that the branch was not meant for.
+  // A branch runs if any example takes it.
   TensorList select_per_example(Tensors operands, const Flags& batched, const Batch& batch) const {
     TensorList sides[2];
     for (const bool taken : {false, true}) {
       const Tensor mask = taken ? operands[0] : ~operands[0];
       const Flags mapped = flags(taken, batched);
       sides[taken] = choose(any(mask), [&](bool needed) {
+        if (needed) return vmap_where(mask, *branches_[taken], part(taken, operands), mapped, batch);
         TensorList values;
-        if (!needed) {
-          for (TensorType type : infer(operands)) {
-            type.shape = with_dim(type.shape, 0, batch.size);
-            values.push_back(zeros_of(type));
-          }
-          return values;
+        for (TensorType type : infer(operands)) {
+          type.shape = with_dim(type.shape, 0, batch.size);
+          values.push_back(zeros_of(type));
         }
-        // The extra entry keeps argmax defined on an empty batch.
-        const Tensor first = argmax(concatenated({mask, ones({1}, mask.options())}, 0));
-        const Tensor rows = where(mask, arange(batch.size, mask.device()), first);
-        values = list_of(part(taken, operands));
-        for (size_t i = 0; i < values.size(); ++i) {
-          if (!mapped[i]) continue;
-          values[i] =
-              dispatch(kGather, {values[i], per_example(rows, values[i])}, DimAttributes{0});
-        }
-        return vmap_lists(*branches_[taken], values, mapped, batch);
+        return values;
       });
     }
-    for (size_t i = 0; i < sides[1].size(); ++i) {
-      sides[1][i] = where(per_example(operands[0], sides[1][i]), sides[1][i], sides[0][i]);
-    }
-    return sides[1];
+    return per_example(operands[0], sides[1], sides[0]);
   }
 
   SubgraphPtr branches_[2];

@@ -13,8 +13,7 @@ namespace lamina {
 
 // The options of `while_loop`.
 struct WhileOptions {
-  // The loop stops after this many steps at the latest. Reverse mode needs it, and takes time and
-  // memory in proportion to it.
+  // The loop stops after this many steps at the latest.
   std::optional<SymInt> max_steps;
 };
 

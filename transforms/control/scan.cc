@@ -6,6 +6,7 @@
 #include "lamina/ops/views.h"
 #include "lamina/transforms/control/control_flow.h"
 #include "lamina/transforms/control/loop.h"
+#include "lamina/transforms/control/reverse.h"
 #include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
@@ -39,9 +40,8 @@ class Scan final : public Loop {
     if (reverse_) out.add("reverse", reverse_);
     out.add("step", text(step_->graph()).c_str());
   }
-  std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
-    return std::make_shared<Scan>(std::make_shared<const Subgraph>(std::move(bodies[0])), carried_,
-                                  reverse_);
+  std::shared_ptr<const Opaque> with_step(Graph&& step, size_t carried) const override {
+    return std::make_shared<Scan>(std::make_shared<const Subgraph>(std::move(step)), carried, reverse_);
   }
   std::optional<Control> control() const override {
     return Control{{&step_->graph()}, carried_, reverse_};
@@ -66,23 +66,27 @@ class Scan final : public Loop {
     return types;
   }
 
-  TensorList run(Tensors operands) const override {
+  TensorList consume(TensorList&& operands) const override {
     const Suspend plain(nullptr);
     const TypeList types = infer(operands);
     TensorList ys;
     for (size_t i = carried_; i < types.size(); ++i)
       ys.push_back(zeros(types[i].shape, {types[i].dtype, types[i].device}));
-    TensorList sources = list_of(operands);
-    const int64_t length = operands[carried_].size(0);
+    const TensorList entries = list_of(xs<Tensor>(operands));
+    TensorList sources = std::move(operands);
+    const int64_t length = entries[0].size(0);
     for (int64_t count = 0; count < length; ++count) {
       const int64_t index = reverse_ ? length - 1 - count : count;
-      for (size_t i = carried_; i < inputs_; ++i) sources[i] = entry_of(operands[i], index);
-      const TensorList results = (*step_)(sources);
-      for (size_t i = 0; i < carried_; ++i) sources[i] = results[i];
+      for (size_t i = 0; i < entries.size(); ++i) sources[carried_ + i] = entry_of(entries[i], index);
+      const TensorList results = advance(sources);
       for (size_t i = 0; i < ys.size(); ++i)
         write("scan", entry_of(ys[i], index), results[carried_ + i]);
     }
     return list_of(carry<Tensor>(sources), ys);
+  }
+
+  std::optional<Flags> dependent(const Flags& batched) const override {
+    return settle(&Subgraph::dependent, batched).results;
   }
 
   BatchedOutputs batch(Tensors operands, const Flags& batched, const Batch& batch) const override {
@@ -126,45 +130,8 @@ class Scan final : public Loop {
     return spread_out(Tensors(results).subspan(carried_), settled.results);
   }
 
-  // A forward scan recovers the carry that each step began with. A backward scan then recomputes
-  // each step, and carries the cotangents of the carry and the summed cotangents of the captures.
   TensorList vjp(const Point& at, Tensors cotangents) const override {
-    const Settled settled = settle(&Subgraph::reached, at.moving);
-    const auto moving_carry = carry<bool>(settled.sources);
-    const auto moving_xs = xs<bool>(settled.sources);
-    const auto moving_captures = captures<bool>(settled.sources);
-    const Tensors of_ys = cotangents.subspan(carried_);
-    const Flags has_cotangent = defined_flags(of_ys);
-    const size_t carried = count_set(moving_carry);
-    const size_t summed = count_set(moving_captures);
-
-    const auto forward = [&](Tensors inputs) {
-      return list_of(carry<Tensor>((*step_)(list_of(inputs, captures(at.kept)))), carry(inputs));
-    };
-    const TensorList starts = scan_lists(forward, carry(at.kept), xs(at.kept), {reverse_});
-
-    const auto backward = [&](Tensors inputs) {
-      const Tensors entries = inputs.subspan(carried + summed);
-      const TensorList sources = list_of(entries.first(inputs_), captures(at.kept));
-      const TensorList pulled =
-          vjp_lists(*step_, sources, settled.sources,
-                    list_of(spread_out(inputs, moving_carry),
-                            spread_out(entries.subspan(inputs_), has_cotangent)));
-      TensorList sums = picked(captures<Tensor>(pulled), moving_captures);
-      for (size_t i = 0; i < summed; ++i) sums[i] = add_tangents(inputs[carried + i], sums[i]);
-      return list_of(picked_or_zeros(pulled, sources, moving_carry), sums,
-                     picked_or_zeros(xs<Tensor>(pulled), xs<Tensor>(sources), moving_xs));
-    };
-    const TensorList results = scan_lists(
-        backward,
-        list_of(picked_or_zeros(cotangents, at.outputs, moving_carry),
-                picked_or_zeros(TensorList(moving_captures.size()), captures(at.kept),
-                                moving_captures)),
-        list_of(Tensors(starts).subspan(carried_), xs(at.kept), picked(of_ys, has_cotangent)),
-        {!reverse_});
-    return list_of(spread_out(results, moving_carry),
-                   spread_out(Tensors(results).subspan(carried + summed), moving_xs),
-                   spread_out(Tensors(results).subspan(carried), moving_captures));
+    return scan_cotangents(*step_, carried_, reverse_, at, settle(&Subgraph::reached, at.moving).sources, cotangents);
   }
 
  private:

@@ -5,6 +5,8 @@
 #include "lamina/ops/reductions.h"
 #include "lamina/transforms/control/control_flow.h"
 #include "lamina/transforms/control/loop.h"
+#include "lamina/transforms/control/masked.h"
+#include "lamina/transforms/control/reverse.h"
 #include "lamina/transforms/script/block.h"
 
 namespace lamina::internal {
@@ -23,9 +25,8 @@ class While final : public Loop {
     return std::make_shared<While>(step_->with_sizes(map), carried_,
                                    max_steps_ ? std::optional(map(*max_steps_)) : std::nullopt);
   }
-  std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& bodies) const override {
-    return std::make_shared<While>(std::make_shared<const Subgraph>(std::move(bodies[0])), carried_,
-                                   max_steps_);
+  std::shared_ptr<const Opaque> with_step(Graph&& step, size_t carried) const override {
+    return std::make_shared<While>(std::make_shared<const Subgraph>(std::move(step)), carried, max_steps_);
   }
   std::optional<Control> control() const override {
     return Control{{&step_->graph()}, carried_, false, max_steps_};
@@ -41,14 +42,16 @@ class While final : public Loop {
   void validate(Tensors operands) const override { step_->check_sources(types_of(operands)); }
   TypeList infer(Tensors /*operands*/) const override { return step_->result_types(); }
 
-  TensorList run(Tensors operands) const override {
-    TensorList sources = list_of(operands);
-    for (SymInt left = max_steps_.value_or(-1); left != 0 && sources[0].item<bool>(); --left) {
-      const TensorList next = (*step_)(sources);
-      for (size_t i = 0; i < carried_; ++i) sources[i] = next[i];
-    }
+  TensorList consume(TensorList&& operands) const override {
+    TensorList sources = std::move(operands);
+    for (SymInt left = max_steps_.value_or(-1); left != 0 && sources[0].item<bool>(); --left) advance(sources);
     sources.resize(carried_);
     return sources;
+  }
+
+  std::optional<Flags> dependent(const Flags& batched) const override {
+    const Flags results = settle(&Subgraph::dependent, batched).results;
+    return results[0] ? std::nullopt : std::optional(results);
   }
 
   BatchedOutputs batch(Tensors operands, const Flags& batched, const Batch& batch) const override {
@@ -65,9 +68,10 @@ class While final : public Loop {
     // The loop goes on while any example does, and the others keep their state.
     std::fill_n(settled.sources.begin(), carried_, true);
     const auto with_any = [](const TensorList& state) { return list_of({any(state[0])}, state); };
-    const auto step = [&](Tensors state) {
-      return with_any(vmap_lists([&](Tensors sources) { return step_if_going(sources); },
-                                 list_of(state.subspan(1), captures), settled.sources, batch));
+    const auto step = [&](Tensors all) {
+      const Tensors state = all.subspan(1);
+      const TensorList next = vmap_where(state[0], *step_, list_of(state, captures), settled.sources, batch);
+      return with_any(per_example(state[0], next, state));
     };
     const TensorList last =
         while_lists(step, with_any(batched_carry(operands, batched, settled, batch)), max_steps_);
@@ -88,29 +92,11 @@ class While final : public Loop {
     return spread_out(Tensors(last).subspan(carried_), moving);
   }
 
-  // Differentiates a scan of `max_steps` steps, which do nothing once the condition fails.
   TensorList vjp(const Point& at, Tensors cotangents) const override {
-    if (!max_steps_) {
-      fail(
-          "while_loop: reverse mode has to keep every step, and so needs a bound on their number.\n"
-          "  Pass {.max_steps = n}, or use scan or forward mode.");
-    }
-    const auto as_scan = [&](Tensors operands) {
-      const auto step = [&](Tensors state) {
-        return step_if_going(list_of(state, operands.subspan(carried_)));
-      };
-      return scan_lists(step, operands.first(carried_), {}, {.length = max_steps_});
-    };
-    return vjp_lists(as_scan, at.kept, at.moving, cotangents);
+    return while_cotangents(*step_, max_steps_, at, settle(&Subgraph::reached, at.moving).sources, cotangents);
   }
 
  private:
-  TensorList step_if_going(Tensors sources) const {
-    return cond_lists(
-        sources[0], [&] { return (*step_)(sources); },
-        [&] { return list_of(sources.first(carried_)); });
-  }
-
   std::optional<SymInt> max_steps_;
 };
 

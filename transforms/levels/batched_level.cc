@@ -80,6 +80,7 @@ TensorList BatchedLevel::process(const Call& call) {
       batched[i] = true;
     }
   }
+  if (&call.primitive == &kAnyExample) return again(call, {reduce(kSum, operands[0].tensor(), {0}, false)});
   if (opaque != nullptr) {
     auto [values, shared] =
         opaque->batch(tensors_of(operands), batched, {chunk_.size, chunk_.randomness});
@@ -89,7 +90,9 @@ TensorList BatchedLevel::process(const Call& call) {
     return values;
   }
   TensorList outputs =
-      call.primitive.batch({{call.primitive, operands, call.attributes}, batched, chunk_.size});
+      call.primitive.batch({{call.primitive, operands, call.attributes, call.donates && batched[0]},
+                            batched,
+                            chunk_.size});
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = make_wrapper(types[i], std::move(outputs[i]));
   }

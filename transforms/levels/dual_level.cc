@@ -15,6 +15,21 @@ struct Dual {
   Tangent tangent;
 };
 
+// An update is linear in its base and its last operand. Applying it here, with no copy of the
+// handles, lets the base's tangent change in place as its value has.
+Tangent updated_tangent(const Call& call, absl::Span<const Tangent* const> tangents) {
+  const Tangent& base = *tangents.front();
+  const Tangent* update = tangents.back();
+  check_known(base.value);
+  if (update != nullptr) check_known(update->value);
+  const Tensor change = update != nullptr ? update->value : zeros_of(call.x(tangents.size() - 1).type());
+  OperandList operands(call.operands.begin(), call.operands.end());
+  operands.front() = base.value;
+  operands.back() = change;
+  return {dispatch({call.primitive, operands, call.attributes, /*donates=*/true}),
+          base.steep || (update != nullptr && update->steep)};
+}
+
 class DualLevel final : public Level {
  public:
   DualLevel(const char* transform, Mode mode, const Arguments& arguments)
@@ -44,9 +59,12 @@ class DualLevel final : public Level {
       operands[i] = dual->primal;
       tangents[i] = &dual->tangent;
     }
-    const Call below{call.primitive, operands, call.attributes};
+    const bool donates = call.donates && tangents[0] != nullptr;
+    const Call below{call.primitive, operands, call.attributes, donates};
     TensorList outputs = dispatch_all(below);
     if (is_constant(call.primitive)) return outputs;
+    if (donates && mode_ == Mode::kForward)
+      return results(wrap(std::move(outputs[0]), updated_tangent(below, tangents)));
 
     // The tape keeps the rule's coefficients. The user can later write only to operands that this
     // level does not own, so those are snapshotted.

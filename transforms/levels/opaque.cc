@@ -3,7 +3,9 @@
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/compare.h"
+#include "lamina/graph/rewrite.h"
 #include "lamina/ops/aliasing/aliasing.h"
+#include "lamina/ops/primitives.h"
 #include "lamina/transforms/calling/skeleton.h"
 
 namespace lamina::internal {
@@ -78,10 +80,38 @@ constinit const Primitive kDerivative = {
     .expands = true,
 };
 
+bool prints(const Opaque& op) {
+  const auto is_print = [](const Node& node) { return &node.primitive() == &kPrint; };
+  return std::ranges::any_of(op.graphs(), [&](const Graph* code) { return any_node(*code, is_print); });
+}
+
+// A derivative runs the op's code again, and should not repeat its prints.
+std::shared_ptr<const Opaque> without_prints(const Opaque& op) {
+  if (!op.control() || !prints(op)) return op.shared_from_this();
+  std::vector<Graph> bodies;
+  for (const Graph* body : op.graphs()) {
+    GraphBuilder builder;
+    rewrite(*body, builder, [&](OldNode& old) -> Values {
+      const Primitive& primitive = old.node.primitive();
+      if (&primitive == &kPrint) return add_node(builder, kFull, {}, FullAttributes{old.types[0], 0}, old.types);
+      const Opaque* inner = as_opaque(primitive, old.node.raw_attributes());
+      if (inner == nullptr) return copy_node(builder, old);
+      return add_node(builder, primitive, old.inputs, without_prints(*inner)->attributes().get(), old.types);
+    });
+    bodies.emplace_back(builder.finish()).remove_dead_nodes();
+  }
+  return op.with_bodies(std::move(bodies));
+}
+
+TensorList own_results(TensorList results) {
+  for (Tensor& result : results) result = independent(std::move(result));
+  return results;
+}
+
 TensorList opaque_jvp(const JvpCall& call) {
   const std::shared_ptr<const Opaque>& op = call.get<OpaqueAttributes>().op;
   const TensorList operands = tensors_of(call.operands);
-  DerivativeAttributes derivative = {op, placeholders_of(operands), placeholders_of(call.outputs),
+  DerivativeAttributes derivative = {without_prints(*op), placeholders_of(operands), placeholders_of(call.outputs),
                                      defined_flags(call.tangents)};
   derivative.reached = op->reached(derivative.moving, call.outputs);
   TensorList tangents(call.outputs.size());
@@ -114,10 +144,15 @@ constexpr Primitive opaque(const char* name) {
           },
       .run =
           [](const Call& call) {
-            TensorList results = call.get<OpaqueAttributes>().op->run(tensors_of(call.operands));
-            for (Tensor& result : results) result = independent(std::move(result));
-            return results;
+            return own_results(call.get<OpaqueAttributes>().op->run(tensors_of(call.operands)));
           },
+      .consume =
+          [](AttributesRef attributes, TensorList operands) {
+            TensorList results = attributes.as<OpaqueAttributes>().op->consume(std::move(operands));
+            operands = {};
+            return own_results(std::move(results));
+          },
+      .prints = [](AttributesRef attributes) { return prints(*attributes.as<OpaqueAttributes>().op); },
       .operand_count = -1,
   };
 }

@@ -65,6 +65,10 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   virtual TypeList infer(Tensors operands) const = 0;
   // Runs the op on plain operands. The results may be views of them.
   virtual TensorList run(Tensors operands) const = 0;
+  // The same, for handles that the op may keep, so that it can update their tensors in place.
+  virtual TensorList consume(TensorList&& operands) const { return run(operands); }
+  // The outputs that `batch` may give a batch dim when these operands have one. Absent for all.
+  virtual std::optional<Flags> dependent(const Flags& /*batched*/) const { return std::nullopt; }
   virtual BatchedOutputs batch(Tensors operands, const Flags& batched,
                                const Batch& batch) const = 0;
 
@@ -87,6 +91,10 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
   virtual std::shared_ptr<const Opaque> with_bodies(std::vector<Graph>&& /*bodies*/) const {
     return nullptr;
   }
+  // For a loop: the same op on a step that has another carry.
+  virtual std::shared_ptr<const Opaque> with_step(Graph&& /*step*/, size_t /*carried*/) const {
+    return nullptr;
+  }
   // For an op with a Control: calls cond_lists, scan_lists or the like on its bodies again.
   virtual TensorList trace_again(Tensors operands) const { return (*this)(operands); }
   // Whether the op's rules read nothing but their tensors, so that the rules can be compiled.
@@ -104,7 +112,10 @@ class Opaque : public std::enable_shared_from_this<Opaque> {
 // The opaque primitives, which differ only in their names.
 extern const Primitive kCond, kWhileLoop, kScan, kCheckpoint, kCustomFunction, kCustomOp, kCompiled;
 
-// Null unless `primitive` is one of those above.
+// Prints its operand after a label, and gives a 0-dim int64 zero.
+extern const Primitive kPrint;
+
+// Null unless `primitive` is one of those that differ only in their names.
 const Opaque* as_opaque(const Primitive& primitive, AttributesRef attributes);
 
 // Whether `test` holds for a node of `graph`, or of a graph nested in one of its opaque ops.

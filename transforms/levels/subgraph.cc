@@ -4,13 +4,16 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/rules.h"
+#include "lamina/transforms/levels/opaque.h"
 #include "lamina/transforms/levels/proxy_level.h"
 
 namespace lamina::internal {
 
-TensorList Subgraph::operator()(Tensors sources) const {
+TensorList Subgraph::operator()(Tensors sources) const { return consume(list_of(sources)); }
+
+TensorList Subgraph::consume(TensorList sources) const {
   SymbolValues none;
-  return interpreter_.is_plain(sources) ? interpreter_.execute(sources, none)
+  return interpreter_.is_plain(sources) ? interpreter_.consume(std::move(sources), none)
                                         : interpreter_.dispatch(sources, none);
 }
 
@@ -34,11 +37,16 @@ Flags Subgraph::spread(absl::Span<const bool> sources, bool derivative) const {
   std::vector<bool> marked(graph_.value_count());
   for (size_t i = 0; i < graph_.source_count(); ++i) marked[graph_.source(i).id] = sources[i];
   for (const Node& node : graph_.nodes()) {
-    bool any = false;
-    for_each_use(node, [&](Value use) { any = any || marked[use.id]; });
-    if (!any || (derivative && node.primitive().jvp == zero_jvp)) continue;
-    for (const Value output : node.outputs()) {
-      marked[output.id] = !derivative || is_floating_point(graph_.type(output).dtype);
+    Flags operands;
+    for_each_use(node, [&](Value use) { operands.push_back(marked[use.id]); });
+    const Primitive& primitive = node.primitive();
+    if (count_set(operands) == 0 || &primitive == &kAnyExample || (derivative && primitive.jvp == zero_jvp))
+      continue;
+    const Opaque* opaque = derivative ? nullptr : as_opaque(primitive, node.raw_attributes());
+    const std::optional<Flags> some = opaque != nullptr ? opaque->dependent(operands) : std::nullopt;
+    for (size_t i = 0; i < node.outputs().size(); ++i) {
+      const Value output = node.outputs()[i];
+      marked[output.id] = derivative ? is_floating_point(graph_.type(output).dtype) : !some || (*some)[i];
     }
   }
   Flags flags;

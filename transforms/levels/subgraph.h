@@ -18,6 +18,8 @@ class Subgraph {
 
   // Takes its inputs and then its captures. Gives its outputs and then the values that it writes.
   TensorList operator()(Tensors sources) const;
+  // The same, for handles whose tensors it may update in place.
+  TensorList consume(TensorList sources) const;
   TypeList result_types() const;
   // Throws unless its sources have these types.
   void check_sources(absl::Span<const TensorType> types) const;

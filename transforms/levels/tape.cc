@@ -129,6 +129,28 @@ void accumulate(Tensor& total, Tensor term) {
   total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
 }
 
+// If the call reads a small part of operand 0, adds its cotangent to that part of `total`, at a cost
+// in proportion to the part. Returns whether it did.
+bool accumulate_part(Tensor& total, const TransposeCall& call) {
+  const Primitive* op = &call.primitive;
+  const Tensor& part = call.cotangent();
+  if ((op != &kGather && op != &kStrided && op != &kSlice && op != &kSelect) || !total.defined() ||
+      !is_small_part(part.shape(), total.shape())) {
+    return false;
+  }
+  if (op == &kGather) {
+    total = dispatch_updating(kScatterAdd, {total, call.x(1), part}, call.attributes);
+    return true;
+  }
+  StridedAttributes view =
+      op == &kStrided
+          ? call.get<StridedAttributes>()
+          : StridedAttributes{part.shape(), op->view(call, packed_layout(total.shape())).value()};
+  view.accumulate = true;
+  total = dispatch_updating(kStridedScatter, {total, part}, view);
+  return true;
+}
+
 TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cotangents) {
   const RuleScope pure("the backward pass");
   const Graph& graph = tape.graph;
@@ -172,8 +194,13 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
       });
       const TransposeCall call = {
           {node->primitive(), operands, node->raw_attributes()}, linear, of_outputs};
-      of_inputs =
-          is_watched ? masks.transpose(*node, call, values) : node->primitive().transpose(call);
+      if (is_watched) {
+        of_inputs = masks.transpose(*node, call, values);
+      } else if (linear[0] && accumulate_part(values[std::get<Value>(inputs[0]).id], call)) {
+        needed = false;
+      } else {
+        of_inputs = node->primitive().transpose(call);
+      }
       of_outputs.clear();
     }
     for (size_t i = 0; i < inputs.size(); ++i) {

@@ -155,7 +155,10 @@ void scatter(const KernelCall& call) {
 // Sets the output to operand 0, as changed by `add(T{}, sums, updates)`. Both have elements of T.
 template <class Add>
 void add_to_base(const KernelCall& call, const Dense& given_updates, Add add) {
-  if (given_updates.numel == 0) return copy_into(call.output(), call.input(0));
+  if (given_updates.numel == 0) {
+    if (&call.output() != &call.input(0)) copy_into(call.output(), call.input(0));
+    return;
+  }
   // Integers wrap in any width, so they need no wider copy of the whole output.
   if (const DType dtype = given_updates.dtype();
       dtype != DType::kBool && !is_floating_point(dtype)) {

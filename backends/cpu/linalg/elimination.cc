@@ -12,15 +12,29 @@
 namespace lamina::internal::cpu {
 namespace {
 
+// Eigen does not say at which column it stopped.
+void factor_until_failure(Matrix& a) {
+  for (int64_t j = 0; j < a.cols(); ++j) {
+    for (int64_t k = 0; k < j; ++k) a.col(j) -= a.col(k) * a(j, k);
+    const double root = a(j, j) > 0 ? std::sqrt(a(j, j)) : std::numeric_limits<double>::quiet_NaN();
+    a.col(j) /= root;
+    a(j, j) = root;
+    a.col(j).head(j).setZero();
+  }
+}
+
 void cholesky_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
   Matrix a;
   Eigen::LLT<Matrix> llt;
   for (int64_t i = 0; i < batch.size(); ++i) {
     batch.load(i, 0, a);
-    a = llt.compute(a).matrixL();
-    if (llt.info() != Eigen::Success || a.diagonal().hasNaN()) {
+    if (llt.compute(a).info() == Eigen::Success && !llt.matrixLLT().diagonal().hasNaN()) {
+      a = llt.matrixL();
+    } else if (&call.primitive() == &kCholesky) {
       fail("cholesky: ", batch.name(i), " is not positive definite");
+    } else {
+      factor_until_failure(a);
     }
     batch.store(i, 0, a);
   }
@@ -73,6 +87,64 @@ void solve_kernel(const KernelCall& call) {
       substitute<Eigen::Upper>(lu.matrixLU(), x);
     }
     batch.store(i, 0, x);
+  }
+}
+
+// Applies the elimination of columns [first, middle) to the columns from there to `last`.
+void eliminate(Matrix& a, int64_t first, int64_t middle, int64_t last) {
+  const int64_t width = middle - first;
+  Matrix top = a.block(first, middle, width, last - middle);
+  substitute<Eigen::UnitLower>(a.block(first, first, width, width), top);
+  a.block(first, middle, width, last - middle) = top;
+  const Matrix below = a.block(middle, first, a.rows() - middle, width);
+  Matrix change;
+  change.noalias() = below * top;
+  a.block(middle, middle, change.rows(), change.cols()) -= change;
+}
+
+// LU of columns [first, last), by halves. Eigen's own is for square matrices only.
+void factor_columns(Matrix& a, int64_t first, int64_t last, int32_t* pivots) {
+  if (last - first > 16) {
+    const int64_t middle = (first + last) / 2;
+    factor_columns(a, first, middle, pivots);
+    eliminate(a, first, middle, last);
+    return factor_columns(a, middle, last, pivots);
+  }
+  for (int64_t k = first; k < last; ++k) {
+    int64_t best = k;
+    for (int64_t r = k + 1; r < a.rows(); ++r) best = std::abs(a(r, k)) > std::abs(a(best, k)) ? r : best;
+    pivots[k] = static_cast<int32_t>(best + 1);
+    if (best != k) a.row(k).swap(a.row(best));
+    const int64_t below = a.rows() - k - 1;
+    if (a(k, k) != 0) a.col(k).tail(below) /= a(k, k);
+    for (int64_t c = k + 1; c < last; ++c) a.col(c).tail(below) -= a.col(k).tail(below) * a(k, c);
+  }
+}
+
+void lu_kernel(const KernelCall& call) {
+  const MatrixBatch batch(call);
+  Matrix a;
+  for (int64_t i = 0; i < batch.size(); ++i) {
+    batch.load(i, 0, a);
+    const int64_t steps = std::min(a.rows(), a.cols());
+    factor_columns(a, 0, steps, call.output(1).data<int32_t>() + i * steps);
+    if (steps < a.cols()) eliminate(a, 0, steps, a.cols());
+    batch.store(i, 0, a);
+  }
+}
+
+void permutation_kernel(const KernelCall& call) {
+  const Tensor copy = Dense::allocate(call.input().type);
+  const Dense& pivots = *as_dense(copy);
+  if (pivots.numel > 0) find_store_kernel(Device::cpu())(pivots, call.input());
+  const Dense& out = call.output();
+  const int64_t rows = out.size(out.dim() - 1);
+  const int64_t* pivot = pivots.data<int64_t>();
+  for (int64_t* order = out.data<int64_t>(); order < out.data<int64_t>() + out.numel; order += rows) {
+    std::iota(order, order + rows, 0);
+    for (int64_t k = 0; k < pivots.size(out.dim() - 1); ++k, ++pivot) {
+      if (*pivot >= 0 && *pivot < rows) std::swap(order[k], order[*pivot]);
+    }
   }
 }
 
@@ -219,6 +291,9 @@ void adjugate_kernel(const KernelCall& call) {
 
 LAMINA_REGISTERS_KERNELS void register_elimination_kernels() {
   register_kernel(DeviceType::kCpu, kCholesky, cholesky_kernel);
+  register_kernel(DeviceType::kCpu, kCholeskyEx, cholesky_kernel);
+  register_kernel(DeviceType::kCpu, kLu, lu_kernel);
+  register_kernel(DeviceType::kCpu, kPermutation, permutation_kernel);
   register_kernel(DeviceType::kCpu, kSolve, solve_kernel);
   register_kernel(DeviceType::kCpu, kDet, determinant_kernel);
   register_kernel(DeviceType::kCpu, kSlogdet, determinant_kernel);

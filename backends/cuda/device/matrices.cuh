@@ -21,6 +21,22 @@ inline void exchange_rows(const MatrixArguments& m) {
   });
 }
 
+// `matrices` is int64 [count, rows] of the orders that the int64 pivots in `first` give. Those are
+// [count, columns], and count from 0.
+inline void permutations(const MatrixArguments& m) {
+  for_each_index(m.count, [&](Int i) {
+    const Int order = i * m.rows;
+    for (Int row = 0; row < m.rows; ++row) write(m.matrices, order + row, row);
+    for (Int row = 0; row < m.columns; ++row) {
+      const Int other = read<Int>(m.first, i * m.columns + row);
+      if (other < 0 || other >= m.rows) continue;
+      const Int kept = read<Int>(m.matrices, order + row);
+      write(m.matrices, order + row, read<Int>(m.matrices, order + other));
+      write(m.matrices, order + other, kept);
+    }
+  });
+}
+
 // From LU factors, and their pivots in `first`: [count, 3] of the determinant, its sign and the log
 // of its magnitude.
 inline void determinants(const MatrixArguments& m) {

@@ -17,6 +17,14 @@ void cholesky(const KernelCall& call) {
   map("i / b % b >= i % b ? a : 0", stacks.output(), {a, Array::number(a.size(1))});
 }
 
+void cholesky_ex(const KernelCall& call) {
+  const Stacks stacks(call);
+  const Array a = stacks.input();
+  const Array info = factor_cholesky(a).reshaped({a.size(0), 1, 1});
+  map("i / b % b < i % b ? 0 : (c > 0 && i % b >= c - 1 ? not_a_number() : a)", stacks.output(),
+      {a, Array::number(a.size(1)), info});
+}
+
 // cuSOLVER's LU can mistake NaN for zero. This replaces each NaN by zero, and gives [count, 1, 1]
 // flags of the matrices that had any.
 Array remove_nan(const Array& stack) {
@@ -57,6 +65,28 @@ void solve(const KernelCall& call) {
   map("b ? not_a_number() : a", stacks.output(), {x, had_nan.reshaped({x.size(0), 1, 1})});
 }
 
+// The matrix is completed to a square one with zeros, which are never chosen as pivots.
+void lu(const KernelCall& call) {
+  const Stacks stacks(call);
+  const Array given = stacks.input();
+  const int64_t side = std::max(given.size(1), given.size(2));
+  const Array a = Array::make({given.size(0), side, side}, DType::kFloat64).transposed();
+  const Array corner = a.narrowed(1, 0, given.size(1)).narrowed(2, 0, given.size(2));
+  fill(a.transposed(), 0);
+  copy(corner, given);
+  const Array had_nan = remove_nan(a);
+  const Array pivots = factor_lu(a).reshaped({a.size(0), 1, side});
+  map("b ? not_a_number() : a", stacks.output(0), {corner, had_nan});
+  copy(stacks.output(1), pivots.narrowed(2, 0, std::min(given.size(1), given.size(2))));
+}
+
+void permutation(const KernelCall& call) {
+  const Array out = call.output();
+  const Array pivots = contiguous(call.input());
+  launch("permutations(arguments);", Grid::of(out.count() / out.size(-1)),
+         device::MatrixArguments{out.data, out.count() / out.size(-1), out.size(-1), pivots.size(-1), pivots.data});
+}
+
 void determinant(const KernelCall& call) {
   const Stacks stacks(call);
   const Array a = stacks.input();
@@ -70,7 +100,7 @@ void determinant(const KernelCall& call) {
 
 LAMINA_REGISTERS_KERNELS void register_elimination() {
   add_kernels(
-      {{kCholesky, cholesky}, {kSolve, solve}, {kDet, determinant}, {kSlogdet, determinant}},
+      {{kCholesky, cholesky}, {kCholeskyEx, cholesky_ex}, {kLu, lu}, {kPermutation, permutation}, {kSolve, solve}, {kDet, determinant}, {kSlogdet, determinant}},
       Repeatable::kNo);
 }
 

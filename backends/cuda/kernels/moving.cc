@@ -101,7 +101,7 @@ void random_bits(const KernelCall& call) {
 
 LAMINA_REGISTERS_KERNELS void register_moving() {
   for (const Primitive* view :
-       {&kReshape, &kExpand, &kPermute, &kSlice, &kSelect, &kStrided, &kDetach}) {
+       {&kReshape, &kExpand, &kPermute, &kSlice, &kSelect, &kStrided, &kDetach, &kAnyExample}) {
     add_kernels({{*view, clone}});
   }
   add_kernels({{kClone, clone},
