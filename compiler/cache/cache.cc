@@ -331,7 +331,7 @@ void CompileCache::State::distrust(const char* reason, const BoundCall& call, bo
 std::string CompileCache::State::explain() const {
   const CompileStats counts = stats();
   std::string out = text("compilations: ", counts.compilations, ", hits: ", counts.hits,
-                         ", fallbacks: ", counts.fallbacks, "\n");
+                         ", fallbacks: ", counts.fallbacks, "\n", graphs_.summary());
   if (const char* reason = check_reason_.load()) {
     const Script* script = checked_script_.load();
     const size_t ops = script != nullptr ? op_count(*script) : 0;

@@ -394,6 +394,18 @@ CompileStats GraphCache::stats() const {
   return stats;
 }
 
+std::string GraphCache::summary() const {
+  std::unique_lock lock(mutex_);
+  const std::vector<Report> reports = reports_;
+  lock.unlock();
+  std::string out;
+  int count = 0;
+  for (const auto& [report, entry] : reports) {
+    if (entry != nullptr) out += text("graph ", ++count, ": ", entry->plan.value().summary());
+  }
+  return out;
+}
+
 std::string GraphCache::explain() const {
   std::unique_lock lock(mutex_);
   const std::vector<Report> reports = reports_;

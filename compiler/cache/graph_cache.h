@@ -59,6 +59,8 @@ class GraphCache {
   size_t size() const;
   // Includes the plans of its graphs under other transforms. `hits` is left at zero.
   CompileStats stats() const;
+  // For each graph: how many kernels it has, and which ops stayed unfused and why.
+  std::string summary() const;
   std::string explain() const;
 
  private:

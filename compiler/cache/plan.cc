@@ -86,6 +86,12 @@ CompileStats Plan::transformed_stats() const {
   return plans != nullptr ? plans->stats() : CompileStats();
 }
 
+std::string Plan::summary() const {
+  if (optimised_) return executable().summary();
+  if (options_.backend != Backend::kDefault) return "it runs on the backend that the options name\n";
+  return "it runs op by op, since its tensors are not all on one device that has a code generator\n";
+}
+
 std::string Plan::describe() const {
   if (!optimised_) return text(simplified_ ? *simplified_ : source_);
   return text(executable().graph(), "kernels:\n", executable().steps());

@@ -29,6 +29,8 @@ class Plan {
 
   // The graph that plain tensors run, and then its kernels.
   std::string describe() const;
+  // How many kernels it has, and which ops stayed unfused and why.
+  std::string summary() const;
 
   // The counts of the plans that were compiled for calls under other transforms.
   CompileStats transformed_stats() const;

@@ -7,7 +7,7 @@ namespace lamina::internal::exporting {
 namespace {
 
 using absl::StrCat;
-using fusion::Region;
+using fusion::BufferView;
 
 Texts with(Texts indices, int64_t dim, std::string index) {
   indices[dim] = std::move(index);
@@ -54,14 +54,16 @@ class PlainOp {
     return term_.attributes.as<T>();
   }
 
-  void copy(const Region& from, const Region& to) {
+  void copy(const BufferView& from, const BufferView& to) {
     out_.loops(from.type.shape, [&](const Texts& i) { out_.store(to, i, out_.load(from, i)); });
   }
 
-  void clone() { copy(x_[0], y_); }
+  void clone() {
+    if (x_[0].buffer != y_.buffer) copy(x_[0], y_);
+  }
 
   void flip() {
-    Region to = y_;
+    BufferView to = y_;
     for (const int64_t d : get<DimsAttributes>().dims) {
       to.layout.offset += (to.type.shape[d] - 1) * to.layout.strides[d];
       to.layout.strides[d] = -to.layout.strides[d];
@@ -71,8 +73,8 @@ class PlainOp {
 
   void concat() {
     const int64_t dim = get<DimAttributes>().dim;
-    Region to = y_;
-    for (const Region& part : x_) {
+    BufferView to = y_;
+    for (const BufferView& part : x_) {
       copy(part, to);
       to.layout.offset += part.type.shape[dim] * to.layout.strides[dim];
     }
@@ -81,20 +83,20 @@ class PlainOp {
   void unslice() {
     const auto& slice = get<SliceAttributes>();
     out_.line("clear(b", y_.buffer, ", ", out_.bytes(y_.type), ");");
-    Region to = y_;
+    BufferView to = y_;
     to.layout.offset += slice.start * to.layout.strides[slice.dim];
     to.layout.strides[slice.dim] *= slice.step;
     copy(x_[0], to);
   }
 
-  void update(const Region& to, const Texts& i, const std::string& value, bool adds) {
+  void update(const BufferView& to, const Texts& i, const std::string& value, bool adds) {
     out_.store(to, i, adds ? StrCat("plus(", out_.load(to, i), ", ", value, ")") : value);
   }
 
   void strided_scatter() {
     const auto& view = get<StridedAttributes>();
     clone();
-    const Region to = {
+    const BufferView to = {
         y_.buffer,
         x_[1].type,
         {joined(subshape(y_.layout.strides, 0, view.batch_dims), view.layout.strides),
@@ -104,7 +106,7 @@ class PlainOp {
   }
 
   // The position in `table` that the index names.
-  Texts looked_up(const Region& table, const Texts& i) {
+  Texts looked_up(const BufferView& table, const Texts& i) {
     const int64_t dim = get<DimAttributes>().dim;
     out_.line("const int64_t at = ", out_.load(x_[1], i), ";");
     out_.line("if (at < 0 || at >= ", out_.size(table.type.shape[dim]), ") return false;");
@@ -144,7 +146,7 @@ class PlainOp {
     Shape kept = x_[0].type.shape;
     Shape reduced;
     for (const int64_t d : dims) reduced.push_back(std::exchange(kept[d], 1));
-    const Region to = {y_.buffer, {kept, y_.type.dtype}, packed_layout(kept)};
+    const BufferView to = {y_.buffer, {kept, y_.type.dtype}, packed_layout(kept)};
     const Dims along = dims;
     out_.loops(kept, [&](const Texts& i) {
       const bool extreme = (term_.is(kAmax) || term_.is(kAmin)) && product(reduced) > 0;
@@ -235,17 +237,17 @@ class PlainOp {
 
   Writer& out_;
   const fusion::Term& term_;
-  const std::vector<Region>& x_;
-  const Region& y_;
+  const std::vector<BufferView>& x_;
+  const BufferView& y_;
   const char* type_;
 };
 
 }  // namespace
 
 void write_plain_op(Writer& out, const fusion::Step& step) {
-  const auto is_empty = [](const Region& y) { return fusion::fixed_count(y.type.shape) == 0; };
-  for (const std::vector<Region>* regions : {&step.inputs, &step.outputs}) {
-    for (const Region& region : *regions) c_type(region.type.dtype);
+  const auto is_empty = [](const BufferView& y) { return fusion::fixed_count(y.type.shape) == 0; };
+  for (const std::vector<BufferView>* views : {&step.inputs, &step.outputs}) {
+    for (const BufferView& view : *views) c_type(view.type.dtype);
   }
   if (!step.outputs.empty()) {
     if (std::all_of(step.outputs.begin(), step.outputs.end(), is_empty) ||

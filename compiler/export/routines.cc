@@ -1,13 +1,14 @@
 #include "lamina/compiler/export/routines.h"
 
 #include <cstring>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "lamina/compiler/codegen/cpp/text.h"
 #include "lamina/compiler/export/plain_ops.h"
+#include "lamina/compiler/fusion/region.h"
 #include "lamina/compiler/passes/simplify.h"
 #include "lamina/core/dense.h"
-#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::exporting {
 namespace {
@@ -15,28 +16,21 @@ namespace {
 using absl::StrCat;
 using absl::StrJoin;
 using fusion::Buffer;
-using fusion::Region;
+using fusion::bytes_of;
+using fusion::BufferView;
 
 constexpr int64_t kLargestOnStack = 64 << 10;
 
-// The address of a contiguous region.
-std::string start_of(const Writer& out, const Region& region) {
-  return StrCat("b", region.buffer, " + ",
-                out.size(region.layout.offset * element_size(region.type.dtype)));
-}
-
-Texts starts_of(const Writer& out, const std::vector<Region>& regions) {
-  Texts starts;
-  for (const Region& region : regions) starts.push_back(start_of(out, region));
-  return starts;
+// The address of a contiguous view.
+std::string start_of(const Writer& out, const BufferView& view) {
+  return StrCat("b", view.buffer, " + ",
+                out.size(view.layout.offset * element_size(view.type.dtype)));
 }
 
 void write_block(Writer& out, const std::string& name, SymInt bytes) {
   const bool on_stack = !bytes.is_symbolic() && bytes > 0 && bytes <= kLargestOnStack;
   out.line("Block<", on_stack ? out.size(bytes) : "", "> ", name, "(", out.size(bytes), ");");
 }
-
-SymInt bytes_of(const TensorType& type) { return product(type.shape) * element_size(type.dtype); }
 
 }  // namespace
 
@@ -75,7 +69,7 @@ void Routines::write_buffers(Writer& out, const fusion::Schedule& schedule) {
   for (int b = 0; b < std::ssize(schedule.buffers); ++b) {
     const Buffer& buffer = schedule.buffers[b];
     const auto result = std::find_if(schedule.results.begin(), schedule.results.end(),
-                                     [&](const Region& region) { return region.buffer == b; });
+                                     [&](const BufferView& view) { return view.buffer == b; });
     std::string address = StrCat("results[", result - schedule.results.begin(), "]");
     if (buffer.home == Buffer::kSource) address = StrCat("sources[", buffer.position, "]");
     if (buffer.home == Buffer::kConstant) address = add(buffer.constant);
@@ -102,10 +96,10 @@ void Routines::write_kernel(Writer& out, const fusion::FusedKernel& kernel) {
     clearing.push_back(StrCat("clear(sums", a, ", ", out.size(bytes), ");"));
   }
   Texts arguments;
-  for (const auto& [role, id, size] : kernel.nest.arguments) {
+  for (const auto& [role, id, size, bytes_skipped] : kernel.nest.arguments) {
     std::string& argument = arguments.emplace_back("0");
     if (role == ir::Argument::kSize) argument = out.size(size);
-    if (role == ir::Argument::kBuffer) argument = StrCat("address(b", id, ")");
+    if (role == ir::Argument::kBuffer) argument = StrCat("address(b", id, ") + ", bytes_skipped);
     if (role == ir::Argument::kConstant)
       argument = StrCat("address(", add(kernel.constants[id]), ")");
     if (role == ir::Argument::kPartialSums) argument = StrCat("address(Bytes(sums", id, "))");
@@ -113,12 +107,15 @@ void Routines::write_kernel(Writer& out, const fusion::FusedKernel& kernel) {
   arguments.emplace_back("0");
   out.line("const int64_t arguments[] = {", StrJoin(arguments, ", "), "};");
   out.line("int32_t status = ", static_cast<int>(ir::kInexact), ";");
-  for (const ir::Lowered* form : {&kernel.fast, kernel.exact ? &*kernel.exact : nullptr}) {
+  const fusion::KernelCode& code = *kernel.code;
+  for (const ir::Lowered* form : {&code.fast, code.exact ? &*code.exact : nullptr}) {
     if (form == nullptr) continue;
+    std::string& name = names_[&form->function];
+    if (name.empty()) name = add(form->function);
     out.line("if (status & ", static_cast<int>(ir::kInexact), ") {");
     for (const std::string& line : clearing) out.line(line);
     write_block(out, "scratch", form->scratch_bytes);
-    out.line("status = ", add(form->function), "(arguments, 0, 0, ",
+    out.line("status = ", name, "(arguments, 0, 0, ",
              out.size(kernel.nest.extents.empty() ? SymInt(1) : kernel.nest.extents[0]),
              ", Bytes(scratch));");
     out.line("}");
@@ -134,57 +131,63 @@ void Routines::write_kernel(Writer& out, const fusion::FusedKernel& kernel) {
   }
 }
 
-bool Routines::write_control(Writer& out, const fusion::Step& step) {
-  const fusion::Term& term = step.term;
-  const Opaque* opaque = as_opaque(*term.primitive, term.attributes);
-  const std::optional<Control> control = opaque != nullptr ? opaque->control() : std::nullopt;
-  if (!control) return false;
-  Texts sources = starts_of(out, step.inputs);
-  Texts results = starts_of(out, step.outputs);
-  const Graph& first = *control->bodies[0];
-  if (term.is(kCheckpoint)) call(out, add(first), sources, results);
-  if (term.is(kCond)) {
-    const auto middle = sources.begin() + 1 + static_cast<ptrdiff_t>(first.source_count());
-    out.line("if (load<bool>(", sources[0], ", 0)) {");
-    call(out, add(first), {sources.begin() + 1, middle}, results);
-    out.line("} else {");
-    call(out, add(*control->bodies[1]), {middle, sources.end()}, results);
+void Routines::write_region(Writer& out, const fusion::Step& step) {
+  using fusion::Region;
+  const Region region(step);
+  write_block(out, "workspace", region.workspace_bytes);
+  out.line("const auto calls = [&](int64_t which, Bytes table) -> bool {");
+  out.line("[[maybe_unused]] const auto listed = [&](int64_t i) { return load<Bytes>(table, i); };");
+  out.line("switch (which) {");
+  for (size_t i = 0; i < region.calls.size(); ++i) {
+    const Region::Call& call = region.calls[i];
+    out.line("case ", i, ": {");
+    if (call.kind == Region::Call::kCopy) out.line("copy(listed(0), listed(1), ", out.size(call.bytes), ");");
+    if (call.kind == Region::Call::kStep) {
+      std::set<int> buffers;
+      for (const BufferView& view : call.step->inputs) buffers.insert(view.buffer);
+      for (const BufferView& view : call.step->outputs) buffers.insert(view.buffer);
+      buffers.erase(fusion::kNone);
+      for (const int b : buffers) out.line("[[maybe_unused]] const Bytes b", b, " = listed(", call.table + b, ");");
+      write_step(out, *call.step);
+    }
+    out.line(call.kind == Region::Call::kTest ? "return load<bool>(listed(0), 0);" : "return true;");
     out.line("}");
   }
-  if (!term.is(kScan) && !term.is(kWhileLoop)) return true;
-
-  // The outputs hold the carry, and each step's new carry is copied back to them.
-  for (size_t i = 0; i < control->carried; ++i) {
-    const TensorType& type = step.outputs[i].type;
-    out.line("copy(", results[i], ", ", sources[i], ", ", out.bytes(type), ");");
-    write_block(out, StrCat("next", i), bytes_of(type));
-    sources[i] = std::exchange(results[i], StrCat("Bytes(next", i, ")"));
+  out.line("}");
+  out.line("return false;");
+  out.line("};");
+  out.line("Callee<decltype(calls)> callee(calls);");
+  Texts arguments;
+  for (const ir::Argument& argument : region.arguments) {
+    std::string& text = arguments.emplace_back("address(Bytes(workspace))");
+    if (argument.role == ir::Argument::kSize) text = out.size(argument.size);
+    if (argument.role == ir::Argument::kBuffer) text = StrCat("address(b", argument.id, ")");
+    if (argument.role == ir::Argument::kConstant) text = StrCat("address(", add(region.constants[argument.id]), ")");
+    if (argument.role == ir::Argument::kCallee) text = "address(&callee)";
   }
-  const SymInt steps = term.is(kScan) ? step.inputs[control->carried].type.shape[0]
-                                      : control->max_steps.value_or(INT64_MAX);
-  out.loops({steps}, [&](const Texts& count) {
-    if (term.is(kWhileLoop)) out.line("if (!load<bool>(", sources[0], ", 0)) break;");
-    const std::string index =
-        control->reverse ? StrCat(out.size(steps - 1), " - ", count[0]) : count[0];
-    const auto entry = [&](const TensorType& type) {
-      return StrCat(" + (", index, ") * ", out.bytes({without_dim(type.shape, 0), type.dtype}));
-    };
-    for (size_t i = control->carried; i < first.inputs().size(); ++i)
-      sources[i] += entry(step.inputs[i].type);
-    for (size_t i = control->carried; i < results.size(); ++i)
-      results[i] += entry(step.outputs[i].type);
-    call(out, add(first), sources, results);
-    for (size_t i = 0; i < control->carried; ++i) {
-      out.line("copy(", sources[i], ", ", results[i], ", ", out.bytes(step.outputs[i].type), ");");
-    }
-  });
-  return true;
+  arguments.emplace_back("0");
+  out.line("const int64_t arguments[] = {", StrJoin(arguments, ", "), "};");
+  out.line("int64_t addresses[", region.table_size, "] = {};");
+  out.line("if (", add(region.function), "(arguments, 0, 0, 0, addresses) != 0) return false;");
+}
+
+void Routines::write_step(Writer& out, const fusion::Step& step) {
+  out.line("// ", step.kernel ? step.kernel->name : step.term.primitive->name);
+  out.line("{");
+  if (step.kernel) {
+    write_kernel(out, *step.kernel);
+  } else if (step.control != nullptr) {
+    write_region(out, step);
+  } else {
+    write_plain_op(out, step);
+  }
+  out.line("}");
 }
 
 std::string Routines::add(const Graph& source) {
   const Graph graph = simplify(source);
-  const fusion::Schedule schedule(graph, {.packed_results = true, .contracts = contracts_},
-                                  target_);
+  const fusion::Schedule schedule = fusion::lowered_schedule(graph, {.packed_results = true, .contracts = contracts_, .standalone = true}, target_);
+  names_.clear();
   std::string name = StrCat("routine", count_++);
   Writer out(symbols_);
   std::string parameters;
@@ -193,18 +196,9 @@ std::string Routines::add(const Graph& source) {
            "([[maybe_unused]] const Bytes* sources, [[maybe_unused]] const Bytes* results",
            parameters, ") {");
   write_buffers(out, schedule);
-  for (const fusion::Step& step : schedule.steps) {
-    out.line("// ", step.kernel ? step.kernel->name : step.term.primitive->name);
-    out.line("{");
-    if (step.kernel) {
-      write_kernel(out, *step.kernel);
-    } else if (!write_control(out, step)) {
-      write_plain_op(out, step);
-    }
-    out.line("}");
-  }
+  for (const fusion::Step& step : schedule.steps) write_step(out, step);
   for (size_t i = 0; i < schedule.results.size(); ++i) {
-    const Region& result = schedule.results[i];
+    const BufferView& result = schedule.results[i];
     out.line("copy(results[", i, "], ", start_of(out, result), ", ", out.bytes(result.type), ");");
   }
   out.line("return true;");

@@ -25,7 +25,8 @@ class Routines {
  private:
   void write_buffers(Writer& out, const fusion::Schedule& schedule);
   void write_kernel(Writer& out, const fusion::FusedKernel& kernel);
-  bool write_control(Writer& out, const fusion::Step& step);
+  void write_region(Writer& out, const fusion::Step& step);
+  void write_step(Writer& out, const fusion::Step& step);
 
   const Symbols* symbols_;
   const Texts sizes_;
@@ -33,6 +34,8 @@ class Routines {
   const bool contracts_;
   std::string text_;
   int count_ = 0;
+  // Kernels that are alike share their functions.
+  HashMap<const ir::Function*, std::string> names_;
 };
 
 }  // namespace lamina::internal::exporting

@@ -32,6 +32,16 @@ template <class T> T scaled(T a, T b) { return a == 0 || b == 0 ? 0 : a * b; }
 template <class T> bool above(T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
 template <class T> bool below(T a, T b) { return a < b || (std::isnan(a) && !std::isnan(b)); }
 
+// What the function of a loop or a branch calls, for each of its steps.
+template <class F>
+struct Callee {
+  explicit Callee(F& f) : calls(&f) {}
+  int32_t (*call)(void*, int64_t, void*) = [](void* self, int64_t which, void* table) -> int32_t {
+    return (*static_cast<Callee*>(self)->calls)(which, static_cast<Bytes>(table));
+  };
+  F* calls;
+};
+
 // Small blocks are on the stack.
 template <int64_t kStack = 256>
 class Block {
@@ -78,25 +88,25 @@ std::string Writer::number(const Scalar& value, DType dtype) const {
   return StrCat("from_bits<", c_type(dtype), ">(", element_bits(value, dtype), "u)");
 }
 
-std::string Writer::offset(const fusion::Region& region, const Texts& indices) const {
-  const Shape& shape = region.type.shape;
-  std::string sum = size(region.layout.offset);
+std::string Writer::offset(const fusion::BufferView& view, const Texts& indices) const {
+  const Shape& shape = view.type.shape;
+  std::string sum = size(view.layout.offset);
   for (size_t d = 0; d < shape.size(); ++d) {
     if (identical(shape[d], 1)) continue;
     const std::string& index = indices[indices.size() - shape.size() + d];
     absl::StrAppend(&sum, " + (", shape[d].is_symbolic() ? size(shape[d]) + " == 1 ? 0 : " : "",
-                    index, ") * ", size(region.layout.strides[d]));
+                    index, ") * ", size(view.layout.strides[d]));
   }
   return sum;
 }
 
-std::string Writer::load(const fusion::Region& region, const Texts& indices) const {
-  return StrCat("load<", c_type(region.type.dtype), ">(b", region.buffer, ", ",
-                offset(region, indices), ")");
+std::string Writer::load(const fusion::BufferView& view, const Texts& indices) const {
+  return StrCat("load<", c_type(view.type.dtype), ">(b", view.buffer, ", ",
+                offset(view, indices), ")");
 }
 
-void Writer::store(const fusion::Region& region, const Texts& indices, const std::string& value) {
-  line("store<", c_type(region.type.dtype), ">(b", region.buffer, ", ", offset(region, indices),
+void Writer::store(const fusion::BufferView& view, const Texts& indices, const std::string& value) {
+  line("store<", c_type(view.type.dtype), ">(b", view.buffer, ", ", offset(view, indices),
        ", ", value, ");");
 }
 

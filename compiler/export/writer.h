@@ -28,10 +28,10 @@ class Writer {
   std::string number(const Scalar& value, DType dtype) const;
   // The position of an element in its buffer. The dims line up with the last of `indices`, and one
   // of size 1 ignores its index.
-  std::string offset(const fusion::Region& region, const Texts& indices) const;
-  std::string load(const fusion::Region& region, const Texts& indices) const;
+  std::string offset(const fusion::BufferView& view, const Texts& indices) const;
+  std::string load(const fusion::BufferView& view, const Texts& indices) const;
 
-  void store(const fusion::Region& region, const Texts& indices, const std::string& value);
+  void store(const fusion::BufferView& view, const Texts& indices, const std::string& value);
   // Calls `body` inside a loop over each dim, with the counters' names.
   void loops(const Shape& shape, absl::FunctionRef<void(const Texts&)> body);
 

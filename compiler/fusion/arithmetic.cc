@@ -136,7 +136,7 @@ Ref with_product(const Term& term, absl::Span<const Ref> x, bool tangent) {
 
 DType working_dtype(const Flow& flow, const Term& term) {
   // The last tensor, since the first of `where` is its condition.
-  for (size_t k = term.inputs.size(); k-- > 0;) {
+  for (size_t k = term.arity(); k-- > 0;) {
     if (term.inputs[k].datum != kNone) return flow.data[term.inputs[k].datum].type.dtype;
   }
   return flow.data[term.outputs[0]].type.dtype;

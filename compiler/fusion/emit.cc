@@ -2,7 +2,11 @@
 
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/groups.h"
+#include "lamina/compiler/fusion/index_map.h"
+#include "lamina/compiler/fusion/matrices.h"
+#include "lamina/compiler/fusion/pointwise.h"
 #include "lamina/core/base/hash_map.h"
+#include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {
@@ -33,6 +37,7 @@ class Emitter {
   }
 
   void run(bool stored) {
+    if (g_.ending == Geometry::Ending::kUpdate) return update();
     if (std::count(g_.output.begin(), g_.output.end(), kLookedUp) != 0) return scatter_sums();
     // The operands of each element of the output: several for a reduction, and else its value.
     std::vector<std::vector<Ref>> parts;
@@ -43,7 +48,7 @@ class Emitter {
       const Element element = element_of(term_.outputs[0], g_.output);
       size_t offset = 0;
       for (size_t d = 0; d < element.dims.size(); ++d)
-        offset += element.dims[d].index * layout.strides[d];
+        offset += element.dims[d].offset * layout.strides[d];
       if (offset == parts.size()) {
         parts.emplace_back();
         elements.push_back(element);
@@ -69,15 +74,23 @@ class Emitter {
 
   // ---- Reading operands.
 
+  Index index_of(int64_t dim) const { return {point_[dim], g_.is_unrolled(dim) ? kNone : g_.axis_of(dim)}; }
+
+  Indices indices() const {
+    Indices at;
+    for (int64_t d = 0; d < rank(g_.domain); ++d) at.push_back(index_of(d));
+    return at;
+  }
+
   Element element_of(int datum, const Ties& ties, absl::Span<const int64_t> picks = {},
                      Ref looked_up = {}) const {
     Element element = {datum};
     const int64_t* pick = picks.data();
     for (const int64_t tie : ties) {
-      Element::Along& along = element.dims.emplace_back();
-      if (tie == kPicked) along.index = *pick++;
-      if (tie == kLookedUp) along.looked_up = looked_up;
-      if (tie >= 0) along = {g_.is_unrolled(tie) ? kNone : g_.axis_of(tie), point_[tie]};
+      Index& index = element.dims.emplace_back();
+      if (tie == kPicked) index.offset = *pick++;
+      if (tie == kLookedUp) index.looked_up = looked_up;
+      if (tie >= 0) index = index_of(tie);
     }
     return element;
   }
@@ -88,28 +101,14 @@ class Emitter {
     return places_.read(element_of(input.datum, g_.inputs[k], picks, looked_up));
   }
 
-  Ref position(int64_t dim) {
-    return g_.is_unrolled(dim) ? body_.builder.integer(point_[dim])
-                               : body_.counter(g_.axis_of(dim));
-  }
-
   // ---- The value at one point.
 
   Ref value() {
     const Term& t = term_;
-    if (t.primitive->family == Family::kElementwise) {
-      Ref operands[3];
-      for (size_t k = 0; k < t.inputs.size(); ++k) operands[k] = x(k);
-      return arithmetic(flow_, t, {operands, t.inputs.size()});
-    }
-    if (t.is(kFull)) return body_.number(get<FullAttributes>().value, output_.type.dtype);
-    if (t.is(kIota)) return position(0);
-    if (t.is(kEye)) return convert(equal(position(0), position(1)), kind_);
+    if (has_rule(t, g_)) return value_at(places_, t, indices());
     if (t.is(kCheckIndex)) return checked_index();
     if (t.is(kCumsum) || t.is(kCumprod) || t.is(kRecurrence)) return running_value();
-    if (t.is(kFlip)) return flipped();
-    if (t.is(kUnslice)) return unsliced();
-    if (t.is(kConcat)) return concatenated();
+    if (is_matrix_routine(t)) return factored();
     if (t.is_matmul()) return inner_product();
     if (t.is(kGather)) return gathered();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scattered();
@@ -129,7 +128,7 @@ class Emitter {
     const auto& [dim, reverse] = get<ScanAttributes>();
     const int64_t step = reverse ? -1 : 1;
     int64_t i = reverse ? bits_of(g_.domain[dim]) - 1 : 0;
-    Ref total = x(term_.inputs.size() - 1, {i});
+    Ref total = x(term_.arity() - 1, {i});
     while (i != point_[dim]) {
       i += step;
       if (term_.is(kRecurrence)) {
@@ -141,55 +140,24 @@ class Emitter {
     return total;
   }
 
-  Ref flipped() {
-    Dims picks;
-    for (int64_t d = 0; d < rank(g_.domain); ++d) {
-      if (g_.inputs[0][d] == kPicked) picks.push_back(g_.domain[d] - 1 - point_[d]);
+  // The routine runs once for each matrix, and for all the columns of a solve that are unrolled.
+  Ref factored() {
+    const int64_t last = rank(g_.domain) - 1;
+    const int64_t batch = rank(shape(0)) - (term_.is(kPermutation) ? 1 : 2);
+    const Dims matrix(point_.begin(), point_.begin() + batch);
+    if (matrix_.elements.empty() || matrix != matrix_point_) {
+      matrix_point_ = matrix;
+      const Dims point = point_;
+      const auto read = [&](size_t k, int64_t row, int64_t column) {
+        if (!term_.is(kSolve) || k == 0) return x(k, {row, column});
+        point_[last] = column;
+        return x(k, {row});
+      };
+      matrix_ = unrolled_routine(body_.builder, flow_, term_, term_.is(kSolve) ? bits_of(unrolled_[last]) : 1, read);
+      point_ = point;
     }
-    return x(0, picks);
-  }
-
-  // The element of operand `k`, which begins at `start` along `dim`, or `elsewhere` outside it.
-  Ref shifted(size_t k, int64_t dim, SymInt start, Ref elsewhere) {
-    const SymInt length = shape(k)[dim];
-    const SymInt extent = g_.domain[dim];
-    const bool narrow = !g_.is_unrolled(dim) && !extent.is_symbolic() && extent <= INT32_MAX;
-    const Ref at = narrow ? body_.counter(g_.axis_of(dim), Kind::kInt32) : position(dim);
-    const auto bound = [&](SymInt value) { return convert(body_.size(value), at.kind()); };
-    Ref inside = body_.builder.constant({Kind::kBool}, 1);
-    if (!identical(start, 0)) inside = at >= bound(start);
-    if (!identical(start + length, extent)) inside = inside & (at < bound(start + length));
-    if (inside.bits() == 0) return elsewhere;
-    Element element = element_of(term_.inputs[k].datum, g_.inputs[k]);
-    if (identical(length, 1)) return select(inside, places_.read(element), elsewhere);
-    element.dims[dim] = {g_.is_unrolled(dim) ? kNone : g_.axis_of(dim), point_[dim],
-                         body_.size(-start)};
-    return select(inside, places_.read(element, inside.bits() ? Ref() : inside), elsewhere);
-  }
-
-  Ref unsliced() {
-    const auto& slice = get<SliceAttributes>();
-    if (g_.inputs[0][slice.dim] == kLookedUp)
-      return shifted(0, slice.dim, slice.start, constant(0));
-    const int64_t distance = point_[slice.dim] - slice.start;
-    const int64_t i = distance / slice.step;
-    return distance >= 0 && distance % slice.step == 0 && i < shape(0)[slice.dim] ? x(0, {i})
-                                                                                  : constant(0);
-  }
-
-  Ref concatenated() {
-    const int64_t dim = get<DimAttributes>().dim;
-    if (g_.inputs[0][dim] == kLookedUp) {
-      Ref value = constant(0);
-      SymInt start = 0;
-      for (size_t k = 0; k < term_.inputs.size(); start += shape(k++)[dim])
-        value = shifted(k, dim, start, value);
-      return value;
-    }
-    int64_t i = point_[dim];
-    size_t k = 0;
-    while (i >= shape(k)[dim]) i -= shape(k++)[dim];
-    return x(k, {i});
+    const int64_t row = last >= batch ? point_[batch] : 0;
+    return convert(matrix_.at(row, last > batch ? point_[last] : 0), kind_);
   }
 
   Ref inner_product() {
@@ -199,8 +167,8 @@ class Emitter {
     // The eager sum starts from +0, so it is never -0.
     Ref total = output_.tangent ? Ref() : constant(0);
     for (int64_t i = 0; i < shape(0).back(); ++i) {
-      const Ref a = x(0, {i});
-      const Ref b = x(1, {i});
+      const Ref a = x(0, {i}, g_.looks_up(0) ? body_.builder.integer(i) : Ref());
+      const Ref b = x(1, {i}, g_.looks_up(1) ? body_.builder.integer(i) : Ref());
       if (term_.is(kScaleMatmul)) {
         total = ir::apply(Op::kScaleAdd, a, b, total ? total : constant(0));
       } else if (!vanishes(0, a) && !vanishes(1, b)) {
@@ -231,7 +199,7 @@ class Emitter {
     Ref result = x(0);
     for (int64_t i = 0; i < shape(2)[dim]; ++i) {
       const Ref index = body_.checked(x(1, {shape(1)[dim] == 1 ? 0 : i}), g_.domain[dim]);
-      const Ref hit = equal(index, position(dim));
+      const Ref hit = equal(index, body_.value_of(index_of(dim)));
       if (hit.bits() == 0) continue;
       const Ref update = x(2, {i});
       result = select(hit, term_.is(kScatter) ? update : combined(Combine::kSum, result, update),
@@ -370,6 +338,22 @@ class Emitter {
     });
   }
 
+  void update() {
+    const int output = term_.outputs[0];
+    const bool is_strided = term_.is(kStridedScatter);
+    const bool adds = is_strided ? get<StridedAttributes>().accumulate : term_.is(kScatterAdd);
+    const Layout layout = is_strided ? update_layout(flow_, term_) : output_.layout;
+    body_.kernel.is_serial = true;
+    for_each_position(unrolled_, [&](const Dims& point) {
+      point_ = point;
+      const Element element =
+          is_strided ? Element{output, indices()}
+                     : element_of(output, g_.output, {}, looked_up_in(output_.type.shape[get<DimAttributes>().dim], x(1)));
+      const Ref value = x(term_.arity() - 1);
+      body_.touch(adds ? Op::kAccumulate : Op::kWrite, kind_, places_.place_of(output), layout, element, value);
+    });
+  }
+
   Places& places_;
   Body& body_;
   const Flow& flow_;
@@ -380,6 +364,9 @@ class Emitter {
   // The domain, with 1 for each loop, and the current point of it.
   Shape unrolled_;
   Dims point_;
+  // For a matrix routine: its result for one entry of the batch.
+  Dims matrix_point_;
+  RefMatrix matrix_;
   // For a write through a view: the entries of the update that go to each element.
   HashMap<int64_t, std::vector<Dims>> writers_;
 };

@@ -6,7 +6,7 @@
 namespace lamina::internal::fusion {
 
 // Its output is left in registers, and with `stored`, written to its buffer too. An accumulation
-// goes to memory alone.
+// or an update goes to memory alone.
 void emit_term(Places& places, const Term& term, const Geometry& geometry, bool stored);
 
 }  // namespace lamina::internal::fusion

@@ -2,11 +2,12 @@
 
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/geometry.h"
+#include "lamina/compiler/fusion/matrices.h"
 #include "lamina/compiler/fusion/views.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/graph/item.h"
-#include "lamina/ops/primitives.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::fusion {
 namespace {
@@ -14,8 +15,25 @@ namespace {
 // In elements. A larger constant costs more to keep and read than to compute.
 constexpr int64_t kLargestFolded = 4096;
 
-bool is_small(const Shape& shape) {
-  return fixed_count(shape).value_or(INT64_MAX) <= kLargestFolded;
+bool is_small(const Shape& shape) { return at_most(shape, kLargestFolded); }
+
+// By value: whether an update would change it in place, if the copies on the way were left out.
+// Users make such a copy before they write, but the values of a graph need none.
+std::vector<bool> updated_values(const Graph& graph) {
+  std::vector<bool> updated(graph.value_count());
+  // A result must not come to view a source for lack of a copy.
+  std::vector<bool> shown(graph.value_count());
+  for (const Value result : graph.results()) shown[result.id] = true;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const Primitive& primitive = node->primitive();
+    if (!primitive.updates && primitive.view == nullptr && &primitive != &kClone) continue;
+    const size_t input = std::get<Value>(node->inputs()[0]).id;
+    const size_t output = node->outputs()[0].id;
+    if (primitive.view != nullptr && shown[output]) shown[input] = true;
+    if (&primitive == &kClone && shown[output]) updated[output] = false;
+    if (primitive.updates || (updated[output] && (&primitive == &kReshape || &primitive == &kClone))) updated[input] = true;
+  }
+  return updated;
 }
 
 bool is_sparse(const Dense& x) {
@@ -32,8 +50,13 @@ class FlowBuilder {
 
   void add(const Graph& graph) {
     std::vector<int> datum_of(graph.value_count());
-    for (size_t i = 0; i < graph.source_count(); ++i)
-      datum_of[graph.source(i).id] = add_source(graph.type(graph.source(i)));
+    const std::vector<bool> updated = updated_values(graph);
+    const auto define = [&](Value value, int datum) {
+      datum_of[value.id] = datum;
+      if (updated[value.id]) flow_.data[at(datum).base].updated = true;
+    };
+    for (size_t i = 0; i < graph.source_count(); ++i) define(graph.source(i), add_source(graph.type(graph.source(i))));
+    for (const Graph::Write& write : graph.writes()) flow_.data[datum_of[write.target.id]].written = true;
     for (const Node& node : graph.nodes()) {
       Term term = {&node.primitive(), node.raw_attributes(), {}, {}, &node};
       for (const Node::Input& input : node.inputs()) {
@@ -41,10 +64,14 @@ class FlowBuilder {
         term.inputs.push_back(value != nullptr ? Term::Input{datum_of[value->id]}
                                                : Term::Input{kNone, std::get<Scalar>(input)});
       }
+      if (term.is(kClone) && updated[node.outputs()[0].id] && fills_base(term.inputs[0].datum)) {
+        define(node.outputs()[0], term.inputs[0].datum);
+        continue;
+      }
       TypeList types;
       for (const Value output : node.outputs()) types.push_back(canonical(graph.type(output)));
       const auto outputs = add(std::move(term), types);
-      for (size_t i = 0; i < outputs.size(); ++i) datum_of[node.outputs()[i].id] = outputs[i];
+      for (size_t i = 0; i < outputs.size(); ++i) define(node.outputs()[i], outputs[i]);
     }
     for (const Value value : graph.results()) flow_.results.push_back(result(datum_of[value.id]));
   }
@@ -140,12 +167,17 @@ class FlowBuilder {
     return is_packed(at(datum).type.shape, at(datum).layout) ? datum : copy(datum, false);
   }
 
+  bool fills_base(int datum) const {
+    return identical(at(datum).layout.offset, 0) && is_packed(at(datum).type.shape, at(datum).layout) &&
+           identical(product(at(datum).type.shape), product(flow_.base_of(datum).type.shape));
+  }
+
   int result(int datum) {
     const Datum& base = flow_.base_of(datum);
-    if (base.source != kNone) return options_.packed_results ? packed(datum) : datum;
-    const bool fills = base.producer != kNone && identical(at(datum).layout.offset, 0) &&
-                       identical(product(at(datum).type.shape), product(base.type.shape));
-    return fills ? packed(datum) : copy(datum, false);
+    // What a step gives out is copied there at once, so that the carry can change in place.
+    const bool is_entry = flow_.results.size() >= options_.carried.value_or(SIZE_MAX);
+    if (base.source != kNone && !is_entry) return options_.packed_results ? packed(datum) : datum;
+    return base.producer != kNone && fills_base(datum) ? datum : copy(datum, false);
   }
 
   bool is_tangent(const Term& term) const {
@@ -159,6 +191,7 @@ class FlowBuilder {
       Datum& output = flow_.data[add_base(type)];
       output.producer = static_cast<int>(flow_.terms.size());
       output.tangent = is_floating_point(type.dtype) && is_tangent(term);
+      output.written = term.primitive->updates && flow_.base_of(term.inputs[0].datum).written;
       term.outputs.push_back(output.base);
     }
     return flow_.terms.emplace_back(std::move(term)).outputs;
@@ -175,8 +208,13 @@ class FlowBuilder {
       return {term.inputs[0].datum};
     }
     const TensorType& type = types[0];
-    if (primitive.view != nullptr)
-      return {add_view(term.inputs[0].datum, primitive, term.attributes, type.shape)};
+    if (primitive.view != nullptr) {
+      const int view = add_view(term.inputs[0].datum, primitive, term.attributes, type.shape);
+      // A view that outlives an update of its base would keep that from being made in place.
+      const Datum& base = flow_.base_of(view);
+      const bool detaches = base.updated && !base.constant.defined() && is_small_part(type.shape, base.type.shape);
+      return {detaches ? copy(view, false) : view};
+    }
     if (term.is(kConstant))
       return {add_constant(type, term.attributes.as<ConstantAttributes>().values, false)};
     if (term.is(kPerturbation)) return {add_full(type, 0, true)};
@@ -184,6 +222,8 @@ class FlowBuilder {
       return {add_full(type, term.attributes.as<FullAttributes>().value, false)};
     }
     if (std::optional<Outputs> constants = folded(term, types)) return *std::move(constants);
+    if (options_.fusing && options_.device == Device::cpu() && types.size() > 1 && can_unroll_matrices(flow_, term))
+      return in_parts(term, types);
     int simpler = without_zeros_and_ones(term, type);
     if (simpler == kNone && options_.fusing) simpler = fusable_form(term, type);
     return simpler != kNone ? Outputs{simpler} : append(std::move(term), types);
@@ -265,9 +305,44 @@ class FlowBuilder {
     return kNone;
   }
 
-  int fusable_form(const Term& term, const TensorType& type) {
+  // One term for each output. In one kernel they share their instructions.
+  Outputs in_parts(Term term, const TypeList& types) {
+    Outputs outputs;
+    for (term.part = 0; term.part < std::ssize(types); ++term.part) outputs.push_back(append(term, {types[term.part]})[0]);
+    return outputs;
+  }
+
+  int fusable_form(Term& term, const TensorType& type) {
     if (term.is(kScatterAdd)) return sums_apart(term, type);
-    return term.is_matmul() ? unfolded_stack(term, type) : kNone;
+    if (term.is(kAdd)) return added_in_place(term, type);
+    if (!term.is_matmul()) return kNone;
+    const int stack = unfolded_stack(term, type);
+    // Vectors run along the rows of the second factor.
+    const int right = term.inputs[1].datum;
+    if (stack == kNone && is_streamed_product(type.shape, flow_.shape_of(term.inputs[0]).back()) &&
+        !at_most({type.shape[type.shape.size() - 2]}, 3) && !at_most({type.shape.back()}, 3) &&
+        !identical(at(right).layout.strides.back(), 1)) {
+      term.inputs[1].datum = copy(right, true);
+    }
+    return stack;
+  }
+
+  // x + (zeros with a few elements added) is x with those added.
+  int added_in_place(const Term& sum, const TensorType& type) {
+    for (const size_t k : {1, 0}) {
+      const int other = sum.inputs[1 - k].datum;
+      const int producer = sum.inputs[k].datum == kNone ? kNone : at(sum.inputs[k].datum).producer;
+      if (producer == kNone || other == kNone || !is_tangent(sum) || !identical(at(other).type.shape, type.shape)) continue;
+      Term update = flow_.terms[producer];
+      if (!update.is(kScatterAdd) || flow_.repeated_value(update.inputs[0].datum) != 0 ||
+          !identical(flow_.shape_of(update.inputs[0]), type.shape) || !is_small_part(flow_.shape_of(update.inputs[2]), type.shape)) {
+        continue;
+      }
+      update.inputs[0].datum = other;
+      update.outputs.clear();
+      return append(std::move(update), {type})[0];
+    }
+    return kNone;
   }
 
   // A fused scatter-add starts from zeros, so its base is added afterwards. That pays unless the

@@ -26,12 +26,18 @@ struct Datum {
   // A derivative's product led to it. Its known zeros may be dropped from sums.
   bool tangent = false;
 
-  // A base has one of these: its term, its place among the sources, or its memory.
+  // A base has one of these: its term, its term among those that are inlined, its place among the
+  // sources, or its memory.
   int producer = kNone;
+  int inlined = kNone;
   int source = kNone;
   Tensor constant;
   // It is a floating-point constant of which half or more is zeros, like a Jacobian's basis.
   bool sparse = false;
+  // An update takes it as its base, and would like to change it in place.
+  bool updated = false;
+  // It is a source that the graph writes to, or an update of one.
+  bool written = false;
 
   // A view has these.
   int parent = kNone;
@@ -57,6 +63,12 @@ struct Term {
   const Primitive* product = nullptr;
   bool product_is_second = false;
 
+  // The last inputs may be no operands, but what the terms that are inlined into this one read.
+  size_t indirect_inputs = 0;
+  // For a primitive with several outputs: the only one that this term gives, if it does not give all.
+  int part = kNone;
+
+  size_t arity() const { return inputs.size() - indirect_inputs; }
   bool is(const Primitive& other) const { return primitive == &other; }
   bool is_matmul() const;
 };
@@ -72,6 +84,15 @@ struct FlowOptions {
   Device device;
   // Whether a product that the user wrote may become a part of a fused multiply-add.
   bool contracts = false;
+  // Whether the code has to do without the prebuilt kernels, as exported code does.
+  bool standalone = false;
+
+  // The rest are for the body of a loop or a branch. It may change these sources in place.
+  std::vector<bool> donated;
+  // For a loop: how many of the results are the carry.
+  std::optional<size_t> carried;
+  // About how often it runs in one call.
+  double runs = 1;
 };
 
 // Each datum and term comes after those that it depends on.
@@ -83,6 +104,7 @@ struct Flow {
   int producer_of(const Term::Input& input) const {
     return input.datum == kNone ? kNone : base_of(input.datum).producer;
   }
+  const Shape& shape_of(const Term::Input& input) const { return data[input.datum].type.shape; }
   // The value of all its elements, if it is a constant that repeats one.
   std::optional<double> repeated_value(int datum) const;
 
@@ -93,11 +115,14 @@ struct Flow {
   bool contracts;
   std::vector<Datum> data;
   std::vector<Term> terms;
+  // Terms that are computed anew wherever their elements are read.
+  std::vector<Term> inlined;
   // The graph's results. One whose base is not a source fills that base, packed.
   std::vector<int> results;
 };
 
 // The number of elements, if it is a constant.
 std::optional<int64_t> fixed_count(const Shape& shape);
+inline bool at_most(const Shape& sizes, int64_t limit) { return fixed_count(sizes).value_or(INT64_MAX) <= limit; }
 
 }  // namespace lamina::internal::fusion

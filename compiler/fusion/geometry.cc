@@ -1,7 +1,10 @@
 #include "lamina/compiler/fusion/geometry.h"
 
 #include "lamina/compiler/fusion/arithmetic.h"
-#include "lamina/ops/primitives.h"
+#include "lamina/compiler/fusion/index_map.h"
+#include "lamina/compiler/fusion/matrices.h"
+#include "lamina/ops/linalg/primitives.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::fusion {
 namespace {
@@ -11,6 +14,12 @@ constexpr int64_t kLongestOfNumbers = 256;
 constexpr size_t kMostShiftedParts = 4;
 // In multiplications: a product up to this size is fused even with a longer inner dim.
 constexpr int64_t kSmallProduct = 512;
+// A product has a load for each multiply-add when it is streamed, so the prebuilt tiles win beyond a
+// side of the first length, or for a stack, beyond that many multiplications for each matrix.
+constexpr int64_t kLongestStreamedSide = 32;
+constexpr int64_t kLargestStreamedInStack = 4096;
+// In elements. The prebuilt kernels are faster on larger updates.
+constexpr double kLargestGeneratedUpdate = 16384;
 
 class Surveyor {
  public:
@@ -50,10 +59,6 @@ class Surveyor {
     const TensorType& type = flow_.data[datum].type;
     return is_generated(type.dtype) && rank(type.shape) <= kHighestRank &&
            fixed_count(type.shape) != 0;
-  }
-
-  static bool at_most(const Shape& sizes, int64_t limit) {
-    return fixed_count(sizes).value_or(INT64_MAX) <= limit;
   }
 
   // By default, dims follow the last dims of the domain.
@@ -106,12 +111,12 @@ class Surveyor {
     return of_numbers || at_most({g_.domain[dim]}, limits_.dim);
   }
 
-  // Each operand is read from memory for its own range of a long dim.
+  // The term rearranges the entries along a long dim, or the operands are its parts along one.
   bool shifted(int64_t dim) {
     for (size_t k = 0; k < term_.inputs.size(); ++k) pick(k, dim, kLookedUp);
-    g_.weight = 5 * std::ssize(term_.inputs);
-    return term_.inputs.size() <= kMostShiftedParts &&
-           flow_.data[term_.outputs[0]].type.dtype != DType::kBool;
+    g_.first_shifted = 0;
+    g_.weight = 2 * std::ssize(term_.inputs);
+    return term_.inputs.size() <= kMostShiftedParts;
   }
 
   bool is_constant(size_t k) const {
@@ -131,7 +136,8 @@ class Surveyor {
       if (goes) reduced.push_back(g_.domain[d]);
       if (!goes || keepdim) g_.output.push_back(goes ? kUnit : d);
     }
-    if (!at_most(reduced, limits_.reduction)) return may_loop;
+    const bool of_columns = !dims.empty() && dims.back() + 1 < rank(g_.domain) && !at_most({g_.domain.back()}, 3);
+    if (!at_most(reduced, std::max(limits_.reduction, of_columns ? limits_.column : 0))) return may_loop;
     for (const int64_t d : dims) g_.unrolled |= 1U << d;
     return true;
   }
@@ -139,11 +145,50 @@ class Surveyor {
   bool multiply() {
     const int64_t last = rank(g_.domain) - 1;
     const SymInt inner = shape(0)[last];
-    if (!pick(0, last) || !pick(1, last - 1)) return false;
+    if (!at_most({inner}, std::max(limits_.dim, kLongestStreamedSide))) return false;
     g_.weight = inner;
-    const Shape work = {g_.domain[last - 1], g_.domain[last], inner};
-    return inner <= std::max(kLongestFusedProduct, limits_.reduction) ||
-           at_most(work, kSmallProduct);
+    const bool unrolls = inner <= limits_.dim && (inner <= std::max(kLongestFusedProduct, limits_.reduction) ||
+                         at_most({g_.domain[last - 1], g_.domain[last], inner}, kSmallProduct));
+    const bool streams = (limits_.streams_products && !at_most({g_.domain[last]}, 3) && inner <= kLongestFusedProduct) ||
+                         ((limits_.streams_products || !unrolls) && is_streamed_product(g_.domain, inner));
+    pick(0, last, streams ? kLookedUp : kPicked);
+    pick(1, last - 1, streams ? kLookedUp : kPicked);
+    return streams || unrolls;
+  }
+
+  // The matrices' own dims are unrolled, apart from the columns of a right-hand side.
+  bool factorise() {
+    if (!can_unroll_matrices(flow_, term_)) return false;
+    const int64_t batch = rank(shape(0)) - (term_.is(kPermutation) ? 1 : 2);
+    const int64_t own = rank(output()) - (term_.is(kSolve) ? 1 : 0);
+    for (size_t k = 0; k < term_.inputs.size(); ++k) {
+      for (int64_t d = 0; d < rank(shape(k)); ++d) {
+        const bool follows = d < batch || (term_.is(kSolve) && k == 1 && d == own);
+        g_.inputs[k].push_back(follows ? d : kPicked);
+      }
+    }
+    for (int64_t d = batch; d < own; ++d) g_.unrolled |= 1U << d;
+    g_.weight = 1 + unrolled_matrix_cost(flow_, term_) / g_.points();
+    return at_most({shape(0).back()}, limits_.dim);
+  }
+
+  // The points are those of the last operand, and each goes to its own place in the output.
+  bool update() {
+    const size_t last = term_.inputs.size() - 1;
+    g_ = {shape(last)};
+    g_.inputs.resize(term_.inputs.size());
+    g_.inputs[0] = Ties(output().size(), kLookedUp);
+    g_.output = g_.inputs[0];
+    if (last == 2) {
+      g_.output = aligned(output());
+      g_.output[get<DimAttributes>().dim] = kLookedUp;
+    }
+    g_.ending = Geometry::Ending::kUpdate;
+    g_.weight = 4;
+    const bool adds = last == 2 ? term_.is(kScatterAdd) : get<StridedAttributes>().accumulate;
+    if (adds && flow_.data[term_.outputs[0]].type.dtype == DType::kBool) return false;
+    // A write to a source keeps its prebuilt kernel, which can take it back.
+    return !flow_.base_of(term_.inputs[0].datum).written && hinted_count(g_.domain) <= kLargestGeneratedUpdate;
   }
 
   bool gather() {
@@ -169,17 +214,35 @@ class Surveyor {
       g_.weight = is_constant(1) ? 2 : 3 * bits_of(comparisons[1]);
       return unroll(dim) && pick(1, dim) && pick(2, dim);
     }
+    if (!term_.is(kScatterAdd) || flow_.repeated_value(term_.inputs[0].datum) != 0) return update();
     g_.domain = shape(2);
     g_.output = aligned(output());
     g_.output[dim] = kLookedUp;
     g_.inputs[0] = Ties(output().size(), kUnit);
     g_.ending = Geometry::Ending::kAccumulation;
     g_.weight = 6;
-    return term_.is(kScatterAdd) && flow_.repeated_value(term_.inputs[0].datum) == 0 &&
-           flow_.data[term_.outputs[0]].type.dtype != DType::kBool;
+    return flow_.data[term_.outputs[0]].type.dtype != DType::kBool;
   }
 
   bool write_view() {
+    const Geometry blank = g_;
+    if (write_short_view()) return true;
+    g_ = blank;
+    const Datum& base = flow_.base_of(term_.inputs[0].datum);
+    const bool is_cheap = base.constant.defined() || !is_small_part(shape(1), shape(0));
+    const std::optional<IndexMap> box = is_cheap && !base.written ? update_box(flow_, term_) : std::nullopt;
+    if (!box) return update();
+    g_.inputs[1] = Ties(shape(1).size(), kLookedUp);
+    for (int64_t d = 0; d < rank(g_.domain); ++d) {
+      const int from = (*box)[d].from;
+      if (from != kNone && identical(shape(1)[from], g_.domain[d])) g_.inputs[1][from] = d;
+    }
+    g_.first_shifted = 1;
+    g_.weight = 3;
+    return true;
+  }
+
+  bool write_short_view() {
     const auto& view = get<StridedAttributes>();
     for (const SymInt step : joined(view.layout.strides, {view.layout.offset})) {
       if (step.is_symbolic()) return false;
@@ -213,7 +276,7 @@ class Surveyor {
     }
     if (t.is(kFlip)) {
       const Dims& dims = get<DimsAttributes>().dims;
-      return std::all_of(dims.begin(), dims.end(), [&](int64_t dim) { return along(dim); });
+      return std::all_of(dims.begin(), dims.end(), [&](int64_t dim) { return is_short(dim) ? along(dim) : shifted(dim); });
     }
     if (t.is(kUnslice)) {
       const auto& slice = get<SliceAttributes>();
@@ -226,6 +289,7 @@ class Surveyor {
       return is_short(dim) ? along(dim) : shifted(dim);
     }
     if (t.is_matmul()) return multiply();
+    if (is_matrix_routine(t)) return factorise();
     if (t.is(kGather)) return gather();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scatter();
     return t.is(kStridedScatter) && write_view();
@@ -239,6 +303,37 @@ class Surveyor {
 };
 
 }  // namespace
+
+bool is_streamed_product(const Shape& output, SymInt inner) {
+  const Shape sides = {output[output.size() - 2], output.back(), inner};
+  const auto is_short = [](SymInt side) { return at_most({side}, kLongestStreamedSide); };
+  return std::ranges::all_of(sides, is_short) && inner > kLongestFusedProduct &&
+         (at_most(sides, kLargestStreamedInStack) || at_most(subshape(output, 0, rank(output) - 2), 1));
+}
+
+const char* why_unfused(const Flow& flow, const Term& term) {
+  const auto is_other = [&](int datum) { return datum != kNone && !is_generated(flow.data[datum].type.dtype); };
+  if (term.primitive->run != nullptr) return "it runs code on the host";
+  if (std::ranges::any_of(term.outputs, is_other) || std::ranges::any_of(term.inputs, is_other, &Term::Input::datum))
+    return "generated code does not compute in its dtype";
+  if (term.is_matmul() || is_matrix_routine(term)) return "the prebuilt kernel is faster on matrices of this size";
+  if (term.primitive->updates) return "it updates many elements, or an argument, in place";
+  switch (term.primitive->family) {
+    case Family::kMovement:
+      return "it joins many parts, or spreads them, along a long dim";
+    case Family::kReduction:
+    case Family::kScan:
+      return "it runs along a long dim, in an order that a fused kernel does not have";
+    default:
+      return "it has no generated form";
+  }
+}
+
+bool Geometry::looks_up(size_t input) const {
+  return input >= inputs.size() || (input < first_shifted && std::ranges::count(inputs[input], kLookedUp) != 0);
+}
+
+bool Geometry::is_indirect(size_t input) const { return input >= first_shifted || looks_up(input); }
 
 bool is_generated(DType dtype) {
   return dtype == DType::kBool || dtype == DType::kInt32 || dtype == DType::kInt64 ||

@@ -11,6 +11,10 @@ namespace lamina::internal::fusion {
 // The longest inner dim of a product of large matrices that is better fused than prebuilt.
 inline constexpr int64_t kLongestFusedProduct = 8;
 
+// Whether a product with this output and inner size is better generated as loops over its rows, with
+// its operands in memory, than unrolled or prebuilt.
+bool is_streamed_product(const Shape& output, SymInt inner);
+
 // Whether generated code computes in it.
 bool is_generated(DType dtype);
 
@@ -25,7 +29,13 @@ struct Geometry {
     kValue,         // It reduces no loop.
     kRowReduction,  // It reduces the last loops. The rest of the kernel can use the result.
     kAccumulation,  // It adds into memory, which is complete only after the kernel.
+    kUpdate,        // It changes some elements of memory that already holds its first operand.
   };
+
+  bool ends_in_memory() const { return ending == Ending::kAccumulation || ending == Ending::kUpdate; }
+  // Whether the term reads an input at other points than its own, and so not from a register.
+  bool is_indirect(size_t input) const;
+  bool looks_up(size_t input) const;
 
   bool is_unrolled(int64_t dim) const { return ((unrolled >> dim) & 1) != 0; }
   // The place of a dim that is not unrolled among the loops.
@@ -44,6 +54,8 @@ struct Geometry {
   uint32_t unrolled = 0;
   int64_t weight = 1;
   Ending ending = Ending::kValue;
+  // The operands from this one on are read at shifted indices, each within its own box.
+  size_t first_shifted = SIZE_MAX;
 };
 
 // The longest dims that may be unrolled.
@@ -52,12 +64,19 @@ struct UnrollLimits {
   int64_t reduction;
   // For a computed table that a computed index picks from, by comparing it with each position.
   int64_t table;
+  // For a reduction that leaves the last dim to the vectors.
+  int64_t column = 0;
+  // Whether even a small product runs vectors along its rows.
+  bool streams_products = false;
 };
 
 // Absent if the term has to run on its prebuilt kernel. `in_memory` marks the sources that can be
 // looked up; if it is empty, all can.
 std::optional<Geometry> geometry_of(const Flow& flow, const Term& term, const UnrollLimits& limits,
                                     const std::vector<bool>& in_memory = {});
+
+// Why a term that has no geometry runs on its prebuilt kernel, for `explain`.
+const char* why_unfused(const Flow& flow, const Term& term);
 
 using Geometries = std::vector<std::optional<Geometry>>;
 

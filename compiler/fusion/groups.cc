@@ -17,6 +17,8 @@ constexpr int64_t kLongRow = 256;
 // reduction of a row may add one.
 constexpr int kMostOutputs = 256;
 constexpr int kMostRowReductions = 64;
+// In instructions. A kernel that reduces all its loops as one row cannot be shared among threads.
+constexpr double kMostWorkInOneRow = 500000;
 
 class Grouper {
  public:
@@ -25,7 +27,8 @@ class Grouper {
         flow_(staged.flow),
         dearest_(dearest),
         in_registers_(flow_.data.size()),
-        leaves_(flow_.data.size()) {
+        leaves_(flow_.data.size()),
+        readers_(flow_.data.size()) {
     for (const int result : flow_.results) leaves_[flow_.data[result].base] = true;
     for (size_t t = 0; t < flow_.terms.size(); ++t) {
       const std::optional<Geometry>& g = staged.geometries[t];
@@ -34,7 +37,7 @@ class Grouper {
         if (producer != kNone && (!g || staged.stages[producer] != staged.stages[t]))
           leaves_[flow_.data[input.datum].base] = true;
       }
-      if (g && g->ending != Geometry::Ending::kAccumulation) {
+      if (g && !g->ends_in_memory()) {
         in_registers_[flow_.terms[t].outputs[0]] = register_layout(*g);
       }
     }
@@ -45,6 +48,7 @@ class Grouper {
     int last_ordered = kNone;
     for (int t = 0; t < std::ssize(flow_.terms); ++t) {
       add(t);
+      follow_readers(t);
       if (!is_ordered(flow_.terms[t])) continue;
       if (last_ordered != kNone) sets_[last_ordered].users.push_back(t);
       last_ordered = t;
@@ -64,7 +68,22 @@ class Grouper {
     int row_reductions = 0;
     // Terms that read its values from memory, or must follow it.
     std::vector<int> users;
+    // An update has a kernel to itself, which may then write over its base.
+    bool is_closed = false;
   };
+
+  // A term that would change an operand in place comes after that operand's earlier readers.
+  void follow_readers(int t) {
+    const Term& term = flow_.terms[t];
+    for (size_t k = 0; k < changed_operands(term) && (!staged_.geometries[t] || sets_[t].is_closed); ++k) {
+      for (const int reader : std::exchange(readers_[flow_.data[term.inputs[k].datum].base], {})) {
+        if (staged_.stages[reader] <= staged_.stages[t]) sets_[find(reader)].users.push_back(t);
+      }
+    }
+    for (const Term::Input& input : term.inputs) {
+      if (input.datum != kNone && !flow_.base_of(input.datum).constant.defined()) readers_[flow_.data[input.datum].base].push_back(t);
+    }
+  }
 
   int find(int t) {
     while (sets_[t].parent != t) t = sets_[t].parent = sets_[sets_[t].parent].parent;
@@ -75,7 +94,7 @@ class Grouper {
     const Term::Input& input = flow_.terms[t].inputs[k];
     const Geometry& g = staged_.geometries[t].value();
     const std::optional<Layout>& layout = in_registers_[input.datum];
-    if (!layout || layout->offset.is_symbolic() || layout->offset >= kLoopStride) return false;
+    if (g.is_indirect(k) || !layout || layout->offset.is_symbolic() || layout->offset >= kLoopStride) return false;
     const Shape& shape = flow_.data[input.datum].type.shape;
     const Geometry& producer = staged_.geometries[flow_.producer_of(input)].value();
     const Shape extents = producer.extents();
@@ -83,7 +102,6 @@ class Grouper {
     for (size_t d = 0; d < shape.size(); ++d) {
       const int64_t tie = g.inputs[k][d];
       const SymInt stride = layout->strides[d];
-      if (tie == kLookedUp) return false;
       if (identical(shape[d], 1) || identical(stride, 0)) continue;
       if (tie == kPicked || g.is_unrolled(tie)) {
         if (stride.is_symbolic() || stride >= kLoopStride) return false;
@@ -118,12 +136,16 @@ class Grouper {
   }
 
   bool has_room(const Set& a, const Set& b) const {
-    return a.cost + b.cost <= dearest_ && a.outputs + b.outputs <= kMostOutputs &&
+    return !a.is_closed && !b.is_closed && a.cost + b.cost <= dearest_ && a.outputs + b.outputs <= kMostOutputs &&
            a.row_reductions + b.row_reductions <= kMostRowReductions;
   }
 
   bool can_merge(const Set& a, const Set& b) const {
-    return identical(a.extents, b.extents) && has_room(a, b) &&
+    const auto would_lose_threads = [](const Set& one_row, const Set& other) {
+      return one_row.row_axis == 0 && other.row_axis == kNone &&
+             static_cast<double>(other.cost) * hinted_count(other.extents) > kMostWorkInOneRow;
+    };
+    return identical(a.extents, b.extents) && has_room(a, b) && !would_lose_threads(a, b) && !would_lose_threads(b, a) &&
            (a.row_axis == b.row_axis || a.row_axis == kNone || b.row_axis == kNone);
   }
 
@@ -171,6 +193,7 @@ class Grouper {
       sets_[t] = {t, g->extents(), reduces ? g->output_axes() : kNone, g->cost()};
       sets_[t].outputs = leaves_[term.outputs[0]] ? 1 : 0;
       sets_[t].row_reductions = reduces ? 1 : 0;
+      sets_[t].is_closed = g->ending == Geometry::Ending::kUpdate;
       // One that leads to another would have to run both before and after it.
       for (const int set : operands) {
         if (operands.size() > 1 && !barred.contains(set) && reaches(set, operands))
@@ -207,6 +230,7 @@ class Grouper {
           merge(other, own);
         }
       };
+      if (sets_[t].is_closed) continue;
       if (sets_[find(t)].extents.empty()) {
         meet(kNone);
         continue;
@@ -253,6 +277,8 @@ class Grouper {
   Layouts in_registers_;
   // By base: whether it leaves its kernel however the terms are grouped.
   std::vector<bool> leaves_;
+  // By base: the terms that have read it since it was last changed.
+  std::vector<absl::InlinedVector<int, 2>> readers_;
   std::vector<Set> sets_;
 };
 

@@ -1,9 +1,11 @@
 // A fused kernel: its code, and what its caller has to do around it.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "lamina/compiler/ir/lower.h"
+#include "lamina/core/base/hash_map.h"
 #include "lamina/core/tensor.h"
 
 namespace lamina::internal::fusion {
@@ -19,6 +21,13 @@ struct Accumulator {
   bool shared;
 };
 
+// A nest once it is lowered.
+struct KernelCode {
+  ir::Lowered fast;
+  // If the fast form can return kInexact.
+  std::optional<ir::Lowered> exact;
+};
+
 struct FusedKernel {
   // The ops in it.
   std::string name;
@@ -28,10 +37,30 @@ struct FusedKernel {
   std::vector<Accumulator> accumulators;
   // The sizes of the dims that it looks up. If one is zero, the kernel must not run.
   Shape table_sizes;
+  // Whether its points have to run in order, on one thread.
+  bool is_serial = false;
+  // It is null until the kernel is lowered. Kernels that are alike share it.
+  std::shared_ptr<const KernelCode> code;
+};
 
-  ir::Lowered fast;
-  // If the fast form can return kInexact.
-  std::optional<ir::Lowered> exact;
+// Lowers kernels, each kind once.
+class KernelCodes {
+ public:
+  explicit KernelCodes(ir::Target target) : target_(target) {}
+
+  // Sets the kernel's code, and may add arguments to its nest.
+  void lower(FusedKernel& kernel);
+
+ private:
+  struct Known {
+    std::shared_ptr<const KernelCode> code;
+    std::vector<ir::Argument> added_arguments;
+  };
+
+  const ir::Target target_;
+  HashMap<std::vector<int64_t>, Known> known_;
+  // For each body with one loop: how many lengths it has been lowered for.
+  HashMap<std::vector<int64_t>, int> lengths_;
 };
 
 }  // namespace lamina::internal::fusion

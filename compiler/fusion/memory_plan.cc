@@ -8,10 +8,10 @@ namespace {
 // Past this many gaps, a search takes the best so far.
 constexpr int kLongestSearch = 64;
 
-int64_t bytes_of(const Buffer& buffer) {
+int64_t room_for(const Buffer& buffer) {
   constexpr auto kLine = static_cast<int64_t>(kAlignment);
   // The extra line keeps buffers of a round size from meeting in the same sets of the cache.
-  const SymInt bytes = product(buffer.type.shape) * element_size(buffer.type.dtype);
+  const SymInt bytes = bytes_of(buffer.type);
   return (bytes + kLine - 1) / kLine * kLine + (bytes >= 4096 || bytes == 0 ? kLine : 0);
 }
 
@@ -66,9 +66,9 @@ class Arena {
 };
 
 void for_each_buffer(const Step& step, const auto& visit) {
-  for (const std::vector<Region>* regions : {&step.outputs, &step.inputs}) {
-    for (const Region& region : *regions) {
-      if (region.buffer != kNone) visit(region.buffer);
+  for (const std::vector<BufferView>* views : {&step.outputs, &step.inputs}) {
+    for (const BufferView& view : *views) {
+      if (view.buffer != kNone) visit(view.buffer);
     }
   }
 }
@@ -79,7 +79,7 @@ Liveness liveness_of(const Schedule& schedule) {
   Liveness liveness(schedule.buffers.size());
   for (size_t s = 0; s < schedule.steps.size(); ++s)
     for_each_buffer(schedule.steps[s], [&](int buffer) { liveness.use(buffer, s); });
-  for (const Region& result : schedule.results) liveness.use(result.buffer, Liveness::kForEver);
+  for (const BufferView& result : schedule.results) liveness.use(result.buffer, Liveness::kForEver);
   return liveness;
 }
 
@@ -95,14 +95,16 @@ void plan_memory(Schedule& schedule) {
     });
   }
   Arena arena;
+  std::vector<bool> is_placed(schedule.buffers.size());
   for (const Step& step : schedule.steps) {
-    for (const Region& output : step.outputs) {
+    for (const BufferView& output : step.outputs) {
       Buffer& buffer = schedule.buffers[output.buffer];
-      if (buffer.home == Buffer::kArena) buffer.position = arena.take(bytes_of(buffer));
+      if (buffer.home == Buffer::kArena && !is_placed[output.buffer]) buffer.position = arena.take(room_for(buffer));
+      is_placed[output.buffer] = true;
     }
     for (const int dying : step.dying) {
       const Buffer& buffer = schedule.buffers[dying];
-      if (buffer.home == Buffer::kArena) arena.give_back(buffer.position, bytes_of(buffer));
+      if (buffer.home == Buffer::kArena) arena.give_back(buffer.position, room_for(buffer));
     }
   }
   schedule.arena_bytes = arena.size();

@@ -1,8 +1,8 @@
 #include "lamina/compiler/fusion/partition.h"
 
 #include "absl/strings/str_join.h"
-#include "lamina/compiler/fusion/control.h"
 #include "lamina/compiler/fusion/emit.h"
+#include "lamina/compiler/fusion/matrices.h"
 #include "lamina/compiler/fusion/unroll.h"
 #include "lamina/compiler/ir/packing.h"
 #include "lamina/ops/primitives.h"
@@ -13,14 +13,18 @@ namespace {
 // In instructions. The time that LLVM takes grows faster than a function does.
 constexpr int64_t kDearestKernel = 8000;
 constexpr double kLongestStraightLine = 8000;
-constexpr double kModestCode = 3000;
-constexpr double kModestCodePerTerm = 30;
-// Compiling an instruction takes as long as running it some 100,000 times. This many of those are
-// charged to each run, as if a plan ran a few thousand times.
-constexpr double kRunsPerCompile = 30;
-// The same before zeros have been folded, for a program with and without a Jacobian's basis.
+// Code up to this size, and this much more for each op, compiles quickly enough to ignore.
+constexpr double kModestCode = 2500;
+constexpr double kModestCodePerTerm = 25;
+// Compiling an instruction takes as long as running it some 100,000 times. A plan is taken to be called
+// a few thousand times, so each call is charged this many instructions for each one of its code.
+constexpr double kCompileCharge = 30;
+// The most that a straight line may cost before its zeros have been folded, for a program with and
+// without a Jacobian's basis.
 constexpr int64_t kDearestSparseProgram = 200000;
 constexpr int64_t kDearestDenseProgram = 4000;
+// In elements: the largest value of a program that is tried with vectors along its matrices' rows.
+constexpr double kLargestWithRowsAsVectors = 16384;
 // What a call costs, in instructions.
 constexpr double kFusedCall = 40;
 constexpr double kPrebuiltCall = 600;
@@ -44,7 +48,7 @@ void find_stored(Partition& p) {
       }
     }
     const std::optional<Geometry>& g = p.staged.geometries[t];
-    if (g && g->ending != Geometry::Ending::kAccumulation) continue;
+    if (g && !g->ends_in_memory()) continue;
     for (const int output : flow.terms[t].outputs) p.stored[output] = true;
   }
 }
@@ -79,7 +83,7 @@ void choose_layouts(Partition& p) {
   Layouts chosen(flow.data.size());
   for (size_t t = 0; t < flow.terms.size(); ++t) {
     const std::optional<Geometry>& g = p.staged.geometries[t];
-    if (!g || g->ending == Geometry::Ending::kAccumulation) continue;
+    if (!g || g->ends_in_memory()) continue;
     const int base = flow.terms[t].outputs[0];
     if (p.stored[base] && !packed[base])
       chosen[base] = loops_innermost(flow.data[base].type.shape, *g);
@@ -113,7 +117,7 @@ bool is_better_prebuilt(const Partition& p, const Group& group) {
   const Geometry& g = p.staged.geometries[group.terms[0]].value();
   const int output = term.outputs[0];
   const bool reduces = term.is(kSum) || term.is(kAmax) || term.is(kAmin);
-  if (group.terms.size() > 1 || !(term.is(kClone) || reduces) || group.extents.size() < 2 ||
+  if (group.terms.size() > 1 || !(term.is(kClone) || reduces) || group.extents.size() < 2 || p.staged.has_inlined_operands(term) ||
       g.is_unrolled(rank(g.domain) - 1) ||
       !is_packed(flow.data[output].type.shape, p.in_memory[output].value())) {
     return false;
@@ -122,32 +126,29 @@ bool is_better_prebuilt(const Partition& p, const Group& group) {
   return !identical(stride, 0) && !identical(stride, 1);
 }
 
-std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir::Target target) {
-  const Flow& flow = p.staged.flow;
-  const Term& first = flow.terms[group.terms[0]];
-  const bool fused = is_fused(p, group.terms[0]);
-  const auto control = fused ? nullptr : scalar_control(flow, first);
-  if (fused ? is_better_prebuilt(p, group) : control == nullptr) return std::nullopt;
-
-  FusedKernel kernel = {name_of(flow, group), {group.extents, group.row_axis}};
+FusedKernel write_kernel(const Partition& p, FusedKernel kernel, ir::Target target, absl::FunctionRef<void(Places&)> write) {
   Body body(kernel, target);
-  Places places(body, flow, p.in_memory, p.grouping.in_registers);
-  if (control != nullptr) emit_control(places, first, *control);
-  for (const int t : group.terms) {
-    const Term& term = flow.terms[t];
-    if (const auto& g = p.staged.geometries[t])
-      emit_term(places, term, *g, p.stored[term.outputs[0]]);
-  }
-  kernel.nest.body =
-      with_maths(without_dead_code(body.builder.function()), target, group.extents.empty());
+  Places places(body, p.staged.flow, p.in_memory, p.grouping.in_registers);
+  write(places);
+  kernel.nest.body = with_maths(without_dead_code(body.builder.function()), target, kernel.nest.extents.empty());
   if (kernel.nest.order_axes()) {
     for (Accumulator& accumulator : kernel.accumulators) accumulator.shared = true;
   }
   kernel.nest.merge_axes();
-  kernel.fast = lower(kernel.nest, target, /*fast=*/true);
-  if ((kernel.fast.statuses & ir::kInexact) != 0)
-    kernel.exact = lower(kernel.nest, target, /*fast=*/false);
   return kernel;
+}
+
+std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir::Target target, bool standalone) {
+  const Flow& flow = p.staged.flow;
+  const Term& first = flow.terms[group.terms[0]];
+  if (!is_fused(p, group.terms[0])) {
+    if (target.is_gpu || !suits_looped_routine(flow, first, standalone)) return std::nullopt;
+    return lone_kernel(p, first, target, [&](Places& places) { emit_looped_routine(places, first); });
+  }
+  if (is_better_prebuilt(p, group)) return std::nullopt;
+  return write_kernel(p, {name_of(flow, group), {group.extents, group.row_axis}}, target, [&](Places& places) {
+    for (const int t : group.terms) emit_term(places, flow.terms[t], p.staged.geometries[t].value(), p.stored[flow.terms[t].outputs[0]]);
+  });
 }
 
 bool suits_gpu(const Geometry& g) {
@@ -157,23 +158,6 @@ bool suits_gpu(const Geometry& g) {
          hinted_count(subshape(extents, g.output_axes(), rank(extents))) <= kLongestOfFewGpuRows;
 }
 
-Partition divide(Flow flow, Geometries geometries, int64_t dearest,
-                 std::optional<ir::Target> target) {
-  for (std::optional<Geometry>& g : geometries) {
-    if (g && target.value().is_gpu && !suits_gpu(*g)) g.reset();
-  }
-  Partition p = {Staged(std::move(flow), std::move(geometries))};
-  p.staged.contract_products();
-  p.staged.recompute_cheap_values();
-  p.grouping = group_terms(p.staged, dearest);
-  find_stored(p);
-  choose_layouts(p);
-  for (const Group& group : p.grouping.groups) {
-    p.kernels.push_back(target ? kernel_of(p, group, *target) : std::nullopt);
-  }
-  return p;
-}
-
 // About how many instructions an op takes on its prebuilt kernel.
 double prebuilt_time(const Flow& flow, const Term& term) {
   double elements = 0;
@@ -181,43 +165,70 @@ double prebuilt_time(const Flow& flow, const Term& term) {
     if (input.datum != kNone) elements += hinted_count(flow.data[input.datum].type.shape);
   }
   for (const int output : term.outputs) elements += hinted_count(flow.data[output].type.shape);
-  return kPrebuiltCall + kPrebuiltElement * elements;
+  // A matrix routine does about as many operations for each element as a side is long.
+  const double passes = is_matrix_routine(term) ? hinted_count({flow.shape_of(term.inputs[0]).back()}) : 1;
+  return kPrebuiltCall + kPrebuiltElement * passes * elements;
 }
 
-// The same for a whole run.
-double run_time(const Partition& p) {
-  const Flow& flow = p.staged.flow;
-  double total = 0;
-  for (size_t i = 0; i < p.kernels.size(); ++i) {
-    const std::optional<FusedKernel>& kernel = p.kernels[i];
-    if (!kernel) {
-      total += prebuilt_time(flow, flow.terms[p.grouping.groups[i].terms[0]]);
-      continue;
+// Chooses among the ways to divide one flow.
+class Partitioner {
+ public:
+  Partitioner(const Flow& flow, const FlowOptions& options, std::optional<ir::Target> target)
+      : flow_(flow), options_(options), target_(target) {}
+
+  Partition divide(Geometries geometries, int64_t dearest = kDearestKernel) const {
+    for (std::optional<Geometry>& g : geometries) {
+      if (g && target_.value().is_gpu && !suits_gpu(*g)) g.reset();
     }
-    const double vectors = std::max(hinted_count(kernel->nest.extents) / kernel->fast.lanes, 1.0);
-    total += kFusedCall + vectors * static_cast<double>(kernel->fast.function.size());
+    Partition p = {Staged(flow_, std::move(geometries))};
+    p.staged.contract_products();
+    p.staged.inline_shifted();
+    p.staged.recompute_cheap_values();
+    p.grouping = group_terms(p.staged, dearest);
+    find_stored(p);
+    choose_layouts(p);
+    for (const Group& group : p.grouping.groups) {
+      const auto& kernel = p.kernels.emplace_back(target_ ? kernel_of(p, group, *target_, options_.standalone) : std::nullopt);
+      const ir::Estimate own = kernel ? ir::estimate(kernel->nest, target_.value()) : ir::Estimate();
+      const int first = group.terms[0];
+      p.estimate.size += own.size;
+      if (is_fused(p, first) && kernel) {
+        p.estimate.time += kFusedCall * (kernel->accumulators.empty() ? 1 : 4) + own.time;
+      } else {
+        p.estimate.time += prebuilt_time(p.staged.flow, p.staged.flow.terms[first]);
+      }
+    }
+    return p;
   }
-  return total;
-}
 
-double code_size(const Partition& p) {
-  size_t total = 0;
-  for (const std::optional<FusedKernel>& kernel : p.kernels)
-    total += kernel ? kernel->fast.function.size() : 0;
-  return static_cast<double>(total);
-}
+  // Whether the code is small enough that its compiling does not count.
+  bool is_modest(const Partition& p) const { return p.estimate.size <= modest_; }
 
-// Where unrolling has made much code, less of it may be worth a slower run.
-Partition with_less_code(const Flow& flow, Partition best, ir::Target target) {
-  const auto cost = [](const Partition& p) { return run_time(p) + kRunsPerCompile * code_size(p); };
-  const double modest = kModestCode + kModestCodePerTerm * static_cast<double>(flow.terms.size());
-  for (const Unrolling unrolling :
-       {Unrolling::kFreeWhereLarge, Unrolling::kSparing, Unrolling::kLeast}) {
-    if (code_size(best) <= modest) break;
-    Partition other = divide(flow, unroll_short_dims(flow, unrolling), kDearestKernel, target);
-    if (cost(other) < cost(best)) best = std::move(other);
+  void try_other(Partition& best, Partition other) const {
+    if (cost(other) <= cost(best)) best = std::move(other);
   }
-  return best;
+
+ private:
+  double cost(const Partition& p) const {
+    return p.estimate.time * options_.runs + kCompileCharge * std::max(p.estimate.size - modest_, 0.0);
+  }
+
+  const Flow& flow_;
+  const FlowOptions& options_;
+  const std::optional<ir::Target> target_;
+  const double modest_ = kModestCode + kModestCodePerTerm * static_cast<double>(flow_.terms.size());
+};
+
+// Whether the program is small, and has a product or a reduction that is not the smallest.
+bool may_have_rows_as_vectors(const Flow& flow) {
+  bool has_matrices = false;
+  for (const Term& term : flow.terms) {
+    if (term.outputs.size() != 1 || term.inputs.empty() || term.inputs[0].datum == kNone) continue;
+    const Shape& shape = flow.shape_of(term.inputs[0]);
+    if (hinted_count(flow.data[term.outputs[0]].type.shape) > kLargestWithRowsAsVectors && !term.primitive->updates) return false;
+    has_matrices = has_matrices || ((term.is_matmul() || term.primitive->family == Family::kReduction) && rank(shape) >= 2 && !at_most(shape, 15));
+  }
+  return has_matrices;
 }
 
 bool may_be_straight(const Flow& flow, const Geometries& loops, const Geometries& straight) {
@@ -236,20 +247,25 @@ bool may_be_straight(const Flow& flow, const Geometries& loops, const Geometries
 
 }  // namespace
 
-Partition partition(Flow flow, std::optional<ir::Target> target) {
-  if (!target) {
-    Geometries none(flow.terms.size());
-    return divide(std::move(flow), std::move(none), 0, target);
-  }
+FusedKernel lone_kernel(const Partition& partition, const Term& term, ir::Target target, absl::FunctionRef<void(Places&)> write) {
+  return write_kernel(partition, {text("fused(", term.primitive->name, ")")}, target, write);
+}
+
+Partition partition(const Flow& flow, const FlowOptions& options, std::optional<ir::Target> target) {
+  const Partitioner ways(flow, options, target);
+  if (!target) return ways.divide(Geometries(flow.terms.size()));
   Geometries loops = unroll_short_dims(flow, Unrolling::kFree);
   Geometries straight = unroll_everything(flow);
   const bool small = may_be_straight(flow, loops, straight);
-  Partition nests =
-      with_less_code(flow, divide(flow, std::move(loops), kDearestKernel, target), *target);
-  if (!small) return nests;
-  Partition line = divide(std::move(flow), std::move(straight), INT64_MAX, target);
-  const bool too_long = code_size(line) > std::max(kLongestStraightLine, code_size(nests));
-  return !too_long && run_time(line) <= run_time(nests) ? std::move(line) : std::move(nests);
+  Partition best = ways.divide(std::move(loops));
+  for (const Unrolling less : {Unrolling::kFreeWhereLarge, Unrolling::kSparing, Unrolling::kLeast}) {
+    if (!ways.is_modest(best)) ways.try_other(best, ways.divide(unroll_short_dims(flow, less)));
+  }
+  if (!target->is_gpu && may_have_rows_as_vectors(flow)) ways.try_other(best, ways.divide(unroll_short_dims(flow, Unrolling::kRowsAsVectors)));
+  if (!small) return best;
+  Partition line = ways.divide(std::move(straight), INT64_MAX);
+  if (line.estimate.size <= std::max(kLongestStraightLine, best.estimate.size)) ways.try_other(best, std::move(line));
+  return best;
 }
 
 }  // namespace lamina::internal::fusion

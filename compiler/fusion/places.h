@@ -16,16 +16,27 @@ struct Place {
   ir::Ref start;
 };
 
+// A position along one dim: offset + step * (the counter of `axis`) + looked_up.
+struct Index {
+  SymInt offset = 0;
+  int axis = kNone;
+  int64_t step = 1;
+  ir::Ref looked_up;
+};
+using Indices = absl::InlinedVector<Index, 4>;
+
 // One element of a tensor, at the current point of the loops.
 struct Element {
   int datum;
-  // For each dim, a position or the loop that it follows.
-  struct Along {
-    int axis = kNone;
-    int64_t index = 0;
-    ir::Ref looked_up;
-  };
-  absl::InlinedVector<Along, 6> dims;
+  Indices dims;
+};
+
+// Where a value is wanted. Elsewhere its indices may be out of range, and it may be anything.
+struct Mask {
+  // Absent for all the points of the loops.
+  std::optional<ir::Box> box;
+  // A scalar bool that has to hold too.
+  ir::Ref condition;
 };
 
 // The kernel that is being written.
@@ -37,6 +48,9 @@ class Body {
   ir::Ref number(const Scalar& value, DType dtype);
   // The counter of a loop.
   ir::Ref counter(int axis, ir::Kind kind = ir::Kind::kInt64);
+  ir::Ref value_of(const Index& index);
+  // Whether the current point is in the mask. No value stands for always.
+  ir::Ref holds(const Mask& mask);
   // Fails the kernel unless the index lies in [0, size), and gives one that does.
   ir::Ref checked(ir::Ref index, SymInt size);
 
@@ -50,7 +64,9 @@ class Body {
  private:
   int access(ir::Access access);
 
-  HashMap<std::vector<int64_t>, int> accesses_;
+  HashMap<absl::InlinedVector<int64_t, 8>, int> accesses_;
+  HashMap<std::vector<int64_t>, int> boxes_;
+  HashSet<int> touched_;
   // The indices that have been checked, and against what.
   HashMap<int, SymInt> bounds_;
 };
@@ -67,8 +83,8 @@ class Places {
   // The same elements, as a packed tensor of its own. A datum in memory must be packed already.
   Place packed(int datum);
 
-  // With `inside`, memory is read only where that holds, and the value is of no use elsewhere.
-  ir::Ref read(const Element& element, ir::Ref inside = {});
+  // From a register or from memory, or by the rule of a term that is inlined.
+  ir::Ref read(const Element& element, const Mask& mask = {});
   // In row-major order.
   std::vector<ir::Ref> read_all(int datum);
   // To the buffer of its base.
@@ -78,6 +94,9 @@ class Places {
   const Flow& flow;
 
  private:
+  ir::Ref read_inlined(const Element& element, const Mask& mask);
+  ir::Ref read_memory(const Element& element, Mask mask);
+
   const Layouts& in_memory_;
   const Layouts& in_registers_;
   HashMap<int, Place> places_;

@@ -1,9 +1,11 @@
 #include "lamina/compiler/fusion/stages.h"
 
 #include "lamina/compiler/fusion/arithmetic.h"
+#include "lamina/compiler/fusion/inlining.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
+#include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::fusion {
 namespace {
@@ -12,8 +14,6 @@ namespace {
 constexpr int64_t kDearestRepeat = 16;
 // In elements. Smaller values stay in the cache.
 constexpr int64_t kSmallestRepeat = 4096;
-
-bool is_looked_up(const Ties& ties) { return std::count(ties.begin(), ties.end(), kLookedUp) != 0; }
 
 class Recomputer {
  public:
@@ -49,7 +49,7 @@ class Recomputer {
 
   bool needs_memory(size_t t, size_t k) const {
     const std::optional<Geometry>& g = geometries_[t];
-    return !g || is_looked_up(g->inputs[k]);
+    return !g || g->is_indirect(k);
   }
 
   double bytes_of(int base) const {
@@ -61,7 +61,7 @@ class Recomputer {
   void measure(size_t t) {
     const Term& term = terms_[t];
     const std::optional<Geometry>& g = geometries_[t];
-    if (!g || g->ending != Geometry::Ending::kValue || term.is(kCheckIndex)) return;
+    if (!g || g->ending != Geometry::Ending::kValue || term.is(kCheckIndex) || staged_.has_inlined_operands(term)) return;
     const int output = term.outputs[0];
     const Shape& shape = flow_.data[output].type.shape;
     if (stored_[output] || !identical(shape, g->domain) || g->extents().empty() ||
@@ -84,7 +84,8 @@ class Recomputer {
     cone.leaves.erase(std::unique(cone.leaves.begin(), cone.leaves.end()), cone.leaves.end());
     double bytes = 0;
     for (const int leaf : cone.leaves) bytes += bytes_of(leaf);
-    if (cone.cost <= kDearestRepeat && bytes <= 1.5 * bytes_of(output))
+    const auto is_updated = [&](int leaf) { return flow_.data[leaf].updated; };
+    if (cone.cost <= kDearestRepeat && std::ranges::none_of(cone.leaves, is_updated) && bytes <= 1.5 * bytes_of(output))
       cones_[output] = std::move(cone);
   }
 
@@ -111,7 +112,7 @@ class Recomputer {
     staged_.stages.push_back(stage);
   }
 
-  // It recurses no deeper than a cone is dear.
+  // The cost limit on a recomputed subgraph also bounds this recursion.
   int copy_at(int datum, int stage) {
     std::vector<int> chain;
     while (datum != kNone && !copies_.contains({datum, stage})) {
@@ -145,24 +146,50 @@ class Recomputer {
 
 Staged::Staged(Flow flow_in, Geometries geometries_in)
     : flow(std::move(flow_in)), geometries(std::move(geometries_in)) {
+  assign_stages();
+}
+
+void Staged::assign_stages() {
+  stages.clear();
   // What follows the reading of a size waits for it, and effects keep their order.
   int floor = 0;
   int highest = 0;
   int last_effect = 0;
+  std::vector<int> last_read(flow.data.size());
   for (const Term& term : flow.terms) {
     int stage = floor;
     for (const Term::Input& input : term.inputs) {
       const int producer = flow.producer_of(input);
       if (producer == kNone) continue;
       const std::optional<Geometry>& g = geometries[producer];
-      stage = std::max(
-          stage, stages[producer] + (!g || g->ending == Geometry::Ending::kAccumulation ? 1 : 0));
+      stage = std::max(stage, stages[producer] + (!g || g->ends_in_memory() ? 1 : 0));
     }
+    const std::optional<Geometry>& own = geometries[stages.size()];
+    for (size_t k = 0; k < changed_operands(term) && (!own || own->ending == Geometry::Ending::kUpdate); ++k)
+      stage = std::max(stage, last_read[flow.data[term.inputs[k].datum].base]);
     if (is_ordered(term)) stage = last_effect = std::max(stage, last_effect);
     highest = std::max(highest, stage);
     if (term.is(kItem)) floor = highest + 1;
     stages.push_back(stage);
+    for (const Term::Input& input : term.inputs) {
+      if (input.datum == kNone) continue;
+      int& last = last_read[flow.data[input.datum].base];
+      last = std::max(last, stage);
+    }
   }
+}
+
+void Staged::inline_shifted() {
+  inline_shifted_values(flow, geometries);
+  if (flow.inlined.empty()) return;
+  remove_dead_terms();
+  assign_stages();
+}
+
+bool Staged::has_inlined_operands(const Term& term) const {
+  return std::ranges::any_of(term.inputs, [&](const Term::Input& input) {
+    return input.datum != kNone && flow.base_of(input.datum).inlined != kNone;
+  });
 }
 
 void Staged::recompute_cheap_values() {
@@ -210,6 +237,11 @@ void Staged::remove_dead_terms() {
   }
   geometries.resize(origins.size());
   stages.resize(origins.size());
+}
+
+size_t changed_operands(const Term& term) {
+  if (term.is(kScan) || term.is(kWhileLoop)) return as_opaque(*term.primitive, term.attributes)->control().value().carried;
+  return term.primitive->updates ? 1 : 0;
 }
 
 bool is_ordered(const Term& term) {

@@ -14,6 +14,8 @@ struct Allowance {
   int64_t longest_basis;
   // In instructions. A term that has to be unrolled may take four times as many.
   int64_t dearest_term;
+  // A loop up to this length would be all overhead if it were innermost.
+  int64_t longest_trailing = 4;
 };
 
 // By Unrolling.
@@ -22,6 +24,7 @@ constexpr Allowance kAllowances[] = {
     {{.dim = 16, .reduction = 8, .table = 8}, 32, 1024},
     {{.dim = 8, .reduction = 8, .table = 4}, 8, 96},
     {{.dim = 4, .reduction = 4, .table = 2}, 0, 16},
+    {{.dim = 16, .reduction = 3, .table = 8, .column = 32, .streams_products = true}, 0, 1024, 3},
 };
 constexpr UnrollLimits kAny = {.dim = 2048, .reduction = 2048, .table = 32};
 // In elements: a term with a smaller output has little time to save.
@@ -30,7 +33,7 @@ constexpr int64_t kDearestStraightTerm = 1 << 16;
 // A reduction of all loops is a row only if it stays in the cache.
 constexpr int64_t kLongestSoleRow = 16384;
 
-bool at_most(SymInt size, int64_t limit) { return !size.is_symbolic() && size <= limit; }
+bool is_at_most(SymInt size, int64_t limit) { return !size.is_symbolic() && size <= limit; }
 
 // Sets of dims that are tied together, each of which is unrolled or not.
 class Classes {
@@ -95,7 +98,7 @@ class Classes {
     const int64_t limit = changed.size() > 1 ? 4 * allowance_.limits.dim : allowance_.limits.dim;
     if (fixed_count(changed).value_or(INT64_MAX) > limit) return;
     for (size_t e = 0; e < to.size(); ++e) {
-      if (!kept[e] && !identical(strides[e], 0) && at_most(to[e], limit))
+      if (!kept[e] && !identical(strides[e], 0) && is_at_most(to[e], limit))
         dims.push_back(of_data_[i] + e);
     }
     for (const size_t dim : dims) mark(dim);
@@ -111,7 +114,7 @@ class Classes {
         if (ties[d] == kPicked) mark(of_data_[datum] + d);
         if (ties[d] < 0) continue;
         if (fused_[datum]) tie(of_data_[datum] + d, of_terms_[t] + ties[d]);
-        if (basis && at_most(x.type.shape[d], allowance_.longest_basis))
+        if (basis && is_at_most(x.type.shape[d], allowance_.longest_basis))
           mark(of_terms_[t] + ties[d]);
       }
     };
@@ -126,10 +129,10 @@ class Classes {
                       (identical(shape, g.domain) && is_packed(shape, flow_.data[datum].layout)));
     }
     add_ties(term.outputs[0], g.output);
-    // A very short innermost loop would be all overhead, unless it merges with the one around it.
+    // A very short innermost loop is unrolled, unless it merges with the one around it.
     bool trailing = !flat;
     for (int64_t d = rank(g.domain); d-- > 0;) {
-      trailing = trailing && at_most(g.domain[d], 4);
+      trailing = trailing && is_at_most(g.domain[d], allowance_.longest_trailing);
       if (trailing || g.is_unrolled(d)) mark(of_terms_[t] + d);
     }
   }
@@ -148,7 +151,7 @@ class Classes {
 bool choose_ending(const Term& term, DType dtype, Geometry& g) {
   const Shape extents = g.extents();
   const int kept = g.output_axes();
-  if (g.ending == Geometry::Ending::kAccumulation || kept == rank(extents)) return true;
+  if (g.ends_in_memory() || kept == rank(extents)) return true;
   const bool trailing = std::all_of(g.output.begin(), g.output.end(), [&](int64_t dim) {
     return dim < 0 || g.is_unrolled(dim) || g.axis_of(dim) < kept;
   });
@@ -180,7 +183,7 @@ Geometries unroll_short_dims(const Flow& flow, Unrolling unrolling) {
     if (!g) continue;
     const int64_t dearest = allowance_of(flow.terms[t]).dearest_term;
     for (int64_t d = rank(g->domain); d-- > 0;) {
-      if (classes.is_marked(t, d) && at_most(g->domain[d], dearest / g->cost()))
+      if (classes.is_marked(t, d) && is_at_most(g->domain[d], dearest / g->cost()))
         g->unrolled |= 1U << d;
     }
     const Term& term = flow.terms[t];

@@ -9,8 +9,9 @@
 
 namespace lamina::internal::fusion {
 
-// How far to go. Each gives much less code than the one before.
-enum class Unrolling : uint8_t { kFree, kFreeWhereLarge, kSparing, kLeast };
+// How far to go. Each of the first four gives much less code than the one before. The last is for
+// matrices that are too large for scalars and small enough for the cache: vectors run along their rows.
+enum class Unrolling : uint8_t { kFree, kFreeWhereLarge, kSparing, kLeast, kRowsAsVectors };
 
 // One entry for each term.
 Geometries unroll_short_dims(const Flow& flow, Unrolling unrolling);

@@ -8,11 +8,6 @@
 
 namespace lamina::internal::ir {
 
-template <class H>
-H AbslHashValue(H state, const Instruction& i) {  // NOLINT(readability-identifier-naming)
-  return H::combine(std::move(state), i.op, i.type.kind, i.type.lanes, i.operands, i.immediate);
-}
-
 namespace {
 
 bool is_pure(Op op) {

@@ -75,6 +75,7 @@ enum class Op : uint8_t {
   kVariable,  // (first value)
   kGet,       // (variable)
   kSet,       // (variable, value)
+  kCall,      // (pointer to a Callee, scratch): the int32 that it gives for the immediate.
   kLoop,      // (begin, end): the int64 counter, which rises by the immediate while below `end`.
   kIf,        // (scalar bool)
   kElse,
@@ -90,6 +91,7 @@ enum class Op : uint8_t {
   kRare,
   kElementary,
   kPosition,
+  kInside,
   kRead,
   kReduce,
   kWrite,
@@ -126,6 +128,10 @@ std::string name_of(Library function);
 // Every function has this signature. It does the part [begin, end) of its outermost loop.
 using Code = int32_t (*)(const int64_t* arguments, int64_t piece, int64_t begin, int64_t end,
                          void* scratch);
+// What kCall calls. It gives 1 for success or true, and otherwise 0.
+struct Callee {
+  int32_t (*call)(void* self, int64_t which, void* scratch);
+};
 enum class Parameter : uint8_t { kPiece, kBegin, kEnd, kScratch };
 
 // The bits of what a function returns.
@@ -142,6 +148,10 @@ struct Instruction {
   std::array<int, 3> operands = {kNone, kNone, kNone};
   int64_t immediate = 0;
   friend bool operator==(const Instruction&, const Instruction&) = default;
+  template <class H>
+  friend H AbslHashValue(H state, const Instruction& i) {  // NOLINT(readability-identifier-naming)
+    return H::combine(std::move(state), i.op, i.type.kind, i.type.lanes, i.operands, i.immediate);
+  }
 };
 
 // A value is visible to the end of the loop or branch that holds it, and a constant everywhere.

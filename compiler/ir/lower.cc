@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "lamina/compiler/ir/boxes.h"
 #include "lamina/compiler/ir/shortcuts.h"
+#include "lamina/compiler/ir/verify.h"
 #include "lamina/compiler/ir/walks.h"
 
 namespace lamina::internal::ir {
@@ -18,23 +20,6 @@ Ref identity_of(Builder& builder, Combine how, Type type) {
   if (is_float(type.kind)) return builder.constant(type, lowest ? -HUGE_VAL : HUGE_VAL);
   const int64_t largest = type.kind == Kind::kInt32 ? INT32_MAX : INT64_MAX;
   return builder.constant_bits(type, lowest ? -largest - 1 : largest);
-}
-
-Ref lane_of(Ref value, int lane) {
-  if (value.type().lanes == 1) return value;
-  return value.builder->add(Op::kExtract, {value.kind()}, value, {}, {}, lane);
-}
-
-Ref across_lanes(Combine how, Ref value) {
-  for (int lanes = value.type().lanes / 2; lanes > 0; lanes /= 2) {
-    const auto half = [&](int which) {
-      return value.builder->add(lanes == 1 ? Op::kExtract : Op::kHalf, {value.kind(), lanes}, value,
-                                {}, {}, which);
-    };
-    const Ref first = half(0);
-    value = combine(how, first, half(1));
-  }
-  return value;
 }
 
 class Lowering {
@@ -58,10 +43,11 @@ class Lowering {
     result.statuses = statuses_;
     status_ = out_.variable(out_.constant({Kind::kInt32}, 0));
     result.lanes = walks_.lanes;
-    result.scratch_bytes = walks_.scratch_bytes;
+    result.scratch_bytes = walks_.scratch_bytes + nest_.scratch_bytes;
     axes_ == 0 ? emit_line() : emit_rows(walks_.lanes);
     out_.add(Op::kReturn, {}, out_.get(status_));
     result.function = without_dead_code(out_.function());
+    verify(result.function);
     return result;
   }
 
@@ -107,10 +93,14 @@ class Lowering {
       const Ref value = values_[body_[i].operands[1]];
       place_of(body_[i]).touch(Op::kStore, {}, 0,
                                out_.add(Op::kSplat, {value.kind(), lanes}, value));
-      for (int left = lanes; left > 0; ++i) {
-        body_[i].op == Op::kWrite ? static_cast<void>(--left) : emit(i);
+      // Only constants lie between the writes that this one has stood for.
+      for (int written = 1; written < lanes;) {
+        if (body_[++i].op == Op::kWrite) {
+          ++written;
+        } else {
+          emit(i);
+        }
       }
-      --i;
     }
   }
 
@@ -175,6 +165,28 @@ class Lowering {
                                          : Combine::kSum;
   }
 
+  // Absent if the walk tests no box, or if too few vectors would lie in the interior.
+  std::optional<Interior> interior_of(int walk, int lanes) {
+    std::vector<const Box*> boxes;
+    for (const size_t i : walks_.steps[walk]) {
+      if (body_[i].op == Op::kInside) boxes.push_back(&nest_.boxes[body_[i].immediate]);
+    }
+    if (!pays_to_peel(nest_, boxes, lanes)) return std::nullopt;
+    return interior_of_row(nest_, out_, boxes, counters_);
+  }
+
+  void emit_points(int walk, bool in_interior) {
+    for (const size_t i : walks_.steps[walk]) {
+      const Walks::Note& note = walks_.notes[i];
+      if (in_interior && body_[i].op == Op::kInside) {
+        values_[i] = out_.constant({Kind::kBool}, holds_interior(nest_, nest_.boxes[body_[i].immediate]) ? 1 : 0);
+      } else if (note.kept_by == kNone || note.kept_by == walk) {
+        emit(i);
+      }
+      if (note.kept_by != kNone) exchange_with_scratch(i, note.kept_by == walk);
+    }
+  }
+
   void emit_walk(int walk, int lanes) {
     for (const size_t i : walks_.steps[walk]) {
       if (!walks_.notes[i].has_total) continue;
@@ -183,6 +195,7 @@ class Lowering {
     }
     open_loops(row_axis_, axes_ - 1);
     const auto [begin, end] = bounds(axes_ - 1);
+    const std::optional<Interior> interior = interior_of(walk, lanes);
     const Ref counter = out_.loop(begin, end, lanes);
     lanes_ = lanes;
     counters_.back() = counter;
@@ -192,11 +205,14 @@ class Lowering {
       fresh_ = lane_numbers(walks_.flag_kind) >=
                vector(convert(counter - counters_.back(), walks_.flag_kind));
     }
-    for (const size_t i : walks_.steps[walk]) {
-      const Walks::Note& note = walks_.notes[i];
-      if (note.kept_by == kNone || note.kept_by == walk) emit(i);
-      if (note.kept_by != kNone) exchange_with_scratch(i, note.kept_by == walk);
+    if (interior) {
+      const Ref first = counters_.back();
+      out_.branch((first >= interior->first) & (first + lanes <= interior->last));
+      emit_points(walk, /*in_interior=*/true);
+      out_.otherwise();
     }
+    emit_points(walk, /*in_interior=*/false);
+    if (interior) out_.end();
     lanes_ = 1;
     fresh_ = {};
     close_loops(axes_ - row_axis_);
@@ -281,17 +297,14 @@ class Lowering {
             size(lanes_ == 1 ? SymInt(0) : access.strides.back())};
   }
 
-  Ref load(const Instruction& instruction) {
-    const Place place = place_of(instruction);
-    const Kind kind = instruction.type.kind;
-    const Ref mask =
-        instruction.operands[1] == kNone ? Ref() : vector(values_[instruction.operands[1]]);
-    if (place.is_run()) return place.touch(Op::kLoad, {kind, lanes_}, 0, mask);
-    const auto element = [&](int lane) {
-      return place.touch(Op::kLoad, {kind}, lane, mask ? lane_of(mask, lane) : mask);
-    };
+  Ref load(Op op, const Place& place, Kind kind, Ref mask) {
+    if (mask.bits() == 0) return out_.constant({kind}, 0);
+    if (mask.bits()) mask = {};
+    if (place.is_run()) return place.touch(op, {kind, lanes_}, 0, mask ? vector(mask) : mask);
+    const auto element = [&](int lane) { return place.touch(op, {kind}, lane, mask ? lane_of(mask, lane) : mask); };
     Ref value = element(0);
-    for (int lane = 1; lane < lanes_ && (mask || !place.is_uniform()); ++lane) {
+    if (place.is_uniform() && (!mask || mask.type().lanes == 1)) return value;
+    for (int lane = 1; lane < lanes_; ++lane) {
       value = vector(value);
       value = out_.add(Op::kInsert, value.type(), value, element(lane), {}, lane);
     }
@@ -302,6 +315,8 @@ class Lowering {
     const Place place = place_of(instruction);
     const bool adds = instruction.op == Op::kAccumulate;
     value = adds ? once(Combine::kSum, value) : vector(value);
+    // The lanes that a vector has been moved back over have read outputs in place of inputs.
+    if (!adds && fresh_ && overwrites_) value = select(fresh_, value, vector(load(Op::kReload, place, value.kind(), {})));
     for (int lane = 0; lane < (place.is_run() ? 1 : lanes_); ++lane) {
       Ref part = place.is_run() ? value : lane_of(value, lane);
       if (adds) part = place.touch(Op::kReload, part.type(), lane) + part;
@@ -309,8 +324,24 @@ class Lowering {
     }
   }
 
+  Ref inside(const Box& box) {
+    Ref holds = row_is_inside(nest_, out_, box, counters_);
+    if (!nest_.restricts(box, axes_ - 1)) return holds;
+    holds = vector(holds);
+    // How many lanes come before a bound.
+    const auto lanes_before = [&](SymInt bound) {
+      const Ref count = size(bound) - counters_.back();
+      return vector(convert(minimum(maximum(count, count.like(0)), count.like(lanes_)), walks_.flag_kind));
+    };
+    const Ref lane = lane_numbers(walks_.flag_kind);
+    if (!identical(box.first.back(), 0)) holds = holds & (lane >= lanes_before(box.first.back()));
+    if (!identical(box.last.back(), nest_.extents.back())) holds = holds & (lane < lanes_before(box.last.back()));
+    return holds;
+  }
+
   void check(Ref condition, int64_t status) {
     if (condition.bits() == 0) return;
+    if (fresh_ && overwrites_) condition = vector(condition) & fresh_;
     if (axes_ == 0) condition = across_lanes(Combine::kMaximum, condition);
     const Ref variable = condition.type().lanes == 1 ? status_ : flags_;
     const Ref before = out_.get(variable);
@@ -339,8 +370,11 @@ class Lowering {
         values_[i] =
             vector(values_[i]) + lane_numbers(kind) * vector(convert(size(strides.back()), kind));
       }
+    } else if (op == Op::kInside) {
+      values_[i] = inside(nest_.boxes[instruction.immediate]);
     } else if (op == Op::kRead) {
-      values_[i] = load(instruction);
+      values_[i] = load(access_of(instruction).overwritten ? Op::kReload : Op::kLoad, place_of(instruction),
+                        instruction.type.kind, x[1]);
     } else if (op == Op::kWrite || op == Op::kAccumulate) {
       store(instruction, x[1]);
     } else if (op == Op::kCheck) {
@@ -360,6 +394,7 @@ class Lowering {
   const int axes_;
   const int row_axis_;
   const Walks walks_;
+  const bool overwrites_ = nest_.overwrites();
   int32_t statuses_ = 0;
 
   // What each instruction of the body has become in the code that is being written.

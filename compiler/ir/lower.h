@@ -3,7 +3,8 @@
 // A row is walked once for each round of reductions that its values wait for. What an earlier walk
 // computed is computed again if that is cheap, and otherwise kept in scratch memory. A last vector
 // that would pass the end is moved back, so no access needs a mask. A row that is shorter than one
-// vector runs on scalars.
+// vector runs on scalars. If the body tests boxes, the boundary is peeled off: the vectors of the
+// interior run a version with no tests and no masks.
 #pragma once
 
 #include "lamina/compiler/ir/nest.h"

@@ -19,7 +19,7 @@ class Packer {
     const std::vector<size_t> order = pack ? by_round() : in_order();
     for (size_t next = 0; next < order.size();) {
       const Instruction& first = body_[order[next]];
-      const size_t most = pack && first.op == Op::kElementary
+      const size_t most = pack && first.op == Op::kElementary && first.type.lanes == 1
                               ? out_.target().vector_bytes / bytes_of(first.type.kind)
                               : 1;
       size_t count = 1;
@@ -40,7 +40,7 @@ class Packer {
   }
 
   // A round is the calls whose operands are ready, and then all else that needs no later call.
-  // Nothing moves past a variable, a loop or a branch.
+  // Nothing moves past a variable, scratch memory, a loop or a branch.
   std::vector<size_t> by_round() {
     int floor = 0;
     int highest = 0;
@@ -49,7 +49,7 @@ class Packer {
       for (const int operand : instruction.operands) {
         if (operand != kNone) round = std::max(round, std::get<0>(keys_[operand]));
       }
-      if (instruction.op >= Op::kVariable && instruction.op <= Op::kReturn)
+      if (instruction.op >= Op::kReload && instruction.op <= Op::kReturn)
         round = floor = highest + 1;
       const bool calls = instruction.op == Op::kElementary;
       keys_.push_back(calls ? Key(round + 1, false, instruction.immediate, instruction.type.kind)

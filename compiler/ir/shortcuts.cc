@@ -1,6 +1,7 @@
 #include "lamina/compiler/ir/shortcuts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lamina/compiler/ir/nest.h"
 
@@ -11,7 +12,7 @@ namespace {
 constexpr int kFewestPlainProducts = 2;
 
 bool is_scale(Op op) { return op >= Op::kScale && op <= Op::kChainAdd; }
-bool is_sink(Op op) { return op == Op::kWrite || op == Op::kAccumulate; }
+bool is_sink(Op op) { return op == Op::kWrite || op == Op::kAccumulate || op == Op::kSet; }
 
 // Whether a NaN in a floating-point operand gives NaN, unless the operand does not matter.
 bool passes_nan(const Instruction& instruction) {
@@ -62,6 +63,8 @@ Function without_special_cases(const Function& body, Target target, bool fast) {
     builder.add(Op::kCheck, {}, condition, {}, {}, kInexact);
   };
   std::vector<Ref> values(body.size());
+  // The sum of the suspects that a run of kSet has carried on, so that one test serves for all.
+  Ref carried;
   for (size_t i = 0; i < body.size(); ++i) {
     const auto& [op, type, operands, immediate] = body[i];
     Ref x[3];
@@ -69,13 +72,19 @@ Function without_special_cases(const Function& body, Target target, bool fast) {
       x[k] = values[operands[k]];
       if (suspect[operands[k]]) suspect[i] = true;
     }
+    if (op != Op::kSet && op != Op::kConstant && carried) retry_if(is_nan(std::exchange(carried, {})));
     if (is_scale(op)) {
       values[i] = product(op, x[0], x[1], x[2], plain[i]);
     } else if (op == Op::kRare) {
       if (fast) retry_if(x[0]);
       values[i] = fast ? x[2] : select(x[0], x[1], x[2]);
     } else {
-      if (is_sink(op) && suspect[i]) retry_if(is_nan(x[1]));
+      if (op == Op::kSet && suspect[i] && is_float(x[1].kind())) {
+        const Ref wide = convert(x[1], Kind::kFloat64);
+        carried = carried ? carried + wide : wide;
+      } else if (is_sink(op) && suspect[i]) {
+        retry_if(is_nan(x[1]));
+      }
       values[i] =
           builder.add(op, type, x[0], x[1], x[2], op == Op::kCheck ? int64_t{kFailed} : immediate);
     }

@@ -2,7 +2,7 @@
 //
 // The exact form does what the ops say. The fast one multiplies plainly where a zero should win,
 // and leaves out rare cases, but notices when that mattered: the product is then NaN, and it takes
-// the shortcut only where a NaN must reach memory. Otherwise the two give the same bits.
+// the shortcut only where a NaN must reach memory or a variable. Otherwise the two give the same bits.
 #pragma once
 
 #include "lamina/compiler/ir/ir.h"

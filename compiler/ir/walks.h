@@ -35,4 +35,11 @@ struct Walks {
 // walks.
 Walks plan_walks(const Nest& nest, const Function& body, int row_axis, Target target);
 
+// About how many instructions a nest has once it is lowered, and how many it runs.
+struct Estimate {
+  double size = 0;
+  double time = 0;
+};
+Estimate estimate(const Nest& nest, Target target);
+
 }  // namespace lamina::internal::ir

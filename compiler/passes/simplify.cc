@@ -1,81 +1,64 @@
 #include "lamina/compiler/passes/simplify.h"
 
-#include "lamina/core/base/hash_map.h"
-#include "lamina/core/exact_literal.h"
-#include "lamina/core/tree/tree_key.h"
-#include "lamina/graph/item.h"
-#include "lamina/graph/rewrite.h"
+#include "lamina/compiler/passes/node_table.h"
+#include "lamina/compiler/passes/prune.h"
+#include "lamina/compiler/passes/share_scans.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal {
 namespace {
 
-// Equal for two nodes only if they compute the same bits.
-std::string identity(const OldNode& old) {
-  const auto& [node, inputs, types] = old;
-  TreeKey key;
-  const auto add = [&]<class T>(const T& part) {
-    if constexpr (std::same_as<T, Tensor>) {
-      const Dense& dense = *as_dense(part);
-      key.host(std::string_view(dense.data<char>(), dense.extent_bytes()));
-      if (const auto exact = exact_values(dense)) {
-        key.host(
-            std::string_view(reinterpret_cast<const char*>(exact.get()), 2 * dense.extent_bytes()));
-      }
-    } else {
-      key.host(part);
-    }
-  };
-  key.host(&node.primitive());
-  for (const Node::Input& input : inputs) {
-    key.count(input.index());
-    const Value* value = std::get_if<Value>(&input);
-    value != nullptr ? add(value->id) : add(std::get<Scalar>(input));
-  }
-  for (const Attribute& attribute : node.attributes()) {
-    add(attribute.name);
-    std::visit(add, attribute.value);
-  }
-  for (const TensorType& type : types) {
-    add(type.shape);
-    add(type.dtype);
-  }
-  for (const SymInt size : Shape(key.integers())) key.host(bits_of(size));
-  return std::string(key.bytes());
-}
+Graph merged(const Graph& source);
 
 class Simplifier {
  public:
   Values add(OldNode& old) {
     const Primitive& primitive = old.node.primitive();
-    if (&primitive == &kDetach) return {old.input(0)};
+    if (&primitive == &kDetach || &primitive == &kAnyExample) return {old.input(0)};
     if (&primitive == &kNorm) return {old.input(1)};
     const Opaque* opaque = as_opaque(primitive, old.node.raw_attributes());
-    if (opaque != nullptr && opaque->inlined() != nullptr) {
-      Values sources;
-      for (size_t i = 0; i < old.inputs.size(); ++i) sources.push_back(old.input(i));
-      return inline_graph(*opaque->inlined(), sources, [&](OldNode& inner) { return add(inner); });
-    }
-    if (has_effect(primitive, old.node.raw_attributes()) || opaque != nullptr) return copy_node(builder, old);
-    const auto [known, is_new] = known_.try_emplace(identity(old));
-    return is_new ? known->second = copy_node(builder, old) : known->second;
+    if (opaque != nullptr && opaque->inlined() != nullptr) return inline_code(*opaque->inlined(), old, 0);
+    if (&primitive == &kCond && truths_.contains(old.input(0).id)) return inline_code(*opaque->graphs()[0], old, 1);
+    const bool is_true = &primitive == &kEq && old.inputs[0].index() == 0 && old.inputs[1].index() == 0 &&
+                         old.input(0) == old.input(1) && !is_floating_point(builder.graph().type(old.input(0)).dtype);
+    Values* known = table_.find(old);
+    if (known != nullptr && !known->empty()) return *known;
+    const Values outputs = opaque != nullptr && opaque->control() ? add_control(*opaque, old) : copy_node(builder, old);
+    if (is_true) truths_.insert(outputs[0].id);
+    return known != nullptr ? *known = outputs : outputs;
   }
 
   GraphBuilder builder;
 
  private:
-  HashMap<std::string, Values> known_;
+  Values inline_code(const Graph& code, const OldNode& old, size_t first_operand) {
+    Values sources;
+    for (size_t i = 0; i < code.source_count(); ++i) sources.push_back(old.input(first_operand + i));
+    return inline_graph(code, sources, [&](OldNode& inner) { return add(inner); });
+  }
+
+  Values add_control(const Opaque& op, const OldNode& old) {
+    std::vector<Graph> bodies;
+    for (const Graph* body : op.graphs()) bodies.push_back(merged(*body));
+    return add_node(builder, old.node.primitive(), old.inputs, op.with_bodies(std::move(bodies))->attributes().get(), old.types);
+  }
+
+  NodeTable table_;
+  // The values that hold whatever the data.
+  HashSet<size_t> truths_;
 };
 
-}  // namespace
-
-Graph simplify(const Graph& source) {
+Graph merged(const Graph& source) {
   Simplifier simplifier;
   rewrite(source, simplifier.builder, [&](OldNode& old) { return simplifier.add(old); });
   Graph graph = simplifier.builder.finish();
   graph.remove_dead_nodes();
-  return graph;
+  return merge_scans(std::move(graph));
 }
+
+}  // namespace
+
+Graph simplify(const Graph& source) { return prune(keep_costly_values(prune(merged(source)))); }
 
 }  // namespace lamina::internal

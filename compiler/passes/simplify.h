@@ -5,7 +5,8 @@
 
 namespace lamina::internal {
 
-// Inlines custom functions, drops detaches, computes each repeated op once, and removes dead nodes.
+// Inlines custom functions, drops detaches, computes each repeated op once, and removes dead code.
+// It does the same inside loops and branches, and lets scans share their work (share_scans.h).
 // The result no longer has the derivatives of `source`, so it is only for running on plain tensors.
 Graph simplify(const Graph& source);
 

@@ -1,19 +1,12 @@
 #include "lamina/compiler/runtime/executable.h"
 
-#include <deque>
-
-#include "lamina/compiler/fusion/schedule.h"
+#include "lamina/compiler/fusion/describe.h"
 #include "lamina/compiler/passes/simplify.h"
-#include "lamina/compiler/runtime/accelerator.h"
-#include "lamina/compiler/runtime/control.h"
 #include "lamina/compiler/runtime/in_place.h"
-#include "lamina/compiler/runtime/launch.h"
+#include "lamina/compiler/runtime/prebuilt.h"
+#include "lamina/compiler/runtime/region_run.h"
 #include "lamina/core/base/call_memory.h"
-#include "lamina/core/base/hash_map.h"
-#include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/kernel.h"
-#include "lamina/dispatch/level.h"
-#include "lamina/dispatch/profile.h"
 #include "lamina/graph/interpret.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/primitives.h"
@@ -23,7 +16,7 @@ namespace lamina::internal {
 namespace {
 
 using fusion::Buffer;
-using fusion::Region;
+using fusion::BufferView;
 
 // LLVM would take more than some seconds for a larger graph, which runs on the prebuilt kernels.
 constexpr size_t kMostFusedNodes = 200000;
@@ -37,7 +30,7 @@ bool has_symbols(const Graph& graph) {
 
 bool can_fail(const fusion::Step& step) {
   if (!step.kernel) return step.term.primitive->can_fail;
-  return (step.kernel->fast.statuses & ir::kFailed) != 0;
+  return (step.kernel->code->fast.statuses & ir::kFailed) != 0;
 }
 
 std::optional<ir::Target> target_for(const Graph& graph, Device device) {
@@ -55,64 +48,18 @@ struct Executable::State {
         interpreter(graph, /*has_outer_symbols=*/live_symbols() != nullptr),
         device(options.device),
         target(fuses ? target_for(graph, device) : std::nullopt),
-        schedule(graph, options, target),
+        schedule(fusion::lowered_schedule(graph, options, target)),
         symbolic_shapes(has_symbols(graph)),
-        launchers(schedule.steps.size()),
-        loops(schedule.steps.size()) {
-    if (const Accelerator* accelerator = supplied<const Accelerator>(device.type())) {
-      prepare_device(*accelerator, options);
-      return;
-    }
-    // Layers that are alike share their code.
-    std::vector<const ir::Function*> functions;
-    std::vector<size_t> function_of(schedule.steps.size());
-    HashMap<size_t, std::vector<size_t>> by_length;
+        code(schedule, device, target, /*runs_once=*/communicates(graph)) {
+    const Accelerator* accelerator = supplied<const Accelerator>(device.type());
+    is_repeatable = accelerator != nullptr && graph.symbols() == nullptr && !symbolic_shapes && schedule.steps.size() > 1;
     for (size_t s = 0; s < schedule.steps.size(); ++s) {
       const fusion::Step& step = schedule.steps[s];
-      if (can_fail(step)) first_safe_step = s + 1;
-      if (!step.kernel) {
-        loops[s] =
-            PlannedControl::of(step.term, {.device = device, .contracts = options.contracts});
-        continue;
-      }
-      const ir::Function& function = step.kernel->fast.function;
-      std::vector<size_t>& alike = by_length[function.size()];
-      const auto same = std::find_if(alike.begin(), alike.end(),
-                                     [&](size_t i) { return *functions[i] == function; });
-      function_of[s] = same != alike.end() ? *same : alike.emplace_back(functions.size());
-      if (function_of[s] == functions.size()) functions.push_back(&function);
+      // A device may report failed checks only at the end, so no step may write to a destination.
+      if (accelerator != nullptr || can_fail(step)) first_safe_step = s + 1;
+      is_repeatable = is_repeatable && (step.kernel || accelerator->is_repeatable(*step.term.primitive));
     }
-    if (functions.empty()) return;
-    code.emplace(functions, target.value());
-    // A call that communicates cannot rerun on the prebuilt kernels if the exact form later fails
-    // to compile, so that form is compiled now.
-    const bool runs_once = communicates(graph);
-    for (size_t s = 0; s < schedule.steps.size(); ++s) {
-      if (const auto& kernel = schedule.steps[s].kernel) {
-        launchers[s] = std::make_unique<Launcher>(*kernel, (*code)[function_of[s]], target.value());
-        if (runs_once) launchers[s]->compile_exact_form();
-      }
-    }
-    direct = direct_call(options);
-  }
-
-  void prepare_device(const Accelerator& accelerator, const fusion::FlowOptions& options) {
-    // A device may report failed checks only at the end, so no step may write to a destination.
-    first_safe_step = schedule.steps.size();
-    is_repeatable = graph.symbols() == nullptr && !symbolic_shapes && schedule.steps.size() > 1;
-    std::vector<const fusion::FusedKernel*> fused;
-    for (size_t s = 0; s < schedule.steps.size(); ++s) {
-      const fusion::Step& step = schedule.steps[s];
-      kernel_of_step.push_back(fused.size());
-      if (step.kernel) {
-        fused.push_back(&*step.kernel);
-      } else {
-        loops[s] =
-            PlannedControl::of(step.term, {.device = device, .contracts = options.contracts});
-        is_repeatable = is_repeatable && accelerator.is_repeatable(*step.term.primitive);
-      }
-    }
-    device_kernels = accelerator.compile(device, fused);
+    if (accelerator == nullptr && !schedule.steps.empty()) direct = direct_call(options);
   }
 
   std::unique_ptr<const DirectCall> direct_call(const fusion::FlowOptions& options) const {
@@ -122,8 +69,7 @@ struct Executable::State {
       return nullptr;
     }
     std::vector<const Launcher*> all;
-    all.reserve(launchers.size());
-    for (const auto& launcher : launchers) all.push_back(launcher.get());
+    for (size_t s = 0; s < schedule.steps.size(); ++s) all.push_back(schedule.steps[s].kernel ? &code.launcher(code.kernel_of(s)) : nullptr);
     std::vector<TensorType> inputs;
     for (size_t i = 0; i < graph.source_count(); ++i) inputs.push_back(graph.type(graph.source(i)));
     return DirectCall::of(schedule, std::move(all), std::move(inputs));
@@ -139,15 +85,8 @@ struct Executable::State {
   // From this step on, none can fail on its values.
   size_t first_safe_step = 0;
   const std::vector<int> scatter_targets = internal::scatter_targets(graph, schedule);
-  std::optional<ir::MachineCode> code;
-  // Indexed by step.
-  std::vector<std::unique_ptr<const Launcher>> launchers;
-  std::vector<std::unique_ptr<const PlannedControl>> loops;
+  const PlanCode code;
   std::unique_ptr<const DirectCall> direct;
-
-  // On a device other than the CPU, these replace the launchers.
-  std::unique_ptr<const DeviceKernels> device_kernels;
-  std::vector<size_t> kernel_of_step;
   // Whether what the steps ask of the device depends only on the buffers' addresses.
   bool is_repeatable = false;
 };
@@ -159,11 +98,11 @@ class Executable::Run {
         schedule_(state.schedule),
         sources_(sources),
         sizes_(sizes),
-        arena_(state.device_kernels == nullptr ? schedule_.arena_bytes : 0),
+        arena_(state.code.on_device() == nullptr ? schedule_.arena_bytes : 0),
         data_(schedule_.buffers.size()),
         tensors_(schedule_.buffers.size()) {
     std::byte* arena = arena_.data();
-    if (state.device_kernels != nullptr && schedule_.arena_bytes > 0) {
+    if (state.code.on_device() != nullptr && schedule_.arena_bytes > 0) {
       device_arena_ = Dense::allocate({{schedule_.arena_bytes}, DType::kUInt8, state.device});
       arena = dense(device_arena_).bytes();
     }
@@ -177,9 +116,9 @@ class Executable::Run {
   // As run_steps, for repeatable steps, which the device may record and replay as one.
   bool run_together(WritesInPlace& writes) {
     for (const fusion::Step& step : schedule_.steps) {
-      for (const Region& output : step.outputs) allocate(output.buffer, {});
+      for (const BufferView& output : step.outputs) allocate(output.buffer, {});
     }
-    return state_.device_kernels->run_together({data_.data(), data_.size()},
+    return state_.code.on_device()->run_together({data_.data(), data_.size()},
                                                [&] { run_steps({}, writes); });
   }
 
@@ -190,14 +129,14 @@ class Executable::Run {
       const Tensor* target = writes.target_of(s);
       if (target != nullptr) {
         hold(step.outputs[0].buffer, *target);
-      } else if (step.kernel || step.term.primitive->run == nullptr) {
-        for (const Region& output : step.outputs) {
+      } else if (!step.is_prebuilt() || step.term.primitive->run == nullptr) {
+        for (const BufferView& output : step.outputs) {
           allocate(output.buffer, s >= state_.first_safe_step ? destinations : Tensors());
         }
       }
-      if (!step.kernel) {
-        run_op(step, state_.loops[s].get(), target != nullptr ? &writes : nullptr);
-      } else if (!run_fused(s)) {
+      if (step.is_prebuilt()) {
+        run_op(step, target != nullptr ? &writes : nullptr);
+      } else if (!run_generated(s)) {
         return false;
       }
       for (const int buffer : step.dying) tensors_[buffer] = {};
@@ -208,11 +147,11 @@ class Executable::Run {
   TensorList results() {
     TensorList results;
     for (size_t i = 0; i < schedule_.results.size(); ++i) {
-      const Region& region = schedule_.results[i];
-      if (i + 1 == schedule_.results.size() && region.whole && tensors_[region.buffer].defined()) {
-        results.push_back(std::move(tensors_[region.buffer]));
+      const BufferView& view = schedule_.results[i];
+      if (i + 1 == schedule_.results.size() && view.whole && tensors_[view.buffer].defined()) {
+        results.push_back(std::move(tensors_[view.buffer]));
       } else {
-        results.push_back(region.whole ? tensor_of(region.buffer) : view_of(region));
+        results.push_back(view.whole ? tensor_of(view.buffer) : view_of(view));
       }
     }
     return results;
@@ -221,22 +160,20 @@ class Executable::Run {
  private:
   static const Dense& dense(const Tensor& x) { return static_cast<const Dense&>(x.impl()); }
 
-  bool run_fused(size_t step) const {
-    if (state_.device_kernels == nullptr) return (*state_.launchers[step])(data_.data(), sizes_);
-    return state_.device_kernels->run(state_.kernel_of_step[step], {data_.data(), data_.size()},
-                                      sizes_);
+  bool run_generated(size_t s) const {
+    const fusion::Step& step = schedule_.steps[s];
+    const PlanCode& code = state_.code;
+    if (step.kernel) return code.run(code.kernel_of(s), {data_.data(), data_.size()}, sizes_);
+    TensorList lasting;
+    for (size_t k = step.keeps_operands() ? step.control->control.carried : SIZE_MAX; k < step.inputs.size(); ++k)
+      lasting.push_back(view_of(step.inputs[k]));
+    return run_region(code, code.region_of(s), {data_.data(), data_.size()}, lasting, sizes_);
   }
 
   const Tensor& tensor_of(size_t b) const {
     const Buffer& buffer = schedule_.buffers[b];
     if (buffer.home == Buffer::kSource) return sources_[buffer.position];
     return buffer.home == Buffer::kConstant ? buffer.constant : tensors_[b];
-  }
-
-  template <class T>
-  T sized(T value) const {
-    if (sizes_.symbols() != nullptr) map_sizes([&](SymInt size) { return sizes_(size); }, value);
-    return value;
   }
 
   void hold(int buffer, Tensor tensor) {
@@ -248,69 +185,32 @@ class Executable::Run {
     const Buffer& buffer = schedule_.buffers[b];
     if (buffer.home != Buffer::kTensor || tensors_[b].defined()) return;
     for (size_t i = 0; i < destinations.size(); ++i) {
-      const Region& result = schedule_.results[i];
+      const BufferView& result = schedule_.results[i];
       if (result.buffer == b && result.whole && destinations[i].defined() &&
-          destinations[i].type() == sized(result.type)) {
+          destinations[i].type() == sized(result.type, sizes_)) {
         return hold(b, destinations[i]);
       }
     }
-    hold(b, state_.symbolic_shapes ? Dense::allocate(sized(buffer.type))
+    hold(b, state_.symbolic_shapes ? Dense::allocate(sized(buffer.type, sizes_))
                                    : Dense::allocate(buffer.type));
   }
 
-  Tensor view_of(const Region& region) const {
-    const TensorType type = sized(region.type);
-    Layout layout = {sized(region.layout.strides), sized(region.layout.offset)};
-    if (schedule_.buffers[region.buffer].home == Buffer::kArena) {
-      return Dense::borrow(
-          type, layout.strides,
-          data_[region.buffer] + bits_of(layout.offset) * element_size(type.dtype));
-    }
-    const Dense& base = dense(tensor_of(region.buffer));
-    layout.offset += base.layout.offset;
-    return base.view(type, std::move(layout));
+  Tensor view_of(const BufferView& view) const {
+    if (schedule_.buffers[view.buffer].home == Buffer::kArena) return borrowed_view(view, data_[view.buffer], sizes_);
+    const Dense& base = dense(tensor_of(view.buffer));
+    return base.view(sized(view.type, sizes_), {sized(view.layout.strides, sizes_), base.layout.offset + sizes_.value_of(view.layout.offset)});
   }
 
-  void run_op(const fusion::Step& step, const PlannedControl* loop, WritesInPlace* in_place) {
-    const fusion::Term& term = step.term;
-    TensorList inputs;
-    inputs.reserve(step.inputs.size());
-    OperandList operands;
-    for (size_t k = 0; k < step.inputs.size(); ++k) {
-      if (step.inputs[k].buffer == fusion::kNone) {
-        operands.emplace_back(sized(term.inputs[k].number));
-      } else {
-        operands.emplace_back(inputs.emplace_back(view_of(step.inputs[k])));
-      }
-    }
-    if (term.is(kItem)) return read_item(*term.node, inputs[0], sizes_, {});
-    if (loop != nullptr) return keep(step, loop->run(inputs, sizes_));
-    OwnedAttributes attributes;
-    if (sizes_.symbols() != nullptr) {
-      attributes = OwnedAttributes(term.attributes, [&](SymInt size) { return sizes_(size); });
-    }
-    const Call call = {*term.primitive, operands,
-                       sizes_.symbols() != nullptr ? attributes.get() : term.attributes};
-    if (in_place != nullptr) return in_place->scatter(call);
-    if (call.primitive.run != nullptr) {
-      const RuleScope pure;
-      return keep(step, call.primitive.run(call));
-    }
-    TensorList outputs;
-    for (const Region& output : step.outputs) outputs.push_back(view_of(output));
-    if (std::any_of(outputs.begin(), outputs.end(),
-                    [](const Tensor& x) { return dense(x).numel > 0; })) {
-      const Timed timed(call.primitive.name);
-      find_kernel(call.primitive, state_.device)(KernelCall(call, outputs));
-    }
-  }
-
-  void keep(const fusion::Step& step, TensorList outputs) {
+  void run_op(const fusion::Step& step, WritesInPlace* in_place) {
+    if (step.term.is(kItem)) return read_item(*step.term.node, view_of(step.inputs[0]), sizes_, {});
+    const auto tensor_of = [&](const BufferView& view) { return view_of(view); };
+    const PrebuiltCall call(step, sizes_, tensor_of);
+    if (in_place != nullptr) return in_place->scatter(call.call());
+    if (step.term.primitive->run == nullptr) return call.fill(tensor_of, state_.device);
+    const TensorList outputs = call.results();
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const Tensor output = current(outputs[i]);
-      const Operand operand(output);
-      hold(step.outputs[i].buffer,
-           dense(output).contiguous ? output : execute({kClone, {&operand, 1}, {}}, output.type()));
+      const Tensor& output = outputs[i];
+      hold(step.outputs[i].buffer, dense(output).contiguous ? output : execute({kClone, {output}, {}}, output.type()));
     }
   }
 
@@ -339,13 +239,9 @@ const Graph& Executable::graph() const { return state_->graph; }
 
 const DirectCall* Executable::direct_call() const { return state_->direct.get(); }
 
-std::string Executable::steps() const {
-  std::string lines = text(state_->schedule);
-  for (const auto& loop : state_->loops) {
-    if (loop != nullptr) lines += loop->steps();
-  }
-  return lines;
-}
+std::string Executable::steps() const { return steps_of(state_->schedule); }
+
+std::string Executable::summary() const { return summary_of(state_->schedule); }
 
 TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
                            bool may_write) const {

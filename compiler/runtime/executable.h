@@ -20,6 +20,8 @@ class Executable {
   const Graph& graph() const;
   // A line for each step.
   std::string steps() const;
+  // How many kernels it has, and which ops stayed unfused and why.
+  std::string summary() const;
 
   // Null unless the schedule qualifies for a DirectCall.
   const DirectCall* direct_call() const;

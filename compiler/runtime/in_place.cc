@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lamina/compiler/fusion/memory_plan.h"
-#include "lamina/compiler/fusion/views.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/profile.h"
 #include "lamina/ops/aliasing/aliasing.h"
@@ -14,7 +13,7 @@ namespace {
 
 using fusion::Buffer;
 using fusion::kNone;
-using fusion::Region;
+using fusion::BufferView;
 
 bool is_scatter(const fusion::Step& step) {
   return !step.kernel &&
@@ -24,7 +23,8 @@ bool is_scatter(const fusion::Step& step) {
 
 // How one buffer is used.
 struct Uses {
-  int producer = kNone;
+  // The steps that write it. All but the first change it in place.
+  std::vector<int> writers;
   // Whether an op that may keep its operands reads the buffer.
   bool escapes = false;
 };
@@ -33,9 +33,9 @@ std::vector<Uses> find_uses(const fusion::Schedule& schedule) {
   std::vector<Uses> uses(schedule.buffers.size());
   for (int s = 0; s < std::ssize(schedule.steps); ++s) {
     const fusion::Step& step = schedule.steps[s];
-    for (const Region& output : step.outputs) uses[output.buffer].producer = s;
-    for (const Region& input : step.inputs) {
-      if (input.buffer != kNone && !step.kernel && step.term.primitive->run != nullptr)
+    for (const BufferView& output : step.outputs) uses[output.buffer].writers.push_back(s);
+    for (const BufferView& input : step.inputs) {
+      if (input.buffer != kNone && step.keeps_operands())
         uses[input.buffer].escapes = true;
     }
   }
@@ -55,24 +55,16 @@ std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& sch
   const std::vector<Uses> uses = find_uses(schedule);
   const Liveness liveness = liveness_of(schedule);
   for (size_t w = 0; w < graph.writes().size(); ++w) {
-    // Go from the final value back to the source, through scatters that are their base's last use.
-    const Region& result = schedule.results[graph.outputs().size() + w];
-    std::vector<int> chain;
-    int buffer = result.buffer;
-    for (int s = uses[buffer].producer; s != kNone && is_scatter(schedule.steps[s]);
-         s = uses[buffer].producer) {
-      const Region& base = schedule.steps[s].inputs[0];
-      const auto reads = std::ranges::count(schedule.steps[s].inputs, base.buffer, &Region::buffer);
-      if (uses[base.buffer].escapes || !liveness.dies_at(base.buffer, s) || reads != 1 ||
-          !fusion::is_packed(base.type.shape, base.layout) || !identical(base.layout.offset, 0) ||
-          !identical(product(base.type.shape), product(result.type.shape))) {
-        break;
-      }
-      chain.push_back(s);
-      buffer = base.buffer;
-    }
-    if (chain.empty() || !result.whole || schedule.buffers[buffer].home != Buffer::kSource)
+    // The final value has to come from scatters alone, of which the first is its base's last use.
+    const BufferView& result = schedule.results[graph.outputs().size() + w];
+    const std::vector<int>& chain = uses[result.buffer].writers;
+    if (chain.empty() || !result.whole || !std::ranges::all_of(chain, [&](int s) { return is_scatter(schedule.steps[s]); })) continue;
+    const std::vector<BufferView>& operands = schedule.steps[chain[0]].inputs;
+    const int buffer = operands[0].buffer;
+    if (schedule.source_of(operands[0]) == kNone || uses[buffer].escapes || !liveness.dies_at(buffer, chain[0]) ||
+        std::ranges::count(operands, buffer, &BufferView::buffer) != 1) {
       continue;
+    }
     const auto source = static_cast<size_t>(schedule.buffers[buffer].position);
     if (graph.source(source) != graph.writes()[w].target) continue;
     targets.resize(schedule.steps.size(), kNone);

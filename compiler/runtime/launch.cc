@@ -83,28 +83,37 @@ struct Launcher::Split {
   }
 };
 
-Launcher::Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target target)
-    : kernel_(kernel), fast_(fast), target_(target) {
+ir::Code KernelEntry::exact() const {
+  if (!code_.exact) return nullptr;
+  compiled_.run([&] { exact_.emplace(std::array{&code_.exact->function}, target_); });
+  return exact_.value()[0];
+}
+
+Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry) : kernel_(kernel), entry_(entry) {
   const ir::Nest& nest = kernel.nest;
-  const auto is_buffer = [](const ir::Argument& a) { return a.role == ir::Argument::kBuffer; };
-  const auto is_fixed = [](SymInt size) { return !size.is_symbolic(); };
-  if (std::all_of(nest.arguments.begin(), nest.arguments.end(), is_buffer) &&
-      std::all_of(nest.extents.begin(), nest.extents.end(), is_fixed) &&
-      identical(kernel.fast.scratch_bytes, 0)) {
-    SymbolValues none;
-    if (const Split whole = split(none); whole.chunks == 1) direct_ = whole.length;
+  if (has_symbols(nest.extents) || kernel.code->fast.scratch_bytes.is_symbolic()) return;
+  for (const ir::Argument& argument : nest.arguments) {
+    if (argument.role == ir::Argument::kBuffer) {
+      direct_arguments_.emplace_back(argument.bytes_skipped, argument.id);
+    } else if (argument.role == ir::Argument::kConstant) {
+      direct_arguments_.emplace_back(address(as_dense(kernel.constants[argument.id])->bytes()), ir::kNone);
+    } else {
+      return;
+    }
   }
+  SymbolValues none;
+  if (const Split whole = split(none); whole.chunks == 1) direct_ = whole.length;
 }
 
 Launcher::Split Launcher::split(SymbolValues& sizes) const {
   const ir::Nest& nest = kernel_.nest;
   if (nest.extents.empty()) return {};
   Split split = {sizes.value_of(nest.extents[0]), 1, nest.extents.size() == 1 ? ir::kMostLanes : 1};
-  if (nest.row_axis == 0) return split;
+  if (nest.row_axis == 0 || kernel_.is_serial) return split;
   int64_t points = 1;
   for (const SymInt extent : nest.extents) points *= sizes.value_of(extent);
   const int64_t points_per_chunk =
-      kSmallestChunk * kernel_.fast.lanes / std::ssize(kernel_.fast.function);
+      kSmallestChunk * kernel_.code->fast.lanes / std::ssize(kernel_.code->fast.function);
   int64_t most = std::min({kMostChunks, points / std::max<int64_t>(points_per_chunk, 1),
                            split.length / split.multiple});
   for (const Accumulator& accumulator : kernel_.accumulators) {
@@ -144,14 +153,16 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
   }
   Arguments arguments(kernel_.nest.arguments.size());
   int64_t* next = arguments.data();
-  for (const auto& [role, id, size] : kernel_.nest.arguments) {
+  for (const auto& [role, id, size, bytes_skipped] : kernel_.nest.arguments) {
     // clang-format off
     switch (role) {
       case ir::Argument::kSize: *next++ = sizes.value_of(size); break;
-      case ir::Argument::kBuffer: *next++ = address(buffers[id]); break;
+      case ir::Argument::kBuffer: *next++ = address(buffers[id]) + bytes_skipped; break;
       case ir::Argument::kConstant: *next++ = address(as_dense(kernel_.constants[id])->bytes()); break;
       case ir::Argument::kPartialSums: *next++ = address(sums[id].data()); break;
       case ir::Argument::kPieceStride: *next++ = sums[id].stride(); break;
+      case ir::Argument::kCallee:
+      case ir::Argument::kWorkspace: fail("compile: a kernel has an argument of a region. This is a fault in Lamina.");
     }
     // clang-format on
   }
@@ -161,29 +172,26 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
   return status;
 }
 
-void Launcher::compile_exact_form() const {
-  if (!kernel_.exact) return;
-  compiled_.run([&] { exact_.emplace(std::array{&kernel_.exact->function}, target_); });
-}
-
 bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const {
   const Timed timed(kernel_.name.c_str());
   int32_t status = 0;
-  if (const auto& roles = kernel_.nest.arguments; direct_) {
-    Arguments arguments(roles.size());
-    for (size_t i = 0; i < roles.size(); ++i) arguments[i] = address(buffers[roles[i].id]);
-    status = fast_(arguments.data(), 0, 0, *direct_, nullptr);
+  const fusion::KernelCode& code = *kernel_.code;
+  if (direct_) {
+    Arguments arguments(direct_arguments_.size());
+    int64_t* next = arguments.data();
+    for (const auto& [number, buffer] : direct_arguments_) *next++ = buffer == ir::kNone ? number : number + address(buffers[buffer]);
+    const Scratch scratch(bits_of(code.fast.scratch_bytes));
+    status = entry_.fast()(arguments.data(), 0, 0, *direct_, scratch.data());
   } else {
-    status = run(fast_, kernel_.fast, buffers, sizes);
+    status = run(entry_.fast(), code.fast, buffers, sizes);
   }
   // A check may have failed on a value that was not exact.
   if ((status & ir::kInexact) != 0) {
     try {
-      compile_exact_form();
+      status = run(entry_.exact(), code.exact.value(), buffers, sizes);
     } catch (const ir::NoCode&) {
       return false;
     }
-    status = run(exact_.value()[0], kernel_.exact.value(), buffers, sizes);
   }
   return status == 0;
 }

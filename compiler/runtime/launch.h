@@ -8,18 +8,33 @@
 
 namespace lamina::internal {
 
+// The machine code of a kernel. Kernels that are alike share it.
+class KernelEntry {
+ public:
+  // `code` must outlive it.
+  KernelEntry(const fusion::KernelCode& code, ir::Code fast, ir::Target target) : code_(code), fast_(fast), target_(target) {}
+
+  ir::Code fast() const { return fast_; }
+  // It is compiled when it is first asked for, which may throw ir::NoCode. Null if there is no such form.
+  ir::Code exact() const;
+
+ private:
+  const fusion::KernelCode& code_;
+  const ir::Code fast_;
+  const ir::Target target_;
+  mutable Once compiled_;
+  mutable std::optional<ir::MachineCode> exact_;
+};
+
 // Many threads may call it at once.
 class Launcher {
  public:
-  // `kernel` must outlive the launcher. `fast` is the code of the kernel's fast form.
-  Launcher(const fusion::FusedKernel& kernel, ir::Code fast, ir::Target target);
+  // Both must outlive the launcher.
+  Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry);
 
   // Given the address of each buffer. Returns false if a check failed, or if the values need the
   // exact form and that can no longer be compiled. The ops must then run one by one.
   bool operator()(std::byte* const* buffers, SymbolValues& sizes) const;
-
-  // Compiles the exact form now, rather than on first need. May throw ir::NoCode.
-  void compile_exact_form() const;
 
  private:
   struct Split;
@@ -31,12 +46,12 @@ class Launcher {
                      int64_t scratch_bytes) const;
 
   const fusion::FusedKernel& kernel_;
-  const ir::Code fast_;
-  const ir::Target target_;
-  // Set if the kernel is always one chunk and takes only buffers: the extent of its outermost loop.
+  const KernelEntry& entry_;
+  // Set if the kernel is always one chunk, with no partial sums and no symbols: the extent of its
+  // outermost loop.
   std::optional<int64_t> direct_;
-  mutable Once compiled_;
-  mutable std::optional<ir::MachineCode> exact_;
+  // For such a kernel, each argument is a number plus the address of a buffer, or of none.
+  std::vector<std::pair<int64_t, int>> direct_arguments_;
 };
 
 }  // namespace lamina::internal

@@ -6,7 +6,7 @@
 
 namespace lamina::internal {
 
-// `topic` is "graphs", "guards", "recompiles" or "code".
+// `topic` is "graphs", "guards", "recompiles", "ir" or "code".
 bool is_logged(std::string_view topic);
 
 void log_message(const std::string& message);

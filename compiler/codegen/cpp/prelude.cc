@@ -176,6 +176,13 @@ LAMINA_CODE_FUNCTION void store(char* base, u64 offset, const Vec<T, N>& a) {
   }
 }
 
+// `callee` begins with the function to call.
+LAMINA_CODE_FUNCTION u32 call(char* callee, i64 which, char* scratch) {
+  i32 (*function)(void*, i64, void*);
+  std::memcpy(&function, callee, sizeof function);
+  return function(callee, which, scratch);
+}
+
 // ---- Arithmetic.
 
 #define LAMINA_CODE_OPERATOR(symbol, Result)                                                   \

@@ -136,9 +136,9 @@ class Printer {
     const Op op = function_[id].op;
     held_.push_back(held_kind(function_[id]));
     if (op == Op::kConstant || op > Op::kReturn) return;
-    if (op >= Op::kStore && op != Op::kGet) return statement(id);
+    if (op >= Op::kStore && op != Op::kGet && op != Op::kCall) return statement(id);
     const bool is_address = held_[id] == Kind::kPointer;
-    line(is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
+    line(op == Op::kCall ? "[[maybe_unused]] " : "", is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
          expression(id), ";");
   }
 
@@ -187,13 +187,10 @@ class Printer {
 
   std::string load(int id) const {
     const Type type = type_of(id);
-    if (const int mask = function_[id].operands[2]; mask != kNone) {
-      return StrCat("k::load_if<", element(type.kind), ", ", type.lanes, ">(", place(function_[id]),
-                    ", ", value(mask), ")");
-    }
+    const int mask = function_[id].operands[2];
     const bool logical = type.kind == Kind::kBool;
-    std::string loaded = StrCat("k::load<", logical ? "k::u8" : element(type.kind), ", ",
-                                type.lanes, ">(", place(function_[id]), ")");
+    std::string loaded = StrCat(mask == kNone ? "k::load<" : "k::load_if<", logical ? "k::u8" : element(type.kind), ", ",
+                                type.lanes, ">(", place(function_[id]), mask == kNone ? "" : ", " + value(mask), ")");
     if (!logical) return loaded;
     if (type.lanes == 1) return loaded + " != 0";
     return StrCat(cast("convert", element(held_[id]), loaded),
@@ -281,6 +278,8 @@ class Printer {
         return load(id);
       case Op::kGet:
         return value(a);
+      case Op::kCall:
+        return StrCat("k::call(", value(a), ", ", immediate, ", ", value(b), ")");
       default:
         return binary(id);
     }

@@ -41,7 +41,7 @@ class PlanKernels final : public DeviceKernels {
       if (sizes.value_of(size) == 0) return false;
     }
     absl::InlinedVector<int64_t, 32> arguments;
-    for (const auto& [role, id, size] : compiled.text.arguments) {
+    for (const auto& [role, id, size, bytes_skipped] : compiled.text.arguments) {
       if (role == ir::Argument::kSize) {
         arguments.push_back(sizes.value_of(size));
         continue;
@@ -50,7 +50,7 @@ class PlanKernels final : public DeviceKernels {
       const std::byte* address =
           role == ir::Argument::kBuffer ? buffers[id] : compiled.constants[id].data;
       will_read(address);
-      arguments.push_back(reinterpret_cast<intptr_t>(address));
+      arguments.push_back(reinterpret_cast<intptr_t>(address) + bytes_skipped);
     }
     const ir::Nest& nest = kernel.nest;
     int64_t rows = 1;

@@ -82,6 +82,8 @@ class NestPrinter {
            axis < axes_ && (op == Op::kPosition || op == Op::kRead || op == Op::kWrite); ++axis) {
         note.per_point |= !identical(nest_.accesses[immediate].strides[axis], 0);
       }
+      for (int axis = row_axis_; axis < axes_ && op == Op::kInside; ++axis)
+        note.per_point |= nest_.restricts(nest_.boxes[immediate], axis);
       for (const int operand : operands) {
         if (operand == kNone) continue;
         note.per_point |= varies(operand);
@@ -230,6 +232,15 @@ class NestPrinter {
     return sum;
   }
 
+  std::string inside(const ir::Box& box) {
+    std::string test = "true";
+    for (int axis = 0; axis < axes_; ++axis) {
+      if (!nest_.restricts(box, axis)) continue;
+      absl::StrAppend(&test, " && c", axis, " >= ", size(box.first[axis]), " && c", axis, " < ", size(box.last[axis]));
+    }
+    return test;
+  }
+
   std::string place(const ir::Instruction& instruction) {
     const ir::Access& access = nest_.accesses[instruction.immediate];
     return StrCat("arguments.address(", access.pointer, "), ", position(access),
@@ -244,6 +255,8 @@ class NestPrinter {
       case Op::kPosition:
         return line("const ", type, " v", i, " = ", position(nest_.accesses[instruction.immediate]),
                     ";");
+      case Op::kInside:
+        return line("const bool v", i, " = ", inside(nest_.boxes[instruction.immediate]), ";");
       case Op::kRead:
         return line("const ", type, " v", i, " = ",
                     b == kNone ? "" : StrCat("!", value(b), " ? 0 : "), "read<", type, ">(",

@@ -182,7 +182,7 @@ class Printer {
   // LLVM has masked loads for vectors only, so a scalar is loaded as a vector of one lane.
   std::string masked_load(const Instruction& load) {
     const auto [kind, lanes] = load.type;
-    const std::string data = StrCat("<", lanes, " x ", spelled({kind}), ">");
+    const std::string data = StrCat("<", lanes, " x ", in_memory({kind}), ">");
     const std::string flags = StrCat("<", lanes, " x i1>");
     const std::string callee = StrCat(data, " @llvm.masked.load.v", lanes,
                                       is_float(kind) ? "f" : "i", 8 * bytes_of(kind), ".p0");
@@ -199,9 +199,11 @@ class Printer {
   std::string memory(int id, const Instruction& instruction) {
     const auto& [op, type, operands, immediate] = instruction;
     const auto [a, b, c] = operands;
-    if (op == Op::kLoad && c != kNone) return masked_load(instruction);
+    if (op == Op::kCall) {
+      return let("call i32 ", let("load ptr, ", typed(a)), "(", typed(a), ", i64 ", immediate, ", ", typed(b), ")");
+    }
     if (op == Op::kLoad || op == Op::kReload) {
-      const std::string value = let("load ", in_memory(type), ", ", address(instruction, type.kind),
+      const std::string value = c != kNone ? masked_load(instruction) : let("load ", in_memory(type), ", ", address(instruction, type.kind),
                                     op == Op::kLoad ? ", !invariant.load !{}" : "");
       return type.kind != Kind::kBool
                  ? value

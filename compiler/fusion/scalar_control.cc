@@ -1,17 +1,15 @@
-#include "lamina/compiler/fusion/control.h"
+#include "lamina/compiler/fusion/scalar_control.h"
 
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/emit.h"
 #include "lamina/compiler/fusion/stages.h"
 #include "lamina/compiler/fusion/unroll.h"
-#include "lamina/compiler/passes/simplify.h"
 #include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal::fusion {
 
 struct ScalarControl {
   struct Branch {
-    std::unique_ptr<const Graph> graph;
     Staged staged;
     Layouts layouts;
     // By term.
@@ -31,10 +29,10 @@ using ir::Op;
 using ir::Ref;
 using Values = std::vector<Ref>;
 
-// In instructions. Past this, vectors gain more than the plan's loop costs.
-constexpr int64_t kDearestBody = 4000;
+// In instructions, before any zeros have been folded.
+constexpr int64_t kDearestBody = 24000;
 // In elements.
-constexpr int64_t kLargestValue = 128;
+constexpr int64_t kLargestValue = 256;
 
 bool fits_registers(const TensorType& type) {
   const int64_t count = fixed_count(type.shape).value_or(0);
@@ -47,7 +45,7 @@ bool is_fixed(const Layout& layout) {
 
 // `sources` marks those of the flow that are in memory. It is null for the flow of a whole plan.
 std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
-                                             const std::vector<bool>* sources);
+                                             const std::vector<bool>* sources, const FlowOptions& options);
 
 bool is_in_memory(const Flow& flow, int datum, const std::vector<bool>* sources) {
   const Datum& base = flow.base_of(datum);
@@ -56,12 +54,11 @@ bool is_in_memory(const Flow& flow, int datum, const std::vector<bool>* sources)
 }
 
 bool add_body(ScalarControl& result, const Graph& source, size_t first_operand,
-              const std::vector<bool>& in_memory, bool contracts) {
-  auto graph = std::make_unique<const Graph>(simplify(source));
-  Flow flow(*graph, {.contracts = contracts});
+              const std::vector<bool>& in_memory, const FlowOptions& options) {
+  Flow flow(source, options);
   Geometries geometries = unroll_everything(flow, in_memory);
   ScalarControl::Branch body = {
-      std::move(graph), Staged(std::move(flow), std::move(geometries)), {}, {}, first_operand};
+      Staged(std::move(flow), std::move(geometries)), {}, {}, first_operand};
   body.staged.contract_products();
   const Flow& f = body.staged.flow;
   for (size_t i = 0; i < f.data.size(); ++i) {
@@ -72,11 +69,10 @@ bool add_body(ScalarControl& result, const Graph& source, size_t first_operand,
   for (size_t t = 0; t < f.terms.size(); ++t) {
     const Term& term = f.terms[t];
     const std::optional<Geometry>& g = body.staged.geometries[t];
-    const auto& nested = body.nested.emplace_back(g ? nullptr : prepare(f, term, &in_memory));
+    const auto& nested = body.nested.emplace_back(g ? nullptr : prepare(f, term, &in_memory, options));
     if (g ? g->ending != Geometry::Ending::kValue : nested == nullptr) return false;
     for (size_t k = 0; g && k < term.inputs.size(); ++k) {
-      const bool looked_up = std::count(g->inputs[k].begin(), g->inputs[k].end(), kLookedUp) != 0;
-      if (looked_up && !is_in_memory(f, term.inputs[k].datum, &in_memory)) return false;
+      if (g->is_indirect(k) && !is_in_memory(f, term.inputs[k].datum, &in_memory)) return false;
     }
     result.cost += g ? g->cost() : nested->cost;
     if (result.cost > kDearestBody) return false;
@@ -88,7 +84,7 @@ bool add_body(ScalarControl& result, const Graph& source, size_t first_operand,
 }
 
 std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
-                                             const std::vector<bool>* sources) {
+                                             const std::vector<bool>* sources, const FlowOptions& options) {
   const Opaque* opaque = as_opaque(*term.primitive, term.attributes);
   const std::optional<Control> control = opaque != nullptr ? opaque->control() : std::nullopt;
   if (!control) return nullptr;
@@ -111,7 +107,7 @@ std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
   size_t first = term.is(kCond) ? 1 : 0;
   for (const Graph* body : control->bodies) {
     const size_t count = body->source_count();
-    if (!add_body(*result, *body, first, {marks(first), marks(first + count)}, flow.contracts)) {
+    if (!add_body(*result, *body, first, {marks(first), marks(first + count)}, options)) {
       return nullptr;
     }
     first += count;
@@ -242,8 +238,8 @@ class ControlEmitter {
 
 }  // namespace
 
-std::shared_ptr<const ScalarControl> scalar_control(const Flow& flow, const Term& term) {
-  return prepare(flow, term, nullptr);
+std::shared_ptr<const ScalarControl> scalar_control(const Flow& flow, const Term& term, const FlowOptions& options) {
+  return prepare(flow, term, nullptr, {.device = options.device, .contracts = options.contracts});
 }
 
 void emit_control(Places& places, const Term& term, const ScalarControl& control) {
