@@ -6,6 +6,7 @@
 #include "lamina/compiler/fusion/views.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/dispatch/kernel.h"
+#include "lamina/graph/builder.h"
 #include "lamina/graph/item.h"
 #include "lamina/ops/support/rules.h"
 
@@ -51,6 +52,11 @@ class FlowBuilder {
   void add(const Graph& graph) {
     std::vector<int> datum_of(graph.value_count());
     const std::vector<bool> updated = updated_values(graph);
+    std::vector<bool> is_read(graph.value_count());
+    for (const Value result : graph.results()) is_read[result.id] = true;
+    for (const Node& node : graph.nodes()) {
+      if (node.primitive().view == nullptr) for_each_use(node, [&](Value value) { is_read[value.id] = true; });
+    }
     const auto define = [&](Value value, int datum) {
       datum_of[value.id] = datum;
       if (updated[value.id]) flow_.data[at(datum).base].updated = true;
@@ -71,7 +77,10 @@ class FlowBuilder {
       TypeList types;
       for (const Value output : node.outputs()) types.push_back(canonical(graph.type(output)));
       const auto outputs = add(std::move(term), types);
-      for (size_t i = 0; i < outputs.size(); ++i) define(node.outputs()[i], outputs[i]);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const Value output = node.outputs()[i];
+        define(output, is_read[output.id] ? detached(outputs[i]) : outputs[i]);
+      }
     }
     for (const Value value : graph.results()) flow_.results.push_back(result(datum_of[value.id]));
   }
@@ -167,6 +176,13 @@ class FlowBuilder {
     return is_packed(at(datum).type.shape, at(datum).layout) ? datum : copy(datum, false);
   }
 
+  // A view that outlives an update of its base would keep that from being made in place.
+  int detached(int datum) {
+    const Datum& base = flow_.base_of(datum);
+    const bool is_small = base.updated && !base.constant.defined() && is_small_part(at(datum).type.shape, base.type.shape);
+    return is_small ? copy(datum, false) : datum;
+  }
+
   bool fills_base(int datum) const {
     return identical(at(datum).layout.offset, 0) && is_packed(at(datum).type.shape, at(datum).layout) &&
            identical(product(at(datum).type.shape), product(flow_.base_of(datum).type.shape));
@@ -208,13 +224,8 @@ class FlowBuilder {
       return {term.inputs[0].datum};
     }
     const TensorType& type = types[0];
-    if (primitive.view != nullptr) {
-      const int view = add_view(term.inputs[0].datum, primitive, term.attributes, type.shape);
-      // A view that outlives an update of its base would keep that from being made in place.
-      const Datum& base = flow_.base_of(view);
-      const bool detaches = base.updated && !base.constant.defined() && is_small_part(type.shape, base.type.shape);
-      return {detaches ? copy(view, false) : view};
-    }
+    if (primitive.view != nullptr)
+      return {add_view(term.inputs[0].datum, primitive, term.attributes, type.shape)};
     if (term.is(kConstant))
       return {add_constant(type, term.attributes.as<ConstantAttributes>().values, false)};
     if (term.is(kPerturbation)) return {add_full(type, 0, true)};

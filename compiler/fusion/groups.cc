@@ -17,7 +17,10 @@ constexpr int64_t kLongRow = 256;
 // reduction of a row may add one.
 constexpr int kMostOutputs = 256;
 constexpr int kMostRowReductions = 64;
-// In instructions. A kernel that reduces all its loops as one row cannot be shared among threads.
+// Many small kernels that are alike share their code, which one large kernel cannot.
+constexpr int kMostSiblings = 16;
+// In instructions. A kernel that reduces all its loops as one row cannot be shared among threads,
+// so beyond this much work, such a reduction stays apart.
 constexpr double kMostWorkInOneRow = 500000;
 
 class Grouper {
@@ -37,6 +40,7 @@ class Grouper {
         if (producer != kNone && (!g || staged.stages[producer] != staged.stages[t]))
           leaves_[flow_.data[input.datum].base] = true;
       }
+      if (g) work_in(g->extents()) += static_cast<double>(g->cost()) * hinted_count(g->extents());
       if (g && !g->ends_in_memory()) {
         in_registers_[flow_.terms[t].outputs[0]] = register_layout(*g);
       }
@@ -68,14 +72,16 @@ class Grouper {
     int row_reductions = 0;
     // Terms that read its values from memory, or must follow it.
     std::vector<int> users;
-    // An update has a kernel to itself, which may then write over its base.
+    // It has a kernel to itself. An update may then write over its base.
     bool is_closed = false;
+    // How many independent groups it has taken in.
+    int siblings = 0;
   };
 
   // A term that would change an operand in place comes after that operand's earlier readers.
   void follow_readers(int t) {
     const Term& term = flow_.terms[t];
-    for (size_t k = 0; k < changed_operands(term) && (!staged_.geometries[t] || sets_[t].is_closed); ++k) {
+    for (size_t k = 0; k < changed_operands(term) && (!staged_.geometries[t] || staged_.geometries[t].value().ends_in_memory()); ++k) {
       for (const int reader : std::exchange(readers_[flow_.data[term.inputs[k].datum].base], {})) {
         if (staged_.stages[reader] <= staged_.stages[t]) sets_[find(reader)].users.push_back(t);
       }
@@ -84,6 +90,9 @@ class Grouper {
       if (input.datum != kNone && !flow_.base_of(input.datum).constant.defined()) readers_[flow_.data[input.datum].base].push_back(t);
     }
   }
+
+  // The instructions that all the terms run whose loops have as many points as these.
+  double& work_in(const Shape& extents) { return work_[hinted_count(extents)]; }
 
   int find(int t) {
     while (sets_[t].parent != t) t = sets_[t].parent = sets_[sets_[t].parent].parent;
@@ -141,11 +150,7 @@ class Grouper {
   }
 
   bool can_merge(const Set& a, const Set& b) const {
-    const auto would_lose_threads = [](const Set& one_row, const Set& other) {
-      return one_row.row_axis == 0 && other.row_axis == kNone &&
-             static_cast<double>(other.cost) * hinted_count(other.extents) > kMostWorkInOneRow;
-    };
-    return identical(a.extents, b.extents) && has_room(a, b) && !would_lose_threads(a, b) && !would_lose_threads(b, a) &&
+    return identical(a.extents, b.extents) && has_room(a, b) &&
            (a.row_axis == b.row_axis || a.row_axis == kNone || b.row_axis == kNone);
   }
 
@@ -193,7 +198,8 @@ class Grouper {
       sets_[t] = {t, g->extents(), reduces ? g->output_axes() : kNone, g->cost()};
       sets_[t].outputs = leaves_[term.outputs[0]] ? 1 : 0;
       sets_[t].row_reductions = reduces ? 1 : 0;
-      sets_[t].is_closed = g->ending == Geometry::Ending::kUpdate;
+      sets_[t].is_closed = g->ending == Geometry::Ending::kUpdate ||
+                           (sets_[t].row_axis == 0 && work_in(sets_[t].extents) > kMostWorkInOneRow);
       // One that leads to another would have to run both before and after it.
       for (const int set : operands) {
         if (operands.size() > 1 && !barred.contains(set) && reaches(set, operands))
@@ -225,8 +231,9 @@ class Grouper {
         const int other = find(
             std::exchange(last_reader.try_emplace({base, staged_.stages[t]}, t).first->second, t));
         const int own = find(t);
-        if (other != own && can_merge(sets_[other], sets_[own]) && !reaches(other, {own}) &&
+        if (other != own && sets_[other].siblings + sets_[own].siblings < kMostSiblings && can_merge(sets_[other], sets_[own]) && !reaches(other, {own}) &&
             !reaches(own, {other})) {
+          sets_[other].siblings += 1 + sets_[own].siblings;
           merge(other, own);
         }
       };
@@ -279,6 +286,7 @@ class Grouper {
   std::vector<bool> leaves_;
   // By base: the terms that have read it since it was last changed.
   std::vector<absl::InlinedVector<int, 2>> readers_;
+  HashMap<double, double> work_;
   std::vector<Set> sets_;
 };
 

@@ -73,7 +73,9 @@ class Inliner {
     const std::optional<Geometry>& g = geometries_[t];
     Note& note = notes_[t];
     note.is_stored = note.is_stored || !g || g->ends_in_memory();
-    if (note.is_stored || g->extents().empty() || term.is(kClone) || !can_inline(flow_, term)) return;
+    if (note.is_stored || g->extents().empty() || !can_inline(flow_, term)) return;
+    // Such a copy is there to be taken before the update.
+    if (term.is(kClone) && flow_.base_of(term.inputs[0].datum).updated) return;
     note.cost = static_cast<double>(g->weight);
     for (size_t k = 0; k < term.inputs.size() && term.primitive->family != Family::kMovement; ++k) {
       if (term.inputs[k].datum == kNone) continue;

@@ -8,13 +8,6 @@ namespace {
 // Past this many gaps, a search takes the best so far.
 constexpr int kLongestSearch = 64;
 
-int64_t room_for(const Buffer& buffer) {
-  constexpr auto kLine = static_cast<int64_t>(kAlignment);
-  // The extra line keeps buffers of a round size from meeting in the same sets of the cache.
-  const SymInt bytes = bytes_of(buffer.type);
-  return (bytes + kLine - 1) / kLine * kLine + (bytes >= 4096 || bytes == 0 ? kLine : 0);
-}
-
 class Arena {
  public:
   // From the smallest gap that is large enough, or else the end.
@@ -75,6 +68,14 @@ void for_each_buffer(const Step& step, const auto& visit) {
 
 }  // namespace
 
+SymInt room_for(SymInt bytes) {
+  constexpr auto kLine = static_cast<int64_t>(kAlignment);
+  // A processor takes a load for one that follows a recent store if their addresses agree in the low 12
+  // bits. Seven lines keep the same rows of neighbouring grids well apart in those.
+  const int64_t gap = hinted(bytes) >= 4096 ? 7 * kLine : (identical(bytes, 0) ? kLine : 0);
+  return floordiv(bytes + kLine - 1, kLine) * kLine + gap;
+}
+
 Liveness liveness_of(const Schedule& schedule) {
   Liveness liveness(schedule.buffers.size());
   for (size_t s = 0; s < schedule.steps.size(); ++s)
@@ -99,12 +100,12 @@ void plan_memory(Schedule& schedule) {
   for (const Step& step : schedule.steps) {
     for (const BufferView& output : step.outputs) {
       Buffer& buffer = schedule.buffers[output.buffer];
-      if (buffer.home == Buffer::kArena && !is_placed[output.buffer]) buffer.position = arena.take(room_for(buffer));
+      if (buffer.home == Buffer::kArena && !is_placed[output.buffer]) buffer.position = arena.take(room_for(bytes_of(buffer.type)));
       is_placed[output.buffer] = true;
     }
     for (const int dying : step.dying) {
       const Buffer& buffer = schedule.buffers[dying];
-      if (buffer.home == Buffer::kArena) arena.give_back(buffer.position, room_for(buffer));
+      if (buffer.home == Buffer::kArena) arena.give_back(buffer.position, room_for(bytes_of(buffer.type)));
     }
   }
   schedule.arena_bytes = arena.size();

@@ -6,6 +6,9 @@
 
 namespace lamina::internal::fusion {
 
+// How far a buffer of this size lies from the next.
+SymInt room_for(SymInt bytes);
+
 // Of its buffers.
 Liveness liveness_of(const Schedule& schedule);
 

@@ -1,5 +1,6 @@
 #include "lamina/compiler/fusion/region.h"
 
+#include "lamina/compiler/fusion/memory_plan.h"
 #include "lamina/compiler/ir/print.h"
 #include "lamina/compiler/ir/verify.h"
 #include "lamina/core/base/log.h"
@@ -11,6 +12,12 @@ using ir::Op;
 using ir::Ref;
 // Addresses are int64 values. An empty Ref is one that has yet to be chosen.
 using Addresses = std::vector<Ref>;
+
+// A processor cannot foresee the order in which a kernel goes through a small matrix, so a scan over more
+// bytes than the cache holds asks for its next entries, if their size lies in this range.
+constexpr int64_t kSmallestFetch = 1 << 10;
+constexpr int64_t kLargestFetch = 16 << 10;
+constexpr int64_t kFewestFetchedBytes = 512 << 10;
 
 bool is_written(const Schedule& schedule, int buffer) {
   return std::ranges::any_of(schedule.steps, [&](const Step& step) { return std::ranges::count(step.outputs, buffer, &BufferView::buffer) != 0; });
@@ -37,10 +44,10 @@ class RegionWriter {
   Ref size(SymInt value) { return value.is_symbolic() ? argument({ir::Argument::kSize, 0, value}) : out_.integer(value); }
   Ref start_of(const BufferView& view, Ref buffer) { return buffer + size(view.layout.offset * element_size(view.type.dtype)); }
 
-  // The workspace is a stack. The extra line keeps blocks of a round size apart in the cache's sets.
+  // The workspace is a stack.
   Ref allocate(SymInt bytes) {
     const Ref address = argument({ir::Argument::kWorkspace}) + size(used_);
-    used_ += floordiv(bytes + 127, 64) * 64;
+    used_ += room_for(bytes);
     region_.workspace_bytes = sym_max(region_.workspace_bytes, used_);
     return address;
   }
@@ -203,7 +210,15 @@ class RegionWriter {
     const Ref steps = size(is_scan ? step.inputs[carried].type.shape[0] : plan.control.max_steps.value_or(INT64_MAX));
     const Ref count = out_.loop(out_.integer(0), steps);
     const Ref index = plan.control.reverse ? steps - 1 - count : count;
-    const auto entry = [&](Ref all, const TensorType& type) { return all + index * size(bytes_of({without_dim(type.shape, 0), type.dtype})); };
+    const auto entry = [&](Ref all, const TensorType& type) {
+      const SymInt bytes = bytes_of({without_dim(type.shape, 0), type.dtype});
+      const Ref address = all + index * size(bytes);
+      if (hinted(bytes) >= kSmallestFetch && hinted(bytes) <= kLargestFetch && hinted(bytes_of(type)) >= kFewestFetchedBytes) {
+        list(0, plan.control.reverse ? address - size(bytes) : address + size(bytes));
+        call({.kind = Region::Call::kFetch, .bytes = bytes});
+      }
+      return address;
+    };
     Addresses sources = operands;
     Addresses homes(outputs.size());
     for (size_t i = 0; i < carried; ++i) {

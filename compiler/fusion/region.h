@@ -17,6 +17,7 @@ struct Region {
       kStep,  // Runs `step`, whose schedule's buffers are listed in the table from `table` on.
       kCopy,  // Copies `bytes` to the table's first address from its second, unless they are equal.
       kTest,  // Gives the bool at the table's first address.
+      kFetch,  // May bring the `bytes` at the table's first address into the cache.
     };
     Kind kind;
     const Schedule* schedule = nullptr;

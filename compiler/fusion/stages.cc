@@ -54,14 +54,14 @@ class Recomputer {
 
   double bytes_of(int base) const {
     const Datum& datum = flow_.data[base];
-    if (flow_.repeated_value(base)) return 0;
+    if (flow_.repeated_value(base) || datum.inlined != kNone) return 0;
     return hinted_count(datum.type.shape) * static_cast<double>(element_size(datum.type.dtype));
   }
 
   void measure(size_t t) {
     const Term& term = terms_[t];
     const std::optional<Geometry>& g = geometries_[t];
-    if (!g || g->ending != Geometry::Ending::kValue || term.is(kCheckIndex) || staged_.has_inlined_operands(term)) return;
+    if (!g || g->ending != Geometry::Ending::kValue || term.is(kCheckIndex)) return;
     const int output = term.outputs[0];
     const Shape& shape = flow_.data[output].type.shape;
     if (stored_[output] || !identical(shape, g->domain) || g->extents().empty() ||

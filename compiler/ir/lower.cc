@@ -26,7 +26,7 @@ class Lowering {
  public:
   Lowering(Nest& nest, Target target, bool fast)
       : nest_(nest),
-        body_(without_special_cases(nest.body, target, fast)),
+        body_(without_special_cases(nest.body, target, fast, !nest.extents.empty())),
         out_(target),
         axes_(static_cast<int>(nest.extents.size())),
         row_axis_(nest.row_axis != kNone ? nest.row_axis : std::max(axes_ - 1, 0)),
@@ -303,7 +303,7 @@ class Lowering {
     if (place.is_run()) return place.touch(op, {kind, lanes_}, 0, mask ? vector(mask) : mask);
     const auto element = [&](int lane) { return place.touch(op, {kind}, lane, mask ? lane_of(mask, lane) : mask); };
     Ref value = element(0);
-    if (place.is_uniform() && (!mask || mask.type().lanes == 1)) return value;
+    if (place.is_uniform() && (mask.id == kNone || mask.type().lanes == 1)) return value;
     for (int lane = 1; lane < lanes_; ++lane) {
       value = vector(value);
       value = out_.add(Op::kInsert, value.type(), value, element(lane), {}, lane);

@@ -7,9 +7,16 @@
 
 #include "absl/types/span.h"
 #include "lamina/compiler/ir/maths.h"
+#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal::ir {
 namespace {
+
+// More calls would run out of registers, and so would more instructions between two of them.
+constexpr size_t kInterleavedCalls = 4;
+constexpr int kLongestGap = 16;
+// In a body with no loops: how many packs of calls may be written out. Beyond that, all call the C library.
+constexpr size_t kMostInlineRounds = 32;
 
 class Packer {
  public:
@@ -17,22 +24,61 @@ class Packer {
 
   Function run(bool pack) {
     const std::vector<size_t> order = pack ? by_round() : in_order();
+    // A long chain of calls has little to pack, and would be mostly copies of the same functions.
+    const auto is_call = [](const Key& key) { return !std::get<1>(key); };
+    HashSet<Key> rounds;
+    std::ranges::copy_if(keys_, std::inserter(rounds, rounds.end()), is_call);
+    is_sprawling_ = rounds.size() > kMostInlineRounds;
     for (size_t next = 0; next < order.size();) {
       const Instruction& first = body_[order[next]];
-      const size_t most = pack && first.op == Op::kElementary && first.type.lanes == 1
+      const size_t most = pack && !is_sprawling_ && first.op == Op::kElementary && first.type.lanes == 1
                               ? out_.target().vector_bytes / bytes_of(first.type.kind)
                               : 1;
       size_t count = 1;
       while (count < most && next + count < order.size() &&
              keys_[order[next + count]] == keys_[order[next]])
         ++count;
+      const size_t start = out_.function().size();
       emit({&order[next], count});
+      if (first.op == Op::kElementary) calls_.emplace_back(start, out_.function().size());
       next += count;
     }
-    return without_dead_code(out_.function());
+    return without_dead_code(interleaved());
   }
 
  private:
+  // A maths function is one long chain, and a processor does not look far enough ahead to overlap many.
+  // So the instructions of a few neighbouring calls are sorted by their depth.
+  Function interleaved() const {
+    const Function& function = out_.function();
+    std::vector<int> order(function.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::vector<int> depths(function.size());
+    const auto is_fixed = [](const Instruction& i) { return has_effect(i.op) || (i.op >= Op::kReload && i.op <= Op::kGet); };
+    for (size_t first = 0, last = 0; first < calls_.size() && !out_.target().is_gpu; first = ++last) {
+      while (last + 1 < calls_.size() && last + 1 - first < kInterleavedCalls && calls_[last + 1].first - calls_[last].second <= kLongestGap &&
+             std::none_of(function.begin() + calls_[last].second, function.begin() + calls_[last + 1].first, is_fixed)) {
+        ++last;
+      }
+      if (last == first) continue;
+      for (int i = calls_[first].first; i < calls_[last].second; ++i) {
+        for (const int operand : function[i].operands) {
+          if (operand >= calls_[first].first) depths[i] = std::max(depths[i], depths[operand] + 1);
+        }
+      }
+      std::stable_sort(order.begin() + calls_[first].first, order.begin() + calls_[last].second, [&](int a, int b) { return depths[a] < depths[b]; });
+    }
+    Function sorted;
+    std::vector<int> moved(function.size());
+    for (const int i : order) {
+      moved[i] = static_cast<int>(sorted.size());
+      for (int& operand : sorted.emplace_back(function[i]).operands) {
+        if (operand != kNone) operand = moved[operand];
+      }
+    }
+    return sorted;
+  }
+
   std::vector<size_t> in_order() const {
     std::vector<size_t> order(body_.size());
     std::iota(order.begin(), order.end(), 0);
@@ -82,7 +128,8 @@ class Packer {
     const auto& [op, type, operands, immediate] = body_[group[0]];
     const Ref a = operand(group, 0);
     const Ref b = operand(group, 1);
-    const auto maths = out_.target().is_gpu ? library : elementary;
+    const bool calls_library = type.lanes == 1 && is_sprawling_ && Library{immediate} != Library::kTanhSlope;
+    const auto maths = out_.target().is_gpu || calls_library ? library : elementary;
     const Ref result = op == Op::kElementary
                            ? maths(static_cast<Library>(immediate), a, b)
                            : out_.add(op, type, a, b, operand(group, 2), immediate);
@@ -99,6 +146,9 @@ class Packer {
   Builder out_;
   std::vector<Ref> values_;
   std::vector<Key> keys_;
+  bool is_sprawling_ = false;
+  // The instructions that each call has become.
+  std::vector<std::pair<int, int>> calls_;
 };
 
 }  // namespace

@@ -10,6 +10,8 @@ namespace {
 
 // Below this many, looking for NaN costs as much as it saves.
 constexpr int kFewestPlainProducts = 2;
+// A longer chain of additions would hold the processor up.
+constexpr int kLongestSum = 8;
 
 bool is_scale(Op op) { return op >= Op::kScale && op <= Op::kChainAdd; }
 bool is_sink(Op op) { return op == Op::kWrite || op == Op::kAccumulate || op == Op::kSet; }
@@ -55,7 +57,7 @@ Ref product(Op op, Ref a, Ref b, Ref addend, bool plain) {
 
 }  // namespace
 
-Function without_special_cases(const Function& body, Target target, bool fast) {
+Function without_special_cases(const Function& body, Target target, bool fast, bool has_loops) {
   const std::vector<bool> plain = fast ? plain_products(body) : std::vector<bool>(body.size());
   std::vector<bool> suspect = plain;
   Builder builder(target);
@@ -63,8 +65,17 @@ Function without_special_cases(const Function& body, Target target, bool fast) {
     builder.add(Op::kCheck, {}, condition, {}, {}, kInexact);
   };
   std::vector<Ref> values(body.size());
-  // The sum of the suspects that a run of kSet has carried on, so that one test serves for all.
-  Ref carried;
+  // With no loops around the body, one test of their sum serves for many suspects.
+  Ref sum;
+  int summed = 0;
+  const auto test_sum = [&] {
+    if (std::exchange(summed, 0) > 0) retry_if(is_nan(sum));
+  };
+  const auto test = [&](Ref value) {
+    if (has_loops) return retry_if(is_nan(value));
+    if (summed == kLongestSum || (summed > 0 && sum.type() != value.type())) test_sum();
+    sum = summed++ > 0 ? sum + value : value;
+  };
   for (size_t i = 0; i < body.size(); ++i) {
     const auto& [op, type, operands, immediate] = body[i];
     Ref x[3];
@@ -72,23 +83,19 @@ Function without_special_cases(const Function& body, Target target, bool fast) {
       x[k] = values[operands[k]];
       if (suspect[operands[k]]) suspect[i] = true;
     }
-    if (op != Op::kSet && op != Op::kConstant && carried) retry_if(is_nan(std::exchange(carried, {})));
+    if (op >= Op::kLoop && op <= Op::kEnd) test_sum();
     if (is_scale(op)) {
       values[i] = product(op, x[0], x[1], x[2], plain[i]);
     } else if (op == Op::kRare) {
       if (fast) retry_if(x[0]);
       values[i] = fast ? x[2] : select(x[0], x[1], x[2]);
     } else {
-      if (op == Op::kSet && suspect[i] && is_float(x[1].kind())) {
-        const Ref wide = convert(x[1], Kind::kFloat64);
-        carried = carried ? carried + wide : wide;
-      } else if (is_sink(op) && suspect[i]) {
-        retry_if(is_nan(x[1]));
-      }
+      if (is_sink(op) && suspect[i] && is_float(x[1].kind())) test(x[1]);
       values[i] =
           builder.add(op, type, x[0], x[1], x[2], op == Op::kCheck ? int64_t{kFailed} : immediate);
     }
   }
+  test_sum();
   return without_dead_code(builder.function());
 }
 

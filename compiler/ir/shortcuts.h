@@ -10,6 +10,7 @@
 namespace lamina::internal::ir {
 
 // A body with no op from kScale to kRare. The immediate of a kCheck is the Status that it gives.
-Function without_special_cases(const Function& body, Target target, bool fast);
+// `has_loops` says whether the nest has any around the body.
+Function without_special_cases(const Function& body, Target target, bool fast, bool has_loops = true);
 
 }  // namespace lamina::internal::ir

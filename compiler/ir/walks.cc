@@ -15,7 +15,7 @@ constexpr int kDearestRepeat = 8;
 constexpr double kSlowInstruction = 8;
 constexpr double kLoopOverhead = 3;
 // Up to this size, a body works on two vectors at once, which hides their latency.
-constexpr size_t kLargestDoubledBody = 2000;
+constexpr size_t kLargestDoubledBody = 600;
 
 bool uses_access(Op op) {
   return op == Op::kPosition || op == Op::kRead || op == Op::kWrite || op == Op::kAccumulate;
@@ -52,7 +52,8 @@ class WalkPlanner {
     const double rows = hinted_count(subshape(nest_.extents, 0, row_axis_));
     Estimate total;
     for (size_t i = 0; i < body_.size(); ++i) {
-      if (body_[i].op == Op::kConstant || out_.notes[i].level == Level::kPerPoint) continue;
+      const Op op = body_[i].op;
+      if (op == Op::kConstant || op == Op::kVariable || op == Op::kGet || op == Op::kSet || out_.notes[i].level == Level::kPerPoint) continue;
       total.size += 1;
       total.time += time_of(i) * (out_.notes[i].level == Level::kPerRow ? rows : 1);
     }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "lamina/compiler/passes/node_table.h"
+#include "lamina/ops/formulas.h"
 #include "lamina/transforms/levels/opaque.h"
 
 namespace lamina::internal {
@@ -13,8 +14,9 @@ constexpr double kMostKeptBytes = 128 << 20;
 // A product is kept from this inner size on, and a factorisation from this side.
 constexpr int64_t kShortestKeptProduct = 32;
 constexpr int64_t kShortestKeptSide = 12;
-// A maths function is kept if it has too few elements to fill vectors.
-constexpr double kLargestKeptFunction = 4;
+// A maths function is kept while all its values fit the cache, and a reduction if it shrinks this much.
+constexpr double kMostCachedBytes = 16 << 20;
+constexpr double kLeastShrinking = 8;
 
 // By value of one step: the value of another step that equals it, if that is known.
 using Matches = std::vector<std::optional<Value>>;
@@ -169,14 +171,22 @@ bool try_merging(const ScanNode& earlier, const ScanNode& later, ScanEditor& edi
   return true;
 }
 
-bool costs_more_than_its_memory(const Graph& step, const Node& node) {
+bool is_maths_function(const Primitive& primitive, DType dtype) {
+  bool is_costly = primitive.scalar.calls_library(dtype);
+  formulas::for_each([&]<class F>(F) { is_costly = is_costly || (F::kPosition == primitive.scalar.formula && F::kCost >= formulas::kElementary); });
+  return is_costly;
+}
+
+bool costs_more_than_its_memory(const Graph& step, const Node& node, double steps) {
   const Primitive& primitive = node.primitive();
   const auto side = [&] { return hinted(step.type(std::get<Value>(node.inputs()[0])).shape.back()); };
   if (primitive.family == Family::kMatrixProduct) return side() >= kShortestKeptProduct;
   if (primitive.family == Family::kMatrixFunction) return side() >= kShortestKeptSide;
   if (primitive.family == Family::kConvolution || &primitive == &kWhileLoop) return true;
   const TensorType& type = step.type(node.outputs()[0]);
-  return primitive.scalar.calls_library(type.dtype) && hinted_count(type.shape) <= kLargestKeptFunction;
+  const double count = hinted_count(type.shape);
+  if (primitive.family == Family::kReduction) return kLeastShrinking * count <= hinted_count(step.type(std::get<Value>(node.inputs()[0])).shape);
+  return is_maths_function(primitive, type.dtype) && steps * count * static_cast<double>(element_size(type.dtype)) <= kMostCachedBytes;
 }
 
 void keep_for(const Graph& graph, const ScanNode& earlier, const ScanNode& later, ScanEditor& editor) {
@@ -185,7 +195,7 @@ void keep_for(const Graph& graph, const ScanNode& earlier, const ScanNode& later
   const double steps = hinted_count({graph.type(later.operand(later.control.carried)).shape[0]});
   double bytes = 0;
   for (const Node& node : later.step.nodes()) {
-    if (node.outputs().empty() || !matches[node.outputs()[0].id] || !costs_more_than_its_memory(later.step, node)) continue;
+    if (node.outputs().empty() || !matches[node.outputs()[0].id] || !costs_more_than_its_memory(later.step, node, steps)) continue;
     for (const Value output : node.outputs()) {
       const TensorType& type = later.step.type(output);
       bytes += steps * hinted_count(type.shape) * static_cast<double>(element_size(type.dtype));

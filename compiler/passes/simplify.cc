@@ -16,7 +16,7 @@ class Simplifier {
   Values add(OldNode& old) {
     const Primitive& primitive = old.node.primitive();
     if (&primitive == &kDetach || &primitive == &kAnyExample) return {old.input(0)};
-    if (&primitive == &kNorm) return {old.input(1)};
+    if (&primitive == &kNorm || &primitive == &kLogSumExp) return {old.input(1)};
     const Opaque* opaque = as_opaque(primitive, old.node.raw_attributes());
     if (opaque != nullptr && opaque->inlined() != nullptr) return inline_code(*opaque->inlined(), old, 0);
     if (&primitive == &kCond && truths_.contains(old.input(0).id)) return inline_code(*opaque->graphs()[0], old, 1);

@@ -18,9 +18,6 @@ namespace {
 using fusion::Buffer;
 using fusion::BufferView;
 
-// LLVM would take more than some seconds for a larger graph, which runs on the prebuilt kernels.
-constexpr size_t kMostFusedNodes = 200000;
-
 bool has_symbols(const Graph& graph) {
   for (size_t id = 0; id < graph.value_count(); ++id) {
     if (internal::has_symbols(graph.type({id}).shape)) return true;
@@ -33,8 +30,7 @@ bool can_fail(const fusion::Step& step) {
   return (step.kernel->code->fast.statuses & ir::kFailed) != 0;
 }
 
-std::optional<ir::Target> target_for(const Graph& graph, Device device) {
-  if (graph.nodes().size() > kMostFusedNodes) return std::nullopt;
+std::optional<ir::Target> target_for(Device device) {
   if (device == Device::cpu()) return ir::jit_target();
   if (!ir::is_jit_enabled()) return std::nullopt;
   return ir::Target{.has_fma = true, .is_gpu = true};
@@ -47,7 +43,7 @@ struct Executable::State {
       : graph(simplify(source)),
         interpreter(graph, /*has_outer_symbols=*/live_symbols() != nullptr),
         device(options.device),
-        target(fuses ? target_for(graph, device) : std::nullopt),
+        target(fuses ? target_for(device) : std::nullopt),
         schedule(fusion::lowered_schedule(graph, options, target)),
         symbolic_shapes(has_symbols(graph)),
         code(schedule, device, target, /*runs_once=*/communicates(graph)) {
@@ -57,6 +53,8 @@ struct Executable::State {
       const fusion::Step& step = schedule.steps[s];
       // A device may report failed checks only at the end, so no step may write to a destination.
       if (accelerator != nullptr || can_fail(step)) first_safe_step = s + 1;
+      const auto has_tensor = [&](int buffer) { return schedule.buffers[buffer].home == Buffer::kTensor; };
+      only_launches.push_back(step.kernel && std::ranges::none_of(step.outputs, has_tensor, &BufferView::buffer) && std::ranges::none_of(step.dying, has_tensor));
       is_repeatable = is_repeatable && (step.kernel || accelerator->is_repeatable(*step.term.primitive));
     }
     if (accelerator == nullptr && !schedule.steps.empty()) direct = direct_call(options);
@@ -86,6 +84,8 @@ struct Executable::State {
   size_t first_safe_step = 0;
   const std::vector<int> scatter_targets = internal::scatter_targets(graph, schedule);
   const PlanCode code;
+  // By step: whether it is a kernel that has no tensor to make or to free.
+  std::vector<bool> only_launches;
   std::unique_ptr<const DirectCall> direct;
   // Whether what the steps ask of the device depends only on the buffers' addresses.
   bool is_repeatable = false;
@@ -125,6 +125,10 @@ class Executable::Run {
   // Returns false if a fused kernel could not give its result.
   bool run_steps(Tensors destinations, WritesInPlace& writes) {
     for (size_t s = 0; s < schedule_.steps.size(); ++s) {
+      if (state_.only_launches[s]) {
+        if (state_.code.run(state_.code.kernel_of(s), {data_.data(), data_.size()}, sizes_)) continue;
+        return false;
+      }
       const fusion::Step& step = schedule_.steps[s];
       const Tensor* target = writes.target_of(s);
       if (target != nullptr) {

@@ -89,7 +89,7 @@ ir::Code KernelEntry::exact() const {
   return exact_.value()[0];
 }
 
-Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry) : kernel_(kernel), entry_(entry) {
+Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry) : kernel_(kernel), entry_(entry), name_(kernel.name.c_str()) {
   const ir::Nest& nest = kernel.nest;
   if (has_symbols(nest.extents) || kernel.code->fast.scratch_bytes.is_symbolic()) return;
   for (const ir::Argument& argument : nest.arguments) {
@@ -102,7 +102,11 @@ Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry) 
     }
   }
   SymbolValues none;
-  if (const Split whole = split(none); whole.chunks == 1) direct_ = whole.length;
+  const Split whole = split(none);
+  if (whole.chunks > 1) return;
+  direct_ = entry.fast();
+  length_ = whole.length;
+  scratch_bytes_ = kernel.code->fast.scratch_bytes;
 }
 
 Launcher::Split Launcher::split(SymbolValues& sizes) const {
@@ -173,22 +177,21 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
 }
 
 bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const {
-  const Timed timed(kernel_.name.c_str());
+  const Timed timed(name_);
   int32_t status = 0;
-  const fusion::KernelCode& code = *kernel_.code;
-  if (direct_) {
+  if (direct_ != nullptr) {
     Arguments arguments(direct_arguments_.size());
     int64_t* next = arguments.data();
     for (const auto& [number, buffer] : direct_arguments_) *next++ = buffer == ir::kNone ? number : number + address(buffers[buffer]);
-    const Scratch scratch(bits_of(code.fast.scratch_bytes));
-    status = entry_.fast()(arguments.data(), 0, 0, *direct_, scratch.data());
+    const Scratch scratch(scratch_bytes_);
+    status = direct_(arguments.data(), 0, 0, length_, scratch.data());
   } else {
-    status = run(entry_.fast(), code.fast, buffers, sizes);
+    status = run(entry_.fast(), kernel_.code->fast, buffers, sizes);
   }
   // A check may have failed on a value that was not exact.
   if ((status & ir::kInexact) != 0) {
     try {
-      status = run(entry_.exact(), code.exact.value(), buffers, sizes);
+      status = run(entry_.exact(), kernel_.code->exact.value(), buffers, sizes);
     } catch (const ir::NoCode&) {
       return false;
     }

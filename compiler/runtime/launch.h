@@ -47,11 +47,14 @@ class Launcher {
 
   const fusion::FusedKernel& kernel_;
   const KernelEntry& entry_;
-  // Set if the kernel is always one chunk, with no partial sums and no symbols: the extent of its
-  // outermost loop.
-  std::optional<int64_t> direct_;
-  // For such a kernel, each argument is a number plus the address of a buffer, or of none.
-  std::vector<std::pair<int64_t, int>> direct_arguments_;
+  // The rest is for a kernel that is always one chunk, with no partial sums and no symbols. It is all
+  // here, so that a plan of many small kernels touches little memory for each.
+  ir::Code direct_ = nullptr;
+  const char* name_;
+  int64_t length_ = 0;
+  int64_t scratch_bytes_ = 0;
+  // Each argument is a number plus the address of a buffer, or of none.
+  absl::InlinedVector<std::pair<int64_t, int>, 4> direct_arguments_;
 };
 
 }  // namespace lamina::internal

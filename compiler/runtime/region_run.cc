@@ -62,6 +62,11 @@ class RegionRun final : public ir::Callee {
   bool make_call(int64_t which, std::byte** table) {
     const Region::Call& call = compiled_.region.calls[which];
     if (call.kind == Region::Call::kTest) return read_from(code_.device(), reinterpret_cast<uint8_t*>(table[0])) != 0;
+    if (call.kind == Region::Call::kFetch) {
+      const int64_t bytes = code_.on_device() == nullptr ? sizes_.value_of(call.bytes) : 0;
+      for (int64_t line = 0; line < bytes; line += kAlignment) __builtin_prefetch(table[0] + line, 0, 2);
+      return true;
+    }
     if (call.kind == Region::Call::kCopy) {
       copy(table[0], table[1], sizes_.value_of(call.bytes));
       return true;

@@ -21,7 +21,7 @@ constinit std::atomic<bool> reuse = false;
 constinit std::atomic<bool> reuse = true;
 #endif
 
-constexpr int64_t kPoolBytesPerThread = int64_t{8} << 20;
+constexpr int64_t kPoolBytesPerThread = int64_t{64} << 20;
 constexpr size_t kCachedBytes = size_t{1} << 30;
 constexpr size_t kLargestRequest = size_t{1} << 56;
 constexpr size_t kHugePage = size_t{2} << 20;

@@ -109,13 +109,15 @@ void Capture::find_views(Tensors results, Effects& effects) const {
   // A single result that is not a view aliases nothing.
   if (results.size() == 1 && results[0].impl().kind == TensorImpl::Kind::kWrapper) return;
   HashMap<const void*, std::vector<size_t>> groups;
+  HashSet<const Cell*> cells;
+  for (const Source& source : sources_) cells.insert(source.cell);
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];
     const Cell* cell = find_cell(result);
-    const auto base = std::find_if(sources_.begin(), sources_.end(), [&](const Source& source) {
-      return source.cell == cell &&
-             source.origin == static_cast<const Alias&>(result.impl()).origin;
-    });
+    const auto is_base = [&](const Source& source) {
+      return source.cell == cell && source.origin == static_cast<const Alias&>(result.impl()).origin;
+    };
+    const auto base = cells.contains(cell) ? std::ranges::find_if(sources_, is_base) : sources_.end();
     if (base != sources_.end() && same_handle(result, base->proxy)) {
       effects.views.push_back({.result = i,
                                .of_source = true,

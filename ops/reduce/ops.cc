@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
@@ -16,8 +15,6 @@ namespace lamina {
 using namespace internal;
 
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 DType accumulator(const Tensor& x, std::optional<DType> dtype) {
   return dtype.value_or(x.is_floating_point() ? x.dtype() : DType::kInt64);
@@ -63,37 +60,6 @@ Tensor quantify(const char* op, const Primitive& primitive, const Tensor& x, con
 // The degrees of freedom, max(count - correction, 0), for a symbolic count, in float64.
 Tensor freedom(SymInt count, double correction, const Tensor& x) {
   return maximum(full({}, count, {DType::kFloat64, x.device()}) - correction, 0);
-}
-
-// The input of a softmax, widened, less its maximum. The shift cancels, but it keeps its
-// derivative: the largest entry's is then a sum of the others' small weights, and not 1 less its
-// own.
-struct Shifted {
-  Shifted(const Tensor& x, const Dims& dims) : dims(dims) {
-    const Tensor wide = widened(x);
-    largest = reduce(kAmax, wide, dims, true);
-    values = wide - largest;
-    // An infinite entry takes all the weight.
-    if (!is_surely_finite(largest))
-      values = seldom(largest == kInfinity, where(wide == kInfinity, 0, values), values);
-  }
-
-  // The logarithm of the sum of the exponentials, accurate even when that sum is close to 1.
-  Tensor log_total() const {
-    const Tensor is_largest = (values == 0).to(values.dtype());
-    const Tensor ties = reduce(kSum, is_largest, dims, true) - 1;
-    return log1p(reduce(kSum, exp(values) - is_largest, dims, true) + ties);
-  }
-
-  const Dims& dims;
-  Tensor largest;
-  Tensor values;
-};
-
-Tensor softmax_input(const char* op, const Tensor& x, std::optional<DType> dtype) {
-  Tensor input = x.to(dtype.value_or(x.dtype()));
-  check_floating(op, input);
-  return input;
 }
 
 Tensor scan(const Primitive& primitive, const Tensor& x, int64_t dim, std::optional<DType> dtype) {
@@ -191,37 +157,6 @@ Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim
   const Tensor factor = seldom(is_huge, kShrink, ones({}, wide.options()));
   return (of(wide * factor) / reshaped(factor, reduced_shape(x.shape(), named, keepdim)))
       .to(x.dtype());
-}
-
-Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
-  const Dims named = reduced_dims("logsumexp", x, dims);
-  const Tensor input = x.to(floating_dtype(x.dtype()));
-  if (reduced_count(x, named) == 0) return log(reduce(kSum, input, named, keepdim));
-  Shifted shifted(input, named);
-  if (!is_surely_finite(shifted.largest)) {
-    // Where every entry is -inf, the result is a constant.
-    const Tensor no_mass = shifted.largest == -kInfinity;
-    shifted.values = where(no_mass, 0, shifted.values);
-    shifted.largest = where(no_mass, -kInfinity, shifted.largest);
-  }
-  return reshaped(shifted.largest + shifted.log_total(), reduced_shape(x.shape(), named, keepdim))
-      .to(input.dtype());
-}
-
-Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
-  const Dims named = reduced_dims("softmax", x, dim);
-  const Tensor input = softmax_input("softmax", x, dtype);
-  if (reduced_count(x, named) == 0) return clone(input);
-  const Tensor weights = exp(Shifted(input, named).values);
-  return (weights / reduce(kSum, weights, named, true)).to(input.dtype());
-}
-
-Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
-  const Dims named = reduced_dims("log_softmax", x, dim);
-  const Tensor input = softmax_input("log_softmax", x, dtype);
-  if (reduced_count(x, named) == 0) return clone(input);
-  const Shifted shifted(input, named);
-  return (shifted.values - shifted.log_total()).to(input.dtype());
 }
 
 Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype) {

@@ -298,5 +298,33 @@ TEST(Searchsorted, TakesASorterNumbersAndBatches) {
   EXPECT_TRUE(close(vmap(f)(tensor({{1, 2, 3}, {3, 9, 9}})), tensor({{2, 3}, {0, 1}})));
 }
 
+TEST(DynamicSlice, ReadsAndReplacesABlock) {
+  const Tensor x = wave({5, 6, 2}, 1), block = wave({2, 3, 2}, 2), expected = x.clone();
+  EXPECT_TRUE(close(dynamic_slice(x, {tensor(3), tensor(1)}, {2, 3}), x.slice(0, 3, 5).slice(1, 1, 4)));
+  expected.slice(0, 3, 5).slice(1, 1, 4) = block;
+  EXPECT_TRUE(close(dynamic_update_slice(x, block, {tensor(3), tensor(1)}), expected));
+  const auto windows = vmap([](const Tensor& i) { return dynamic_slice(arange(5), {i}, {2}); });
+  EXPECT_TRUE(close(windows(tensor({3, 0})), tensor({{3, 4}, {0, 1}})));
+  const ListFunction both = [](const Tensors& t) {
+    return Tensors{dynamic_update_slice(t[0], sin(dynamic_slice(t[0], {t[1]}, {2})), {t[1] + 1})};
+  };
+  EXPECT_TRUE(derivatives_agree(both, {wave({4, 2}, 1), tensor(1)}));
+}
+
+TEST(DynamicSlice, RefusesABlockThatIsNotInside) {
+  const Tensor x = wave({5, 6}, 1);
+  EXPECT_TRUE(throws([&] { dynamic_slice(x, {tensor(0), tensor(5)}, {1, 2}); }, "dynamic_slice: index 6 is out of range for dim 1"));
+  EXPECT_TRUE(throws([&] { dynamic_slice(x, {tensor(-1)}, {1}); }, "dynamic_slice: index -1"));
+  EXPECT_TRUE(throws([&] { dynamic_slice(x, {tensor(0)}, {6}); }, "does not fit"));
+  EXPECT_TRUE(throws([&] { dynamic_slice(x, {arange(2)}, {1}); }, "one element"));
+  EXPECT_TRUE(throws([&] { dynamic_update_slice(x, x.t(), {tensor(0)}); }, "cannot put"));
+}
+
+TEST(Scatter, MultipliesEveryFactorOfAPosition) {
+  const Tensor index = remainder(arange(37) * 5, 3), factors = 1 + wave({37}, 1) / 2;
+  const Tensor products = scatter(ones({4}, factors.options()), 0, index, factors, "multiply");
+  for (int i = 0; i < 4; ++i) EXPECT_TRUE(close(products[i], prod(where(index == i, factors, 1))));
+}
+
 }  // namespace
 }  // namespace lamina::test

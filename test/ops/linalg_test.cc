@@ -512,5 +512,59 @@ TEST(LinalgErrors, AreTheSameInEagerFakeAndBatchedRuns) {
   }
 }
 
+TEST(LuFactor, GivesLapacksFactorsAndPivots) {
+  const auto [lu, pivots] = lu_factor(f64({{1, 2}, {4, 2}, {2, 9}}));
+  EXPECT_TRUE(close(lu, f64({{4, 2}, {0.5, 8}, {0.25, 0.1875}})));
+  EXPECT_TRUE(close(pivots, tensor({2, 3}, DType::kInt32)));
+}
+
+TEST(LuFactor, RebuildsMatricesOfAnyShape) {
+  for (const auto& [m, n] : {std::pair(40, 40), {50, 23}, {23, 50}}) {
+    manual_seed(1);
+    const Tensor a = randn({m, n}, DType::kFloat64), moved = a.clone();
+    const auto [lu, pivots] = lu_factor(a);
+    const int k = std::min(m, n);
+    for (int i = 0; i < k; ++i) {
+      const Tensor rows = tensor({i, pivots[i].item<int>() - 1});
+      moved[rows] = moved[rows.flip(0)];
+    }
+    const Tensor l = tril(lu.slice(1, 0, k), -1);
+    EXPECT_TRUE(close(matmul(l + eye(m, a.options()).slice(1, 0, k), triu(lu.slice(0, 0, k))), moved));
+    EXPECT_LE(amax(abs(l)).item<double>(), 1);
+  }
+}
+
+TEST(LuFactor, HasDerivatives) {
+  for (const Shape& shape : {Shape{3, 3}, {2, 4, 2}, {2, 4}})
+    EXPECT_TRUE(derivatives_agree([](const Tensors& x) { return Tensors{std::get<0>(lu_factor(x[0]))}; }, {wave(shape, 3)}));
+}
+
+TEST(LuSolve, SolvesFromEitherSide) {
+  const Tensor a = wave({2, 4, 4}, 1) + 2 * roll(eye(4, DType::kFloat64), 1, 0), b = wave({3, 1, 4, 4}, 2);
+  const auto [lu, pivots] = lu_factor(a);
+  for (const bool left : {true, false}) {
+    EXPECT_TRUE(close(lu_solve(lu, pivots, b, left), solve(a, b, left)));
+    EXPECT_TRUE(close(lu_solve(lu, pivots, b, left, true), solve(a.mT(), b, left)));
+  }
+  const Tensor factors = lu, rows = pivots;
+  EXPECT_TRUE(throws([&] { lu_solve(factors, rows + 4, b); }, "lu_solve: index"));
+  EXPECT_TRUE(throws([&] { lu_solve(factors, rows[0], b); }, "do not go with the factors"));
+}
+
+TEST(FactorisationsWithInfo, LeaveTheOtherMatricesAndTheirDerivativesAlone) {
+  const Tensor a = f64({{{4, 2}, {2, 5}}, {{4, 2}, {2, 1}}}), b = f64({8, 12});
+  const Tensor second_fails = tensor({0, 2}, DType::kInt32);
+  const auto [l, info] = cholesky_ex(a);
+  EXPECT_TRUE(close(l, f64({{{2, 0}, {1, 2}}, {{2, 0}, {1, NAN}}})));
+  EXPECT_TRUE(close(info, second_fails));
+  EXPECT_TRUE(close(std::get<0>(cholesky_ex(a, true)), l.mT()));
+  EXPECT_TRUE(close(std::get<0>(solve_ex(a, b))[0], f64({1, 2})));
+  EXPECT_TRUE(close(std::get<1>(solve_ex(a, b)), second_fails));
+  EXPECT_TRUE(close(std::get<1>(inv_ex(a)), second_fails));
+  const auto first = [&](const Tensor& m) { return sum(std::get<0>(cholesky_ex(m))[0]) + sum(std::get<0>(solve_ex(m, b))[0]); };
+  const auto alone = [&](const Tensor& m) { return sum(cholesky(m)) + sum(solve(m, b)); };
+  EXPECT_TRUE(close(grad(first)(a)[0], grad(alone)(a[0])));
+}
+
 }  // namespace
 }  // namespace lamina::test

@@ -60,7 +60,7 @@ TEST_P(ControlFlow, AWhileLoopStopsForEachExampleAndHasDerivatives) {
   EXPECT_TRUE(has_jacobian(vmap(bounded), a.slice(0, 1), diag(0.5 / sqrt(a.slice(0, 1)))));
   EXPECT_TRUE(
       close(run([](X x) { return std::get<1>(newton(x, {.max_steps = 2})); }, a[2]), tensor(2)));
-  EXPECT_TRUE(throws([&] { run(grad(root), a[1]); }, "max_steps"));
+  EXPECT_TRUE(close(run(grad(root), a[1]), 0.5 / sqrt(a[1])));
 }
 
 TEST_P(ControlFlow, AWhileLoopWithASharedConditionKeepsItsCounterShared) {

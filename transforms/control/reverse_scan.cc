@@ -8,17 +8,9 @@
 namespace lamina::internal {
 namespace {
 
-// The most that the kept carries of a scan may take. A step that only streams through its carry is
-// computed again in less time than that carry takes to come back from memory.
-constexpr double kMostBytesIfCheap = 32 << 20;
-constexpr double kMostBytes = 256 << 20;
+// The most that the kept carries of a scan may take. Up to here, keeping them is the faster way.
+constexpr double kMostBytes = 128 << 20;
 constexpr int64_t kShortestSegmented = 64;
-
-bool is_costly(const Node& node) {
-  const Family family = node.primitive().family;
-  return family == Family::kMatrixProduct || family == Family::kConvolution ||
-         family == Family::kMatrixFunction || family == Family::kOpaque;
-}
 
 // A length near the root of `steps`, which divides it if one does.
 int64_t segment_length(int64_t steps) {
@@ -45,8 +37,7 @@ class ScanPullback {
         reverse_(reverse),
         captures_(operands.subspan(inputs_)),
         moving_(moving),
-        has_cotangent_(std::move(has_cotangent)),
-        most_bytes_(any_node(step.graph(), is_costly) ? kMostBytes : kMostBytesIfCheap) {
+        has_cotangent_(std::move(has_cotangent)) {
     find_heirs();
   }
 
@@ -54,7 +45,7 @@ class ScanPullback {
   // that of the first of those steps. Takes and gives what pull_step does, for all of them.
   TensorList pull(Tensors totals, Tensors carry, Tensors entries) const {
     const int64_t steps = hinted(entries[0].size(0));
-    if (steps >= kShortestSegmented && static_cast<double>(steps) * hinted_bytes(picked(carry, is_stacked_)) > most_bytes_)
+    if (steps >= kShortestSegmented && static_cast<double>(steps) * hinted_bytes(picked(carry, is_stacked_)) > kMostBytes)
       return pull_segments(totals, carry, entries, segment_length(steps));
 
     const auto forward = [&](Tensors inputs) { return list_of(next_carry(inputs), picked(inputs, is_stacked_)); };
@@ -152,7 +143,6 @@ class ScanPullback {
   const Tensors captures_;
   const Flags& moving_;
   const Flags has_cotangent_;
-  const double most_bytes_;
   // By tensor of the carry.
   Flags is_stacked_;
   std::vector<size_t> heirs_;

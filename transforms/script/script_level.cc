@@ -383,10 +383,12 @@ TensorList ScriptLevel::find_escaped(const Slots& results) {
     impl.references.increment();
     escaped.push_back(adopt(&impl));
   };
+  // Many arguments may be views of one tensor, and their cell has a value for each.
+  const Cell* visited = nullptr;
   for (LiveEntry* entry = views_.next(); entry != &views_; entry = entry->next()) {
     auto& view = static_cast<Alias&>(*entry);
     hide(view.cached_value());
-    view.cell->visit_values(hide);
+    if (std::exchange(visited, view.cell.get()) != view.cell.get()) view.cell->visit_values(hide);
     judge(view, view);
   }
   for (LiveEntry* entry = proxies_.next(); entry != &proxies_; entry = entry->next()) {

@@ -116,6 +116,7 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
   }
   add_kernels({
       {kNorm, [](const KernelCall& call) { copy_into(call.output(), call.input(1)); }},
+      {kLogSumExp, [](const KernelCall& call) { copy_into(call.output(), call.input(1)); }},
       {kPow, power},
       {kLgamma, gamma_kernel},
       {kPolygamma, gamma_kernel},

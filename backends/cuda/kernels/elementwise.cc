@@ -64,7 +64,8 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
                {kPow, power},
                {kLgamma, log_gamma},
                {kPolygamma, polygamma},
-               {kNorm, [](const KernelCall& call) { copy(call.output(), call.input(1)); }}});
+               {kNorm, [](const KernelCall& call) { copy(call.output(), call.input(1)); }},
+{kLogSumExp, [](const KernelCall& call) { copy(call.output(), call.input(1)); }}});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "lamina/compiler/codegen/llvm/text.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -81,6 +82,25 @@ const char* mnemonic(Op op, Kind kind) {
   // clang-format on
 }
 
+// In instructions. Cutting a function into blocks makes it a little slower.
+constexpr size_t kLongestUncut = 4000;
+constexpr int kBlockLength = 256;
+
+bool is_straight(const Function& function) { return std::ranges::count(function, Op::kLoop, &Instruction::op) == 0; }
+
+// Whether the straight-line code is long, and spends its time in the C library. Optimising the
+// instructions between those calls would take much longer than it saves.
+bool mostly_calls(absl::Span<const Function* const> functions) {
+  int64_t calls = 0;
+  int64_t size = 0;
+  for (const Function* function : functions) {
+    if (!is_straight(*function)) continue;
+    calls += std::ranges::count(*function, Op::kLibrary, &Instruction::op);
+    size += std::ssize(*function);
+  }
+  return calls >= 256 && size <= 20 * calls;
+}
+
 class Printer {
  public:
   Printer(const Function& function, Target target, std::set<std::string>& declarations)
@@ -89,6 +109,11 @@ class Printer {
   std::string body() {
     for (size_t i = 0; i < function_.size(); ++i) {
       names_.push_back(value_of(static_cast<int>(i), function_[i]));
+      if (function_[i].op >= Op::kLoop) {
+        block_length_ = 0;
+      } else if (function_.size() > kLongestUncut && ++block_length_ == kBlockLength) {
+        cut_block();
+      }
     }
     return variables_ + text_;
   }
@@ -103,6 +128,14 @@ class Printer {
     std::string name = StrCat("%v", count_++);
     line(name, " = ", parts...);
     return name;
+  }
+
+  // LLVM's time is quadratic in the length of a basic block. A branch that is never taken, since a chunk's
+  // number is not negative, ends the block.
+  void cut_block() {
+    const int cut = ++cuts_;
+    line("br i1 ", let("icmp eq i64 %p0, ", -cut), ", label %never", cut, ", label %cut", cut, "\nnever", cut, ":\nret i32 1\ncut", cut, ":");
+    block_length_ = 0;
   }
 
   Type type_of(int id) const { return function_[id].type; }
@@ -335,6 +368,8 @@ class Printer {
   std::string variables_;
   std::string text_;
   int count_ = 0;
+  int block_length_ = 0;
+  int cuts_ = 0;
 };
 
 }  // namespace
@@ -343,10 +378,11 @@ std::string llvm_text(absl::Span<const Function* const> functions, std::string_v
                       Target target, std::string_view processor) {
   std::set<std::string> declarations;
   std::string text;
+  const bool is_mostly_calls = mostly_calls(functions);
   for (size_t i = 0; i < functions.size(); ++i) {
     StrAppend(
         &text, "define i32 @", std::string(prefix), i,
-        "(ptr noalias readonly %arguments, i64 %p0, i64 %p1, i64 %p2, ptr noalias %p3) #0 {\n",
+        "(ptr noalias readonly %arguments, i64 %p0, i64 %p1, i64 %p2, ptr noalias %p3) ", is_mostly_calls && is_straight(*functions[i]) ? "noinline optnone " : "", "#0 {\n",
         Printer(*functions[i], target, declarations).body(), "}\n");
   }
   for (const std::string& declaration : declarations) text += declaration;

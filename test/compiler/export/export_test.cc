@@ -13,6 +13,7 @@ namespace nets {
 bool layer_gradient(const float*, const int64_t*, int64_t, int64_t, int64_t, float*);
 }  // namespace nets
 bool rolled_out(const double*, const double*, double*);
+bool factored(const double*, double*);
 bool careful(const double*, double*);
 bool counted(const float*, int64_t*, float*);
 }  // namespace robot
@@ -62,6 +63,15 @@ TEST(Export, KeepsLiteralsCancellationAndSelection) {
   EXPECT_DOUBLE_EQ(y[8], std::log(0.7) + 1);
 }
 
+TEST(Export, KeepsFactorisations) {
+  const Tensor a = wave({40, 40}, 1);
+  const Tensor out = zeros_like(a);
+  ASSERT_TRUE(robot::factored(a.data_ptr<double>(), out.data_ptr<double>()));
+  EXPECT_TRUE(close(out, factored(a)));
+  a[{39, 0}] = NAN;
+  EXPECT_FALSE(robot::factored(a.data_ptr<double>(), out.data_ptr<double>()));
+}
+
 TEST(Export, WritesAnInput) {
   const float x[] = {1, 2};
   int64_t calls = 4;
@@ -81,7 +91,7 @@ TEST(Export, RefusesWhatItCannotWrite) {
     EXPECT_TRUE(refuses(same, name, "cannot name a C++ function")) << name;
   }
   EXPECT_TRUE(
-      refuses([](const Tensor& y) { return cholesky(y); }, "f", "cannot export the op cholesky"));
+      refuses([](const Tensor& y) { return eigvalsh(y); }, "f", "cannot export the op eigh"));
   EXPECT_TRUE(refuses([](const Tensor& y) { return y + rand({1}); }, "f", "random numbers"));
   EXPECT_TRUE(
       refuses([](const Tensor& y) { return y.to(DType::kFloat16); }, "f", "has a float16 tensor"));

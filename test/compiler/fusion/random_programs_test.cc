@@ -1,4 +1,5 @@
 // Random programs at sizes that take loops, vectors and their remainders: compiled against eager.
+// Lowering runs the verifier on each of their kernels and regions.
 // LAMINA_SEEDS=FIRST:COUNT in the environment runs others.
 #include <cstdlib>
 #include <random>
@@ -29,6 +30,40 @@ Tensor written(const Tensor& a, const std::function<void(const Tensor&)>& write)
   Tensor copy = a.clone();
   write(copy);
   return copy;
+}
+
+Tensor laplacian(const Tensor& a, int64_t d, int64_t e) { return roll(a, 1, d) + roll(a, -2, e) + pad(a, {1, 0}).slice(-1, 0, -1) - 3 * a; }
+
+// A well-conditioned stack of positive definite matrices, of side up to 15.
+Tensor definite(const Tensor& a, int64_t side) {
+  const Tensor rows = a.slice(-2, 0, side);
+  return matmul(rows, rows.mT()) / (100 * a.size(-1)) + eye(rows.size(-2), a.options());
+}
+
+// The same with its rows out of order, so that elimination has to pivot.
+Tensor shuffled(const Tensor& a, int64_t side) { return roll(definite(a, side), 1, -2); }
+
+Tensor leapfrog(const Operands& o) {
+  const auto step = [&](const std::tuple<Tensor, Tensor>& levels, const Tensor& kick) {
+    const auto& [before, now] = levels;
+    Tensor next = now - before / 2 + laplacian(now, o.d, o.e) * o.a / 100;
+    next.select(o.d, 0).add_(kick);
+    return std::tuple(std::tuple(now, next), std::tuple());
+  };
+  return std::get<1>(std::get<0>(scan(step, std::tuple(o.a, sin(o.a)), linspace(0, 0.1, 4, o.a.options()))));
+}
+
+// Each step of the outer loop changes one entry, by an inner loop whose length depends on the index.
+Tensor relaxed_entries(const Operands& o) {
+  const auto step = [](const Tensor& table, const Tensor& i) {
+    const auto halve = [](const Tensor& left, const Tensor& x) { return std::tuple(left - 1, sin(x) / 2); };
+    const auto goes = [](const Tensor& left, const Tensor&) { return left > 0; };
+    const Tensor entry = dynamic_slice(table, {i}, {1});
+    const Tensor next = std::get<1>(while_loop(goes, halve, std::tuple(remainder(i, 3), entry)));
+    return std::tuple(cond(i > 0, [&] { return dynamic_update_slice(table, next, {i}); }, [&] { return table; }), entry);
+  };
+  const auto [table, entries] = scan(step, o.a, remainder(o.raw.slice(0, 0, 5), o.a.size(0)));
+  return table + mean(entries);
 }
 
 // Each is continuous or decides on exact values, so rounding cannot change a result by much.
@@ -66,6 +101,15 @@ const Statement kStatements[] = {
     STATEMENT(mean(masked_select(a, remainder(arange(a.size(-1)), 2) == 0)) * b),
     STATEMENT(written(a, [&](const Tensor& t) { t.select(o.d, 0).mul_(2); })),
     STATEMENT(written(a, [&](const Tensor& t) { t.slice(o.d, 1).copy_(o.a.slice(o.d, 0, -1)); })),
+    STATEMENT(laplacian(a, d, e) / 4), STATEMENT(laplacian(laplacian(a * b, d, e), e, d) / 16),
+    STATEMENT(pad(a, {2, 1, 1, 1}, "reflect")), STATEMENT(pad(1 / (2 + a * a), {0, 3}, "constant", 0.5).slice(-1, 1, std::nullopt, 2)),
+    STATEMENT(written(a, [&](const Tensor& t) {
+      t.slice(o.d, 1, -1).slice(o.e, 1).copy_((o.a.slice(o.d, 2) - sin(o.a.slice(o.d, 0, -2))).slice(o.e, 0, -1)); })),
+    STATEMENT(leapfrog(o)), STATEMENT(relaxed_entries(o)),
+    STATEMENT(cholesky(definite(a, 3 + 6 * d))), STATEMENT(solve(shuffled(a, 4 + 5 * d), a.slice(-2, 0, 4 + 5 * d))),
+    STATEMENT(inv(shuffled(a, 2 + 6 * d))), STATEMENT(det(shuffled(a, 3 + 5 * d))),
+    STATEMENT(std::get<1>(slogdet(shuffled(a, 5 + 5 * d)))), STATEMENT(std::get<0>(lu_factor(shuffled(a, 3 + 5 * d).slice(-2, e)))),
+    STATEMENT(solve_triangular(definite(a, 15 - 6 * d), a.slice(-2, 0, 15 - 6 * d), e == 0)),
     STATEMENT(cond(sum(raw) > 5000, [&] { return sin(o.a); }, [&] { return o.a * 0.5; })),
     STATEMENT(std::get<1>(scan([](const Tensor& h, const Tensor& x) { return std::tuple(tanh(h / 2 + x), h * x); },
                                a[0], a, {.reverse = d == 1}))),
