@@ -128,7 +128,8 @@ bool Interpreter::is_plain(Tensors sources) const {
 TensorList Interpreter::run(TensorList sources, SymbolValues& sizes, bool plain) const {
   const RuleScope pure;
   absl::InlinedVector<Tensor, 32> values(graph_.value_count());
-  for (size_t i = 0; i < graph_.source_count(); ++i) values[graph_.source(i).id] = std::move(sources[i]);
+  for (size_t i = 0; i < graph_.source_count(); ++i)
+    values[graph_.source(i).id] = std::move(sources[i]);
   Draws draws;
 
   for (size_t n = 0; n < steps_.size(); ++n) {

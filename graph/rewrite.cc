@@ -9,7 +9,8 @@ Values add_node(GraphBuilder& builder, const Primitive& primitive, NodeInputs in
 }
 
 Values copy_node(GraphBuilder& builder, OldNode& old) {
-  return add_node(builder, old.node.primitive(), std::move(old.inputs), old.node.raw_attributes(), old.types);
+  return add_node(builder, old.node.primitive(), std::move(old.inputs), old.node.raw_attributes(),
+                  old.types);
 }
 
 Values inline_graph(const Graph& graph, absl::Span<const Value> sources, NodeRule rule) {

@@ -45,13 +45,14 @@ Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Opera
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate = false);
 
-// The block of `x` that begins at `starts` and has these `sizes`. Each start is an integer tensor of
-// one element, so it may be traced or batched. The lists cover the first dims of `x`, and the other
-// dims are taken whole. A block that does not lie inside `x` is an error.
+// The block of `x` that begins at `starts` and has these `sizes`. Each start is an integer tensor
+// of one element, so it may be traced or batched. The lists cover the first dims of `x`, and the
+// other dims are taken whole. A block that does not lie inside `x` is an error.
 Tensor dynamic_slice(const Tensor& x, const std::vector<Tensor>& starts, const Shape& sizes);
-// `x` with such a block replaced by `update`, which has the rank of `x`. In the step of a loop, this
-// takes time in proportion to the block if nothing needs the old value afterwards.
-Tensor dynamic_update_slice(const Tensor& x, const Tensor& update, const std::vector<Tensor>& starts);
+// `x` with such a block replaced by `update`, which has the rank of `x`. In the step of a loop,
+// this takes time in proportion to the block if nothing needs the old value afterwards.
+Tensor dynamic_update_slice(const Tensor& x, const Tensor& update,
+                            const std::vector<Tensor>& starts);
 
 // The shapes of these three depend on data, which they read on the host. So they work eagerly,
 // under the differentiating transforms, and in `compile` and a symbolic trace, where the count

@@ -236,8 +236,8 @@ struct NormAttributes {
   }
 };
 
-// (x, value): likewise `value`, with the derivatives of the logsumexp of `x`. It takes ReduceAttributes
-// that keep the dims.
+// (x, value): likewise `value`, with the derivatives of the logsumexp of `x`. It takes
+// ReduceAttributes that keep the dims.
 extern const Primitive kLogSumExp;
 
 // The int64 position of the first extreme, or first NaN, along the dim of its DimAttributes, which

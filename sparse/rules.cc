@@ -179,7 +179,8 @@ Rule find_rule(const Primitive& primitive) {
     case Family::kConvolution:
       return convolution;
     case Family::kMatrixFunction:
-      return op == &kCholesky || op == &kCholeskyEx ? cholesky_factor : (op == &kSolve ? linear_system : per_matrix);
+      return op == &kCholesky || op == &kCholeskyEx ? cholesky_factor
+                                                    : (op == &kSolve ? linear_system : per_matrix);
     case Family::kOpaque:
       break;
   }

@@ -88,8 +88,10 @@ CompileStats Plan::transformed_stats() const {
 
 std::string Plan::summary() const {
   if (optimised_) return executable().summary();
-  if (options_.backend != Backend::kDefault) return "it runs on the backend that the options name\n";
-  return "it runs op by op, since its tensors are not all on one device that has a code generator\n";
+  if (options_.backend != Backend::kDefault)
+    return "it runs on the backend that the options name\n";
+  return "it runs op by op, since its tensors are not all on one device that has a code "
+         "generator\n";
 }
 
 std::string Plan::describe() const {

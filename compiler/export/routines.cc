@@ -16,8 +16,8 @@ namespace {
 using absl::StrCat;
 using absl::StrJoin;
 using fusion::Buffer;
-using fusion::bytes_of;
 using fusion::BufferView;
+using fusion::bytes_of;
 
 constexpr int64_t kLargestOnStack = 64 << 10;
 
@@ -136,21 +136,25 @@ void Routines::write_region(Writer& out, const fusion::Step& step) {
   const Region region(step);
   write_block(out, "workspace", region.workspace_bytes);
   out.line("const auto calls = [&](int64_t which, Bytes table) -> bool {");
-  out.line("[[maybe_unused]] const auto listed = [&](int64_t i) { return load<Bytes>(table, i); };");
+  out.line(
+      "[[maybe_unused]] const auto listed = [&](int64_t i) { return load<Bytes>(table, i); };");
   out.line("switch (which) {");
   for (size_t i = 0; i < region.calls.size(); ++i) {
     const Region::Call& call = region.calls[i];
     out.line("case ", i, ": {");
-    if (call.kind == Region::Call::kCopy) out.line("copy(listed(0), listed(1), ", out.size(call.bytes), ");");
+    if (call.kind == Region::Call::kCopy)
+      out.line("copy(listed(0), listed(1), ", out.size(call.bytes), ");");
     if (call.kind == Region::Call::kStep) {
       std::set<int> buffers;
       for (const BufferView& view : call.step->inputs) buffers.insert(view.buffer);
       for (const BufferView& view : call.step->outputs) buffers.insert(view.buffer);
       buffers.erase(fusion::kNone);
-      for (const int b : buffers) out.line("[[maybe_unused]] const Bytes b", b, " = listed(", call.table + b, ");");
+      for (const int b : buffers)
+        out.line("[[maybe_unused]] const Bytes b", b, " = listed(", call.table + b, ");");
       write_step(out, *call.step);
     }
-    out.line(call.kind == Region::Call::kTest ? "return load<bool>(listed(0), 0);" : "return true;");
+    out.line(call.kind == Region::Call::kTest ? "return load<bool>(listed(0), 0);"
+                                              : "return true;");
     out.line("}");
   }
   out.line("}");
@@ -162,7 +166,8 @@ void Routines::write_region(Writer& out, const fusion::Step& step) {
     std::string& text = arguments.emplace_back("address(Bytes(workspace))");
     if (argument.role == ir::Argument::kSize) text = out.size(argument.size);
     if (argument.role == ir::Argument::kBuffer) text = StrCat("address(b", argument.id, ")");
-    if (argument.role == ir::Argument::kConstant) text = StrCat("address(", add(region.constants[argument.id]), ")");
+    if (argument.role == ir::Argument::kConstant)
+      text = StrCat("address(", add(region.constants[argument.id]), ")");
     if (argument.role == ir::Argument::kCallee) text = "address(&callee)";
   }
   arguments.emplace_back("0");
@@ -186,7 +191,8 @@ void Routines::write_step(Writer& out, const fusion::Step& step) {
 
 std::string Routines::add(const Graph& source) {
   const Graph graph = simplify(source);
-  const fusion::Schedule schedule = fusion::lowered_schedule(graph, {.packed_results = true, .contracts = contracts_, .standalone = true}, target_);
+  const fusion::Schedule schedule = fusion::lowered_schedule(
+      graph, {.packed_results = true, .contracts = contracts_, .standalone = true}, target_);
   names_.clear();
   std::string name = StrCat("routine", count_++);
   Writer out(symbols_);

@@ -101,13 +101,13 @@ std::string Writer::offset(const fusion::BufferView& view, const Texts& indices)
 }
 
 std::string Writer::load(const fusion::BufferView& view, const Texts& indices) const {
-  return StrCat("load<", c_type(view.type.dtype), ">(b", view.buffer, ", ",
-                offset(view, indices), ")");
+  return StrCat("load<", c_type(view.type.dtype), ">(b", view.buffer, ", ", offset(view, indices),
+                ")");
 }
 
 void Writer::store(const fusion::BufferView& view, const Texts& indices, const std::string& value) {
-  line("store<", c_type(view.type.dtype), ">(b", view.buffer, ", ", offset(view, indices),
-       ", ", value, ");");
+  line("store<", c_type(view.type.dtype), ">(b", view.buffer, ", ", offset(view, indices), ", ",
+       value, ");");
 }
 
 void Writer::loops(const Shape& shape, absl::FunctionRef<void(const Texts&)> body) {

@@ -1,4 +1,5 @@
-// The algorithms of matrices.h, on an `Algebra` that either unrolls their loops or writes them as IR:
+// The algorithms of matrices.h, on an `Algebra` that either unrolls their loops or writes them as
+// IR:
 //
 //   using Position = ...;  // an integer, known now or only to the code
 //   using Matrix = ...;    // a handle
@@ -8,9 +9,9 @@
 //   Ref get(Matrix, Position, Position);   void set(Matrix, Position, Position, Ref);
 //   Ref number(Position);   Ref constant(double);
 //   void repeat(Position first, Position last, body);
-//   void when(Ref condition, body);                 it may skip a body that changes nothing otherwise
-//   Ref quotient(Ref, Ref);                         to within rounding
-//   void fail_if(Ref condition);
+//   void when(Ref condition, body);                 it may skip a body that changes nothing
+//   otherwise Ref quotient(Ref, Ref);                         to within rounding void fail_if(Ref
+//   condition);
 #pragma once
 
 #include <cmath>
@@ -31,7 +32,8 @@ class Elimination {
   using Ref = ir::Ref;
 
   // With `tangent`, the known zeros of a right-hand side are dropped.
-  Elimination(Algebra& algebra, const Term& term, bool tangent) : m_(algebra), term_(term), tangent_(tangent) {}
+  Elimination(Algebra& algebra, const Term& term, bool tangent)
+      : m_(algebra), term_(term), tangent_(tangent) {}
 
   // One matrix for each output of the primitive.
   std::vector<Matrix> run() {
@@ -41,7 +43,8 @@ class Elimination {
     if (term_.is(kPermutation)) return {permutation(a)};
     const Matrix pivots = factor(a, /*exchanges_l=*/term_.is(kLu));
     if (!term_.is(kLu)) return determinant(a, pivots);
-    m_.repeat(zero_, m_.rows(pivots), [&](Position k) { m_.set(pivots, k, zero_, m_.get(pivots, k, zero_) + 1); });
+    m_.repeat(zero_, m_.rows(pivots),
+              [&](Position k) { m_.set(pivots, k, zero_, m_.get(pivots, k, zero_) + 1); });
     return {a, pivots};
   }
 
@@ -75,14 +78,17 @@ class Elimination {
       });
       m_.repeat(j + 1, n, [&](Position c) {
         const Ref factor = -m_.get(a, c, j);
-        m_.repeat(c, n, [&](Position r) { m_.set(a, r, c, fma(m_.get(a, r, j), factor, m_.get(a, r, c))); });
+        m_.repeat(c, n, [&](Position r) {
+          m_.set(a, r, c, fma(m_.get(a, r, j), factor, m_.get(a, r, c)));
+        });
       });
     });
     return a;
   }
 
   // Exchanges row `k` with row `pivot`, which is among those from `first_row` on, in some columns.
-  void exchange(Matrix a, Position k, Ref pivot, Position first_row, Position first, Position last) {
+  void exchange(Matrix a, Position k, Ref pivot, Position first_row, Position first,
+                Position last) {
     m_.repeat(first_row, m_.rows(a), [&](Position r) {
       const Ref hit = equal(pivot, m_.number(r));
       m_.when(hit, [&] {
@@ -122,18 +128,22 @@ class Elimination {
       m_.repeat(k + 1, rows, [&](Position r) { m_.set(a, r, k, m_.get(a, r, k) / divisor); });
       m_.repeat(k + 1, columns, [&](Position c) {
         const Ref top = m_.get(a, k, c);
-        m_.repeat(k + 1, rows, [&](Position r) { m_.set(a, r, c, m_.get(a, r, c) - m_.get(a, r, k) * top); });
+        m_.repeat(k + 1, rows,
+                  [&](Position r) { m_.set(a, r, c, m_.get(a, r, c) - m_.get(a, r, k) * top); });
       });
     });
     return pivots;
   }
 
   // Finds entry `k` of a column of `b`, and takes its share out of the entries in [first, last).
-  void substitute(Matrix a, Matrix b, Position k, Position column, Position first, Position last, bool divides) {
+  void substitute(Matrix a, Matrix b, Position k, Position column, Position first, Position last,
+                  bool divides) {
     Ref x = m_.get(b, k, column);
     if (tangent_ && x.number() == 0) return;
     if (divides) m_.set(b, k, column, x = m_.quotient(x, m_.get(a, k, k)));
-    m_.repeat(first, last, [&](Position r) { m_.set(b, r, column, fma(m_.get(a, r, k), -x, m_.get(b, r, column))); });
+    m_.repeat(first, last, [&](Position r) {
+      m_.set(b, r, column, fma(m_.get(a, r, k), -x, m_.get(b, r, column)));
+    });
   }
 
   Matrix solve(Matrix a, Matrix b) {
@@ -144,26 +154,32 @@ class Elimination {
     if (part != SolveAttributes::kUpper) {
       m_.repeat(zero_, n, [&](Position k) {
         if (whole) exchange(b, k, m_.get(pivots, k, zero_), k + 1, zero_, m_.columns(b));
-        m_.repeat(zero_, m_.columns(b), [&](Position c) { substitute(a, b, k, c, k + 1, n, !whole); });
+        m_.repeat(zero_, m_.columns(b),
+                  [&](Position c) { substitute(a, b, k, c, k + 1, n, !whole); });
       });
     }
     if (part != SolveAttributes::kLower) {
       m_.repeat(zero_, n, [&](Position step) {
         const Position k = n - 1 - step;
-        m_.repeat(zero_, m_.columns(b), [&](Position c) { substitute(a, b, k, c, zero_, k, true); });
+        m_.repeat(zero_, m_.columns(b),
+                  [&](Position c) { substitute(a, b, k, c, zero_, k, true); });
       });
     }
     return b;
   }
 
   Matrix permutation(Matrix pivots) {
-    const Matrix order = m_.matrix(m_.position(term_.attributes.as<ShapeAttributes>().shape[0]), zero_ + 1);
+    const Matrix order =
+        m_.matrix(m_.position(term_.attributes.as<ShapeAttributes>().shape[0]), zero_ + 1);
     m_.repeat(zero_, m_.rows(order), [&](Position r) { m_.set(order, r, zero_, m_.number(r)); });
-    m_.repeat(zero_, m_.rows(pivots), [&](Position k) { exchange(order, k, m_.get(pivots, k, zero_), zero_, zero_, zero_ + 1); });
+    m_.repeat(zero_, m_.rows(pivots), [&](Position k) {
+      exchange(order, k, m_.get(pivots, k, zero_), zero_, zero_, zero_ + 1);
+    });
     return order;
   }
 
-  // `x` over the power of kUnit that keeps a product of two such in range. The power is added to `units`.
+  // `x` over the power of kUnit that keeps a product of two such in range. The power is added to
+  // `units`.
   Ref scaled(Ref x, Matrix units) {
     const Ref large = abs(x) > kLargest;
     const Ref small = abs(x) < 1 / kLargest;
@@ -176,16 +192,21 @@ class Elimination {
     const Matrix units = cell(m_.constant(0));
     m_.repeat(zero_, m_.rows(lu), [&](Position k) {
       const Ref pivot = m_.get(lu, k, k);
-      const Ref factor = scaled(select(equal(m_.get(pivots, k, zero_), m_.number(k)), pivot, -pivot), units);
+      const Ref factor =
+          scaled(select(equal(m_.get(pivots, k, zero_), m_.number(k)), pivot, -pivot), units);
       put(product, scaled(value(product) * factor, units));
     });
     Ref x = value(product);
     const Ref count = value(units);
     if (term_.is(kSlogdet)) {
-      const Ref log = x.builder->add(ir::Op::kElementary, x.type(), abs(x), {}, {}, static_cast<int64_t>(ir::Library::kLog));
-      return {cell(select(x > 0, x.like(1), select(x < 0, x.like(-1), x + 0.0))), cell(log + count * (600 * std::numbers::ln2))};
+      const Ref log = x.builder->add(ir::Op::kElementary, x.type(), abs(x), {}, {},
+                                     static_cast<int64_t>(ir::Library::kLog));
+      return {cell(select(x > 0, x.like(1), select(x < 0, x.like(-1), x + 0.0))),
+              cell(log + count * (600 * std::numbers::ln2))};
     }
-    for (const double least : {1, 2, 3}) x = x * select(count >= least, x.like(kUnit), select(count <= -least, x.like(1 / kUnit), x.like(1)));
+    for (const double least : {1, 2, 3})
+      x = x * select(count >= least, x.like(kUnit),
+                     select(count <= -least, x.like(1 / kUnit), x.like(1)));
     // The sign of a zero would only tell of the pivoting.
     return {cell(x + 0.0)};
   }

@@ -74,7 +74,9 @@ class Emitter {
 
   // ---- Reading operands.
 
-  Index index_of(int64_t dim) const { return {point_[dim], g_.is_unrolled(dim) ? kNone : g_.axis_of(dim)}; }
+  Index index_of(int64_t dim) const {
+    return {point_[dim], g_.is_unrolled(dim) ? kNone : g_.axis_of(dim)};
+  }
 
   Indices indices() const {
     Indices at;
@@ -153,7 +155,8 @@ class Emitter {
         point_[last] = column;
         return x(k, {row});
       };
-      matrix_ = unrolled_routine(body_.builder, flow_, term_, term_.is(kSolve) ? bits_of(unrolled_[last]) : 1, read);
+      matrix_ = unrolled_routine(body_.builder, flow_, term_,
+                                 term_.is(kSolve) ? bits_of(unrolled_[last]) : 1, read);
       point_ = point;
     }
     const int64_t row = last >= batch ? point_[batch] : 0;
@@ -348,9 +351,11 @@ class Emitter {
       point_ = point;
       const Element element =
           is_strided ? Element{output, indices()}
-                     : element_of(output, g_.output, {}, looked_up_in(output_.type.shape[get<DimAttributes>().dim], x(1)));
+                     : element_of(output, g_.output, {},
+                                  looked_up_in(output_.type.shape[get<DimAttributes>().dim], x(1)));
       const Ref value = x(term_.arity() - 1);
-      body_.touch(adds ? Op::kAccumulate : Op::kWrite, kind_, places_.place_of(output), layout, element, value);
+      body_.touch(adds ? Op::kAccumulate : Op::kWrite, kind_, places_.place_of(output), layout,
+                  element, value);
     });
   }
 

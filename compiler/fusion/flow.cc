@@ -32,7 +32,9 @@ std::vector<bool> updated_values(const Graph& graph) {
     const size_t output = node->outputs()[0].id;
     if (primitive.view != nullptr && shown[output]) shown[input] = true;
     if (&primitive == &kClone && shown[output]) updated[output] = false;
-    if (primitive.updates || (updated[output] && (&primitive == &kReshape || &primitive == &kClone))) updated[input] = true;
+    if (primitive.updates ||
+        (updated[output] && (&primitive == &kReshape || &primitive == &kClone)))
+      updated[input] = true;
   }
   return updated;
 }
@@ -55,14 +57,17 @@ class FlowBuilder {
     std::vector<bool> is_read(graph.value_count());
     for (const Value result : graph.results()) is_read[result.id] = true;
     for (const Node& node : graph.nodes()) {
-      if (node.primitive().view == nullptr) for_each_use(node, [&](Value value) { is_read[value.id] = true; });
+      if (node.primitive().view == nullptr)
+        for_each_use(node, [&](Value value) { is_read[value.id] = true; });
     }
     const auto define = [&](Value value, int datum) {
       datum_of[value.id] = datum;
       if (updated[value.id]) flow_.data[at(datum).base].updated = true;
     };
-    for (size_t i = 0; i < graph.source_count(); ++i) define(graph.source(i), add_source(graph.type(graph.source(i))));
-    for (const Graph::Write& write : graph.writes()) flow_.data[datum_of[write.target.id]].written = true;
+    for (size_t i = 0; i < graph.source_count(); ++i)
+      define(graph.source(i), add_source(graph.type(graph.source(i))));
+    for (const Graph::Write& write : graph.writes())
+      flow_.data[datum_of[write.target.id]].written = true;
     for (const Node& node : graph.nodes()) {
       Term term = {&node.primitive(), node.raw_attributes(), {}, {}, &node};
       for (const Node::Input& input : node.inputs()) {
@@ -179,12 +184,14 @@ class FlowBuilder {
   // A view that outlives an update of its base would keep that from being made in place.
   int detached(int datum) {
     const Datum& base = flow_.base_of(datum);
-    const bool is_small = base.updated && !base.constant.defined() && is_small_part(at(datum).type.shape, base.type.shape);
+    const bool is_small = base.updated && !base.constant.defined() &&
+                          is_small_part(at(datum).type.shape, base.type.shape);
     return is_small ? copy(datum, false) : datum;
   }
 
   bool fills_base(int datum) const {
-    return identical(at(datum).layout.offset, 0) && is_packed(at(datum).type.shape, at(datum).layout) &&
+    return identical(at(datum).layout.offset, 0) &&
+           is_packed(at(datum).type.shape, at(datum).layout) &&
            identical(product(at(datum).type.shape), product(flow_.base_of(datum).type.shape));
   }
 
@@ -233,7 +240,8 @@ class FlowBuilder {
       return {add_full(type, term.attributes.as<FullAttributes>().value, false)};
     }
     if (std::optional<Outputs> constants = folded(term, types)) return *std::move(constants);
-    if (options_.fusing && options_.device == Device::cpu() && types.size() > 1 && can_unroll_matrices(flow_, term))
+    if (options_.fusing && options_.device == Device::cpu() && types.size() > 1 &&
+        can_unroll_matrices(flow_, term))
       return in_parts(term, types);
     int simpler = without_zeros_and_ones(term, type);
     if (simpler == kNone && options_.fusing) simpler = fusable_form(term, type);
@@ -319,7 +327,8 @@ class FlowBuilder {
   // One term for each output. In one kernel they share their instructions.
   Outputs in_parts(Term term, const TypeList& types) {
     Outputs outputs;
-    for (term.part = 0; term.part < std::ssize(types); ++term.part) outputs.push_back(append(term, {types[term.part]})[0]);
+    for (term.part = 0; term.part < std::ssize(types); ++term.part)
+      outputs.push_back(append(term, {types[term.part]})[0]);
     return outputs;
   }
 
@@ -330,7 +339,8 @@ class FlowBuilder {
     const int stack = unfolded_stack(term, type);
     // Vectors run along the rows of the second factor.
     const int right = term.inputs[1].datum;
-    if (stack == kNone && is_streamed_product(type.shape, flow_.shape_of(term.inputs[0]).back()) &&
+    const SymInt inner = flow_.shape_of(term.inputs[0]).back();
+    if (stack == kNone && is_streamed_product(type.shape, inner) && inner > kLongestFusedProduct &&
         !at_most({type.shape[type.shape.size() - 2]}, 3) && !at_most({type.shape.back()}, 3) &&
         !identical(at(right).layout.strides.back(), 1)) {
       term.inputs[1].datum = copy(right, true);
@@ -343,10 +353,13 @@ class FlowBuilder {
     for (const size_t k : {1, 0}) {
       const int other = sum.inputs[1 - k].datum;
       const int producer = sum.inputs[k].datum == kNone ? kNone : at(sum.inputs[k].datum).producer;
-      if (producer == kNone || other == kNone || !is_tangent(sum) || !identical(at(other).type.shape, type.shape)) continue;
+      if (producer == kNone || other == kNone || !is_tangent(sum) ||
+          !identical(at(other).type.shape, type.shape))
+        continue;
       Term update = flow_.terms[producer];
       if (!update.is(kScatterAdd) || flow_.repeated_value(update.inputs[0].datum) != 0 ||
-          !identical(flow_.shape_of(update.inputs[0]), type.shape) || !is_small_part(flow_.shape_of(update.inputs[2]), type.shape)) {
+          !identical(flow_.shape_of(update.inputs[0]), type.shape) ||
+          !is_small_part(flow_.shape_of(update.inputs[2]), type.shape)) {
         continue;
       }
       update.inputs[0].datum = other;

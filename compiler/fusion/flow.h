@@ -65,7 +65,8 @@ struct Term {
 
   // The last inputs may be no operands, but what the terms that are inlined into this one read.
   size_t indirect_inputs = 0;
-  // For a primitive with several outputs: the only one that this term gives, if it does not give all.
+  // For a primitive with several outputs: the only one that this term gives, if it does not give
+  // all.
   int part = kNone;
 
   size_t arity() const { return inputs.size() - indirect_inputs; }
@@ -123,6 +124,8 @@ struct Flow {
 
 // The number of elements, if it is a constant.
 std::optional<int64_t> fixed_count(const Shape& shape);
-inline bool at_most(const Shape& sizes, int64_t limit) { return fixed_count(sizes).value_or(INT64_MAX) <= limit; }
+inline bool at_most(const Shape& sizes, int64_t limit) {
+  return fixed_count(sizes).value_or(INT64_MAX) <= limit;
+}
 
 }  // namespace lamina::internal::fusion

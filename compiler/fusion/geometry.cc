@@ -14,8 +14,8 @@ constexpr int64_t kLongestOfNumbers = 256;
 constexpr size_t kMostShiftedParts = 4;
 // In multiplications: a product up to this size is fused even with a longer inner dim.
 constexpr int64_t kSmallProduct = 512;
-// A product has a load for each multiply-add when it is streamed, so the prebuilt tiles win beyond a
-// side of the first length, or for a stack, beyond that many multiplications for each matrix.
+// A product has a load for each multiply-add when it is streamed, so the prebuilt tiles win beyond
+// a side of the first length, or for a stack, beyond that many multiplications for each matrix.
 constexpr int64_t kLongestStreamedSide = 32;
 constexpr int64_t kLargestStreamedInStack = 4096;
 // In elements. The prebuilt kernels are faster on larger updates.
@@ -136,8 +136,10 @@ class Surveyor {
       if (goes) reduced.push_back(g_.domain[d]);
       if (!goes || keepdim) g_.output.push_back(goes ? kUnit : d);
     }
-    const bool of_columns = !dims.empty() && dims.back() + 1 < rank(g_.domain) && !at_most({g_.domain.back()}, 3);
-    if (!at_most(reduced, std::max(limits_.reduction, of_columns ? limits_.column : 0))) return may_loop;
+    const bool of_columns =
+        !dims.empty() && dims.back() + 1 < rank(g_.domain) && !at_most({g_.domain.back()}, 3);
+    if (!at_most(reduced, std::max(limits_.reduction, of_columns ? limits_.column : 0)))
+      return may_loop;
     for (const int64_t d : dims) g_.unrolled |= 1U << d;
     return true;
   }
@@ -147,10 +149,13 @@ class Surveyor {
     const SymInt inner = shape(0)[last];
     if (!at_most({inner}, std::max(limits_.dim, kLongestStreamedSide))) return false;
     g_.weight = inner;
-    const bool unrolls = inner <= limits_.dim && (inner <= std::max(kLongestFusedProduct, limits_.reduction) ||
-                         at_most({g_.domain[last - 1], g_.domain[last], inner}, kSmallProduct));
-    const bool streams = (limits_.streams_products && !at_most({g_.domain[last]}, 3) && inner <= kLongestFusedProduct) ||
-                         ((limits_.streams_products || !unrolls) && is_streamed_product(g_.domain, inner));
+    const bool unrolls = inner <= limits_.dim &&
+                         (inner <= std::max(kLongestFusedProduct, limits_.reduction) ||
+                          at_most({g_.domain[last - 1], g_.domain[last], inner}, kSmallProduct));
+    const bool streams =
+        (limits_.streams_products && !at_most({g_.domain[last]}, 3) &&
+         inner <= kLongestFusedProduct) ||
+        ((limits_.streams_products || !unrolls) && is_streamed_product(g_.domain, inner));
     pick(0, last, streams ? kLookedUp : kPicked);
     pick(1, last - 1, streams ? kLookedUp : kPicked);
     return streams || unrolls;
@@ -188,7 +193,8 @@ class Surveyor {
     const bool adds = last == 2 ? term_.is(kScatterAdd) : get<StridedAttributes>().accumulate;
     if (adds && flow_.data[term_.outputs[0]].type.dtype == DType::kBool) return false;
     // A write to a source keeps its prebuilt kernel, which can take it back.
-    return !flow_.base_of(term_.inputs[0].datum).written && hinted_count(g_.domain) <= kLargestGeneratedUpdate;
+    return !flow_.base_of(term_.inputs[0].datum).written &&
+           hinted_count(g_.domain) <= kLargestGeneratedUpdate;
   }
 
   bool gather() {
@@ -230,7 +236,8 @@ class Surveyor {
     g_ = blank;
     const Datum& base = flow_.base_of(term_.inputs[0].datum);
     const bool is_cheap = base.constant.defined() || !is_small_part(shape(1), shape(0));
-    const std::optional<IndexMap> box = is_cheap && !base.written ? update_box(flow_, term_) : std::nullopt;
+    const std::optional<IndexMap> box =
+        is_cheap && !base.written ? update_box(flow_, term_) : std::nullopt;
     if (!box) return update();
     g_.inputs[1] = Ties(shape(1).size(), kLookedUp);
     for (int64_t d = 0; d < rank(g_.domain); ++d) {
@@ -276,7 +283,8 @@ class Surveyor {
     }
     if (t.is(kFlip)) {
       const Dims& dims = get<DimsAttributes>().dims;
-      return std::all_of(dims.begin(), dims.end(), [&](int64_t dim) { return is_short(dim) ? along(dim) : shifted(dim); });
+      return std::all_of(dims.begin(), dims.end(),
+                         [&](int64_t dim) { return is_short(dim) ? along(dim) : shifted(dim); });
     }
     if (t.is(kUnslice)) {
       const auto& slice = get<SliceAttributes>();
@@ -307,16 +315,21 @@ class Surveyor {
 bool is_streamed_product(const Shape& output, SymInt inner) {
   const Shape sides = {output[output.size() - 2], output.back(), inner};
   const auto is_short = [](SymInt side) { return at_most({side}, kLongestStreamedSide); };
-  return std::ranges::all_of(sides, is_short) && inner > kLongestFusedProduct &&
-         (at_most(sides, kLargestStreamedInStack) || at_most(subshape(output, 0, rank(output) - 2), 1));
+  return std::ranges::all_of(sides, is_short) &&
+         (at_most(sides, kLargestStreamedInStack) ||
+          at_most(subshape(output, 0, rank(output) - 2), 1));
 }
 
 const char* why_unfused(const Flow& flow, const Term& term) {
-  const auto is_other = [&](int datum) { return datum != kNone && !is_generated(flow.data[datum].type.dtype); };
+  const auto is_other = [&](int datum) {
+    return datum != kNone && !is_generated(flow.data[datum].type.dtype);
+  };
   if (term.primitive->run != nullptr) return "it runs code on the host";
-  if (std::ranges::any_of(term.outputs, is_other) || std::ranges::any_of(term.inputs, is_other, &Term::Input::datum))
+  if (std::ranges::any_of(term.outputs, is_other) ||
+      std::ranges::any_of(term.inputs, is_other, &Term::Input::datum))
     return "generated code does not compute in its dtype";
-  if (term.is_matmul() || is_matrix_routine(term)) return "the prebuilt kernel is faster on matrices of this size";
+  if (term.is_matmul() || is_matrix_routine(term))
+    return "the prebuilt kernel is faster on matrices of this size";
   if (term.primitive->updates) return "it updates many elements, or an argument, in place";
   switch (term.primitive->family) {
     case Family::kMovement:
@@ -330,7 +343,8 @@ const char* why_unfused(const Flow& flow, const Term& term) {
 }
 
 bool Geometry::looks_up(size_t input) const {
-  return input >= inputs.size() || (input < first_shifted && std::ranges::count(inputs[input], kLookedUp) != 0);
+  return input >= inputs.size() ||
+         (input < first_shifted && std::ranges::count(inputs[input], kLookedUp) != 0);
 }
 
 bool Geometry::is_indirect(size_t input) const { return input >= first_shifted || looks_up(input); }

@@ -11,8 +11,8 @@ namespace lamina::internal::fusion {
 // The longest inner dim of a product of large matrices that is better fused than prebuilt.
 inline constexpr int64_t kLongestFusedProduct = 8;
 
-// Whether a product with this output and inner size is better generated as loops over its rows, with
-// its operands in memory, than unrolled or prebuilt.
+// Whether a product with this output and inner size is better generated as loops over its rows,
+// with its operands in memory, than prebuilt.
 bool is_streamed_product(const Shape& output, SymInt inner);
 
 // Whether generated code computes in it.
@@ -32,7 +32,9 @@ struct Geometry {
     kUpdate,        // It changes some elements of memory that already holds its first operand.
   };
 
-  bool ends_in_memory() const { return ending == Ending::kAccumulation || ending == Ending::kUpdate; }
+  bool ends_in_memory() const {
+    return ending == Ending::kAccumulation || ending == Ending::kUpdate;
+  }
   // Whether the term reads an input at other points than its own, and so not from a register.
   bool is_indirect(size_t input) const;
   bool looks_up(size_t input) const;

@@ -17,7 +17,7 @@ constexpr int64_t kLongRow = 256;
 // reduction of a row may add one.
 constexpr int kMostOutputs = 256;
 constexpr int kMostRowReductions = 64;
-// Many small kernels that are alike share their code, which one large kernel cannot.
+// Many kernels with no loops that are alike share their code, which one large kernel cannot.
 constexpr int kMostSiblings = 16;
 // In instructions. A kernel that reduces all its loops as one row cannot be shared among threads,
 // so beyond this much work, such a reduction stays apart.
@@ -81,13 +81,16 @@ class Grouper {
   // A term that would change an operand in place comes after that operand's earlier readers.
   void follow_readers(int t) {
     const Term& term = flow_.terms[t];
-    for (size_t k = 0; k < changed_operands(term) && (!staged_.geometries[t] || staged_.geometries[t].value().ends_in_memory()); ++k) {
+    for (size_t k = 0; k < changed_operands(term) &&
+                       (!staged_.geometries[t] || staged_.geometries[t].value().ends_in_memory());
+         ++k) {
       for (const int reader : std::exchange(readers_[flow_.data[term.inputs[k].datum].base], {})) {
         if (staged_.stages[reader] <= staged_.stages[t]) sets_[find(reader)].users.push_back(t);
       }
     }
     for (const Term::Input& input : term.inputs) {
-      if (input.datum != kNone && !flow_.base_of(input.datum).constant.defined()) readers_[flow_.data[input.datum].base].push_back(t);
+      if (input.datum != kNone && !flow_.base_of(input.datum).constant.defined())
+        readers_[flow_.data[input.datum].base].push_back(t);
     }
   }
 
@@ -103,7 +106,9 @@ class Grouper {
     const Term::Input& input = flow_.terms[t].inputs[k];
     const Geometry& g = staged_.geometries[t].value();
     const std::optional<Layout>& layout = in_registers_[input.datum];
-    if (g.is_indirect(k) || !layout || layout->offset.is_symbolic() || layout->offset >= kLoopStride) return false;
+    if (g.is_indirect(k) || !layout || layout->offset.is_symbolic() ||
+        layout->offset >= kLoopStride)
+      return false;
     const Shape& shape = flow_.data[input.datum].type.shape;
     const Geometry& producer = staged_.geometries[flow_.producer_of(input)].value();
     const Shape extents = producer.extents();
@@ -145,7 +150,8 @@ class Grouper {
   }
 
   bool has_room(const Set& a, const Set& b) const {
-    return !a.is_closed && !b.is_closed && a.cost + b.cost <= dearest_ && a.outputs + b.outputs <= kMostOutputs &&
+    return !a.is_closed && !b.is_closed && a.cost + b.cost <= dearest_ &&
+           a.outputs + b.outputs <= kMostOutputs &&
            a.row_reductions + b.row_reductions <= kMostRowReductions;
   }
 
@@ -198,8 +204,9 @@ class Grouper {
       sets_[t] = {t, g->extents(), reduces ? g->output_axes() : kNone, g->cost()};
       sets_[t].outputs = leaves_[term.outputs[0]] ? 1 : 0;
       sets_[t].row_reductions = reduces ? 1 : 0;
-      sets_[t].is_closed = g->ending == Geometry::Ending::kUpdate ||
-                           (sets_[t].row_axis == 0 && work_in(sets_[t].extents) > kMostWorkInOneRow);
+      sets_[t].is_closed =
+          g->ending == Geometry::Ending::kUpdate ||
+          (sets_[t].row_axis == 0 && work_in(sets_[t].extents) > kMostWorkInOneRow);
       // One that leads to another would have to run both before and after it.
       for (const int set : operands) {
         if (operands.size() > 1 && !barred.contains(set) && reaches(set, operands))
@@ -231,7 +238,9 @@ class Grouper {
         const int other = find(
             std::exchange(last_reader.try_emplace({base, staged_.stages[t]}, t).first->second, t));
         const int own = find(t);
-        if (other != own && sets_[other].siblings + sets_[own].siblings < kMostSiblings && can_merge(sets_[other], sets_[own]) && !reaches(other, {own}) &&
+        if (other != own &&
+            (base != kNone || sets_[other].siblings + sets_[own].siblings < kMostSiblings) &&
+            can_merge(sets_[other], sets_[own]) && !reaches(other, {own}) &&
             !reaches(own, {other})) {
           sets_[other].siblings += 1 + sets_[own].siblings;
           merge(other, own);

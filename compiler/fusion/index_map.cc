@@ -5,7 +5,9 @@
 namespace lamina::internal::fusion {
 namespace {
 
-bool is_surely_at_least(SymInt value, int64_t least) { return !value.is_symbolic() && value >= least; }
+bool is_surely_at_least(SymInt value, int64_t least) {
+  return !value.is_symbolic() && value >= least;
+}
 
 // The traced sizes suggest each coordinate, and the symbols then have to agree. The last entry of a
 // dim is taken to be the last at every size.
@@ -52,11 +54,14 @@ Layout update_layout(const Flow& flow, const Term& term) {
 
 std::optional<IndexMap> update_box(const Flow& flow, const Term& term) {
   const Shape& update = flow.shape_of(term.inputs[1]);
-  std::optional<IndexMap> map = index_map(flow.shape_of(term.inputs[0]), update, update_layout(flow, term));
+  std::optional<IndexMap> map =
+      index_map(flow.shape_of(term.inputs[0]), update, update_layout(flow, term));
   if (!map) return std::nullopt;
   const auto is_dense = [](const DimMap& dim) { return dim.step == 1; };
   const auto is_long = [](SymInt size) { return !identical(size, 1); };
-  return std::ranges::count_if(*map, is_dense) == std::ranges::count_if(update, is_long) ? map : std::nullopt;
+  return std::ranges::count_if(*map, is_dense) == std::ranges::count_if(update, is_long)
+             ? map
+             : std::nullopt;
 }
 
 }  // namespace lamina::internal::fusion

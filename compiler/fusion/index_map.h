@@ -1,4 +1,5 @@
-// Index maps: a strided view as a function from its own indices to those of the tensor that it views.
+// Index maps: a strided view as a function from its own indices to those of the tensor that it
+// views.
 #pragma once
 
 #include "lamina/compiler/fusion/flow.h"
@@ -14,7 +15,8 @@ struct DimMap {
 using IndexMap = absl::InlinedVector<DimMap, 4>;
 
 // For a view with this layout over a packed base. Absent unless each dim of the view stays within a
-// dim of its own in the base, for all values of the symbols. So a flattening or a diagonal has none.
+// dim of its own in the base, for all values of the symbols. So a flattening or a diagonal has
+// none.
 std::optional<IndexMap> index_map(const Shape& base, const Shape& view, const Layout& layout);
 
 // Where the update of a kStridedScatter lies in its packed base.

@@ -17,7 +17,8 @@ constexpr double kMostRepeatedCode = 1024;
 
 class Inliner {
  public:
-  Inliner(Flow& flow, const Geometries& geometries) : flow_(flow), geometries_(geometries), notes_(flow.terms.size()) {}
+  Inliner(Flow& flow, const Geometries& geometries)
+      : flow_(flow), geometries_(geometries), notes_(flow.terms.size()) {}
 
   void run() {
     for (const int result : flow_.results) {
@@ -46,7 +47,8 @@ class Inliner {
     absl::InlinedVector<Use, 2> uses;
     // It has to be in memory whatever is inlined.
     bool is_stored = false;
-    // The instructions for one element, with the operands that only it uses. Zero if it has no rule.
+    // The instructions for one element, with the operands that only it uses. Zero if it has no
+    // rule.
     double cost = 0;
     // How many more values would have to be stored for it to read them at shifted indices.
     int stores = 0;
@@ -80,14 +82,16 @@ class Inliner {
     for (size_t k = 0; k < term.inputs.size() && term.primitive->family != Family::kMovement; ++k) {
       if (term.inputs[k].datum == kNone) continue;
       const int producer = flow_.producer_of(term.inputs[k]);
-      const Note* operand = producer == kNone || notes_[producer].is_stored ? nullptr : &notes_[producer];
+      const Note* operand =
+          producer == kNone || notes_[producer].is_stored ? nullptr : &notes_[producer];
       if (operand != nullptr && operand->cost > 0 && operand->uses.size() == 1) {
         note.cost += operand->cost;
         note.stores += operand->stores;
         continue;
       }
       note.cost += 1;
-      const bool is_as_large = operand != nullptr && identical(flow_.shape_of(term.inputs[k]), g->domain);
+      const bool is_as_large =
+          operand != nullptr && identical(flow_.shape_of(term.inputs[k]), g->domain);
       if (is_as_large && (operand->cost == 0 || operand->cost > kMostRepeatedWork)) ++note.stores;
     }
     if (note.cost > kLargestExpression) note.cost = 0;
@@ -96,7 +100,9 @@ class Inliner {
   // Whether a view with this map leaves out some entries of a dim that is one of its base's loops.
   static bool cuts_loops(const IndexMap& map, const Shape& view, const Geometry& base) {
     for (int64_t d = 0; d < rank(base.domain); ++d) {
-      if (!base.is_unrolled(d) && (map[d].from == kNone || !identical(view[map[d].from], base.domain[d]))) return true;
+      if (!base.is_unrolled(d) &&
+          (map[d].from == kNone || !identical(view[map[d].from], base.domain[d])))
+        return true;
     }
     return false;
   }
@@ -111,18 +117,23 @@ class Inliner {
       // A small part is computed only on the boundary, and a part of middling size everywhere.
       return use.input < g.first_shifted || 8 * own <= all ? own : all;
     }
-    return std::ranges::count(g.inputs[use.input], kPicked) != 0 ? all * static_cast<double>(g.weight) : all;
+    return std::ranges::count(g.inputs[use.input], kPicked) != 0
+               ? all * static_cast<double>(g.weight)
+               : all;
   }
 
   void choose(size_t t) {
     Note& note = notes_[t];
     const auto is_shifted_use = [&](const Use& use) {
-      return notes_[use.term].is_inlined || use.input >= geometries_[use.term].value().first_shifted;
+      return notes_[use.term].is_inlined ||
+             use.input >= geometries_[use.term].value().first_shifted;
     };
     const auto may_be_shifted = [&](const Use& use) {
-      return is_shifted_use(use) || flow_.data[flow_.terms[use.term].inputs[use.input].datum].parent != kNone;
+      return is_shifted_use(use) ||
+             flow_.data[flow_.terms[use.term].inputs[use.input].datum].parent != kNone;
     };
-    if (note.cost == 0 || note.stores > 1 || std::ranges::none_of(note.uses, may_be_shifted)) return;
+    if (note.cost == 0 || note.stores > 1 || std::ranges::none_of(note.uses, may_be_shifted))
+      return;
     const Geometry& own = geometries_[t].value();
     bool is_shifted = false;
     double reads = 0;
@@ -134,14 +145,16 @@ class Inliner {
       if (!map) return;
       is_shifted = is_shifted || is_shifted_use(use) || cuts_loops(*map, view.type.shape, own);
       // The two factors of a square are one evaluation.
-      const bool repeats = use.input > 0 && user.inputs[0].datum == user.inputs[use.input].datum && !user.is(kConcat);
+      const bool repeats = use.input > 0 && user.inputs[0].datum == user.inputs[use.input].datum &&
+                           !user.is(kConcat);
       if (!repeats) reads += notes_[use.term].evaluations * reads_of(use);
       copies += notes_[use.term].copies;
     }
     const double evaluations = reads / std::max(hinted_count(own.domain), 1.0);
     const bool only_moves = flow_.terms[t].primitive->family == Family::kMovement;
     if (!is_shifted || (!only_moves && (evaluations - 1) * note.cost > kMostRepeatedWork) ||
-        (copies - 1) * note.cost * static_cast<double>(own.points()) > kMostRepeatedCode || depth_of(note) > kLargestExpression) {
+        (copies - 1) * note.cost * static_cast<double>(own.points()) > kMostRepeatedCode ||
+        depth_of(note) > kLargestExpression) {
       return;
     }
     note.is_inlined = true;
@@ -185,6 +198,8 @@ class Inliner {
 
 }  // namespace
 
-void inline_shifted_values(Flow& flow, const Geometries& geometries) { Inliner(flow, geometries).run(); }
+void inline_shifted_values(Flow& flow, const Geometries& geometries) {
+  Inliner(flow, geometries).run();
+}
 
 }  // namespace lamina::internal::fusion

@@ -11,27 +11,35 @@ constexpr int kMostLengths = 2;
 
 // Everything but its extents that the code of a nest depends on.
 std::vector<int64_t> key_of(const ir::Nest& nest) {
-  std::vector<int64_t> key = {nest.row_axis, rank(nest.extents), bits_of(nest.scratch_bytes), std::ssize(nest.arguments),
-                              std::ssize(nest.accesses), std::ssize(nest.boxes)};
+  std::vector<int64_t> key = {nest.row_axis,
+                              rank(nest.extents),
+                              bits_of(nest.scratch_bytes),
+                              std::ssize(nest.arguments),
+                              std::ssize(nest.accesses),
+                              std::ssize(nest.boxes)};
   const auto add = [&](const Shape& sizes) {
     for (const SymInt size : sizes) key.push_back(bits_of(size));
   };
-  for (const ir::Argument& argument : nest.arguments) key.insert(key.end(), {argument.role, bits_of(argument.size)});
+  for (const ir::Argument& argument : nest.arguments)
+    key.insert(key.end(), {argument.role, bits_of(argument.size)});
   for (const ir::Access& access : nest.accesses) {
     key.insert(key.end(), {access.pointer, access.per_row, access.overwritten});
     add(access.strides);
   }
   for (const ir::Box& box : nest.boxes) add(joined(box.first, box.last));
   for (const auto& [op, type, operands, immediate] : nest.body) {
-    key.insert(key.end(), {static_cast<int64_t>(op), static_cast<int64_t>(type.kind), type.lanes, operands[0], operands[1], operands[2], immediate});
+    key.insert(key.end(), {static_cast<int64_t>(op), static_cast<int64_t>(type.kind), type.lanes,
+                           operands[0], operands[1], operands[2], immediate});
   }
   return key;
 }
 
-// The code of a lone loop gets its length from the caller, and needs only that one vector fits. So the
-// code for an odd length, whose last vector is moved back, suits all greater ones.
+// The code of a lone loop gets its length from the caller, and needs only that one vector fits. So
+// the code for an odd length, whose last vector is moved back, suits all greater ones.
 std::optional<int64_t> standard_length(const ir::Nest& nest) {
-  if (nest.extents.size() != 1 || nest.row_axis != ir::kNone || !nest.boxes.empty() || nest.extents[0].is_symbolic()) return std::nullopt;
+  if (nest.extents.size() != 1 || nest.row_axis != ir::kNone || !nest.boxes.empty() ||
+      nest.extents[0].is_symbolic())
+    return std::nullopt;
   for (const int64_t length : {4 * ir::kMostLanes + 1, 17, 5}) {
     if (nest.extents[0] >= length) return length;
   }
@@ -58,16 +66,20 @@ void KernelCodes::lower(FusedKernel& kernel) {
     for (const SymInt extent : nest.extents) key.push_back(bits_of(extent));
     return key;
   };
-  if (const std::optional<int64_t> length = standard_length(nest); length && !known_.contains(whole_key()) && ++lengths_[body] > kMostLengths)
+  if (const std::optional<int64_t> length = standard_length(nest);
+      length && !known_.contains(whole_key()) && ++lengths_[body] > kMostLengths)
     nest.extents = {*length};
   Known& known = known_[whole_key()];
   if (known.code == nullptr) {
     const auto before = std::ssize(nest.arguments);
     known.code = std::make_shared<const KernelCode>(code_of(nest, target_));
     known.added_arguments.assign(nest.arguments.begin() + before, nest.arguments.end());
-    if (is_logged("ir")) log_message(text(kernel.name, ":\n", to_text(nest), "lowered:\n", to_text(known.code->fast.function)));
+    if (is_logged("ir"))
+      log_message(text(kernel.name, ":\n", to_text(nest), "lowered:\n",
+                       to_text(known.code->fast.function)));
   } else {
-    nest.arguments.insert(nest.arguments.end(), known.added_arguments.begin(), known.added_arguments.end());
+    nest.arguments.insert(nest.arguments.end(), known.added_arguments.begin(),
+                          known.added_arguments.end());
   }
   nest.extents = extents;
   kernel.code = known.code;

@@ -10,7 +10,8 @@ using ir::Kind;
 using ir::Op;
 using ir::Ref;
 
-// The prebuilt kernels are faster beyond these sides: for a batch that fills vectors, and otherwise.
+// The prebuilt kernels are faster beyond these sides: for a batch that fills vectors, and
+// otherwise.
 constexpr int64_t kLongestInBatch = 32;
 constexpr int64_t kLongestAlone = 20;
 constexpr double kSmallestBatch = 4;
@@ -34,31 +35,42 @@ class LoopedAlgebra {
   };
 
   LoopedAlgebra(Places& places, const Term& term)
-      : places_(places), body_(places.body), builder_(body_.builder), term_(term), batch_(batch_of(places.flow, term)) {
+      : places_(places),
+        body_(places.body),
+        builder_(body_.builder),
+        term_(term),
+        batch_(batch_of(places.flow, term)) {
     const double examples = hinted_count(batch_);
-    while (2 * type_.lanes <= examples && 16 * type_.lanes <= builder_.target().vector_bytes) type_.lanes *= 2;
+    while (2 * type_.lanes <= examples && 16 * type_.lanes <= builder_.target().vector_bytes)
+      type_.lanes *= 2;
   }
 
   void run() {
     const Ref count = body_.size(product(batch_));
     const Ref first = builder_.loop(builder_.integer(0), count, type_.lanes);
     // The lanes past the end repeat the last example.
-    for (int lane = 0; lane < type_.lanes; ++lane) examples_.push_back(coordinates(minimum(first + lane, count - 1)));
+    for (int lane = 0; lane < type_.lanes; ++lane)
+      examples_.push_back(coordinates(minimum(first + lane, count - 1)));
     const std::vector<Matrix> results = Elimination(*this, term_, /*tangent=*/false).run();
-    for (size_t i = 0; i < term_.outputs.size(); ++i) write(term_.outputs[i], results[term_.part == kNone ? i : term_.part]);
+    for (size_t i = 0; i < term_.outputs.size(); ++i)
+      write(term_.outputs[i], results[term_.part == kNone ? i : term_.part]);
     builder_.end();
     body_.kernel.nest.scratch_bytes = used_ * type_.lanes * 8;
   }
 
   Matrix operand(size_t k) {
     const int datum = term_.inputs[k].datum;
-    const Shape sides = subshape(places_.flow.data[datum].type.shape, rank(batch_), rank(places_.flow.data[datum].type.shape));
-    const Matrix made = matrix(position(sides[0]), position(sides.size() == 2 ? sides[1] : SymInt(1)));
+    const Shape sides = subshape(places_.flow.data[datum].type.shape, rank(batch_),
+                                 rank(places_.flow.data[datum].type.shape));
+    const Matrix made =
+        matrix(position(sides[0]), position(sides.size() == 2 ? sides[1] : SymInt(1)));
     for_each_element(made, [&](Ref row, Ref column) {
       Ref value = constant(0);
       for (int lane = 0; lane < type_.lanes; ++lane) {
-        const Ref element = convert(places_.read(element_of(datum, lane, row, column)), Kind::kFloat64);
-        value = type_.lanes == 1 ? element : builder_.add(Op::kInsert, type_, value, element, {}, lane);
+        const Ref element =
+            convert(places_.read(element_of(datum, lane, row, column)), Kind::kFloat64);
+        value =
+            type_.lanes == 1 ? element : builder_.add(Op::kInsert, type_, value, element, {}, lane);
       }
       set(made, row, column, value);
     });
@@ -78,8 +90,12 @@ class LoopedAlgebra {
     return known;
   }
   Ref least(Ref a, Ref b) { return position(sym_min(size_of(a), size_of(b))); }
-  Ref get(const Matrix& a, Ref row, Ref column) { return builder_.add(Op::kReload, type_, scratch(), offset_of(a, row, column)); }
-  void set(const Matrix& a, Ref row, Ref column, Ref value) { builder_.add(Op::kStore, {}, scratch(), offset_of(a, row, column), value); }
+  Ref get(const Matrix& a, Ref row, Ref column) {
+    return builder_.add(Op::kReload, type_, scratch(), offset_of(a, row, column));
+  }
+  void set(const Matrix& a, Ref row, Ref column, Ref value) {
+    builder_.add(Op::kStore, {}, scratch(), offset_of(a, row, column), value);
+  }
   Ref number(Ref position) {
     const Ref scalar = convert(position, Kind::kFloat64);
     return type_.lanes == 1 ? scalar : builder_.add(Op::kSplat, type_, scalar);
@@ -104,7 +120,9 @@ class LoopedAlgebra {
     return known ? SymInt(*known) : sizes_.at(position.id);
   }
   Ref scratch() { return builder_.parameter(ir::Parameter::kScratch); }
-  Ref offset_of(const Matrix& a, Ref row, Ref column) const { return (a.start + column * a.rows + row) * type_.lanes; }
+  Ref offset_of(const Matrix& a, Ref row, Ref column) const {
+    return (a.start + column * a.rows + row) * type_.lanes;
+  }
 
   std::vector<Ref> coordinates(Ref example) {
     std::vector<Ref> found(batch_.size(), example);
@@ -119,7 +137,8 @@ class LoopedAlgebra {
     const Shape& shape = places_.flow.data[datum].type.shape;
     Element element = {datum};
     for (size_t d = 0; d < shape.size(); ++d) {
-      const Ref index = d < batch_.size() ? examples_[lane][d] : (d == batch_.size() ? row : column);
+      const Ref index =
+          d < batch_.size() ? examples_[lane][d] : (d == batch_.size() ? row : column);
       element.dims.push_back({.looked_up = identical(shape[d], 1) ? Ref() : index});
     }
     return element;
@@ -127,13 +146,16 @@ class LoopedAlgebra {
 
   void for_each_element(const Matrix& a, absl::FunctionRef<void(Ref, Ref)> visit) {
     const Ref zero = builder_.integer(0);
-    repeat(zero, a.rows, [&](Ref row) { repeat(zero, a.columns, [&](Ref column) { visit(row, column); }); });
+    repeat(zero, a.rows,
+           [&](Ref row) { repeat(zero, a.columns, [&](Ref column) { visit(row, column); }); });
   }
 
   void write(int output, const Matrix& result) {
     for_each_element(result, [&](Ref row, Ref column) {
-      const Ref value = convert(get(result, row, column), kind_of(places_.flow.data[output].type.dtype));
-      for (int lane = 0; lane < type_.lanes; ++lane) places_.write(element_of(output, lane, row, column), ir::lane_of(value, lane));
+      const Ref value =
+          convert(get(result, row, column), kind_of(places_.flow.data[output].type.dtype));
+      for (int lane = 0; lane < type_.lanes; ++lane)
+        places_.write(element_of(output, lane, row, column), ir::lane_of(value, lane));
     });
   }
 

@@ -70,8 +70,8 @@ void for_each_buffer(const Step& step, const auto& visit) {
 
 SymInt room_for(SymInt bytes) {
   constexpr auto kLine = static_cast<int64_t>(kAlignment);
-  // A processor takes a load for one that follows a recent store if their addresses agree in the low 12
-  // bits. Seven lines keep the same rows of neighbouring grids well apart in those.
+  // A processor takes a load for one that follows a recent store if their addresses agree in the
+  // low 12 bits. Seven lines keep the same rows of neighbouring grids well apart in those.
   const int64_t gap = hinted(bytes) >= 4096 ? 7 * kLine : (identical(bytes, 0) ? kLine : 0);
   return floordiv(bytes + kLine - 1, kLine) * kLine + gap;
 }
@@ -100,12 +100,14 @@ void plan_memory(Schedule& schedule) {
   for (const Step& step : schedule.steps) {
     for (const BufferView& output : step.outputs) {
       Buffer& buffer = schedule.buffers[output.buffer];
-      if (buffer.home == Buffer::kArena && !is_placed[output.buffer]) buffer.position = arena.take(room_for(bytes_of(buffer.type)));
+      if (buffer.home == Buffer::kArena && !is_placed[output.buffer])
+        buffer.position = arena.take(room_for(bytes_of(buffer.type)));
       is_placed[output.buffer] = true;
     }
     for (const int dying : step.dying) {
       const Buffer& buffer = schedule.buffers[dying];
-      if (buffer.home == Buffer::kArena) arena.give_back(buffer.position, room_for(bytes_of(buffer.type)));
+      if (buffer.home == Buffer::kArena)
+        arena.give_back(buffer.position, room_for(bytes_of(buffer.type)));
     }
   }
   schedule.arena_bytes = arena.size();

@@ -16,8 +16,9 @@ constexpr double kLongestStraightLine = 8000;
 // Code up to this size, and this much more for each op, compiles quickly enough to ignore.
 constexpr double kModestCode = 2500;
 constexpr double kModestCodePerTerm = 25;
-// Compiling an instruction takes as long as running it some 100,000 times. A plan is taken to be called
-// a few thousand times, so each call is charged this many instructions for each one of its code.
+// Compiling an instruction takes as long as running it some 100,000 times. A plan is taken to be
+// called a few thousand times, so each call is charged this many instructions for each one of its
+// code.
 constexpr double kCompileCharge = 30;
 // The most that a straight line may cost before its zeros have been folded, for a program with and
 // without a Jacobian's basis.
@@ -117,8 +118,8 @@ bool is_better_prebuilt(const Partition& p, const Group& group) {
   const Geometry& g = p.staged.geometries[group.terms[0]].value();
   const int output = term.outputs[0];
   const bool reduces = term.is(kSum) || term.is(kAmax) || term.is(kAmin);
-  if (group.terms.size() > 1 || !(term.is(kClone) || reduces) || group.extents.size() < 2 || p.staged.has_inlined_operands(term) ||
-      g.is_unrolled(rank(g.domain) - 1) ||
+  if (group.terms.size() > 1 || !(term.is(kClone) || reduces) || group.extents.size() < 2 ||
+      p.staged.has_inlined_operands(term) || g.is_unrolled(rank(g.domain) - 1) ||
       !is_packed(flow.data[output].type.shape, p.in_memory[output].value())) {
     return false;
   }
@@ -126,11 +127,13 @@ bool is_better_prebuilt(const Partition& p, const Group& group) {
   return !identical(stride, 0) && !identical(stride, 1);
 }
 
-FusedKernel write_kernel(const Partition& p, FusedKernel kernel, ir::Target target, absl::FunctionRef<void(Places&)> write) {
+FusedKernel write_kernel(const Partition& p, FusedKernel kernel, ir::Target target,
+                         absl::FunctionRef<void(Places&)> write) {
   Body body(kernel, target);
   Places places(body, p.staged.flow, p.in_memory, p.grouping.in_registers);
   write(places);
-  kernel.nest.body = with_maths(without_dead_code(body.builder.function()), target, kernel.nest.extents.empty());
+  kernel.nest.body =
+      with_maths(without_dead_code(body.builder.function()), target, kernel.nest.extents.empty());
   if (kernel.nest.order_axes()) {
     for (Accumulator& accumulator : kernel.accumulators) accumulator.shared = true;
   }
@@ -138,17 +141,22 @@ FusedKernel write_kernel(const Partition& p, FusedKernel kernel, ir::Target targ
   return kernel;
 }
 
-std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir::Target target, bool standalone) {
+std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir::Target target,
+                                     bool standalone) {
   const Flow& flow = p.staged.flow;
   const Term& first = flow.terms[group.terms[0]];
   if (!is_fused(p, group.terms[0])) {
     if (target.is_gpu || !suits_looped_routine(flow, first, standalone)) return std::nullopt;
-    return lone_kernel(p, first, target, [&](Places& places) { emit_looped_routine(places, first); });
+    return lone_kernel(p, first, target,
+                       [&](Places& places) { emit_looped_routine(places, first); });
   }
   if (is_better_prebuilt(p, group)) return std::nullopt;
-  return write_kernel(p, {name_of(flow, group), {group.extents, group.row_axis}}, target, [&](Places& places) {
-    for (const int t : group.terms) emit_term(places, flow.terms[t], p.staged.geometries[t].value(), p.stored[flow.terms[t].outputs[0]]);
-  });
+  return write_kernel(p, {name_of(flow, group), {group.extents, group.row_axis}}, target,
+                      [&](Places& places) {
+                        for (const int t : group.terms)
+                          emit_term(places, flow.terms[t], p.staged.geometries[t].value(),
+                                    p.stored[flow.terms[t].outputs[0]]);
+                      });
 }
 
 bool suits_gpu(const Geometry& g) {
@@ -166,7 +174,8 @@ double prebuilt_time(const Flow& flow, const Term& term) {
   }
   for (const int output : term.outputs) elements += hinted_count(flow.data[output].type.shape);
   // A matrix routine does about as many operations for each element as a side is long.
-  const double passes = is_matrix_routine(term) ? hinted_count({flow.shape_of(term.inputs[0]).back()}) : 1;
+  const double passes =
+      is_matrix_routine(term) ? hinted_count({flow.shape_of(term.inputs[0]).back()}) : 1;
   return kPrebuiltCall + kPrebuiltElement * passes * elements;
 }
 
@@ -188,8 +197,10 @@ class Partitioner {
     find_stored(p);
     choose_layouts(p);
     for (const Group& group : p.grouping.groups) {
-      const auto& kernel = p.kernels.emplace_back(target_ ? kernel_of(p, group, *target_, options_.standalone) : std::nullopt);
-      const ir::Estimate own = kernel ? ir::estimate(kernel->nest, target_.value()) : ir::Estimate();
+      const auto& kernel = p.kernels.emplace_back(
+          target_ ? kernel_of(p, group, *target_, options_.standalone) : std::nullopt);
+      const ir::Estimate own =
+          kernel ? ir::estimate(kernel->nest, target_.value()) : ir::Estimate();
       const int first = group.terms[0];
       p.estimate.size += own.size;
       if (is_fused(p, first) && kernel) {
@@ -210,7 +221,8 @@ class Partitioner {
 
  private:
   double cost(const Partition& p) const {
-    return p.estimate.time * options_.runs + kCompileCharge * std::max(p.estimate.size - modest_, 0.0);
+    return p.estimate.time * options_.runs +
+           kCompileCharge * std::max(p.estimate.size - modest_, 0.0);
   }
 
   const Flow& flow_;
@@ -225,8 +237,12 @@ bool may_have_rows_as_vectors(const Flow& flow) {
   for (const Term& term : flow.terms) {
     if (term.outputs.size() != 1 || term.inputs.empty() || term.inputs[0].datum == kNone) continue;
     const Shape& shape = flow.shape_of(term.inputs[0]);
-    if (hinted_count(flow.data[term.outputs[0]].type.shape) > kLargestWithRowsAsVectors && !term.primitive->updates) return false;
-    has_matrices = has_matrices || ((term.is_matmul() || term.primitive->family == Family::kReduction) && rank(shape) >= 2 && !at_most(shape, 15));
+    if (hinted_count(flow.data[term.outputs[0]].type.shape) > kLargestWithRowsAsVectors &&
+        !term.primitive->updates)
+      return false;
+    has_matrices =
+        has_matrices || ((term.is_matmul() || term.primitive->family == Family::kReduction) &&
+                         rank(shape) >= 2 && !at_most(shape, 15));
   }
   return has_matrices;
 }
@@ -247,24 +263,29 @@ bool may_be_straight(const Flow& flow, const Geometries& loops, const Geometries
 
 }  // namespace
 
-FusedKernel lone_kernel(const Partition& partition, const Term& term, ir::Target target, absl::FunctionRef<void(Places&)> write) {
+FusedKernel lone_kernel(const Partition& partition, const Term& term, ir::Target target,
+                        absl::FunctionRef<void(Places&)> write) {
   return write_kernel(partition, {text("fused(", term.primitive->name, ")")}, target, write);
 }
 
-Partition partition(const Flow& flow, const FlowOptions& options, std::optional<ir::Target> target) {
+Partition partition(const Flow& flow, const FlowOptions& options,
+                    std::optional<ir::Target> target) {
   const Partitioner ways(flow, options, target);
   if (!target) return ways.divide(Geometries(flow.terms.size()));
   Geometries loops = unroll_short_dims(flow, Unrolling::kFree);
   Geometries straight = unroll_everything(flow);
   const bool small = may_be_straight(flow, loops, straight);
   Partition best = ways.divide(std::move(loops));
-  for (const Unrolling less : {Unrolling::kFreeWhereLarge, Unrolling::kSparing, Unrolling::kLeast}) {
+  for (const Unrolling less :
+       {Unrolling::kFreeWhereLarge, Unrolling::kSparing, Unrolling::kLeast}) {
     if (!ways.is_modest(best)) ways.try_other(best, ways.divide(unroll_short_dims(flow, less)));
   }
-  if (!target->is_gpu && may_have_rows_as_vectors(flow)) ways.try_other(best, ways.divide(unroll_short_dims(flow, Unrolling::kRowsAsVectors)));
+  if (!target->is_gpu && may_have_rows_as_vectors(flow))
+    ways.try_other(best, ways.divide(unroll_short_dims(flow, Unrolling::kRowsAsVectors)));
   if (!small) return best;
   Partition line = ways.divide(std::move(straight), INT64_MAX);
-  if (line.estimate.size <= std::max(kLongestStraightLine, best.estimate.size)) ways.try_other(best, std::move(line));
+  if (line.estimate.size <= std::max(kLongestStraightLine, best.estimate.size))
+    ways.try_other(best, std::move(line));
   return best;
 }
 

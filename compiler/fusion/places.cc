@@ -64,7 +64,8 @@ Ref Body::value_of(const Index& index) {
 Ref Body::holds(const Mask& mask) {
   std::vector<int64_t> key;
   for (int64_t axis = 0; mask.box && axis < rank(kernel.nest.extents); ++axis) {
-    if (kernel.nest.restricts(*mask.box, axis)) key.insert(key.end(), {axis, bits_of(mask.box->first[axis]), bits_of(mask.box->last[axis])});
+    if (kernel.nest.restricts(*mask.box, axis))
+      key.insert(key.end(), {axis, bits_of(mask.box->first[axis]), bits_of(mask.box->last[axis])});
   }
   if (!mask.box || key.empty()) return mask.condition;
   const auto [found, added] = boxes_.try_emplace(std::move(key), kernel.nest.boxes.size());
@@ -107,7 +108,8 @@ Ref Body::touch(Op op, ir::Kind kind, const Place& place, const Layout& layout,
   }
   // The first view of a buffer says where its argument points.
   ir::Argument& argument = kernel.nest.arguments[place.pointer];
-  if (argument.role == ir::Argument::kBuffer && touched_.insert(place.pointer).second && !layout.offset.is_symbolic())
+  if (argument.role == ir::Argument::kBuffer && touched_.insert(place.pointer).second &&
+      !layout.offset.is_symbolic())
     argument.bytes_skipped = layout.offset * bytes_of(kind);
   fixed -= kernel.nest.arguments[place.pointer].bytes_skipped / bytes_of(kind);
   return builder.add(op, {kind}, variable + builder.integer(fixed), value, {},
@@ -154,7 +156,8 @@ Ref Places::read_memory(const Element& element, Mask mask) {
     mask.box->last[axis] = body.kernel.nest.extents[axis];
   }
   const Datum& datum = flow.data[element.datum];
-  return body.touch(Op::kRead, kind_of(datum.type.dtype), place_of(datum.base), in_memory_[element.datum].value(), element, body.holds(mask));
+  return body.touch(Op::kRead, kind_of(datum.type.dtype), place_of(datum.base),
+                    in_memory_[element.datum].value(), element, body.holds(mask));
 }
 
 Ref Places::read(const Element& element, const Mask& mask) {

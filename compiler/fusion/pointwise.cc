@@ -28,7 +28,9 @@ class Rule {
     if (t.primitive->family == Family::kElementwise) return computed();
     if (t.is(kFull)) return body_.number(get<FullAttributes>().value, output_.type.dtype);
     if (t.is(kIota)) return body_.value_of(at_[0]);
-    if (t.is(kEye)) return convert(equal(body_.value_of(at_[0]), body_.value_of(at_[1])), kind_of(output_.type.dtype));
+    if (t.is(kEye))
+      return convert(equal(body_.value_of(at_[0]), body_.value_of(at_[1])),
+                     kind_of(output_.type.dtype));
     if (t.is(kFlip)) return flipped();
     if (t.is(kUnslice)) return unsliced();
     return t.is(kConcat) ? concatenated() : updated();
@@ -57,7 +59,8 @@ class Rule {
     Ref operands[3];
     for (size_t k = 0; k < term_.arity(); ++k) operands[k] = operand(k, at_, mask_);
     // Values that are of no use must not send the kernel to its exact form.
-    if ((mask_.box || mask_.condition) && (term_.is(kSeldom) || arithmetic_cost(flow_, term_) >= formulas::kDivision)) {
+    if ((mask_.box || mask_.condition) &&
+        (term_.is(kSeldom) || arithmetic_cost(flow_, term_) >= formulas::kDivision)) {
       const Ref wanted = body_.holds(mask_);
       for (size_t k = 0; wanted && k < term_.arity(); ++k) {
         Ref& x = operands[k];
@@ -67,8 +70,8 @@ class Rule {
     return arithmetic(flow_, term_, {operands, term_.arity()});
   }
 
-  // Narrows the mask to where the index along `dim` lies in [start, start + length). Returns false if
-  // that is nowhere.
+  // Narrows the mask to where the index along `dim` lies in [start, start + length). Returns false
+  // if that is nowhere.
   bool narrow(Mask& mask, int64_t dim, SymInt start, SymInt length) {
     const Index& index = at_[dim];
     const bool has_first = !identical(start, 0);
@@ -109,12 +112,14 @@ class Rule {
     Indices indices = at_;
     indices[dim].offset -= start;
     const Ref value = operand(k, indices, mask);
-    return is_fixed(indices[dim]) && !shape(k)[dim].is_symbolic() ? value : within(mask, value, elsewhere);
+    return is_fixed(indices[dim]) && !shape(k)[dim].is_symbolic() ? value
+                                                                  : within(mask, value, elsewhere);
   }
 
   Ref flipped() {
     Indices indices = at_;
-    for (const int64_t d : get<DimsAttributes>().dims) indices[d] = {shape(0)[d] - 1 - at_[d].offset, at_[d].axis, -at_[d].step};
+    for (const int64_t d : get<DimsAttributes>().dims)
+      indices[d] = {shape(0)[d] - 1 - at_[d].offset, at_[d].axis, -at_[d].step};
     return operand(0, indices, mask_);
   }
 
@@ -124,7 +129,8 @@ class Rule {
     const int64_t distance = at_[slice.dim].offset - slice.start;
     Indices indices = at_;
     indices[slice.dim] = {distance / slice.step};
-    const bool hits = distance >= 0 && distance % slice.step == 0 && indices[slice.dim].offset < shape(0)[slice.dim];
+    const bool hits = distance >= 0 && distance % slice.step == 0 &&
+                      indices[slice.dim].offset < shape(0)[slice.dim];
     return hits ? operand(0, indices, mask_) : zero();
   }
 
@@ -138,7 +144,8 @@ class Rule {
         const SymInt end = start + shape(k)[dim];
         const bool misses = is_fixed(at_[dim]) && !start.is_symbolic() && !end.is_symbolic() &&
                             (at_[dim].offset < start || at_[dim].offset >= end);
-        if (!misses && flow_.repeated_value(term_.inputs[k].datum).has_value() == constants) value = part(k, dim, start, value);
+        if (!misses && flow_.repeated_value(term_.inputs[k].datum).has_value() == constants)
+          value = part(k, dim, start, value);
       }
     }
     return value;
@@ -155,7 +162,9 @@ class Rule {
       if (from != kNone) indices[from] = {at_[d].offset - box[d].start, at_[d].axis, at_[d].step};
     }
     const Ref update = operand(1, indices, mask);
-    return within(mask, get<StridedAttributes>().accumulate ? sum_of(base, update, output_.tangent) : update, base);
+    return within(
+        mask, get<StridedAttributes>().accumulate ? sum_of(base, update, output_.tangent) : update,
+        base);
   }
 
   Places& places_;
@@ -168,14 +177,15 @@ class Rule {
 };
 
 bool always_has_rule(const Term& term) {
-  return term.primitive->family == Family::kElementwise || term.is(kFull) || term.is(kIota) || term.is(kEye) ||
-         term.is(kFlip) || term.is(kConcat);
+  return term.primitive->family == Family::kElementwise || term.is(kFull) || term.is(kIota) ||
+         term.is(kEye) || term.is(kFlip) || term.is(kConcat);
 }
 
 }  // namespace
 
 bool has_rule(const Term& term, const Geometry& geometry) {
-  return always_has_rule(term) || term.is(kUnslice) || (term.is(kStridedScatter) && geometry.first_shifted == 1);
+  return always_has_rule(term) || term.is(kUnslice) ||
+         (term.is(kStridedScatter) && geometry.first_shifted == 1);
 }
 
 bool can_inline(const Flow& flow, const Term& term) {

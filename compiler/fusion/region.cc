@@ -13,14 +13,16 @@ using ir::Ref;
 // Addresses are int64 values. An empty Ref is one that has yet to be chosen.
 using Addresses = std::vector<Ref>;
 
-// A processor cannot foresee the order in which a kernel goes through a small matrix, so a scan over more
-// bytes than the cache holds asks for its next entries, if their size lies in this range.
+// A processor cannot foresee the order in which a kernel goes through a small matrix, so a scan
+// over more bytes than the cache holds asks for its next entries, if their size lies in this range.
 constexpr int64_t kSmallestFetch = 1 << 10;
 constexpr int64_t kLargestFetch = 16 << 10;
 constexpr int64_t kFewestFetchedBytes = 512 << 10;
 
 bool is_written(const Schedule& schedule, int buffer) {
-  return std::ranges::any_of(schedule.steps, [&](const Step& step) { return std::ranges::count(step.outputs, buffer, &BufferView::buffer) != 0; });
+  return std::ranges::any_of(schedule.steps, [&](const Step& step) {
+    return std::ranges::count(step.outputs, buffer, &BufferView::buffer) != 0;
+  });
 }
 
 class RegionWriter {
@@ -41,8 +43,12 @@ class RegionWriter {
   Ref argument(const ir::Argument& what, ir::Kind kind = ir::Kind::kInt64) {
     return out_.add(Op::kArgument, {kind}, {}, {}, {}, place_of(region_.arguments, what));
   }
-  Ref size(SymInt value) { return value.is_symbolic() ? argument({ir::Argument::kSize, 0, value}) : out_.integer(value); }
-  Ref start_of(const BufferView& view, Ref buffer) { return buffer + size(view.layout.offset * element_size(view.type.dtype)); }
+  Ref size(SymInt value) {
+    return value.is_symbolic() ? argument({ir::Argument::kSize, 0, value}) : out_.integer(value);
+  }
+  Ref start_of(const BufferView& view, Ref buffer) {
+    return buffer + size(view.layout.offset * element_size(view.type.dtype));
+  }
 
   // The workspace is a stack.
   Ref allocate(SymInt bytes) {
@@ -55,14 +61,18 @@ class RegionWriter {
   // ---- Calls.
 
   void list(int64_t position, Ref address) {
-    out_.add(Op::kStore, {}, out_.parameter(ir::Parameter::kScratch), out_.integer(0), address, position);
+    out_.add(Op::kStore, {}, out_.parameter(ir::Parameter::kScratch), out_.integer(0), address,
+             position);
   }
   Ref call(const Region::Call& what) {
     region_.calls.push_back(what);
-    return out_.add(Op::kCall, {ir::Kind::kInt32}, argument({ir::Argument::kCallee}, ir::Kind::kPointer),
+    return out_.add(Op::kCall, {ir::Kind::kInt32},
+                    argument({ir::Argument::kCallee}, ir::Kind::kPointer),
                     out_.parameter(ir::Parameter::kScratch), {}, std::ssize(region_.calls) - 1);
   }
-  void leave_if_failed() { out_.add(Op::kBreakIf, {}, convert(out_.get(failed_), ir::Kind::kBool)); }
+  void leave_if_failed() {
+    out_.add(Op::kBreakIf, {}, convert(out_.get(failed_), ir::Kind::kBool));
+  }
   void call_or_leave(const Region::Call& what) {
     out_.set(failed_, 1 - call(what));
     leave_if_failed();
@@ -106,17 +116,20 @@ class RegionWriter {
         blocks.pop_back();
       }
       for (const int dead : step.dying) {
-        if (body.buffers[dead].home == Buffer::kTensor) unused[bits_of(bytes_of(body.buffers[dead].type))].push_back(buffers[dead]);
+        if (body.buffers[dead].home == Buffer::kTensor)
+          unused[bits_of(bytes_of(body.buffers[dead].type))].push_back(buffers[dead]);
       }
     }
     return buffers;
   }
 
-  // Runs the steps, and leaves each result that has a home there. Returns where all the results are.
+  // Runs the steps, and leaves each result that has a home there. Returns where all the results
+  // are.
   Addresses run_body(const Schedule& body, const Addresses& sources, const Addresses& homes) {
     const SymInt used = used_;
     const Addresses buffers = place_buffers(body, sources, homes);
-    const int64_t table = std::exchange(region_.table_size, region_.table_size + std::ssize(buffers));
+    const int64_t table =
+        std::exchange(region_.table_size, region_.table_size + std::ssize(buffers));
     std::vector<bool> is_listed(buffers.size());
     for (const Step& step : body.steps) {
       if (step.control != nullptr) {
@@ -133,7 +146,8 @@ class RegionWriter {
       call_or_leave({Region::Call::kStep, &body, &step, table});
     }
     Addresses results;
-    for (const BufferView& result : body.results) results.push_back(start_of(result, buffers[result.buffer]));
+    for (const BufferView& result : body.results)
+      results.push_back(start_of(result, buffers[result.buffer]));
     for (size_t i = 0; i < results.size(); ++i) {
       if (homes[i]) copy(homes[i], results[i], body.results[i].type);
     }
@@ -146,14 +160,16 @@ class RegionWriter {
   void control(const Step& step, absl::FunctionRef<Ref(int)> buffer_at) {
     Addresses operands;
     Addresses outputs;
-    for (const BufferView& view : step.inputs) operands.push_back(start_of(view, buffer_at(view.buffer)));
+    for (const BufferView& view : step.inputs)
+      operands.push_back(start_of(view, buffer_at(view.buffer)));
     for (const BufferView& view : step.outputs) outputs.push_back(buffer_at(view.buffer));
     const ControlPlan& plan = *step.control;
     const SymInt used = used_;
     if (step.term.is(kCheckpoint)) {
       branch(plan.bodies[0], operands, outputs);
     } else if (step.term.is(kCond)) {
-      const auto middle = operands.begin() + 1 + static_cast<ptrdiff_t>(plan.control.bodies[0]->source_count());
+      const auto middle =
+          operands.begin() + 1 + static_cast<ptrdiff_t>(plan.control.bodies[0]->source_count());
       out_.branch(test(operands[0]));
       branch(plan.bodies[0], {operands.begin() + 1, middle}, outputs);
       out_.otherwise();
@@ -166,13 +182,17 @@ class RegionWriter {
     used_ = used;
   }
 
-  // A source that the body changes is first copied to the output that it becomes, which may be where it is.
+  // A source that the body changes is first copied to the output that it becomes, which may be
+  // where it is.
   void branch(const Schedule& body, Addresses sources, const Addresses& outputs) {
     for (int b = 0; b < std::ssize(body.buffers); ++b) {
       const Buffer& buffer = body.buffers[b];
       if (buffer.home != Buffer::kSource || !is_written(body, b)) continue;
-      const auto result = std::ranges::find_if(body.results, [&](const BufferView& view) { return body.source_of(view) == buffer.position; });
-      const Ref own = result != body.results.end() ? outputs[result - body.results.begin()] : allocate(bytes_of(buffer.type));
+      const auto result = std::ranges::find_if(body.results, [&](const BufferView& view) {
+        return body.source_of(view) == buffer.position;
+      });
+      const Ref own = result != body.results.end() ? outputs[result - body.results.begin()]
+                                                   : allocate(bytes_of(buffer.type));
       copy(own, std::exchange(sources[buffer.position], own), buffer.type);
     }
     run_body(body, sources, outputs);
@@ -185,7 +205,9 @@ class RegionWriter {
     std::vector<int> successors(carried, kNone);
     for (int i = 0; i < carried; ++i) {
       const int from = body.source_of(body.results[i]);
-      if (from != kNone && from < carried && !plan.borrowed[from] && (successors[from] == kNone || from == i)) successors[from] = i;
+      if (from != kNone && from < carried && !plan.borrowed[from] &&
+          (successors[from] == kNone || from == i))
+        successors[from] = i;
     }
     return successors;
   }
@@ -200,20 +222,24 @@ class RegionWriter {
     for (size_t i = 0; i < carried; ++i) {
       const TensorType& type = step.outputs[i].type;
       const bool stays = std::cmp_equal(successors[i], i);
-      const Ref first = plan.borrowed[i] ? operands[i] : (stays ? outputs[i] : allocate(bytes_of(type)));
+      const Ref first =
+          plan.borrowed[i] ? operands[i] : (stays ? outputs[i] : allocate(bytes_of(type)));
       copy(first, operands[i], type);
       if (!stays) carry[i] = out_.variable(first);
-      if (!plan.borrowed[i] && std::ranges::count(successors, static_cast<int>(i)) == 0) spares[i] = out_.variable(allocate(bytes_of(type)));
+      if (!plan.borrowed[i] && std::ranges::count(successors, static_cast<int>(i)) == 0)
+        spares[i] = out_.variable(allocate(bytes_of(type)));
     }
 
     const bool is_scan = step.term.is(kScan);
-    const Ref steps = size(is_scan ? step.inputs[carried].type.shape[0] : plan.control.max_steps.value_or(INT64_MAX));
+    const Ref steps = size(is_scan ? step.inputs[carried].type.shape[0]
+                                   : plan.control.max_steps.value_or(INT64_MAX));
     const Ref count = out_.loop(out_.integer(0), steps);
     const Ref index = plan.control.reverse ? steps - 1 - count : count;
     const auto entry = [&](Ref all, const TensorType& type) {
       const SymInt bytes = bytes_of({without_dim(type.shape, 0), type.dtype});
       const Ref address = all + index * size(bytes);
-      if (hinted(bytes) >= kSmallestFetch && hinted(bytes) <= kLargestFetch && hinted(bytes_of(type)) >= kFewestFetchedBytes) {
+      if (hinted(bytes) >= kSmallestFetch && hinted(bytes) <= kLargestFetch &&
+          hinted(bytes_of(type)) >= kFewestFetchedBytes) {
         list(0, plan.control.reverse ? address - size(bytes) : address + size(bytes));
         call({.kind = Region::Call::kFetch, .bytes = bytes});
       }
@@ -225,13 +251,16 @@ class RegionWriter {
       sources[i] = carry[i] ? out_.get(carry[i]) : outputs[i];
       if (spares[i]) homes[i] = out_.get(spares[i]);
     }
-    for (size_t k = carried; k < plan.control.bodies[0]->inputs().size(); ++k) sources[k] = entry(operands[k], step.inputs[k].type);
-    for (size_t i = carried; i < outputs.size(); ++i) homes[i] = entry(outputs[i], step.outputs[i].type);
+    for (size_t k = carried; k < plan.control.bodies[0]->inputs().size(); ++k)
+      sources[k] = entry(operands[k], step.inputs[k].type);
+    for (size_t i = carried; i < outputs.size(); ++i)
+      homes[i] = entry(outputs[i], step.outputs[i].type);
     if (!is_scan) out_.add(Op::kBreakIf, {}, !test(sources[0]));
     const Addresses results = run_body(plan.bodies[0], sources, homes);
     for (size_t i = 0; i < carried; ++i) {
       if (carry[i]) out_.set(carry[i], spares[i] ? homes[i] : results[i]);
-      // The buffer that falls free is at the end of the chain of those that take over from this one.
+      // The buffer that falls free is at the end of the chain of those that take over from this
+      // one.
       size_t last = i;
       while (spares[i] && successors[last] != kNone) last = successors[last];
       if (spares[i]) out_.set(spares[i], sources[last]);

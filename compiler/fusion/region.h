@@ -1,9 +1,10 @@
 // Region: a loop or a branch as one function of the IR, at any size of carry.
 //
-// The function holds the loops and branches, nested ones included, and works out where each buffer is
-// at each step. It leaves that address in a table in its scratch memory, and calls the step's kernel.
-// Carries are never copied from one step to the next. Each is updated in place, or trades buffers with
-// a spare one, or takes over the buffer of another as the older level of a leapfrog scheme does.
+// The function holds the loops and branches, nested ones included, and works out where each buffer
+// is at each step. It leaves that address in a table in its scratch memory, and calls the step's
+// kernel. Carries are never copied from one step to the next. Each is updated in place, or trades
+// buffers with a spare one, or takes over the buffer of another as the older level of a leapfrog
+// scheme does.
 #pragma once
 
 #include "lamina/compiler/fusion/schedule.h"

@@ -45,7 +45,8 @@ bool is_fixed(const Layout& layout) {
 
 // `sources` marks those of the flow that are in memory. It is null for the flow of a whole plan.
 std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
-                                             const std::vector<bool>* sources, const FlowOptions& options);
+                                             const std::vector<bool>* sources,
+                                             const FlowOptions& options);
 
 bool is_in_memory(const Flow& flow, int datum, const std::vector<bool>* sources) {
   const Datum& base = flow.base_of(datum);
@@ -69,7 +70,8 @@ bool add_body(ScalarControl& result, const Graph& source, size_t first_operand,
   for (size_t t = 0; t < f.terms.size(); ++t) {
     const Term& term = f.terms[t];
     const std::optional<Geometry>& g = body.staged.geometries[t];
-    const auto& nested = body.nested.emplace_back(g ? nullptr : prepare(f, term, &in_memory, options));
+    const auto& nested =
+        body.nested.emplace_back(g ? nullptr : prepare(f, term, &in_memory, options));
     if (g ? g->ending != Geometry::Ending::kValue : nested == nullptr) return false;
     for (size_t k = 0; g && k < term.inputs.size(); ++k) {
       if (g->is_indirect(k) && !is_in_memory(f, term.inputs[k].datum, &in_memory)) return false;
@@ -84,7 +86,8 @@ bool add_body(ScalarControl& result, const Graph& source, size_t first_operand,
 }
 
 std::shared_ptr<const ScalarControl> prepare(const Flow& flow, const Term& term,
-                                             const std::vector<bool>* sources, const FlowOptions& options) {
+                                             const std::vector<bool>* sources,
+                                             const FlowOptions& options) {
   const Opaque* opaque = as_opaque(*term.primitive, term.attributes);
   const std::optional<Control> control = opaque != nullptr ? opaque->control() : std::nullopt;
   if (!control) return nullptr;
@@ -238,7 +241,8 @@ class ControlEmitter {
 
 }  // namespace
 
-std::shared_ptr<const ScalarControl> scalar_control(const Flow& flow, const Term& term, const FlowOptions& options) {
+std::shared_ptr<const ScalarControl> scalar_control(const Flow& flow, const Term& term,
+                                                    const FlowOptions& options) {
   return prepare(flow, term, nullptr, {.device = options.device, .contracts = options.contracts});
 }
 

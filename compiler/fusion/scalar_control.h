@@ -10,7 +10,8 @@ namespace lamina::internal::fusion {
 struct ScalarControl;
 
 // Null for any other term, and for one that is too large.
-std::shared_ptr<const ScalarControl> scalar_control(const Flow& flow, const Term& term, const FlowOptions& options);
+std::shared_ptr<const ScalarControl> scalar_control(const Flow& flow, const Term& term,
+                                                    const FlowOptions& options);
 
 // Into a kernel that has no loops of its own. The outputs are written to their buffers.
 void emit_control(Places& places, const Term& term, const ScalarControl& control);

@@ -10,36 +10,45 @@
 namespace lamina::internal::fusion {
 namespace {
 
-// In instructions. A loop or a branch up to the first size is one kernel of scalars without question.
-// Up to the second, it is if that is faster than a region.
+// In instructions. A loop or a branch up to the first size is one kernel of scalars without
+// question. Up to the second, it is if that is faster than a region.
 constexpr double kSurelyScalar = 250;
 constexpr double kLargestScalar = 6000;
 // How many steps a while_loop is taken to make.
 constexpr double kUsualSteps = 100;
 
-std::shared_ptr<ControlPlan> plan_control(const Flow& flow, const Term& term, const FlowOptions& outer, std::optional<ir::Target> target) {
+std::shared_ptr<ControlPlan> plan_control(const Flow& flow, const Term& term,
+                                          const FlowOptions& outer,
+                                          std::optional<ir::Target> target) {
   ControlPlan plan = {as_opaque(*term.primitive, term.attributes)->control().value()};
   const size_t carried = plan.control.carried;
   const bool is_loop = term.is(kScan) || term.is(kWhileLoop);
   plan.may_replace.resize(term.outputs.size());
   size_t first_operand = term.is(kCond) ? 1 : 0;
   for (const Graph* body : plan.control.bodies) {
-    FlowOptions options = {.packed_results = true, .device = outer.device, .contracts = outer.contracts, .standalone = outer.standalone, .runs = outer.runs};
+    FlowOptions options = {.packed_results = true,
+                           .device = outer.device,
+                           .contracts = outer.contracts,
+                           .standalone = outer.standalone,
+                           .runs = outer.runs};
     options.donated.assign(body->source_count(), !is_loop);
     if (is_loop) {
       options.carried = carried;
-      options.runs *= term.is(kScan) ? hinted_count({flow.shape_of(term.inputs[carried])[0]}) : kUsualSteps;
+      options.runs *=
+          term.is(kScan) ? hinted_count({flow.shape_of(term.inputs[carried])[0]}) : kUsualSteps;
     }
     for (size_t i = 0; i < carried; ++i) {
       bool borrows = false;
-      for (size_t k = carried; k < body->source_count(); ++k) borrows = borrows || body->outputs()[i] == body->source(k);
+      for (size_t k = carried; k < body->source_count(); ++k)
+        borrows = borrows || body->outputs()[i] == body->source(k);
       plan.borrowed.push_back(borrows);
       options.donated[i] = !borrows;
       plan.may_replace[i] = {i};
     }
     const Schedule& schedule = plan.bodies.emplace_back(*body, std::move(options), target);
     for (size_t i = 0; i < schedule.results.size() && !is_loop; ++i) {
-      if (const int source = schedule.source_of(schedule.results[i]); source != kNone) plan.may_replace[i].push_back(first_operand + source);
+      if (const int source = schedule.source_of(schedule.results[i]); source != kNone)
+        plan.may_replace[i].push_back(first_operand + source);
     }
     first_operand += body->source_count();
   }
@@ -48,7 +57,8 @@ std::shared_ptr<ControlPlan> plan_control(const Flow& flow, const Term& term, co
 
 class Scheduler {
  public:
-  Scheduler(Schedule& schedule, Partition partition, const FlowOptions& options, std::optional<ir::Target> target)
+  Scheduler(Schedule& schedule, Partition partition, const FlowOptions& options,
+            std::optional<ir::Target> target)
       : schedule_(schedule),
         p_(std::move(partition)),
         flow_(p_.staged.flow),
@@ -62,8 +72,9 @@ class Scheduler {
       // The first result in a buffer is made as the buffer's own tensor.
       const int base = flow_.data[result].base;
       const int producer = flow_.data[base].producer;
-      const bool names = buffer_of_[base] == kNone && producer != kNone &&
-                         (flow_.terms[producer].primitive->run == nullptr || is_control(flow_.terms[producer]));
+      const bool names =
+          buffer_of_[base] == kNone && producer != kNone &&
+          (flow_.terms[producer].primitive->run == nullptr || is_control(flow_.terms[producer]));
       BufferView& view = schedule_.results.emplace_back(view_of(result));
       give_tensor(view);
       if (names) schedule_.buffers[view.buffer].type = view.type;
@@ -117,7 +128,9 @@ class Scheduler {
     if (!target_) {
       step.reason = "no code is generated";
     } else {
-      step.reason = p_.staged.geometries[group.terms[0]] ? "it is alone on a transposed operand, where the prebuilt kernel is faster" : why_unfused(flow_, term);
+      step.reason = p_.staged.geometries[group.terms[0]]
+                        ? "it is alone on a transposed operand, where the prebuilt kernel is faster"
+                        : why_unfused(flow_, term);
     }
     const bool is_on_host = step.control == nullptr && is_ordered(term);
     for (const BufferView& view : step.inputs) {
@@ -134,7 +147,8 @@ class Scheduler {
     std::optional<FusedKernel> scalar;
     ir::Estimate estimate;
     if (const auto control = target_ ? scalar_control(flow_, term, options_) : nullptr) {
-      scalar = lone_kernel(p_, term, target_.value(), [&](Places& places) { emit_control(places, term, *control); });
+      scalar = lone_kernel(p_, term, target_.value(),
+                           [&](Places& places) { emit_control(places, term, *control); });
       estimate = ir::estimate(scalar->nest, target_.value());
       if (estimate.size > kLargestScalar) scalar.reset();
     }
@@ -214,7 +228,9 @@ void move_to(Device device, Schedule& schedule) {
 
 bool Step::keeps_operands() const {
   if (control == nullptr) return !kernel && term.primitive->run != nullptr && !term.is(kPrint);
-  return std::ranges::any_of(control->bodies, [](const Schedule& body) { return std::ranges::any_of(body.steps, &Step::keeps_operands); });
+  return std::ranges::any_of(control->bodies, [](const Schedule& body) {
+    return std::ranges::any_of(body.steps, &Step::keeps_operands);
+  });
 }
 
 Schedule::Schedule(const Graph& graph, FlowOptions options, std::optional<ir::Target> target) {
@@ -232,12 +248,14 @@ bool Schedule::fills_buffer(const BufferView& view) const {
 
 int Schedule::source_of(const BufferView& view) const {
   const Buffer& buffer = buffers[view.buffer];
-  return buffer.home == Buffer::kSource && fills_buffer(view) ? static_cast<int>(buffer.position) : kNone;
+  return buffer.home == Buffer::kSource && fills_buffer(view) ? static_cast<int>(buffer.position)
+                                                              : kNone;
 }
 
 SymInt bytes_of(const TensorType& type) { return product(type.shape) * element_size(type.dtype); }
 
-Schedule lowered_schedule(const Graph& graph, const FlowOptions& options, std::optional<ir::Target> target) {
+Schedule lowered_schedule(const Graph& graph, const FlowOptions& options,
+                          std::optional<ir::Target> target) {
   Schedule schedule(graph, options, target);
   if (!target) return schedule;
   KernelCodes codes(*target);

@@ -48,8 +48,8 @@ struct Step {
   std::vector<BufferView> inputs;
   // An output's buffer may be that of an input, which the step then changes in place.
   std::vector<BufferView> outputs;
-  // Whether it changes some elements of its first input, and leaves the rest. A kernel that does needs
-  // to find them in its output already.
+  // Whether it changes some elements of its first input, and leaves the rest. A kernel that does
+  // needs to find them in its output already.
   bool updates = false;
   // For an op: why it is not fused.
   const char* reason = nullptr;
@@ -79,15 +79,16 @@ struct Schedule {
 struct ControlPlan {
   Control control;
   std::vector<Schedule> bodies;
-  // For each tensor of a carry: whether a step only ever points it at an entry or a capture, so that it
-  // needs no memory of its own.
+  // For each tensor of a carry: whether a step only ever points it at an entry or a capture, so
+  // that it needs no memory of its own.
   std::vector<bool> borrowed;
   // For each output: the operands that it may be the memory of, if nothing else needs that.
   std::vector<std::vector<size_t>> may_replace;
 };
 
 // A schedule whose kernels all have their code.
-Schedule lowered_schedule(const Graph& graph, const FlowOptions& options, std::optional<ir::Target> target);
+Schedule lowered_schedule(const Graph& graph, const FlowOptions& options,
+                          std::optional<ir::Target> target);
 
 SymInt bytes_of(const TensorType& type);
 

@@ -85,7 +85,8 @@ class Recomputer {
     double bytes = 0;
     for (const int leaf : cone.leaves) bytes += bytes_of(leaf);
     const auto is_updated = [&](int leaf) { return flow_.data[leaf].updated; };
-    if (cone.cost <= kDearestRepeat && std::ranges::none_of(cone.leaves, is_updated) && bytes <= 1.5 * bytes_of(output))
+    if (cone.cost <= kDearestRepeat && std::ranges::none_of(cone.leaves, is_updated) &&
+        bytes <= 1.5 * bytes_of(output))
       cones_[output] = std::move(cone);
   }
 
@@ -165,7 +166,8 @@ void Staged::assign_stages() {
       stage = std::max(stage, stages[producer] + (!g || g->ends_in_memory() ? 1 : 0));
     }
     const std::optional<Geometry>& own = geometries[stages.size()];
-    for (size_t k = 0; k < changed_operands(term) && (!own || own->ending == Geometry::Ending::kUpdate); ++k)
+    for (size_t k = 0;
+         k < changed_operands(term) && (!own || own->ending == Geometry::Ending::kUpdate); ++k)
       stage = std::max(stage, last_read[flow.data[term.inputs[k].datum].base]);
     if (is_ordered(term)) stage = last_effect = std::max(stage, last_effect);
     highest = std::max(highest, stage);
@@ -240,7 +242,8 @@ void Staged::remove_dead_terms() {
 }
 
 size_t changed_operands(const Term& term) {
-  if (term.is(kScan) || term.is(kWhileLoop)) return as_opaque(*term.primitive, term.attributes)->control().value().carried;
+  if (term.is(kScan) || term.is(kWhileLoop))
+    return as_opaque(*term.primitive, term.attributes)->control().value().carried;
   return term.primitive->updates ? 1 : 0;
 }
 

@@ -9,8 +9,8 @@ namespace lamina::internal::fusion {
 // Whether it draws, reads a size or runs code of the user's. Such terms keep their order.
 bool is_ordered(const Term& term);
 
-// How many of its first operands it would like to change in place. Whatever else reads one of those,
-// and comes earlier, has to run before it.
+// How many of its first operands it would like to change in place. Whatever else reads one of
+// those, and comes earlier, has to run before it.
 size_t changed_operands(const Term& term);
 
 // A flow, with more to say of each term.

@@ -10,7 +10,8 @@
 namespace lamina::internal::fusion {
 
 // How far to go. Each of the first four gives much less code than the one before. The last is for
-// matrices that are too large for scalars and small enough for the cache: vectors run along their rows.
+// matrices that are too large for scalars and small enough for the cache: vectors run along their
+// rows.
 enum class Unrolling : uint8_t { kFree, kFreeWhereLarge, kSparing, kLeast, kRowsAsVectors };
 
 // One entry for each term.

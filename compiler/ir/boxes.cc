@@ -8,13 +8,16 @@ namespace lamina::internal::ir {
 
 bool holds_interior(const Nest& nest, const Box& box) {
   for (size_t axis = 0; axis < nest.extents.size(); ++axis) {
-    if (2 * (hinted(box.last[axis]) - hinted(box.first[axis])) <= hinted(nest.extents[axis])) return false;
+    if (2 * (hinted(box.last[axis]) - hinted(box.first[axis])) <= hinted(nest.extents[axis]))
+      return false;
   }
   return true;
 }
 
 bool pays_to_peel(const Nest& nest, absl::Span<const Box* const> boxes, int lanes) {
-  const auto cuts_rows = [&](const Box* box) { return nest.restricts(*box, rank(nest.extents) - 1); };
+  const auto cuts_rows = [&](const Box* box) {
+    return nest.restricts(*box, rank(nest.extents) - 1);
+  };
   const int64_t fewest = int64_t{3} * lanes;
   return !boxes.empty() && hinted_count(nest.extents) >= static_cast<double>(4 * fewest) &&
          (hinted(nest.extents.back()) >= fewest || std::ranges::none_of(boxes, cuts_rows));
@@ -23,8 +26,10 @@ bool pays_to_peel(const Nest& nest, absl::Span<const Box* const> boxes, int lane
 Ref row_is_inside(Nest& nest, Builder& builder, const Box& box, absl::Span<const Ref> counters) {
   Ref holds = builder.constant({Kind::kBool}, 1);
   for (size_t axis = 0; axis + 1 < counters.size(); ++axis) {
-    if (!identical(box.first[axis], 0)) holds = holds & (counters[axis] >= nest.size(builder, box.first[axis]));
-    if (!identical(box.last[axis], nest.extents[axis])) holds = holds & (counters[axis] < nest.size(builder, box.last[axis]));
+    if (!identical(box.first[axis], 0))
+      holds = holds & (counters[axis] >= nest.size(builder, box.first[axis]));
+    if (!identical(box.last[axis], nest.extents[axis]))
+      holds = holds & (counters[axis] < nest.size(builder, box.last[axis]));
   }
   return holds;
 }

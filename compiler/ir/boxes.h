@@ -1,7 +1,7 @@
 // Peeling the boundary off a nest that tests boxes.
 //
-// A box that holds most of the points, such as that of a padded grid's own elements, is taken to hold
-// the whole interior. Any other, such as a margin, holds none of it.
+// A box that holds most of the points, such as that of a padded grid's own elements, is taken to
+// hold the whole interior. Any other, such as a margin, holds none of it.
 #pragma once
 
 #include "absl/types/span.h"
@@ -11,7 +11,8 @@ namespace lamina::internal::ir {
 
 bool holds_interior(const Nest& nest, const Box& box);
 
-// Whether enough vectors of this many lanes lie in the interior to repay a second version of the body.
+// Whether enough vectors of this many lanes lie in the interior to repay a second version of the
+// body.
 bool pays_to_peel(const Nest& nest, absl::Span<const Box* const> boxes, int lanes);
 
 // Whether the counters of all the axes but the last lie in the box.

@@ -123,7 +123,8 @@ Ref fold_identity(Op op, Ref a, Ref b, Ref c, double y) {
 }  // namespace
 
 Ref fold(Op op, Type type, Ref a, Ref b, Ref c, int64_t immediate) {
-  if (a.id == kNone || has_effect(op) || op == Op::kRead || (op >= Op::kLoad && op <= Op::kGet)) return {};
+  if (a.id == kNone || has_effect(op) || op == Op::kRead || (op >= Op::kLoad && op <= Op::kGet))
+    return {};
   if (op == Op::kSelect || op == Op::kRare) {
     if (b.id == c.id) return b;
     return a.bits() ? (a.bits() != 0 ? b : c) : Ref();

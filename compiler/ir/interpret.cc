@@ -11,7 +11,8 @@ namespace {
 
 using Positions = ScratchArray<int, 64>;
 
-// For a loop, a branch or an else: the instruction that closes it. For a break or an end: its opening.
+// For a loop, a branch or an else: the instruction that closes it. For a break or an end: its
+// opening.
 Positions partners_of(const Function& function) {
   Positions partners(function.size());
   Positions open(function.size());

@@ -5,7 +5,8 @@
 
 namespace lamina::internal::ir {
 
-// The function may have only scalar integer arithmetic, variables, stores of int64, control and calls.
+// The function may have only scalar integer arithmetic, variables, stores of int64, control and
+// calls.
 int32_t interpret(const Function& function, const int64_t* arguments, void* scratch);
 
 }  // namespace lamina::internal::ir

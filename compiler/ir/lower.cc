@@ -179,7 +179,8 @@ class Lowering {
     for (const size_t i : walks_.steps[walk]) {
       const Walks::Note& note = walks_.notes[i];
       if (in_interior && body_[i].op == Op::kInside) {
-        values_[i] = out_.constant({Kind::kBool}, holds_interior(nest_, nest_.boxes[body_[i].immediate]) ? 1 : 0);
+        values_[i] = out_.constant({Kind::kBool},
+                                   holds_interior(nest_, nest_.boxes[body_[i].immediate]) ? 1 : 0);
       } else if (note.kept_by == kNone || note.kept_by == walk) {
         emit(i);
       }
@@ -301,7 +302,9 @@ class Lowering {
     if (mask.bits() == 0) return out_.constant({kind}, 0);
     if (mask.bits()) mask = {};
     if (place.is_run()) return place.touch(op, {kind, lanes_}, 0, mask ? vector(mask) : mask);
-    const auto element = [&](int lane) { return place.touch(op, {kind}, lane, mask ? lane_of(mask, lane) : mask); };
+    const auto element = [&](int lane) {
+      return place.touch(op, {kind}, lane, mask ? lane_of(mask, lane) : mask);
+    };
     Ref value = element(0);
     if (place.is_uniform() && (mask.id == kNone || mask.type().lanes == 1)) return value;
     for (int lane = 1; lane < lanes_; ++lane) {
@@ -316,7 +319,8 @@ class Lowering {
     const bool adds = instruction.op == Op::kAccumulate;
     value = adds ? once(Combine::kSum, value) : vector(value);
     // The lanes that a vector has been moved back over have read outputs in place of inputs.
-    if (!adds && fresh_ && overwrites_) value = select(fresh_, value, vector(load(Op::kReload, place, value.kind(), {})));
+    if (!adds && fresh_ && overwrites_)
+      value = select(fresh_, value, vector(load(Op::kReload, place, value.kind(), {})));
     for (int lane = 0; lane < (place.is_run() ? 1 : lanes_); ++lane) {
       Ref part = place.is_run() ? value : lane_of(value, lane);
       if (adds) part = place.touch(Op::kReload, part.type(), lane) + part;
@@ -331,11 +335,13 @@ class Lowering {
     // How many lanes come before a bound.
     const auto lanes_before = [&](SymInt bound) {
       const Ref count = size(bound) - counters_.back();
-      return vector(convert(minimum(maximum(count, count.like(0)), count.like(lanes_)), walks_.flag_kind));
+      return vector(
+          convert(minimum(maximum(count, count.like(0)), count.like(lanes_)), walks_.flag_kind));
     };
     const Ref lane = lane_numbers(walks_.flag_kind);
     if (!identical(box.first.back(), 0)) holds = holds & (lane >= lanes_before(box.first.back()));
-    if (!identical(box.last.back(), nest_.extents.back())) holds = holds & (lane < lanes_before(box.last.back()));
+    if (!identical(box.last.back(), nest_.extents.back()))
+      holds = holds & (lane < lanes_before(box.last.back()));
     return holds;
   }
 
@@ -373,8 +379,8 @@ class Lowering {
     } else if (op == Op::kInside) {
       values_[i] = inside(nest_.boxes[instruction.immediate]);
     } else if (op == Op::kRead) {
-      values_[i] = load(access_of(instruction).overwritten ? Op::kReload : Op::kLoad, place_of(instruction),
-                        instruction.type.kind, x[1]);
+      values_[i] = load(access_of(instruction).overwritten ? Op::kReload : Op::kLoad,
+                        place_of(instruction), instruction.type.kind, x[1]);
     } else if (op == Op::kWrite || op == Op::kAccumulate) {
       store(instruction, x[1]);
     } else if (op == Op::kCheck) {

@@ -95,7 +95,8 @@ void Nest::merge_axes() {
 }
 
 bool Nest::overwrite(int input, int output) {
-  if (extents.empty() || arguments[input].bytes_skipped != arguments[output].bytes_skipped) return false;
+  if (extents.empty() || arguments[input].bytes_skipped != arguments[output].bytes_skipped)
+    return false;
   const Shape* strides = nullptr;
   HashSet<int64_t> written;
   std::vector<int64_t> read;
@@ -107,7 +108,8 @@ bool Nest::overwrite(int input, int output) {
     const Access& access = accesses[immediate];
     if (access.pointer != input && access.pointer != output) continue;
     const Instruction& offset = body[operands[0]];
-    if (offset.op != Op::kConstant || (strides != nullptr && !identical(*strides, access.strides))) return false;
+    if (offset.op != Op::kConstant || (strides != nullptr && !identical(*strides, access.strides)))
+      return false;
     strides = &access.strides;
     if (op == Op::kWrite && !is_reduction(operands[1])) {
       written.insert(offset.immediate);
@@ -117,11 +119,13 @@ bool Nest::overwrite(int input, int output) {
       return false;
     }
   }
-  if (written.empty() || std::ranges::any_of(*strides, [](SymInt stride) { return identical(stride, 0); }) ||
+  if (written.empty() ||
+      std::ranges::any_of(*strides, [](SymInt stride) { return identical(stride, 0); }) ||
       !std::ranges::all_of(read, [&](int64_t offset) { return written.contains(offset); })) {
     return false;
   }
-  for (Access& access : accesses) access.overwritten = access.overwritten || access.pointer == input;
+  for (Access& access : accesses)
+    access.overwritten = access.overwritten || access.pointer == input;
   return true;
 }
 

@@ -94,8 +94,8 @@ struct Nest {
   // Makes one of each two neighbouring axes that every access walks as one.
   void merge_axes();
 
-  // Lets the argument `output` be the same memory as `input`, if each element of that is read only at
-  // the point that writes it, and beforehand. Says whether it is so.
+  // Lets the argument `output` be the same memory as `input`, if each element of that is read only
+  // at the point that writes it, and beforehand. Says whether it is so.
   bool overwrite(int input, int output);
   bool overwrites() const;
 };

@@ -15,7 +15,8 @@ namespace {
 // More calls would run out of registers, and so would more instructions between two of them.
 constexpr size_t kInterleavedCalls = 4;
 constexpr int kLongestGap = 16;
-// In a body with no loops: how many packs of calls may be written out. Beyond that, all call the C library.
+// In a body with no loops: how many packs of calls may be written out. Beyond that, all call the C
+// library.
 constexpr size_t kMostInlineRounds = 32;
 
 class Packer {
@@ -31,9 +32,10 @@ class Packer {
     is_sprawling_ = rounds.size() > kMostInlineRounds;
     for (size_t next = 0; next < order.size();) {
       const Instruction& first = body_[order[next]];
-      const size_t most = pack && !is_sprawling_ && first.op == Op::kElementary && first.type.lanes == 1
-                              ? out_.target().vector_bytes / bytes_of(first.type.kind)
-                              : 1;
+      const size_t most =
+          pack && !is_sprawling_ && first.op == Op::kElementary && first.type.lanes == 1
+              ? out_.target().vector_bytes / bytes_of(first.type.kind)
+              : 1;
       size_t count = 1;
       while (count < most && next + count < order.size() &&
              keys_[order[next + count]] == keys_[order[next]])
@@ -47,17 +49,22 @@ class Packer {
   }
 
  private:
-  // A maths function is one long chain, and a processor does not look far enough ahead to overlap many.
-  // So the instructions of a few neighbouring calls are sorted by their depth.
+  // A maths function is one long chain, and a processor does not look far enough ahead to overlap
+  // many. So the instructions of a few neighbouring calls are sorted by their depth.
   Function interleaved() const {
     const Function& function = out_.function();
     std::vector<int> order(function.size());
     std::iota(order.begin(), order.end(), 0);
     std::vector<int> depths(function.size());
-    const auto is_fixed = [](const Instruction& i) { return has_effect(i.op) || (i.op >= Op::kReload && i.op <= Op::kGet); };
-    for (size_t first = 0, last = 0; first < calls_.size() && !out_.target().is_gpu; first = ++last) {
-      while (last + 1 < calls_.size() && last + 1 - first < kInterleavedCalls && calls_[last + 1].first - calls_[last].second <= kLongestGap &&
-             std::none_of(function.begin() + calls_[last].second, function.begin() + calls_[last + 1].first, is_fixed)) {
+    const auto is_fixed = [](const Instruction& i) {
+      return has_effect(i.op) || (i.op >= Op::kReload && i.op <= Op::kGet);
+    };
+    for (size_t first = 0, last = 0; first < calls_.size() && !out_.target().is_gpu;
+         first = ++last) {
+      while (last + 1 < calls_.size() && last + 1 - first < kInterleavedCalls &&
+             calls_[last + 1].first - calls_[last].second <= kLongestGap &&
+             std::none_of(function.begin() + calls_[last].second,
+                          function.begin() + calls_[last + 1].first, is_fixed)) {
         ++last;
       }
       if (last == first) continue;
@@ -66,7 +73,8 @@ class Packer {
           if (operand >= calls_[first].first) depths[i] = std::max(depths[i], depths[operand] + 1);
         }
       }
-      std::stable_sort(order.begin() + calls_[first].first, order.begin() + calls_[last].second, [&](int a, int b) { return depths[a] < depths[b]; });
+      std::stable_sort(order.begin() + calls_[first].first, order.begin() + calls_[last].second,
+                       [&](int a, int b) { return depths[a] < depths[b]; });
     }
     Function sorted;
     std::vector<int> moved(function.size());
@@ -128,7 +136,8 @@ class Packer {
     const auto& [op, type, operands, immediate] = body_[group[0]];
     const Ref a = operand(group, 0);
     const Ref b = operand(group, 1);
-    const bool calls_library = type.lanes == 1 && is_sprawling_ && Library{immediate} != Library::kTanhSlope;
+    const bool calls_library =
+        type.lanes == 1 && is_sprawling_ && Library{immediate} != Library::kTanhSlope;
     const auto maths = out_.target().is_gpu || calls_library ? library : elementary;
     const Ref result = op == Op::kElementary
                            ? maths(static_cast<Library>(immediate), a, b)

@@ -11,13 +11,15 @@ using absl::StrCat;
 
 std::string spelled(Type type) {
   static constexpr const char* kNames[] = {"bool", "i32", "i64", "f32", "f64", "ptr"};
-  return StrCat(kNames[static_cast<size_t>(type.kind)], type.lanes == 1 ? "" : StrCat("x", type.lanes));
+  return StrCat(kNames[static_cast<size_t>(type.kind)],
+                type.lanes == 1 ? "" : StrCat("x", type.lanes));
 }
 
 std::string constant(const Instruction& instruction) {
   const int64_t bits = instruction.immediate;
   if (instruction.type.kind == Kind::kFloat64) return StrCat(std::bit_cast<double>(bits));
-  if (instruction.type.kind == Kind::kFloat32) return StrCat(std::bit_cast<float>(static_cast<int32_t>(bits)));
+  if (instruction.type.kind == Kind::kFloat32)
+    return StrCat(std::bit_cast<float>(static_cast<int32_t>(bits)));
   return StrCat(bits);
 }
 
@@ -37,7 +39,8 @@ class Printer {
       if (op == Op::kConstant) continue;
       if (op == Op::kElse || op == Op::kEnd) --depth;
       const std::vector<std::string> parts = parts_of(instruction);
-      absl::StrAppend(&lines, std::string(2 * depth, ' '), is_named ? StrCat(names_.back(), ": ", spelled(instruction.type), " = ") : "",
+      absl::StrAppend(&lines, std::string(2 * depth, ' '),
+                      is_named ? StrCat(names_.back(), ": ", spelled(instruction.type), " = ") : "",
                       name_of(op), parts.empty() ? "" : " ", absl::StrJoin(parts, ", "), "\n");
       if (op == Op::kLoop || op == Op::kIf || op == Op::kElse) ++depth;
     }
@@ -49,7 +52,8 @@ class Printer {
     std::vector<std::string> terms;
     for (size_t axis = 0; axis < access.strides.size(); ++axis) {
       const SymInt stride = access.strides[axis];
-      if (!identical(stride, 0)) terms.push_back(StrCat(identical(stride, 1) ? "" : text(stride, " "), "i", axis));
+      if (!identical(stride, 0))
+        terms.push_back(StrCat(identical(stride, 1) ? "" : text(stride, " "), "i", axis));
     }
     return terms.empty() ? "0" : absl::StrJoin(terms, " + ");
   }
@@ -62,16 +66,19 @@ class Printer {
     }
     if (nest_ != nullptr && (op == Op::kRead || op == Op::kWrite || op == Op::kAccumulate)) {
       const Access& access = nest_->accesses[immediate];
-      parts[0] = StrCat("argument", access.pointer, "[", position(access), parts[0] == "0" ? "" : " + " + parts[0], "]");
+      parts[0] = StrCat("argument", access.pointer, "[", position(access),
+                        parts[0] == "0" ? "" : " + " + parts[0], "]");
     } else if (nest_ != nullptr && op == Op::kPosition) {
       parts.push_back(position(nest_->accesses[immediate]));
     } else if (nest_ != nullptr && op == Op::kInside) {
       const Box& box = nest_->boxes[immediate];
       for (int64_t axis = 0; axis < rank(box.first); ++axis) {
-        if (nest_->restricts(box, axis)) parts.push_back(text(box.first[axis], " <= i", axis, " < ", box.last[axis]));
+        if (nest_->restricts(box, axis))
+          parts.push_back(text(box.first[axis], " <= i", axis, " < ", box.last[axis]));
       }
     } else if (op == Op::kLoad || op == Op::kReload || op == Op::kStore) {
-      parts[0] = StrCat(parts[0], "[", parts[1], immediate == 0 ? "" : StrCat(" + ", immediate), "]");
+      parts[0] =
+          StrCat(parts[0], "[", parts[1], immediate == 0 ? "" : StrCat(" + ", immediate), "]");
       parts.erase(parts.begin() + 1);
     } else if (op == Op::kLibrary || op == Op::kElementary) {
       parts.insert(parts.begin(), name_of(static_cast<Library>(immediate)));

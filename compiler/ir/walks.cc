@@ -53,7 +53,9 @@ class WalkPlanner {
     Estimate total;
     for (size_t i = 0; i < body_.size(); ++i) {
       const Op op = body_[i].op;
-      if (op == Op::kConstant || op == Op::kVariable || op == Op::kGet || op == Op::kSet || out_.notes[i].level == Level::kPerPoint) continue;
+      if (op == Op::kConstant || op == Op::kVariable || op == Op::kGet || op == Op::kSet ||
+          out_.notes[i].level == Level::kPerPoint)
+        continue;
       total.size += 1;
       total.time += time_of(i) * (out_.notes[i].level == Level::kPerRow ? rows : 1);
     }
@@ -102,7 +104,8 @@ class WalkPlanner {
   // Whether it moves its elements in or out of a vector one by one.
   bool is_scattered(size_t i) const {
     const Instruction& instruction = body_[i];
-    if (!uses_access(instruction.op) || instruction.op == Op::kPosition || out_.notes[i].has_total) return false;
+    if (!uses_access(instruction.op) || instruction.op == Op::kPosition || out_.notes[i].has_total)
+      return false;
     const SymInt stride = access_of(instruction).strides.back();
     return out_.notes[instruction.operands[0]].level == Level::kPerPoint ||
            !(identical(stride, 1) || (identical(stride, 0) && instruction.op == Op::kRead));
@@ -153,7 +156,8 @@ class WalkPlanner {
     // Moving elements in and out of lanes would take longer than vectors save.
     if (whole < 2 * by_lane) return 1;
     int64_t lanes = target.vector_bytes / bytes_of(out_.flag_kind);
-    if (by_lane == 0 && body_.size() <= kLargestDoubledBody && nest_.boxes.empty() && !nest_.extents.back().is_symbolic())
+    if (by_lane == 0 && body_.size() <= kLargestDoubledBody && nest_.boxes.empty() &&
+        !nest_.extents.back().is_symbolic())
       lanes *= 2;
     if (const SymInt extent = nest_.extents.back(); !extent.is_symbolic()) {
       // A vector that is moved back repeats work.
@@ -219,7 +223,8 @@ Walks plan_walks(const Nest& nest, const Function& body, int row_axis, Target ta
 
 Estimate estimate(const Nest& nest, Target target) {
   const int last = std::max(static_cast<int>(nest.extents.size()) - 1, 0);
-  return WalkPlanner(nest, nest.body, nest.row_axis != kNone ? nest.row_axis : last).estimate(target);
+  return WalkPlanner(nest, nest.body, nest.row_axis != kNone ? nest.row_axis : last)
+      .estimate(target);
 }
 
 }  // namespace lamina::internal::ir

@@ -9,7 +9,8 @@
 namespace lamina::internal {
 namespace {
 
-// Equal for two nodes only if they compute the same bits, apart from the code of a loop or a branch.
+// Equal for two nodes only if they compute the same bits, apart from the code of a loop or a
+// branch.
 std::string identity(const OldNode& old, bool is_control) {
   const auto& [node, inputs, types] = old;
   TreeKey key;
@@ -49,10 +50,15 @@ Values* NodeTable::find(const OldNode& old) {
   const Primitive& primitive = old.node.primitive();
   const AttributesRef attributes = old.node.raw_attributes();
   const bool is_control = &primitive == &kScan || &primitive == &kWhileLoop || &primitive == &kCond;
-  if (has_effect(primitive, attributes) || (primitive.run != nullptr && !is_control)) return nullptr;
+  if (has_effect(primitive, attributes) || (primitive.run != nullptr && !is_control))
+    return nullptr;
   // A user's op may count its calls, and every process has to make its collectives.
-  const auto runs_on_host = [](const Node& node) { return node.primitive().communicates || &node.primitive() == &kCustomOp; };
-  if (is_control && std::ranges::any_of(as_opaque(primitive, attributes)->graphs(), [&](const Graph* body) { return any_node(*body, runs_on_host); }))
+  const auto runs_on_host = [](const Node& node) {
+    return node.primitive().communicates || &node.primitive() == &kCustomOp;
+  };
+  if (is_control &&
+      std::ranges::any_of(as_opaque(primitive, attributes)->graphs(),
+                          [&](const Graph* body) { return any_node(*body, runs_on_host); }))
     return nullptr;
   auto& alike = known_[identity(old, is_control)];
   for (Known& known : alike) {

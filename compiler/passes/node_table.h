@@ -10,9 +10,9 @@ namespace lamina::internal {
 
 class NodeTable {
  public:
-  // The outputs of an earlier node that gives the same bits as `old`. If there is none they are empty,
-  // and the caller may fill them in. It is null for a node that is never merged. The nodes that have been
-  // looked up must outlive the table.
+  // The outputs of an earlier node that gives the same bits as `old`. If there is none they are
+  // empty, and the caller may fill them in. It is null for a node that is never merged. The nodes
+  // that have been looked up must outlive the table.
   Values* find(const OldNode& old);
 
  private:

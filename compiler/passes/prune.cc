@@ -56,7 +56,8 @@ Needs needs_of(const Graph& graph, const Flags& results) {
     const Node& node = graph.nodes()[n];
     Remains& remains = needs.nodes[n];
     for (const Value output : node.outputs()) remains.outputs.push_back(needed[output.id]);
-    remains.is_needed = count_set(remains.outputs) > 0 || has_effect(node.primitive(), node.raw_attributes());
+    remains.is_needed =
+        count_set(remains.outputs) > 0 || has_effect(node.primitive(), node.raw_attributes());
     if (!remains.is_needed) continue;
     if (is_prunable(node)) trim_control(node, remains);
     for (size_t k = 0; k < node.inputs().size(); ++k) {
@@ -64,13 +65,15 @@ Needs needs_of(const Graph& graph, const Flags& results) {
       if (value != nullptr && (!is_prunable(node) || remains.operands[k])) needed[value->id] = true;
     }
   }
-  for (size_t i = 0; i < graph.source_count(); ++i) needs.sources.push_back(needed[graph.source(i).id]);
+  for (size_t i = 0; i < graph.source_count(); ++i)
+    needs.sources.push_back(needed[graph.source(i).id]);
   return needs;
 }
 
 class Pruner {
  public:
-  Pruner(const Graph& graph, const Flags& results) : graph_(graph), results_(results), needs_(needs_of(graph, results)) {}
+  Pruner(const Graph& graph, const Flags& results)
+      : graph_(graph), results_(results), needs_(needs_of(graph, results)) {}
 
   Graph whole() && {
     rewrite(graph_, builder_, [&](OldNode& old) { return add(old); });
@@ -82,7 +85,9 @@ class Pruner {
     Values values(sources.size());
     for (size_t i = 0; i < sources.size(); ++i) {
       const TensorType& type = graph_.type(graph_.source(i));
-      if (sources[i]) values[i] = i < graph_.inputs().size() ? builder_.add_input(type) : builder_.add_capture(type);
+      if (sources[i])
+        values[i] =
+            i < graph_.inputs().size() ? builder_.add_input(type) : builder_.add_capture(type);
     }
     if (counts) builder_.add_input(*counts);
     const Values results = inline_graph(graph_, values, [&](OldNode& old) { return add(old); });
@@ -112,26 +117,32 @@ class Pruner {
     if (&primitive == &kCond) {
       const size_t split = control.bodies[0]->source_count();
       std::vector<Graph> bodies;
-      bodies.push_back(Pruner(*control.bodies[0], remains.outputs).body(operands.subspan(1, split)));
-      bodies.push_back(Pruner(*control.bodies[1], remains.outputs).body(operands.subspan(1 + split)));
+      bodies.push_back(
+          Pruner(*control.bodies[0], remains.outputs).body(operands.subspan(1, split)));
+      bodies.push_back(
+          Pruner(*control.bodies[1], remains.outputs).body(operands.subspan(1 + split)));
       pruned = op.with_bodies(std::move(bodies));
     } else {
       const size_t carried = count_set(operands.first(control.carried));
       std::optional<TensorType> counts;
       // A scan learns its length from something to go through.
-      if (&primitive == &kScan && count_set(operands.first(control.bodies[0]->inputs().size())) == carried) {
+      if (&primitive == &kScan &&
+          count_set(operands.first(control.bodies[0]->inputs().size())) == carried) {
         const TensorType& xs = graph_.type(std::get<Value>(old.node.inputs()[control.carried]));
         const TypeAttributes numbers = {{{xs.shape[0]}, DType::kInt64, xs.device}};
-        inputs.insert(inputs.begin() + static_cast<ptrdiff_t>(carried), add_node(builder_, kIota, {}, numbers, {numbers.type})[0]);
+        inputs.insert(inputs.begin() + static_cast<ptrdiff_t>(carried),
+                      add_node(builder_, kIota, {}, numbers, {numbers.type})[0]);
         counts = {{}, DType::kInt64, xs.device};
       }
-      pruned = op.with_step(Pruner(*control.bodies[0], remains.outputs).body(operands, counts), carried);
+      pruned =
+          op.with_step(Pruner(*control.bodies[0], remains.outputs).body(operands, counts), carried);
     }
     TypeList types;
     for (size_t i = 0; i < old.types.size(); ++i) {
       if (remains.outputs[i]) types.push_back(old.types[i]);
     }
-    const Values kept = add_node(builder_, primitive, std::move(inputs), pruned->attributes().get(), types);
+    const Values kept =
+        add_node(builder_, primitive, std::move(inputs), pruned->attributes().get(), types);
     Values outputs(old.types.size());
     for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
       if (remains.outputs[i]) outputs[i] = kept[next++];

@@ -18,13 +18,17 @@ class Simplifier {
     if (&primitive == &kDetach || &primitive == &kAnyExample) return {old.input(0)};
     if (&primitive == &kNorm || &primitive == &kLogSumExp) return {old.input(1)};
     const Opaque* opaque = as_opaque(primitive, old.node.raw_attributes());
-    if (opaque != nullptr && opaque->inlined() != nullptr) return inline_code(*opaque->inlined(), old, 0);
-    if (&primitive == &kCond && truths_.contains(old.input(0).id)) return inline_code(*opaque->graphs()[0], old, 1);
-    const bool is_true = &primitive == &kEq && old.inputs[0].index() == 0 && old.inputs[1].index() == 0 &&
-                         old.input(0) == old.input(1) && !is_floating_point(builder.graph().type(old.input(0)).dtype);
+    if (opaque != nullptr && opaque->inlined() != nullptr)
+      return inline_code(*opaque->inlined(), old, 0);
+    if (&primitive == &kCond && truths_.contains(old.input(0).id))
+      return inline_code(*opaque->graphs()[0], old, 1);
+    const bool is_true = &primitive == &kEq && old.inputs[0].index() == 0 &&
+                         old.inputs[1].index() == 0 && old.input(0) == old.input(1) &&
+                         !is_floating_point(builder.graph().type(old.input(0)).dtype);
     Values* known = table_.find(old);
     if (known != nullptr && !known->empty()) return *known;
-    const Values outputs = opaque != nullptr && opaque->control() ? add_control(*opaque, old) : copy_node(builder, old);
+    const Values outputs = opaque != nullptr && opaque->control() ? add_control(*opaque, old)
+                                                                  : copy_node(builder, old);
     if (is_true) truths_.insert(outputs[0].id);
     return known != nullptr ? *known = outputs : outputs;
   }
@@ -34,14 +38,16 @@ class Simplifier {
  private:
   Values inline_code(const Graph& code, const OldNode& old, size_t first_operand) {
     Values sources;
-    for (size_t i = 0; i < code.source_count(); ++i) sources.push_back(old.input(first_operand + i));
+    for (size_t i = 0; i < code.source_count(); ++i)
+      sources.push_back(old.input(first_operand + i));
     return inline_graph(code, sources, [&](OldNode& inner) { return add(inner); });
   }
 
   Values add_control(const Opaque& op, const OldNode& old) {
     std::vector<Graph> bodies;
     for (const Graph* body : op.graphs()) bodies.push_back(merged(*body));
-    return add_node(builder, old.node.primitive(), old.inputs, op.with_bodies(std::move(bodies))->attributes().get(), old.types);
+    return add_node(builder, old.node.primitive(), old.inputs,
+                    op.with_bodies(std::move(bodies))->attributes().get(), old.types);
   }
 
   NodeTable table_;

@@ -26,7 +26,8 @@ std::unique_ptr<const DirectCall> DirectCall::of(const fusion::Schedule& schedul
   }
   // Each tensor that the plan allocates must be exactly one whole result, and vice versa.
   std::vector<int> uses(schedule.buffers.size());
-  for (const fusion::BufferView& result : schedule.results) uses[result.buffer] += result.whole ? 1 : 2;
+  for (const fusion::BufferView& result : schedule.results)
+    uses[result.buffer] += result.whole ? 1 : 2;
   for (size_t b = 0; b < uses.size(); ++b) {
     const Buffer::Home home = schedule.buffers[b].home;
     if (home == Buffer::kConstant || uses[b] != (home == Buffer::kTensor ? 1 : 0)) return nullptr;

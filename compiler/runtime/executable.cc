@@ -48,14 +48,20 @@ struct Executable::State {
         symbolic_shapes(has_symbols(graph)),
         code(schedule, device, target, /*runs_once=*/communicates(graph)) {
     const Accelerator* accelerator = supplied<const Accelerator>(device.type());
-    is_repeatable = accelerator != nullptr && graph.symbols() == nullptr && !symbolic_shapes && schedule.steps.size() > 1;
+    is_repeatable = accelerator != nullptr && graph.symbols() == nullptr && !symbolic_shapes &&
+                    schedule.steps.size() > 1;
     for (size_t s = 0; s < schedule.steps.size(); ++s) {
       const fusion::Step& step = schedule.steps[s];
       // A device may report failed checks only at the end, so no step may write to a destination.
       if (accelerator != nullptr || can_fail(step)) first_safe_step = s + 1;
-      const auto has_tensor = [&](int buffer) { return schedule.buffers[buffer].home == Buffer::kTensor; };
-      only_launches.push_back(step.kernel && std::ranges::none_of(step.outputs, has_tensor, &BufferView::buffer) && std::ranges::none_of(step.dying, has_tensor));
-      is_repeatable = is_repeatable && (step.kernel || accelerator->is_repeatable(*step.term.primitive));
+      const auto has_tensor = [&](int buffer) {
+        return schedule.buffers[buffer].home == Buffer::kTensor;
+      };
+      only_launches.push_back(step.kernel &&
+                              std::ranges::none_of(step.outputs, has_tensor, &BufferView::buffer) &&
+                              std::ranges::none_of(step.dying, has_tensor));
+      is_repeatable =
+          is_repeatable && (step.kernel || accelerator->is_repeatable(*step.term.primitive));
     }
     if (accelerator == nullptr && !schedule.steps.empty()) direct = direct_call(options);
   }
@@ -67,7 +73,8 @@ struct Executable::State {
       return nullptr;
     }
     std::vector<const Launcher*> all;
-    for (size_t s = 0; s < schedule.steps.size(); ++s) all.push_back(schedule.steps[s].kernel ? &code.launcher(code.kernel_of(s)) : nullptr);
+    for (size_t s = 0; s < schedule.steps.size(); ++s)
+      all.push_back(schedule.steps[s].kernel ? &code.launcher(code.kernel_of(s)) : nullptr);
     std::vector<TensorType> inputs;
     for (size_t i = 0; i < graph.source_count(); ++i) inputs.push_back(graph.type(graph.source(i)));
     return DirectCall::of(schedule, std::move(all), std::move(inputs));
@@ -119,14 +126,15 @@ class Executable::Run {
       for (const BufferView& output : step.outputs) allocate(output.buffer, {});
     }
     return state_.code.on_device()->run_together({data_.data(), data_.size()},
-                                               [&] { run_steps({}, writes); });
+                                                 [&] { run_steps({}, writes); });
   }
 
   // Returns false if a fused kernel could not give its result.
   bool run_steps(Tensors destinations, WritesInPlace& writes) {
     for (size_t s = 0; s < schedule_.steps.size(); ++s) {
       if (state_.only_launches[s]) {
-        if (state_.code.run(state_.code.kernel_of(s), {data_.data(), data_.size()}, sizes_)) continue;
+        if (state_.code.run(state_.code.kernel_of(s), {data_.data(), data_.size()}, sizes_))
+          continue;
         return false;
       }
       const fusion::Step& step = schedule_.steps[s];
@@ -169,7 +177,8 @@ class Executable::Run {
     const PlanCode& code = state_.code;
     if (step.kernel) return code.run(code.kernel_of(s), {data_.data(), data_.size()}, sizes_);
     TensorList lasting;
-    for (size_t k = step.keeps_operands() ? step.control->control.carried : SIZE_MAX; k < step.inputs.size(); ++k)
+    for (size_t k = step.keeps_operands() ? step.control->control.carried : SIZE_MAX;
+         k < step.inputs.size(); ++k)
       lasting.push_back(view_of(step.inputs[k]));
     return run_region(code, code.region_of(s), {data_.data(), data_.size()}, lasting, sizes_);
   }
@@ -200,9 +209,12 @@ class Executable::Run {
   }
 
   Tensor view_of(const BufferView& view) const {
-    if (schedule_.buffers[view.buffer].home == Buffer::kArena) return borrowed_view(view, data_[view.buffer], sizes_);
+    if (schedule_.buffers[view.buffer].home == Buffer::kArena)
+      return borrowed_view(view, data_[view.buffer], sizes_);
     const Dense& base = dense(tensor_of(view.buffer));
-    return base.view(sized(view.type, sizes_), {sized(view.layout.strides, sizes_), base.layout.offset + sizes_.value_of(view.layout.offset)});
+    return base.view(sized(view.type, sizes_),
+                     {sized(view.layout.strides, sizes_),
+                      base.layout.offset + sizes_.value_of(view.layout.offset)});
   }
 
   void run_op(const fusion::Step& step, WritesInPlace* in_place) {
@@ -214,7 +226,8 @@ class Executable::Run {
     const TensorList outputs = call.results();
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
-      hold(step.outputs[i].buffer, dense(output).contiguous ? output : execute({kClone, {output}, {}}, output.type()));
+      hold(step.outputs[i].buffer,
+           dense(output).contiguous ? output : execute({kClone, {output}, {}}, output.type()));
     }
   }
 

@@ -12,8 +12,8 @@ namespace lamina::internal {
 namespace {
 
 using fusion::Buffer;
-using fusion::kNone;
 using fusion::BufferView;
+using fusion::kNone;
 
 bool is_scatter(const fusion::Step& step) {
   return !step.kernel &&
@@ -35,8 +35,7 @@ std::vector<Uses> find_uses(const fusion::Schedule& schedule) {
     const fusion::Step& step = schedule.steps[s];
     for (const BufferView& output : step.outputs) uses[output.buffer].writers.push_back(s);
     for (const BufferView& input : step.inputs) {
-      if (input.buffer != kNone && step.keeps_operands())
-        uses[input.buffer].escapes = true;
+      if (input.buffer != kNone && step.keeps_operands()) uses[input.buffer].escapes = true;
     }
   }
   return uses;
@@ -58,10 +57,13 @@ std::vector<int> scatter_targets(const Graph& graph, const fusion::Schedule& sch
     // The final value has to come from scatters alone, of which the first is its base's last use.
     const BufferView& result = schedule.results[graph.outputs().size() + w];
     const std::vector<int>& chain = uses[result.buffer].writers;
-    if (chain.empty() || !result.whole || !std::ranges::all_of(chain, [&](int s) { return is_scatter(schedule.steps[s]); })) continue;
+    if (chain.empty() || !result.whole ||
+        !std::ranges::all_of(chain, [&](int s) { return is_scatter(schedule.steps[s]); }))
+      continue;
     const std::vector<BufferView>& operands = schedule.steps[chain[0]].inputs;
     const int buffer = operands[0].buffer;
-    if (schedule.source_of(operands[0]) == kNone || uses[buffer].escapes || !liveness.dies_at(buffer, chain[0]) ||
+    if (schedule.source_of(operands[0]) == kNone || uses[buffer].escapes ||
+        !liveness.dies_at(buffer, chain[0]) ||
         std::ranges::count(operands, buffer, &BufferView::buffer) != 1) {
       continue;
     }

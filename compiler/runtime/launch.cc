@@ -89,14 +89,16 @@ ir::Code KernelEntry::exact() const {
   return exact_.value()[0];
 }
 
-Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry) : kernel_(kernel), entry_(entry), name_(kernel.name.c_str()) {
+Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry)
+    : kernel_(kernel), entry_(entry), name_(kernel.name.c_str()) {
   const ir::Nest& nest = kernel.nest;
   if (has_symbols(nest.extents) || kernel.code->fast.scratch_bytes.is_symbolic()) return;
   for (const ir::Argument& argument : nest.arguments) {
     if (argument.role == ir::Argument::kBuffer) {
       direct_arguments_.emplace_back(argument.bytes_skipped, argument.id);
     } else if (argument.role == ir::Argument::kConstant) {
-      direct_arguments_.emplace_back(address(as_dense(kernel.constants[argument.id])->bytes()), ir::kNone);
+      direct_arguments_.emplace_back(address(as_dense(kernel.constants[argument.id])->bytes()),
+                                     ir::kNone);
     } else {
       return;
     }
@@ -182,7 +184,8 @@ bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const 
   if (direct_ != nullptr) {
     Arguments arguments(direct_arguments_.size());
     int64_t* next = arguments.data();
-    for (const auto& [number, buffer] : direct_arguments_) *next++ = buffer == ir::kNone ? number : number + address(buffers[buffer]);
+    for (const auto& [number, buffer] : direct_arguments_)
+      *next++ = buffer == ir::kNone ? number : number + address(buffers[buffer]);
     const Scratch scratch(scratch_bytes_);
     status = direct_(arguments.data(), 0, 0, length_, scratch.data());
   } else {

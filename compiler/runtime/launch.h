@@ -12,10 +12,12 @@ namespace lamina::internal {
 class KernelEntry {
  public:
   // `code` must outlive it.
-  KernelEntry(const fusion::KernelCode& code, ir::Code fast, ir::Target target) : code_(code), fast_(fast), target_(target) {}
+  KernelEntry(const fusion::KernelCode& code, ir::Code fast, ir::Target target)
+      : code_(code), fast_(fast), target_(target) {}
 
   ir::Code fast() const { return fast_; }
-  // It is compiled when it is first asked for, which may throw ir::NoCode. Null if there is no such form.
+  // It is compiled when it is first asked for, which may throw ir::NoCode. Null if there is no such
+  // form.
   ir::Code exact() const;
 
  private:
@@ -47,8 +49,8 @@ class Launcher {
 
   const fusion::FusedKernel& kernel_;
   const KernelEntry& entry_;
-  // The rest is for a kernel that is always one chunk, with no partial sums and no symbols. It is all
-  // here, so that a plan of many small kernels touches little memory for each.
+  // The rest is for a kernel that is always one chunk, with no partial sums and no symbols. It is
+  // all here, so that a plan of many small kernels touches little memory for each.
   ir::Code direct_ = nullptr;
   const char* name_;
   int64_t length_ = 0;

@@ -4,7 +4,8 @@
 
 namespace lamina::internal {
 
-PlanCode::PlanCode(const fusion::Schedule& schedule, Device device, std::optional<ir::Target> target, bool runs_once)
+PlanCode::PlanCode(const fusion::Schedule& schedule, Device device,
+                   std::optional<ir::Target> target, bool runs_once)
     : device_(device) {
   std::vector<const fusion::FusedKernel*> kernels;
   const auto number = [&](const fusion::Step* step) {
@@ -15,7 +16,8 @@ PlanCode::PlanCode(const fusion::Schedule& schedule, Device device, std::optiona
     numbers_.push_back(step.control != nullptr ? regions_.size() : number(&step));
     if (step.control == nullptr) continue;
     CompiledRegion& compiled = regions_.emplace_back(CompiledRegion{fusion::Region(step)});
-    for (const fusion::Region::Call& call : compiled.region.calls) compiled.kernels.push_back(number(call.step));
+    for (const fusion::Region::Call& call : compiled.region.calls)
+      compiled.kernels.push_back(number(call.step));
   }
   if (const Accelerator* accelerator = supplied<const Accelerator>(device.type())) {
     on_device_ = accelerator->compile(device, kernels);
@@ -24,11 +26,13 @@ PlanCode::PlanCode(const fusion::Schedule& schedule, Device device, std::optiona
   }
 }
 
-void PlanCode::compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels, ir::Target target, bool runs_once) {
+void PlanCode::compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels,
+                                ir::Target target, bool runs_once) {
   std::vector<const ir::Function*> functions;
   HashMap<const fusion::KernelCode*, size_t> positions;
   for (const fusion::FusedKernel* kernel : kernels) {
-    if (positions.try_emplace(kernel->code.get(), functions.size()).second) functions.push_back(&kernel->code->fast.function);
+    if (positions.try_emplace(kernel->code.get(), functions.size()).second)
+      functions.push_back(&kernel->code->fast.function);
   }
   for (const CompiledRegion& compiled : regions_) functions.push_back(&compiled.region.function);
   const ir::MachineCode& code = machine_code_.emplace(functions, target);

@@ -24,7 +24,8 @@ class PlanCode {
 
   // `schedule` must outlive it, and its symbols be in scope. With `runs_once`, the exact forms are
   // compiled now, since a call could not start again if that failed later. May throw ir::NoCode.
-  PlanCode(const fusion::Schedule& schedule, Device device, std::optional<ir::Target> target, bool runs_once);
+  PlanCode(const fusion::Schedule& schedule, Device device, std::optional<ir::Target> target,
+           bool runs_once);
 
   // For a step of the schedule itself: the number of its kernel, or its region.
   size_t kernel_of(size_t step) const { return numbers_[step]; }
@@ -32,7 +33,8 @@ class PlanCode {
 
   // Returns false if the kernel could not give its result.
   bool run(size_t kernel, Buffers buffers, SymbolValues& sizes) const {
-    return on_device_ == nullptr ? launchers_[kernel](buffers.data(), sizes) : on_device_->run(kernel, buffers, sizes);
+    return on_device_ == nullptr ? launchers_[kernel](buffers.data(), sizes)
+                                 : on_device_->run(kernel, buffers, sizes);
   }
 
   Device device() const { return device_; }
@@ -41,7 +43,8 @@ class PlanCode {
   const DeviceKernels* on_device() const { return on_device_.get(); }
 
  private:
-  void compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels, ir::Target target, bool runs_once);
+  void compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels, ir::Target target,
+                        bool runs_once);
 
   const Device device_;
   std::vector<size_t> numbers_;

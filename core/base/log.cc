@@ -16,7 +16,9 @@ bool is_logged(std::string_view topic) {
   for (const auto word : absl::StrSplit(setting, absl::ByAnyChar(", "), absl::SkipEmpty())) {
     const std::string name = absl::AsciiStrToLower(word);
     found = found || name == topic;
-    if (name == "graphs" || name == "guards" || name == "recompiles" || name == "ir" || name == "code") continue;
+    if (name == "graphs" || name == "guards" || name == "recompiles" || name == "ir" ||
+        name == "code")
+      continue;
     static constinit std::atomic<bool> warned = false;
     if (warned.exchange(true)) continue;
     log_message("LAMINA_LOG has no topic '" + name +

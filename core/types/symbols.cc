@@ -105,7 +105,9 @@ SymbolScope::SymbolScope(std::shared_ptr<Symbols> symbols)
   innermost_scope = this;
 }
 
-int64_t hinted(SymInt size) { return size.is_symbolic() ? live_symbols()->hint(size) : bits_of(size); }
+int64_t hinted(SymInt size) {
+  return size.is_symbolic() ? live_symbols()->hint(size) : bits_of(size);
+}
 
 double hinted_count(const Shape& shape) {
   double count = 1;

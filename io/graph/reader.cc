@@ -138,7 +138,8 @@ class GraphReader {
                          types);
     }
 
-    if (is_body_ && &primitive != &kPrint && has_effect(primitive, {})) fail("it cannot be inside a branch or a loop");
+    if (is_body_ && &primitive != &kPrint && has_effect(primitive, {}))
+      fail("it cannot be inside a branch or a loop");
     const OwnedAttributes attributes =
         primitive.attributes == nullptr
             ? OwnedAttributes()

@@ -55,7 +55,8 @@ bool is_detached(const Tensor& x) {
 }
 
 // A view of `base`. `value` is its pure value, or undefined if the cell is to give that on demand.
-Tensor make_alias(const Tensor& base, const TensorType& type, Layout&& layout, Tensor&& value, bool detached) {
+Tensor make_alias(const Tensor& base, const TensorType& type, Layout&& layout, Tensor&& value,
+                  bool detached) {
   auto* alias = new Alias(type, std::move(layout), cell_of(base), std::move(value));
   alias->detached = detached || is_detached(base);
   if (base.impl().kind == Kind::kAlias) alias->origin = static_cast<Alias&>(base.impl()).origin;
@@ -76,8 +77,7 @@ Tensor view_of(const Primitive& primitive, const Tensor& base, AttributesRef att
   }
   Tensor value = dispatch(primitive, {base}, attributes);
   const Dense* dense = as_dense(base);
-  if (dense == nullptr || as_dense(value) == nullptr)
-  {
+  if (dense == nullptr || as_dense(value) == nullptr) {
     const TensorType& type = value.type();
     return make_alias(base, type, std::move(layout), std::move(value), &primitive == &kDetach);
   }

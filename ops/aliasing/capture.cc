@@ -115,9 +115,11 @@ void Capture::find_views(Tensors results, Effects& effects) const {
     const Tensor& result = results[i];
     const Cell* cell = find_cell(result);
     const auto is_base = [&](const Source& source) {
-      return source.cell == cell && source.origin == static_cast<const Alias&>(result.impl()).origin;
+      return source.cell == cell &&
+             source.origin == static_cast<const Alias&>(result.impl()).origin;
     };
-    const auto base = cells.contains(cell) ? std::ranges::find_if(sources_, is_base) : sources_.end();
+    const auto base =
+        cells.contains(cell) ? std::ranges::find_if(sources_, is_base) : sources_.end();
     if (base != sources_.end() && same_handle(result, base->proxy)) {
       effects.views.push_back({.result = i,
                                .of_source = true,

@@ -29,8 +29,8 @@ class ValueCell : public Cell {
   // own, and the cell keeps only one of them.
   bool repeats_positions() const;
 
-  // Whether the cell has been written, and gives a part of this shape as a copy. A view of the value
-  // would keep the next write from being made in place.
+  // Whether the cell has been written, and gives a part of this shape as a copy. A view of the
+  // value would keep the next write from being made in place.
   bool copies_reads_of(const Shape& shape) const;
 
   Tensor read(const Shape& shape, const Layout& layout, bool detached) override;

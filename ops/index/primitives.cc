@@ -129,15 +129,17 @@ TensorList scatter_transpose(const TransposeCall& call) {
   }
   if (call.linear[0]) {
     const Tensor zeros = zeros_of(call.x(2).type());
-    cotangents[0] = dispatch_updating(kScatter, {call.cotangent(), call.x(1), zeros}, call.attributes);
+    cotangents[0] =
+        dispatch_updating(kScatter, {call.cotangent(), call.x(1), zeros}, call.attributes);
   }
   return cotangents;
 }
 
 TensorList scatter_batch(const BatchCall& call) {
   if (call.donates) {
-    return results(dispatch_updating(
-        call.primitive, {call.x(), with_leading_dim(call, 1), with_batch(call, 2)}, dim_behind_batch(call)));
+    return results(dispatch_updating(call.primitive,
+                                     {call.x(), with_leading_dim(call, 1), with_batch(call, 2)},
+                                     dim_behind_batch(call)));
   }
   return again(call, {with_batch(call, 0), with_leading_dim(call, 1), with_batch(call, 2)},
                dim_behind_batch(call));
@@ -170,7 +172,7 @@ constinit const Primitive kScatter = {.name = "scatter",
                                       .transpose = scatter_transpose,
                                       .batch = scatter_batch,
                                       .operand_count = 3,
-.updates = true};
+                                      .updates = true};
 
 constinit const Primitive kScatterAdd = {.name = "scatter_add",
                                          .family = Family::kIndexing,
@@ -180,6 +182,6 @@ constinit const Primitive kScatterAdd = {.name = "scatter_add",
                                          .transpose = scatter_add_transpose,
                                          .batch = scatter_batch,
                                          .operand_count = 3,
-.updates = true};
+                                         .updates = true};
 
 }  // namespace lamina::internal

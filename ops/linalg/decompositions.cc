@@ -211,11 +211,11 @@ constinit const Primitive kCholesky = {.name = "cholesky",
                                        .batch = batch_leading};
 
 constinit const Primitive kCholeskyEx = {.name = "cholesky_ex",
-                                       .family = Family::kMatrixFunction,
-                                       .infer = infer_cholesky,
-                                       .jvp = cholesky_jvp,
-                                       .batch = batch_leading,
-                                       .can_fail = false};
+                                         .family = Family::kMatrixFunction,
+                                         .infer = infer_cholesky,
+                                         .jvp = cholesky_jvp,
+                                         .batch = batch_leading,
+                                         .can_fail = false};
 
 constinit const Primitive kEigh = {.name = "eigh",
                                    .family = Family::kMatrixFunction,

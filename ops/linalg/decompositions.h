@@ -25,14 +25,14 @@ namespace lamina {
 // and throws unless the symmetric matrix that it stands for is positive definite.
 Tensor cholesky(const Tensor& a, bool upper = false);
 
-// {factor, info}, with no error for a matrix that is not positive definite. The int32 `info` is 0 for
-// one that is. Otherwise it is the order of the first leading minor that is not, and the factor is NaN
-// from that column on.
+// {factor, info}, with no error for a matrix that is not positive definite. The int32 `info` is 0
+// for one that is. Otherwise it is the order of the first leading minor that is not, and the factor
+// is NaN from that column on.
 std::tuple<Tensor, Tensor> cholesky_ex(const Tensor& a, bool upper = false);
 
-// {LU, pivots} of an [m, n] matrix, by partial pivoting. U is the upper triangle of LU, and L is the
-// rest with ones on its diagonal. Step i exchanged row i with row pivots[i] - 1, as in LAPACK. The
-// pivots are int32. A zero on the diagonal of U is not an error, but leaves no derivative.
+// {LU, pivots} of an [m, n] matrix, by partial pivoting. U is the upper triangle of LU, and L is
+// the rest with ones on its diagonal. Step i exchanged row i with row pivots[i] - 1, as in LAPACK.
+// The pivots are int32. A zero on the diagonal of U is not an error, but leaves no derivative.
 std::tuple<Tensor, Tensor> lu_factor(const Tensor& a);
 
 // {eigenvalues, eigenvectors} of the symmetric matrix that the "L"ower or "U"pper triangle of `a`

@@ -116,7 +116,9 @@ std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const La
   std::pair<size_t, size_t> best = {0, 1};
   if (terms.size() == 2) return best;
   // Any order is correct, so it is chosen by the traced sizes.
-  const auto count = [](const Term& term, const Labels& labels) { return internal::hinted_count(term.sizes_of(labels)); };
+  const auto count = [](const Term& term, const Labels& labels) {
+    return internal::hinted_count(term.sizes_of(labels));
+  };
   double least = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < terms.size(); ++i) {
     for (size_t j = i + 1; j < terms.size(); ++j) {

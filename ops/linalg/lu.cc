@@ -21,8 +21,8 @@ TensorType infer_lu(const Call& call, int output) {
   return {joined(batch_shape(a), {sym_min(a.size(-2), a.size(-1))}), DType::kInt32, a.device()};
 }
 
-// With P a = L U and X = L⁻¹ P da U⁻¹, dL is L times the part of X below its diagonal, and dU is the
-// rest of X times U. The factors of a matrix that is not square are completed by the identity.
+// With P a = L U and X = L⁻¹ P da U⁻¹, dL is L times the part of X below its diagonal, and dU is
+// the rest of X times U. The factors of a matrix that is not square are completed by the identity.
 TensorList lu_jvp(const JvpCall& call) {
   const Tensor& lu = call.y(0);
   const SymInt m = lu.size(-2);
@@ -33,14 +33,16 @@ TensorList lu_jvp(const JvpCall& call) {
   const Tensor u = pad(triu(sliced(lu, last - 1, 0, k)), {0, 0, 0, n - k}) +
                    eye(n, lu.options()) * (arange(n, lu.device()) >= k);
   const Tensor moved = rows_in_order(call.t(), row_order("lu_factor", call.y(1), m));
-  const Tensor x = solve_right(u, solve_left(l, moved, {SolveAttributes::kLower}), {SolveAttributes::kUpper});
+  const Tensor x =
+      solve_right(u, solve_left(l, moved, {SolveAttributes::kLower}), {SolveAttributes::kUpper});
   return results(matmul(l, tril(x, -1)) + matmul(triu(x), u), Tensor());
 }
 
 TensorType infer_permutation(const Call& call, int /*output*/) {
   const Tensor& pivots = call.x();
   const Shape& rows = call.get<ShapeAttributes>().shape;
-  if (pivots.dtype() != DType::kInt64 || pivots.dim() == 0 || rows.size() != 1 || sym_min(rows[0] - pivots.size(-1), 0) != 0)
+  if (pivots.dtype() != DType::kInt64 || pivots.dim() == 0 || rows.size() != 1 ||
+      sym_min(rows[0] - pivots.size(-1), 0) != 0)
     fail("permutation: ", pivots.type(), " cannot be the pivots of ", rows, " rows");
   return {with_size(pivots.shape(), pivots.dim() - 1, rows[0]), DType::kInt64, pivots.device()};
 }
@@ -66,7 +68,9 @@ constinit const Primitive kPermutation = {.name = "permutation",
 Tensor row_order(const char* op, const Tensor& pivots, SymInt rows) {
   if (pivots.dtype() != DType::kInt32 && pivots.dtype() != DType::kInt64)
     fail(op, ": the pivots must be int32 or int64, and are ", pivots.type());
-  return dispatch(kPermutation, {checked_index(op, pivots - 1, pivots.dim() - 1, rows, Negative::kRefuse)}, ShapeAttributes{{rows}});
+  return dispatch(kPermutation,
+                  {checked_index(op, pivots - 1, pivots.dim() - 1, rows, Negative::kRefuse)},
+                  ShapeAttributes{{rows}});
 }
 
 Tensor rows_in_order(const Tensor& x, const Tensor& order) {

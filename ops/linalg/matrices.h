@@ -22,7 +22,8 @@ Tensor mirror_lower(const Tensor& a);
 Tensor solve_left(const Tensor& a, const Tensor& b, const SolveAttributes& how);
 Tensor solve_right(const Tensor& a, const Tensor& b, const SolveAttributes& how);
 
-// The position of the first flag that is set along the last dim, as int32 counted from 1, or else 0.
+// The position of the first flag that is set along the last dim, as int32 counted from 1, or else
+// 0.
 Tensor first_flagged(const Tensor& flags);
 
 // An identity matrix for each of the square matrices in `a`. They share their elements.

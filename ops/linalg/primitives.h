@@ -14,14 +14,16 @@ namespace lamina::internal {
 // The lower factor, from the lower triangle. It throws if there is none.
 extern const Primitive kCholesky;
 
-// Like kCholesky, but it does not throw. The lower triangle is NaN from the first column that fails.
+// Like kCholesky, but it does not throw. The lower triangle is NaN from the first column that
+// fails.
 extern const Primitive kCholeskyEx;
 
 // [..., m, n] gives {L and U in one matrix, int32 pivots [..., min(m, n)]}, as LAPACK's getrf does.
 extern const Primitive kLu;
 
-// Such pivots, as int64 counted from 0, give the int64 [..., rows] that says which row of the matrix
-// each row of L U is. Its ShapeAttributes hold `rows` alone. It skips a pivot that is out of range.
+// Such pivots, as int64 counted from 0, give the int64 [..., rows] that says which row of the
+// matrix each row of L U is. Its ShapeAttributes hold `rows` alone. It skips a pivot that is out of
+// range.
 extern const Primitive kPermutation;
 
 // How much of its orthogonal factors a factorisation returns. With kNone they are 0 by 0.

@@ -187,7 +187,9 @@ Tensor first_zero_pivot(const Tensor& a) {
 
 }  // namespace
 
-Tensor solve(const Tensor& a, const Tensor& b, bool left) { return solved("solve", a, b, left, /*checks=*/true); }
+Tensor solve(const Tensor& a, const Tensor& b, bool left) {
+  return solved("solve", a, b, left, /*checks=*/true);
+}
 
 Tensor inv(const Tensor& a) {
   internal::check_square("inv", a);
@@ -201,7 +203,8 @@ std::tuple<Tensor, Tensor> solve_ex(const Tensor& a, const Tensor& b, bool left)
 
 std::tuple<Tensor, Tensor> inv_ex(const Tensor& a) {
   internal::check_square("inv_ex", a);
-  return {solve_left(a, internal::identity_like(a), {SolveAttributes::kWhole}), first_zero_pivot(a)};
+  return {solve_left(a, internal::identity_like(a), {SolveAttributes::kWhole}),
+          first_zero_pivot(a)};
 }
 
 Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool left, bool adjoint) {
@@ -209,15 +212,18 @@ Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool le
   internal::check_system("lu_solve", lu, b, left, /*vectors=*/false);
   internal::check_same_device("lu_solve", lu, pivots);
   if (pivots.shape() != internal::subshape(lu.shape(), 0, lu.dim() - 1)) {
-    internal::fail("lu_solve: the pivots ", pivots.type(), " do not go with the factors ", lu.type());
+    internal::fail("lu_solve: the pivots ", pivots.type(), " do not go with the factors ",
+                   lu.type());
   }
   if (!left) return clone(lu_solve(lu, pivots, b.mT(), true, !adjoint).mT());
   const Tensor order = internal::row_order("lu_solve", pivots, lu.size(-1));
   if (adjoint) {
-    const Tensor x = solve_triangular(lu.mT(), solve_triangular(lu.mT(), b, false), true, true, true);
+    const Tensor x =
+        solve_triangular(lu.mT(), solve_triangular(lu.mT(), b, false), true, true, true);
     return internal::rows_in_order(x, argsort(order, -1));
   }
-  return solve_triangular(lu, solve_triangular(lu, internal::rows_in_order(b, order), false, true, true), true);
+  return solve_triangular(
+      lu, solve_triangular(lu, internal::rows_in_order(b, order), false, true, true), true);
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,

@@ -17,9 +17,9 @@ Tensor solve(const Tensor& a, const Tensor& b, bool left = true);
 // The inverse. A singular `a` is an error.
 Tensor inv(const Tensor& a);
 
-// {x, info} and {inverse, info}, with no error for a singular `a`. The int32 `info` has an entry for
-// each matrix of `a`. It is 0, or the position from 1 of the first zero pivot, in which case the result
-// has infinities or NaN.
+// {x, info} and {inverse, info}, with no error for a singular `a`. The int32 `info` has an entry
+// for each matrix of `a`. It is 0, or the position from 1 of the first zero pivot, in which case
+// the result has infinities or NaN.
 std::tuple<Tensor, Tensor> solve_ex(const Tensor& a, const Tensor& b, bool left = true);
 std::tuple<Tensor, Tensor> inv_ex(const Tensor& a);
 

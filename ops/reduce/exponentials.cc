@@ -61,7 +61,8 @@ TensorList log_sum_exp_jvp(const JvpCall& call) {
   const Tensor no_mass = shifted.clear_massless();
   const Tensor weights = exp(shifted.values);
   const Tensor slopes = weights * (1 / reduce(kSum, weights, dims, true));
-  const Tensor change = reduce(kSum, times_slope(widened(call.t()), slopes, call.is_steep(0)), dims, true);
+  const Tensor change =
+      reduce(kSum, times_slope(widened(call.t()), slopes, call.is_steep(0)), dims, true);
   return results((no_mass.defined() ? where(no_mass, 0, change) : change).to(call.x().dtype()));
 }
 
@@ -95,7 +96,8 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   Shifted shifted(dispatch(kDetach, {input}), named);
   shifted.clear_massless();
   const Tensor value = (shifted.largest + shifted.log_total()).to(input.dtype());
-  return reshaped(dispatch(kLogSumExp, {input, value}, ReduceAttributes{named, true}), reduced_shape(x.shape(), named, keepdim));
+  return reshaped(dispatch(kLogSumExp, {input, value}, ReduceAttributes{named, true}),
+                  reduced_shape(x.shape(), named, keepdim));
 }
 
 Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {

@@ -55,7 +55,8 @@ constexpr Primitive extreme(const char* name) {
             const Tensor wins = (call.x() == lined_up(call, call.y())).to(compute_dtype(dtype));
             const Tensor ties =
                 dispatch(kSum, {wins}, ReduceAttributes{call.get<ReduceAttributes>().dims, true});
-            return dispatch_all(kSum, {scale(call.t(), (wins * (1 / ties)).to(dtype))}, call.attributes);
+            return dispatch_all(kSum, {scale(call.t(), (wins * (1 / ties)).to(dtype))},
+                                call.attributes);
           },
       .batch = batch_reduction,
   };

@@ -59,7 +59,8 @@ void validate_strided(const Call& call) {
 TensorList batch_strided(const BatchCall& call) {
   StridedAttributes view = call.get<StridedAttributes>();
   ++view.batch_dims;
-  if (call.donates) return results(dispatch_updating(call.primitive, {call.x(), with_batch(call, 1)}, view));
+  if (call.donates)
+    return results(dispatch_updating(call.primitive, {call.x(), with_batch(call, 1)}, view));
   return batch_leading({{call.primitive, call.operands, view}, call.batched, call.size});
 }
 
@@ -305,10 +306,10 @@ constinit const Primitive kStridedScatter = {
           // A view would keep the cotangent from changing in place.
           if (call.linear[1] && is_small) cotangents[1] = dispatch(kClone, {cotangents[1]});
           if (call.linear[0]) {
-            cotangents[0] = keeps_base
-                                ? call.cotangent()
-                                : dispatch_updating(kStridedScatter,
-                                           {call.cotangent(), zeros_of(call.x(1).type())}, view);
+            cotangents[0] = keeps_base ? call.cotangent()
+                                       : dispatch_updating(
+                                             kStridedScatter,
+                                             {call.cotangent(), zeros_of(call.x(1).type())}, view);
           }
           return cotangents;
         },

@@ -1,6 +1,7 @@
 // The kernels at the sizes, strides and values that the conformance cases are too small to reach.
 #include <cmath>
 
+#include "lamina/test/compiler/fusion/random_programs.h"
 #include "lamina/test/cuda/on_device.h"
 
 namespace lamina::test {
@@ -324,6 +325,50 @@ TEST_F(Kernels, RunControlFlowInAKernelOrAroundPlans) {
     EXPECT_TRUE(agrees_compiled(f, {wave({5, width}, 1)})) << width;
     EXPECT_TRUE(agrees(f, {wave({5, width}, 1)})) << width;
   }
+}
+
+TEST_F(Kernels, FactorsWithPivotsAndWithInfo) {
+  const ListFunction f = [](const Tensors& x) {
+    const Tensor square = x[0].slice(-1, 0, 3);
+    const auto [lu, pivots] = lu_factor(square);
+    const auto [wide, wide_pivots] = lu_factor(x[0]);
+    const auto [l, info] = cholesky_ex(x[1]);
+    return Tensors{lu_solve(lu, pivots, x[0]),
+                   wide,
+                   wide_pivots,
+                   std::get<0>(lu_factor(x[0].mT())),
+                   l,
+                   info,
+                   std::get<1>(inv_ex(x[1])),
+                   solve(square, x[0]),
+                   det(square)};
+  };
+  const Tensors inputs = {wave({2, 3, 5}, 1), f64({{{4, 2}, {2, 5}}, {{4, 2}, {2, 1}}})};
+  EXPECT_TRUE(agrees(f, inputs));
+  EXPECT_TRUE(agrees_compiled(f, inputs));
+}
+
+TEST_F(Kernels, RunsStencilsInRegions) {
+  const auto energy = [](const Tensor& speed) {
+    const auto step = [&](const Tensors& u, const Tensor& kick) {
+      const Tensor around = roll(u[1], 1, 0) + pad(u[1], {1, 0}).slice(1, 0, -1);
+      Tensor next = 2 * u[1] - u[0] + speed * (around - 2 * u[1]);
+      next[{3, 2}] += kick;
+      return std::tuple(Tensors{u[1], next}, next[1]);
+    };
+    const Tensor rows = std::get<1>(scan(step, Tensors{speed, speed}, speed[0].slice(0, 0, 3)));
+    return sum(while_loop([](const Tensor& x) { return sum(x * x) > 1; },
+                          [](const Tensor& x) { return x / 2; }, rows));
+  };
+  EXPECT_TRUE(agrees_compiled([&](const Tensors& x) { return Tensors{grad(energy)(x[0])}; },
+                              {wave({20, 70}, 1)}));
+}
+
+TEST_F(Kernels, RunsRandomProgramsCompiled) {
+  int calls = 0;
+  for (uint64_t seed = 0; seed < 24; ++seed)
+    EXPECT_TRUE(random_program_agrees(seed, Device::cuda(), calls)) << "seed " << seed;
+  EXPECT_GE(calls, 20);
 }
 
 }  // namespace

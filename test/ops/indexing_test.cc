@@ -300,7 +300,8 @@ TEST(Searchsorted, TakesASorterNumbersAndBatches) {
 
 TEST(DynamicSlice, ReadsAndReplacesABlock) {
   const Tensor x = wave({5, 6, 2}, 1), block = wave({2, 3, 2}, 2), expected = x.clone();
-  EXPECT_TRUE(close(dynamic_slice(x, {tensor(3), tensor(1)}, {2, 3}), x.slice(0, 3, 5).slice(1, 1, 4)));
+  EXPECT_TRUE(
+      close(dynamic_slice(x, {tensor(3), tensor(1)}, {2, 3}), x.slice(0, 3, 5).slice(1, 1, 4)));
   expected.slice(0, 3, 5).slice(1, 1, 4) = block;
   EXPECT_TRUE(close(dynamic_update_slice(x, block, {tensor(3), tensor(1)}), expected));
   const auto windows = vmap([](const Tensor& i) { return dynamic_slice(arange(5), {i}, {2}); });
@@ -313,7 +314,11 @@ TEST(DynamicSlice, ReadsAndReplacesABlock) {
 
 TEST(DynamicSlice, RefusesABlockThatIsNotInside) {
   const Tensor x = wave({5, 6}, 1);
-  EXPECT_TRUE(throws([&] { dynamic_slice(x, {tensor(0), tensor(5)}, {1, 2}); }, "dynamic_slice: index 6 is out of range for dim 1"));
+  EXPECT_TRUE(throws(
+      [&] {
+        dynamic_slice(x, {tensor(0), tensor(5)}, {1, 2});
+      },
+      "dynamic_slice: index 6 is out of range for dim 1"));
   EXPECT_TRUE(throws([&] { dynamic_slice(x, {tensor(-1)}, {1}); }, "dynamic_slice: index -1"));
   EXPECT_TRUE(throws([&] { dynamic_slice(x, {tensor(0)}, {6}); }, "does not fit"));
   EXPECT_TRUE(throws([&] { dynamic_slice(x, {arange(2)}, {1}); }, "one element"));

@@ -529,18 +529,21 @@ TEST(LuFactor, RebuildsMatricesOfAnyShape) {
       moved[rows] = moved[rows.flip(0)];
     }
     const Tensor l = tril(lu.slice(1, 0, k), -1);
-    EXPECT_TRUE(close(matmul(l + eye(m, a.options()).slice(1, 0, k), triu(lu.slice(0, 0, k))), moved));
+    EXPECT_TRUE(
+        close(matmul(l + eye(m, a.options()).slice(1, 0, k), triu(lu.slice(0, 0, k))), moved));
     EXPECT_LE(amax(abs(l)).item<double>(), 1);
   }
 }
 
 TEST(LuFactor, HasDerivatives) {
   for (const Shape& shape : {Shape{3, 3}, {2, 4, 2}, {2, 4}})
-    EXPECT_TRUE(derivatives_agree([](const Tensors& x) { return Tensors{std::get<0>(lu_factor(x[0]))}; }, {wave(shape, 3)}));
+    EXPECT_TRUE(derivatives_agree(
+        [](const Tensors& x) { return Tensors{std::get<0>(lu_factor(x[0]))}; }, {wave(shape, 3)}));
 }
 
 TEST(LuSolve, SolvesFromEitherSide) {
-  const Tensor a = wave({2, 4, 4}, 1) + 2 * roll(eye(4, DType::kFloat64), 1, 0), b = wave({3, 1, 4, 4}, 2);
+  const Tensor a = wave({2, 4, 4}, 1) + 2 * roll(eye(4, DType::kFloat64), 1, 0),
+               b = wave({3, 1, 4, 4}, 2);
   const auto [lu, pivots] = lu_factor(a);
   for (const bool left : {true, false}) {
     EXPECT_TRUE(close(lu_solve(lu, pivots, b, left), solve(a, b, left)));
@@ -561,7 +564,9 @@ TEST(FactorisationsWithInfo, LeaveTheOtherMatricesAndTheirDerivativesAlone) {
   EXPECT_TRUE(close(std::get<0>(solve_ex(a, b))[0], f64({1, 2})));
   EXPECT_TRUE(close(std::get<1>(solve_ex(a, b)), second_fails));
   EXPECT_TRUE(close(std::get<1>(inv_ex(a)), second_fails));
-  const auto first = [&](const Tensor& m) { return sum(std::get<0>(cholesky_ex(m))[0]) + sum(std::get<0>(solve_ex(m, b))[0]); };
+  const auto first = [&](const Tensor& m) {
+    return sum(std::get<0>(cholesky_ex(m))[0]) + sum(std::get<0>(solve_ex(m, b))[0]);
+  };
   const auto alone = [&](const Tensor& m) { return sum(cholesky(m)) + sum(solve(m, b)); };
   EXPECT_TRUE(close(grad(first)(a)[0], grad(alone)(a[0])));
 }

@@ -12,7 +12,8 @@ using Nothing = std::tuple<>;
 // x g^steps, one factor at a time.
 Tensor grown(X x, X g, X steps) {
   const auto step = [&](X i, X y) { return std::tuple(i + 1, y * g); };
-  return sum(std::get<1>(while_loop([&](X i, X) { return i < steps; }, step, std::tuple(tensor(0), x))));
+  return sum(
+      std::get<1>(while_loop([&](X i, X) { return i < steps; }, step, std::tuple(tensor(0), x))));
 }
 
 TEST(WhileGradient, NeedsNoBoundAtAnyNumberOfSteps) {
@@ -32,7 +33,8 @@ TEST(WhileGradient, VisitsEachStateInOrder) {
   const auto step = [](X y, X g) { return y + 0.01 * sin(g * y.flip(0)); };
   const auto by_while = [&](X x, X g) {
     const auto body = [&](X i, X y) { return std::tuple(i + 1, step(y, g)); };
-    return sum(square(std::get<1>(while_loop([](X i, X) { return i < 200; }, body, std::tuple(tensor(0), x)))));
+    return sum(square(
+        std::get<1>(while_loop([](X i, X) { return i < 200; }, body, std::tuple(tensor(0), x)))));
   };
   const auto by_host = [&](Tensor x, X g) {
     for (int i = 0; i < 200; ++i) x = step(x, g);
@@ -61,7 +63,8 @@ TEST(LoopGradient, FitsAMillionStepsInLittleMemory) {
   constexpr int64_t kSteps = 1000003;
   const Tensor x = wave({64}, 1), g = f64(1 + 1e-6);
   const auto by_scan = [&](X rate) {
-    return sum(std::get<0>(scan([&](X y, Nothing) { return std::tuple(y * rate, Nothing()); }, x, Nothing(), {.length = kSteps})));
+    return sum(std::get<0>(scan([&](X y, Nothing) { return std::tuple(y * rate, Nothing()); }, x,
+                                Nothing(), {.length = kSteps})));
   };
   const auto by_while = [&](X rate) { return grown(x, rate, tensor(kSteps)); };
   compile([](X y) { return sin(y); })(x);
@@ -92,7 +95,8 @@ TEST(ScanGradient, IsTheSameInSegments) {
 TEST(ScanGradient, RecoversACarryThatIsHandedOn) {
   const ListFunction f = [](const Tensors& first) {
     const auto step = [](const Tensors& c, X x) {
-      return std::tuple(Tensors{c[1], c[2], sin(c[0] * c[1] + c[2] * x), c[4], c[3], c[5]}, c[3] * c[5] * c[0]);
+      return std::tuple(Tensors{c[1], c[2], sin(c[0] * c[1] + c[2] * x), c[4], c[3], c[5]},
+                        c[3] * c[5] * c[0]);
     };
     return Tensors{std::get<1>(scan(step, first[0].unbind(), first[1]))};
   };
@@ -135,19 +139,22 @@ TEST(DebugPrint, RunsOnceForEachStep) {
   };
   const std::string lines = internal::text("step {} ", tensor(0), "\nstep {} ", tensor(1), "\n");
   const auto unused = [&](X x) { return f(x), x * 1; };
-  for (const Function& g : {Function(f), Function(compile(f)), Function(grad(f)), Function(compile(grad(f))), Function(compile(unused)),
-                            Function(jacfwd(f))}) {
+  for (const Function& g :
+       {Function(f), Function(compile(f)), Function(grad(f)), Function(compile(grad(f))),
+        Function(compile(unused)), Function(jacfwd(f))}) {
     for (int call = 0; call < 3; ++call) EXPECT_EQ(printed_by([&] { g(f64(2.0)); }), lines);
   }
 }
 
 TEST(DebugPrint, ShowsTheWholeBatchAndOnlyTheBranchTaken) {
   const auto f = [](X x, X loud) {
-    return cond(loud, [&] { return debug_print("x", x), x; }, [&] { return -x; });
+    return cond(
+        loud, [&] { return debug_print("x", x), x; }, [&] { return -x; });
   };
   const auto fast = compile(vmap(f, {.in_dims = {0, std::nullopt}}));
   EXPECT_EQ(printed_by([&] { fast(arange(3), tensor(false)); }), "");
-  EXPECT_EQ(printed_by([&] { fast(arange(3), tensor(true)); }), internal::text("x ", arange(3), "\n"));
+  EXPECT_EQ(printed_by([&] { fast(arange(3), tensor(true)); }),
+            internal::text("x ", arange(3), "\n"));
 }
 
 }  // namespace

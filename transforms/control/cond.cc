@@ -120,7 +120,8 @@ class Cond final : public Opaque {
       const Tensor mask = taken ? operands[0] : ~operands[0];
       const Flags mapped = flags(taken, batched);
       sides[taken] = choose(any(mask), [&](bool needed) {
-        if (needed) return vmap_where(mask, *branches_[taken], part(taken, operands), mapped, batch);
+        if (needed)
+          return vmap_where(mask, *branches_[taken], part(taken, operands), mapped, batch);
         TensorList values;
         for (TensorType type : infer(operands)) {
           type.shape = with_dim(type.shape, 0, batch.size);

@@ -40,12 +40,15 @@ TensorList pull_step(ListFunction step, Tensors sources, size_t carried, size_t 
   const absl::Span<const bool> marks = moving;
   // The captures are results too, with their sums as cotangents. A step that reads a part of one
   // then adds to that part of its sum.
-  const auto with_captures = [&](Tensors all) { return list_of(step(all), picked(all.subspan(inputs), marks.subspan(inputs))); };
-  const TensorList pulled = vjp_lists(
-      with_captures, sources, moving,
-      list_of(spread_out(totals, marks.first(carried)), of_ys, totals.subspan(count_set(marks.first(carried)))));
+  const auto with_captures = [&](Tensors all) {
+    return list_of(step(all), picked(all.subspan(inputs), marks.subspan(inputs)));
+  };
+  const TensorList pulled = vjp_lists(with_captures, sources, moving,
+                                      list_of(spread_out(totals, marks.first(carried)), of_ys,
+                                              totals.subspan(count_set(marks.first(carried)))));
   const auto part = [&](size_t first, size_t last) {
-    return picked_or_zeros(Tensors(pulled).subspan(first), sources.subspan(first), marks.subspan(first, last - first));
+    return picked_or_zeros(Tensors(pulled).subspan(first), sources.subspan(first),
+                           marks.subspan(first, last - first));
   };
   return list_of(part(0, carried), part(inputs, sources.size()), part(carried, inputs));
 }
@@ -53,21 +56,24 @@ TensorList pull_step(ListFunction step, Tensors sources, size_t carried, size_t 
 TensorList first_totals(const Point& at, size_t carried, size_t inputs, const Flags& moving,
                         Tensors cotangents) {
   const absl::Span<const bool> marks = moving;
-  return list_of(picked_or_zeros(cotangents, at.outputs, marks.first(carried)),
-                 picked_or_zeros(TensorList(marks.size()), at.kept.subspan(inputs), marks.subspan(inputs)));
+  return list_of(
+      picked_or_zeros(cotangents, at.outputs, marks.first(carried)),
+      picked_or_zeros(TensorList(marks.size()), at.kept.subspan(inputs), marks.subspan(inputs)));
 }
 
 TensorList operand_cotangents(Tensors results, size_t carried, size_t inputs, const Flags& moving) {
   const absl::Span<const bool> marks = moving;
   const Tensors sums = results.subspan(count_set(marks.first(carried)));
   return list_of(spread_out(results, marks.first(carried)),
-                 spread_out(sums.subspan(count_set(marks.subspan(inputs))), marks.subspan(carried, inputs - carried)),
+                 spread_out(sums.subspan(count_set(marks.subspan(inputs))),
+                            marks.subspan(carried, inputs - carried)),
                  spread_out(sums, marks.subspan(inputs)));
 }
 
 double hinted_bytes(Tensors tensors) {
   double bytes = 0;
-  for (const Tensor& x : tensors) bytes += hinted_count(x.shape()) * static_cast<double>(element_size(x.dtype()));
+  for (const Tensor& x : tensors)
+    bytes += hinted_count(x.shape()) * static_cast<double>(element_size(x.dtype()));
   return bytes;
 }
 

@@ -40,9 +40,10 @@ class Loop : public Opaque {
   size_t carried_;
 };
 
-// Reverse mode of one step of a loop. `totals` holds the cotangents of the moving part of the carry,
-// and then the sums so far of the moving captures' cotangents. `of_ys` has one entry for each of the
-// step's further results. Returns the new totals, and then the cotangents of the moving entries.
+// Reverse mode of one step of a loop. `totals` holds the cotangents of the moving part of the
+// carry, and then the sums so far of the moving captures' cotangents. `of_ys` has one entry for
+// each of the step's further results. Returns the new totals, and then the cotangents of the moving
+// entries.
 TensorList pull_step(ListFunction step, Tensors sources, size_t carried, size_t inputs,
                      const Flags& moving, Tensors totals, Tensors of_ys);
 

@@ -18,11 +18,13 @@ Tensor along_batch(const Tensor& entries, const Tensor& x) {
 TensorList vmap_where(const Tensor& mask, ListFunction f, Tensors inputs, const Flags& batched,
                       const Batch& batch) {
   // Unlike argmax, this is defined on an empty batch.
-  const Tensor first = reduce(kAmin, where(mask, arange(batch.size, mask.device()), batch.size), {0}, false);
+  const Tensor first =
+      reduce(kAmin, where(mask, arange(batch.size, mask.device()), batch.size), {0}, false);
   TensorList values = list_of(inputs);
   for (size_t i = 0; i < values.size(); ++i) {
     if (!batched[i]) continue;
-    const Tensor lent = dispatch(kGather, {values[i], along_batch(first, values[i])}, DimAttributes{0});
+    const Tensor lent =
+        dispatch(kGather, {values[i], along_batch(first, values[i])}, DimAttributes{0});
     values[i] = where(along_batch(mask, values[i]), values[i], lent);
   }
   return vmap_lists(f, values, batched, batch);
@@ -30,7 +32,8 @@ TensorList vmap_where(const Tensor& mask, ListFunction f, Tensors inputs, const 
 
 TensorList per_example(const Tensor& mask, Tensors chosen, Tensors others) {
   TensorList values;
-  for (size_t i = 0; i < chosen.size(); ++i) values.push_back(where(along_batch(mask, chosen[i]), chosen[i], others[i]));
+  for (size_t i = 0; i < chosen.size(); ++i)
+    values.push_back(where(along_batch(mask, chosen[i]), chosen[i], others[i]));
   return values;
 }
 

@@ -5,8 +5,9 @@
 
 namespace lamina::internal {
 
-// As vmap_lists, for a `mask` that holds somewhere. The other examples borrow the inputs of the first
-// for which it does, so that no error and no NaN comes from values that `f` was not meant for.
+// As vmap_lists, for a `mask` that holds somewhere. The other examples borrow the inputs of the
+// first for which it does, so that no error and no NaN comes from values that `f` was not meant
+// for.
 TensorList vmap_where(const Tensor& mask, ListFunction f, Tensors inputs, const Flags& batched,
                       const Batch& batch);
 

@@ -45,10 +45,13 @@ class ScanPullback {
   // that of the first of those steps. Takes and gives what pull_step does, for all of them.
   TensorList pull(Tensors totals, Tensors carry, Tensors entries) const {
     const int64_t steps = hinted(entries[0].size(0));
-    if (steps >= kShortestSegmented && static_cast<double>(steps) * hinted_bytes(picked(carry, is_stacked_)) > kMostBytes)
+    if (steps >= kShortestSegmented &&
+        static_cast<double>(steps) * hinted_bytes(picked(carry, is_stacked_)) > kMostBytes)
       return pull_segments(totals, carry, entries, segment_length(steps));
 
-    const auto forward = [&](Tensors inputs) { return list_of(next_carry(inputs), picked(inputs, is_stacked_)); };
+    const auto forward = [&](Tensors inputs) {
+      return list_of(next_carry(inputs), picked(inputs, is_stacked_));
+    };
     const TensorList starts = scan_lists(forward, carry, xs_of(entries), {reverse_});
     // The backward scan carries the value that each heir had in the step after the current one.
     const TensorList inherited = heirs_among(starts);
@@ -60,18 +63,19 @@ class ScanPullback {
       }
       const Tensors entry = inputs.subspan(carried + count_set(is_stacked_));
       return list_of(heirs_among(state),
-                     pull_step(step_, list_of(state, xs_of(entry), captures_), carried_, inputs_, moving_,
-                               inputs.subspan(inherited.size(), totals.size()),
+                     pull_step(step_, list_of(state, xs_of(entry), captures_), carried_, inputs_,
+                               moving_, inputs.subspan(inherited.size(), totals.size()),
                                spread_out(entry.subspan(inputs_ - carried_), has_cotangent_)));
     };
-    const TensorList results = scan_lists(backward, list_of(inherited, totals),
-                                          list_of(Tensors(starts).subspan(carried_), entries), {!reverse_});
+    const TensorList results =
+        scan_lists(backward, list_of(inherited, totals),
+                   list_of(Tensors(starts).subspan(carried_), entries), {!reverse_});
     return list_of(Tensors(results).subspan(inherited.size()));
   }
 
  private:
-  // A tensor of the carry need not be stacked if the step hands it on unchanged, to its own place or
-  // to another, as a leapfrog scheme does. That place is its heir.
+  // A tensor of the carry need not be stacked if the step hands it on unchanged, to its own place
+  // or to another, as a leapfrog scheme does. That place is its heir.
   void find_heirs() {
     const Graph& graph = step_.graph();
     is_stacked_.assign(carried_, true);
@@ -117,21 +121,29 @@ class ScanPullback {
     });
     const auto forward = [&](Tensors inputs) {
       const auto step = [&](Tensors inner) { return next_carry(inner); };
-      return list_of(scan_lists(step, inputs.first(carried_), inputs.subspan(carried_), {reverse_}), inputs.first(carried_));
+      return list_of(scan_lists(step, inputs.first(carried_), inputs.subspan(carried_), {reverse_}),
+                     inputs.first(carried_));
     };
     const TensorList starts = scan_lists(forward, carry, xs_of(segments), {reverse_});
-    const auto last_steps = [&](const Tensor& x) { return sliced(x, 0, reverse_ ? SymInt(0) : count * length, rest); };
-    const TensorList last = identical(rest, 0) ? list_of(totals)
-                                               : pull(totals, Tensors(starts).first(carried_), each(entries, last_steps));
-    const auto backward = [&](Tensors inputs) {
-      return pull(inputs.first(totals.size()), inputs.subspan(totals.size(), carried_), inputs.subspan(totals.size() + carried_));
+    const auto last_steps = [&](const Tensor& x) {
+      return sliced(x, 0, reverse_ ? SymInt(0) : count * length, rest);
     };
-    TensorList results = scan_lists(backward, Tensors(last).first(totals.size()),
-                                    list_of(Tensors(starts).subspan(carried_), segments), {!reverse_});
+    const TensorList last = identical(rest, 0) ? list_of(totals)
+                                               : pull(totals, Tensors(starts).first(carried_),
+                                                      each(entries, last_steps));
+    const auto backward = [&](Tensors inputs) {
+      return pull(inputs.first(totals.size()), inputs.subspan(totals.size(), carried_),
+                  inputs.subspan(totals.size() + carried_));
+    };
+    TensorList results =
+        scan_lists(backward, Tensors(last).first(totals.size()),
+                   list_of(Tensors(starts).subspan(carried_), segments), {!reverse_});
     for (size_t i = totals.size(); i < results.size(); ++i) {
-      results[i] = reshaped(results[i], with_size(without_dim(results[i].shape(), 0), 0, count * length));
+      results[i] =
+          reshaped(results[i], with_size(without_dim(results[i].shape(), 0), 0, count * length));
       if (identical(rest, 0)) continue;
-      results[i] = reverse_ ? concatenated({last[i], results[i]}, 0) : concatenated({results[i], last[i]}, 0);
+      results[i] = reverse_ ? concatenated({last[i], results[i]}, 0)
+                            : concatenated({results[i], last[i]}, 0);
     }
     return results;
   }

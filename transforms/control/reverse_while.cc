@@ -16,12 +16,15 @@ constexpr double kMostSlots = 1024;
 // With the fewest slots, this many repeats serve 300 million steps. More steps are only slower.
 constexpr int64_t kMostRepeats = 16;
 
-Tensor index_for(const Tensor& stack, const Tensor& slot) { return reshaped(slot, Shape(stack.shape().size(), 1)); }
+Tensor index_for(const Tensor& stack, const Tensor& slot) {
+  return reshaped(slot, Shape(stack.shape().size(), 1));
+}
 
 TensorList read_slot(Tensors stacks, const Tensor& slot) {
   TensorList values;
   for (const Tensor& stack : stacks) {
-    values.push_back(reshaped(dispatch(kGather, {stack, index_for(stack, slot)}, DimAttributes{0}), without_dim(stack.shape(), 0)));
+    values.push_back(reshaped(dispatch(kGather, {stack, index_for(stack, slot)}, DimAttributes{0}),
+                              without_dim(stack.shape(), 0)));
   }
   return values;
 }
@@ -30,17 +33,20 @@ TensorList with_slot(Tensors stacks, const Tensor& slot, Tensors values) {
   TensorList updated;
   for (size_t i = 0; i < stacks.size(); ++i) {
     const Tensor entry = reshaped(values[i], with_dim(values[i].shape(), 0, 1));
-    updated.push_back(dispatch(kScatter, {stacks[i], index_for(stacks[i], slot), entry}, DimAttributes{0}));
+    updated.push_back(
+        dispatch(kScatter, {stacks[i], index_for(stacks[i], slot), entry}, DimAttributes{0}));
   }
   return updated;
 }
 
-// How far to go before the next checkpoint, when `steps` lie ahead and `free` slots are left. With s
-// slots and r repeats, C(s + r, r) steps can be reversed, of which the share r / (s + r) comes first.
+// How far to go before the next checkpoint, when `steps` lie ahead and `free` slots are left. With
+// s slots and r repeats, C(s + r, r) steps can be reversed, of which the share r / (s + r) comes
+// first.
 Tensor distance_to_checkpoint(const Tensor& steps, const Tensor& free) {
   const Tensor r = arange(1, kMostRepeats, steps.device()).to(DType::kFloat64);
   const Tensor repeats = 1 + sum(cumprod((free + r) / r, 0) < steps);
-  const Tensor share = ceil(steps.to(DType::kFloat64) * repeats / (free + repeats)).to(DType::kInt64);
+  const Tensor share =
+      ceil(steps.to(DType::kFloat64) * repeats / (free + repeats)).to(DType::kInt64);
   return where(free == 1, steps - 1, minimum(share, steps - 1));
 }
 
@@ -48,8 +54,9 @@ Tensor distance_to_checkpoint(const Tensor& steps, const Tensor& free) {
 TensorList loop(absl::FunctionRef<Tensor(Tensors)> condition, ListFunction body, Tensors state,
                 std::optional<SymInt> max_steps = {}) {
   const auto with_condition = [&](Tensors now) { return list_of({condition(now)}, now); };
-  const TensorList last = while_lists([&](Tensors all) { return with_condition(body(all.subspan(1))); },
-                                      with_condition(state), max_steps);
+  const TensorList last =
+      while_lists([&](Tensors all) { return with_condition(body(all.subspan(1))); },
+                  with_condition(state), max_steps);
   return list_of(Tensors(last).subspan(1));
 }
 
@@ -62,7 +69,8 @@ class WhilePullback {
         carried_(step.graph().inputs().size()),
         first_state_(operands.first(carried_)),
         captures_(operands.subspan(carried_)),
-        slots_(static_cast<int64_t>(std::clamp(kSlotBytes / hinted_bytes(first_state_), kFewestSlots, kMostSlots))) {
+        slots_(static_cast<int64_t>(
+            std::clamp(kSlotBytes / hinted_bytes(first_state_), kFewestSlots, kMostSlots))) {
     if (max_steps && !max_steps->is_symbolic()) slots_ = std::clamp<int64_t>(*max_steps, 2, slots_);
   }
 
@@ -74,10 +82,11 @@ class WhilePullback {
       const Tensor& top = pushed[0];
       const TensorList sources = list_of(read_slot(Tensors(pushed).subspan(2), top), captures_);
       return list_of({left - 1, top - 1}, Tensors(pushed).subspan(1),
-                     pull_step([&](Tensors all) { return step_if_going(all); }, sources, carried_, carried_,
-                               moving, state.subspan(3 + carried_), {}));
+                     pull_step([&](Tensors all) { return step_if_going(all); }, sources, carried_,
+                               carried_, moving, state.subspan(3 + carried_), {}));
     };
-    const TensorList last = loop([](Tensors state) { return state[0] > 0; }, back, list_of(count_steps(), totals));
+    const TensorList last =
+        loop([](Tensors state) { return state[0] > 0; }, back, list_of(count_steps(), totals));
     return list_of(Tensors(last).subspan(3 + carried_));
   }
 
@@ -95,31 +104,36 @@ class WhilePullback {
   TensorList count_steps() const {
     const Device device = first_state_[0].device();
     TensorList stacks;
-    for (const Tensor& x : first_state_) stacks.push_back(zeros_of({with_dim(x.shape(), 0, slots_), x.dtype(), x.device()}));
+    for (const Tensor& x : first_state_)
+      stacks.push_back(zeros_of({with_dim(x.shape(), 0, slots_), x.dtype(), x.device()}));
     const auto count = [&](Tensors all) {
       const Tensors state = all.subspan(1, carried_);
-      return list_of({all[0] + 1}, next_state(state),
-                     with_slot(all.subspan(1 + carried_), clamp(all[0], std::nullopt, slots_ - 1), state));
+      return list_of(
+          {all[0] + 1}, next_state(state),
+          with_slot(all.subspan(1 + carried_), clamp(all[0], std::nullopt, slots_ - 1), state));
     };
     const TensorList last =
         loop([](Tensors all) { return dispatch(kAnyExample, {all[1]}); }, count,
              list_of({zeros({}, {DType::kInt64, device})}, first_state_, stacks), max_steps_);
     const Tensor& steps = last[0];
-    return list_of({steps, where(steps <= slots_, steps - 1, 0), arange(slots_, device)}, Tensors(last).subspan(1 + carried_));
+    return list_of({steps, where(steps <= slots_, steps - 1, 0), arange(slots_, device)},
+                   Tensors(last).subspan(1 + carried_));
   }
 
-  // Adds checkpoints until the top one is that of step `goal`. Takes and gives the top slot and the stack.
+  // Adds checkpoints until the top one is that of step `goal`. Takes and gives the top slot and the
+  // stack.
   TensorList push_until(const Tensor& goal, Tensors top_and_stack) const {
     const auto push = [&](Tensors state) {
       const Tensor& top = state[0];
       const TensorList from = read_slot(state.subspan(1), top);
       const Tensor to = from[0] + distance_to_checkpoint(goal + 1 - from[0], slots_ - 1 - top);
-      const TensorList reached =
-          loop([&](Tensors now) { return now[0] < to; },
-               [&](Tensors now) { return list_of({now[0] + 1}, next_state(now.subspan(1))); }, from);
+      const TensorList reached = loop(
+          [&](Tensors now) { return now[0] < to; },
+          [&](Tensors now) { return list_of({now[0] + 1}, next_state(now.subspan(1))); }, from);
       return list_of({top + 1}, with_slot(state.subspan(1), top + 1, reached));
     };
-    return loop([&](Tensors state) { return read_slot(state.subspan(1, 1), state[0])[0] < goal; }, push, top_and_stack);
+    return loop([&](Tensors state) { return read_slot(state.subspan(1, 1), state[0])[0] < goal; },
+                push, top_and_stack);
   }
 
   const Subgraph& step_;
@@ -136,7 +150,8 @@ TensorList while_cotangents(const Subgraph& step, std::optional<SymInt> max_step
                             const Flags& moving, Tensors cotangents) {
   const size_t carried = step.graph().inputs().size();
   const TensorList totals = first_totals(at, carried, carried, moving, cotangents);
-  return operand_cotangents(WhilePullback(step, max_steps, at.kept).pull(totals, moving), carried, carried, moving);
+  return operand_cotangents(WhilePullback(step, max_steps, at.kept).pull(totals, moving), carried,
+                            carried, moving);
 }
 
 }  // namespace lamina::internal

@@ -41,7 +41,8 @@ class Scan final : public Loop {
     out.add("step", text(step_->graph()).c_str());
   }
   std::shared_ptr<const Opaque> with_step(Graph&& step, size_t carried) const override {
-    return std::make_shared<Scan>(std::make_shared<const Subgraph>(std::move(step)), carried, reverse_);
+    return std::make_shared<Scan>(std::make_shared<const Subgraph>(std::move(step)), carried,
+                                  reverse_);
   }
   std::optional<Control> control() const override {
     return Control{{&step_->graph()}, carried_, reverse_};
@@ -77,7 +78,8 @@ class Scan final : public Loop {
     const int64_t length = entries[0].size(0);
     for (int64_t count = 0; count < length; ++count) {
       const int64_t index = reverse_ ? length - 1 - count : count;
-      for (size_t i = 0; i < entries.size(); ++i) sources[carried_ + i] = entry_of(entries[i], index);
+      for (size_t i = 0; i < entries.size(); ++i)
+        sources[carried_ + i] = entry_of(entries[i], index);
       const TensorList results = advance(sources);
       for (size_t i = 0; i < ys.size(); ++i)
         write("scan", entry_of(ys[i], index), results[carried_ + i]);
@@ -131,7 +133,8 @@ class Scan final : public Loop {
   }
 
   TensorList vjp(const Point& at, Tensors cotangents) const override {
-    return scan_cotangents(*step_, carried_, reverse_, at, settle(&Subgraph::reached, at.moving).sources, cotangents);
+    return scan_cotangents(*step_, carried_, reverse_, at,
+                           settle(&Subgraph::reached, at.moving).sources, cotangents);
   }
 
  private:

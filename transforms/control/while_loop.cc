@@ -26,7 +26,8 @@ class While final : public Loop {
                                    max_steps_ ? std::optional(map(*max_steps_)) : std::nullopt);
   }
   std::shared_ptr<const Opaque> with_step(Graph&& step, size_t carried) const override {
-    return std::make_shared<While>(std::make_shared<const Subgraph>(std::move(step)), carried, max_steps_);
+    return std::make_shared<While>(std::make_shared<const Subgraph>(std::move(step)), carried,
+                                   max_steps_);
   }
   std::optional<Control> control() const override {
     return Control{{&step_->graph()}, carried_, false, max_steps_};
@@ -44,7 +45,8 @@ class While final : public Loop {
 
   TensorList consume(TensorList&& operands) const override {
     TensorList sources = std::move(operands);
-    for (SymInt left = max_steps_.value_or(-1); left != 0 && sources[0].item<bool>(); --left) advance(sources);
+    for (SymInt left = max_steps_.value_or(-1); left != 0 && sources[0].item<bool>(); --left)
+      advance(sources);
     sources.resize(carried_);
     return sources;
   }
@@ -70,7 +72,8 @@ class While final : public Loop {
     const auto with_any = [](const TensorList& state) { return list_of({any(state[0])}, state); };
     const auto step = [&](Tensors all) {
       const Tensors state = all.subspan(1);
-      const TensorList next = vmap_where(state[0], *step_, list_of(state, captures), settled.sources, batch);
+      const TensorList next =
+          vmap_where(state[0], *step_, list_of(state, captures), settled.sources, batch);
       return with_any(per_example(state[0], next, state));
     };
     const TensorList last =
@@ -93,7 +96,8 @@ class While final : public Loop {
   }
 
   TensorList vjp(const Point& at, Tensors cotangents) const override {
-    return while_cotangents(*step_, max_steps_, at, settle(&Subgraph::reached, at.moving).sources, cotangents);
+    return while_cotangents(*step_, max_steps_, at, settle(&Subgraph::reached, at.moving).sources,
+                            cotangents);
   }
 
  private:

@@ -22,7 +22,8 @@ TensorType receipt_of(const Call& call) { return {{}, DType::kInt64, call.x().de
 
 TensorList print(const Call& call) {
   const Dense& label = *as_dense(call.get<PrintAttributes>().label);
-  std::cout << text(std::string_view(label.data<char>(), label.numel), " ", call.x(), "\n") << std::flush;
+  std::cout << text(std::string_view(label.data<char>(), label.numel), " ", call.x(), "\n")
+            << std::flush;
   const FullAttributes zero = {receipt_of(call), 0};
   return results(execute({kFull, {}, zero}, zero.type));
 }
@@ -34,7 +35,10 @@ constinit const Primitive kPrint = {
     .family = Family::kOpaque,
     .attributes = &kSchema<PrintAttributes>,
     .jvp = zero_jvp,
-    .batch = [](const BatchCall& call) { return results(expanded(again(call, {call.x()})[0], {call.size})); },
+    .batch =
+        [](const BatchCall& call) {
+          return results(expanded(again(call, {call.x()})[0], {call.size}));
+        },
     .infer_opaque = [](const Call& call) { return TypeList{receipt_of(call)}; },
     .run = print,
     .prints = [](AttributesRef /*attributes*/) { return true; },

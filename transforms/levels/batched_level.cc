@@ -80,7 +80,8 @@ TensorList BatchedLevel::process(const Call& call) {
       batched[i] = true;
     }
   }
-  if (&call.primitive == &kAnyExample) return again(call, {reduce(kSum, operands[0].tensor(), {0}, false)});
+  if (&call.primitive == &kAnyExample)
+    return again(call, {reduce(kSum, operands[0].tensor(), {0}, false)});
   if (opaque != nullptr) {
     auto [values, shared] =
         opaque->batch(tensors_of(operands), batched, {chunk_.size, chunk_.randomness});

@@ -22,7 +22,8 @@ Tangent updated_tangent(const Call& call, absl::Span<const Tangent* const> tange
   const Tangent* update = tangents.back();
   check_known(base.value);
   if (update != nullptr) check_known(update->value);
-  const Tensor change = update != nullptr ? update->value : zeros_of(call.x(tangents.size() - 1).type());
+  const Tensor change =
+      update != nullptr ? update->value : zeros_of(call.x(tangents.size() - 1).type());
   OperandList operands(call.operands.begin(), call.operands.end());
   operands.front() = base.value;
   operands.back() = change;

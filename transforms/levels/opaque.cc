@@ -82,7 +82,8 @@ constinit const Primitive kDerivative = {
 
 bool prints(const Opaque& op) {
   const auto is_print = [](const Node& node) { return &node.primitive() == &kPrint; };
-  return std::ranges::any_of(op.graphs(), [&](const Graph* code) { return any_node(*code, is_print); });
+  return std::ranges::any_of(op.graphs(),
+                             [&](const Graph* code) { return any_node(*code, is_print); });
 }
 
 // A derivative runs the op's code again, and should not repeat its prints.
@@ -93,10 +94,12 @@ std::shared_ptr<const Opaque> without_prints(const Opaque& op) {
     GraphBuilder builder;
     rewrite(*body, builder, [&](OldNode& old) -> Values {
       const Primitive& primitive = old.node.primitive();
-      if (&primitive == &kPrint) return add_node(builder, kFull, {}, FullAttributes{old.types[0], 0}, old.types);
+      if (&primitive == &kPrint)
+        return add_node(builder, kFull, {}, FullAttributes{old.types[0], 0}, old.types);
       const Opaque* inner = as_opaque(primitive, old.node.raw_attributes());
       if (inner == nullptr) return copy_node(builder, old);
-      return add_node(builder, primitive, old.inputs, without_prints(*inner)->attributes().get(), old.types);
+      return add_node(builder, primitive, old.inputs, without_prints(*inner)->attributes().get(),
+                      old.types);
     });
     bodies.emplace_back(builder.finish()).remove_dead_nodes();
   }
@@ -111,8 +114,8 @@ TensorList own_results(TensorList results) {
 TensorList opaque_jvp(const JvpCall& call) {
   const std::shared_ptr<const Opaque>& op = call.get<OpaqueAttributes>().op;
   const TensorList operands = tensors_of(call.operands);
-  DerivativeAttributes derivative = {without_prints(*op), placeholders_of(operands), placeholders_of(call.outputs),
-                                     defined_flags(call.tangents)};
+  DerivativeAttributes derivative = {without_prints(*op), placeholders_of(operands),
+                                     placeholders_of(call.outputs), defined_flags(call.tangents)};
   derivative.reached = op->reached(derivative.moving, call.outputs);
   TensorList tangents(call.outputs.size());
   if (count_set(derivative.reached) > 0) {
@@ -152,7 +155,8 @@ constexpr Primitive opaque(const char* name) {
             operands = {};
             return own_results(std::move(results));
           },
-      .prints = [](AttributesRef attributes) { return prints(*attributes.as<OpaqueAttributes>().op); },
+      .prints =
+          [](AttributesRef attributes) { return prints(*attributes.as<OpaqueAttributes>().op); },
       .operand_count = -1,
   };
 }

@@ -40,13 +40,16 @@ Flags Subgraph::spread(absl::Span<const bool> sources, bool derivative) const {
     Flags operands;
     for_each_use(node, [&](Value use) { operands.push_back(marked[use.id]); });
     const Primitive& primitive = node.primitive();
-    if (count_set(operands) == 0 || &primitive == &kAnyExample || (derivative && primitive.jvp == zero_jvp))
+    if (count_set(operands) == 0 || &primitive == &kAnyExample ||
+        (derivative && primitive.jvp == zero_jvp))
       continue;
     const Opaque* opaque = derivative ? nullptr : as_opaque(primitive, node.raw_attributes());
-    const std::optional<Flags> some = opaque != nullptr ? opaque->dependent(operands) : std::nullopt;
+    const std::optional<Flags> some =
+        opaque != nullptr ? opaque->dependent(operands) : std::nullopt;
     for (size_t i = 0; i < node.outputs().size(); ++i) {
       const Value output = node.outputs()[i];
-      marked[output.id] = derivative ? is_floating_point(graph_.type(output).dtype) : !some || (*some)[i];
+      marked[output.id] =
+          derivative ? is_floating_point(graph_.type(output).dtype) : !some || (*some)[i];
     }
   }
   Flags flags;

@@ -129,8 +129,8 @@ void accumulate(Tensor& total, Tensor term) {
   total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
 }
 
-// If the call reads a small part of operand 0, adds its cotangent to that part of `total`, at a cost
-// in proportion to the part. Returns whether it did.
+// If the call reads a small part of operand 0, adds its cotangent to that part of `total`, at a
+// cost in proportion to the part. Returns whether it did.
 bool accumulate_part(Tensor& total, const TransposeCall& call) {
   const Primitive* op = &call.primitive;
   const Tensor& part = call.cotangent();

@@ -52,8 +52,8 @@ void flip(const KernelCall& call) {
 }
 
 LAMINA_REGISTERS_KERNELS void register_assembling() {
-  for (const Primitive* primitive :
-       {&kClone, &kReshape, &kExpand, &kPermute, &kSlice, &kSelect, &kStrided, &kDetach, &kAnyExample}) {
+  for (const Primitive* primitive : {&kClone, &kReshape, &kExpand, &kPermute, &kSlice, &kSelect,
+                                     &kStrided, &kDetach, &kAnyExample}) {
     add_kernels({{*primitive, clone}});
   }
   add_kernels({{kUnslice, unslice}, {kConcat, concat}, {kFlip, flip}});

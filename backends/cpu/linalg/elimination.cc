@@ -112,7 +112,8 @@ void factor_columns(Matrix& a, int64_t first, int64_t last, int32_t* pivots) {
   }
   for (int64_t k = first; k < last; ++k) {
     int64_t best = k;
-    for (int64_t r = k + 1; r < a.rows(); ++r) best = std::abs(a(r, k)) > std::abs(a(best, k)) ? r : best;
+    for (int64_t r = k + 1; r < a.rows(); ++r)
+      best = std::abs(a(r, k)) > std::abs(a(best, k)) ? r : best;
     pivots[k] = static_cast<int32_t>(best + 1);
     if (best != k) a.row(k).swap(a.row(best));
     const int64_t below = a.rows() - k - 1;
@@ -140,7 +141,8 @@ void permutation_kernel(const KernelCall& call) {
   const Dense& out = call.output();
   const int64_t rows = out.size(out.dim() - 1);
   const int64_t* pivot = pivots.data<int64_t>();
-  for (int64_t* order = out.data<int64_t>(); order < out.data<int64_t>() + out.numel; order += rows) {
+  for (int64_t* order = out.data<int64_t>(); order < out.data<int64_t>() + out.numel;
+       order += rows) {
     std::iota(order, order + rows, 0);
     for (int64_t k = 0; k < pivots.size(out.dim() - 1); ++k, ++pivot) {
       if (*pivot >= 0 && *pivot < rows) std::swap(order[k], order[*pivot]);

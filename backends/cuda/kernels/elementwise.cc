@@ -65,7 +65,7 @@ LAMINA_REGISTERS_KERNELS void register_elementwise() {
                {kLgamma, log_gamma},
                {kPolygamma, polygamma},
                {kNorm, [](const KernelCall& call) { copy(call.output(), call.input(1)); }},
-{kLogSumExp, [](const KernelCall& call) { copy(call.output(), call.input(1)); }}});
+               {kLogSumExp, [](const KernelCall& call) { copy(call.output(), call.input(1)); }}});
 }
 
 }  // namespace

@@ -84,7 +84,8 @@ void permutation(const KernelCall& call) {
   const Array out = call.output();
   const Array pivots = contiguous(call.input());
   launch("permutations(arguments);", Grid::of(out.count() / out.size(-1)),
-         device::MatrixArguments{out.data, out.count() / out.size(-1), out.size(-1), pivots.size(-1), pivots.data});
+         device::MatrixArguments{out.data, out.count() / out.size(-1), out.size(-1),
+                                 pivots.size(-1), pivots.data});
 }
 
 void determinant(const KernelCall& call) {
@@ -99,9 +100,14 @@ void determinant(const KernelCall& call) {
 }
 
 LAMINA_REGISTERS_KERNELS void register_elimination() {
-  add_kernels(
-      {{kCholesky, cholesky}, {kCholeskyEx, cholesky_ex}, {kLu, lu}, {kPermutation, permutation}, {kSolve, solve}, {kDet, determinant}, {kSlogdet, determinant}},
-      Repeatable::kNo);
+  add_kernels({{kCholesky, cholesky},
+               {kCholeskyEx, cholesky_ex},
+               {kLu, lu},
+               {kPermutation, permutation},
+               {kSolve, solve},
+               {kDet, determinant},
+               {kSlogdet, determinant}},
+              Repeatable::kNo);
 }
 
 }  // namespace

@@ -138,7 +138,8 @@ class Printer {
     if (op == Op::kConstant || op > Op::kReturn) return;
     if (op >= Op::kStore && op != Op::kGet && op != Op::kCall) return statement(id);
     const bool is_address = held_[id] == Kind::kPointer;
-    line(op == Op::kCall ? "[[maybe_unused]] " : "", is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
+    line(op == Op::kCall ? "[[maybe_unused]] " : "",
+         is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
          expression(id), ";");
   }
 
@@ -189,8 +190,9 @@ class Printer {
     const Type type = type_of(id);
     const int mask = function_[id].operands[2];
     const bool logical = type.kind == Kind::kBool;
-    std::string loaded = StrCat(mask == kNone ? "k::load<" : "k::load_if<", logical ? "k::u8" : element(type.kind), ", ",
-                                type.lanes, ">(", place(function_[id]), mask == kNone ? "" : ", " + value(mask), ")");
+    std::string loaded = StrCat(mask == kNone ? "k::load<" : "k::load_if<",
+                                logical ? "k::u8" : element(type.kind), ", ", type.lanes, ">(",
+                                place(function_[id]), mask == kNone ? "" : ", " + value(mask), ")");
     if (!logical) return loaded;
     if (type.lanes == 1) return loaded + " != 0";
     return StrCat(cast("convert", element(held_[id]), loaded),

@@ -236,7 +236,8 @@ class NestPrinter {
     std::string test = "true";
     for (int axis = 0; axis < axes_; ++axis) {
       if (!nest_.restricts(box, axis)) continue;
-      absl::StrAppend(&test, " && c", axis, " >= ", size(box.first[axis]), " && c", axis, " < ", size(box.last[axis]));
+      absl::StrAppend(&test, " && c", axis, " >= ", size(box.first[axis]), " && c", axis, " < ",
+                      size(box.last[axis]));
     }
     return test;
   }

@@ -86,7 +86,9 @@ const char* mnemonic(Op op, Kind kind) {
 constexpr size_t kLongestUncut = 4000;
 constexpr int kBlockLength = 256;
 
-bool is_straight(const Function& function) { return std::ranges::count(function, Op::kLoop, &Instruction::op) == 0; }
+bool is_straight(const Function& function) {
+  return std::ranges::count(function, Op::kLoop, &Instruction::op) == 0;
+}
 
 // Whether the straight-line code is long, and spends its time in the C library. Optimising the
 // instructions between those calls would take much longer than it saves.
@@ -130,11 +132,12 @@ class Printer {
     return name;
   }
 
-  // LLVM's time is quadratic in the length of a basic block. A branch that is never taken, since a chunk's
-  // number is not negative, ends the block.
+  // LLVM's time is quadratic in the length of a basic block. A branch that is never taken, since a
+  // chunk's number is not negative, ends the block.
   void cut_block() {
     const int cut = ++cuts_;
-    line("br i1 ", let("icmp eq i64 %p0, ", -cut), ", label %never", cut, ", label %cut", cut, "\nnever", cut, ":\nret i32 1\ncut", cut, ":");
+    line("br i1 ", let("icmp eq i64 %p0, ", -cut), ", label %never", cut, ", label %cut", cut,
+         "\nnever", cut, ":\nret i32 1\ncut", cut, ":");
     block_length_ = 0;
   }
 
@@ -233,11 +236,14 @@ class Printer {
     const auto& [op, type, operands, immediate] = instruction;
     const auto [a, b, c] = operands;
     if (op == Op::kCall) {
-      return let("call i32 ", let("load ptr, ", typed(a)), "(", typed(a), ", i64 ", immediate, ", ", typed(b), ")");
+      return let("call i32 ", let("load ptr, ", typed(a)), "(", typed(a), ", i64 ", immediate, ", ",
+                 typed(b), ")");
     }
     if (op == Op::kLoad || op == Op::kReload) {
-      const std::string value = c != kNone ? masked_load(instruction) : let("load ", in_memory(type), ", ", address(instruction, type.kind),
-                                    op == Op::kLoad ? ", !invariant.load !{}" : "");
+      const std::string value =
+          c != kNone ? masked_load(instruction)
+                     : let("load ", in_memory(type), ", ", address(instruction, type.kind),
+                           op == Op::kLoad ? ", !invariant.load !{}" : "");
       return type.kind != Kind::kBool
                  ? value
                  : let("icmp ne ", in_memory(type), " ", value, ", zeroinitializer");
@@ -380,10 +386,10 @@ std::string llvm_text(absl::Span<const Function* const> functions, std::string_v
   std::string text;
   const bool is_mostly_calls = mostly_calls(functions);
   for (size_t i = 0; i < functions.size(); ++i) {
-    StrAppend(
-        &text, "define i32 @", std::string(prefix), i,
-        "(ptr noalias readonly %arguments, i64 %p0, i64 %p1, i64 %p2, ptr noalias %p3) ", is_mostly_calls && is_straight(*functions[i]) ? "noinline optnone " : "", "#0 {\n",
-        Printer(*functions[i], target, declarations).body(), "}\n");
+    StrAppend(&text, "define i32 @", std::string(prefix), i,
+              "(ptr noalias readonly %arguments, i64 %p0, i64 %p1, i64 %p2, ptr noalias %p3) ",
+              is_mostly_calls && is_straight(*functions[i]) ? "noinline optnone " : "", "#0 {\n",
+              Printer(*functions[i], target, declarations).body(), "}\n");
   }
   for (const std::string& declaration : declarations) text += declaration;
   // Some processors' own tuning adds a scheduler whose time is quadratic in a block's length.

@@ -10,6 +10,7 @@ std::vector<lamina::ExportedCpp> lamina::exported_functions() {
       export_cpp(make_fx(test::rolled_out)(ones({500}, kFloat64), ones({20}, kFloat64)),
                  "robot::rolled_out"),
       export_cpp(make_fx(test::careful)(ones({3}, kFloat64)), "robot::careful"),
+      export_cpp(make_fx(test::factored)(eye(40, kFloat64)), "robot::factored"),
       export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
   };
 }

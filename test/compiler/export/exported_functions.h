@@ -44,10 +44,12 @@ inline Tensor careful(const Tensor& x) {
 inline Tensor factored(const Tensor& a) {
   const auto newton = [](const Tensor& m) {
     const auto step = [&](const Tensor& x) { return (x + solve(x, m)) / 2; };
-    return det(while_loop([&](const Tensor& x) { return amax(abs(matmul(x, x) - m)) > 1e-10; }, step, m));
+    return det(
+        while_loop([&](const Tensor& x) { return amax(abs(matmul(x, x) - m)) > 1e-10; }, step, m));
   };
   const Tensor definite = matmul(a, a.t()) / 40 + eye(40, a.options());
-  return solve(a + 8 * eye(40, a.options()), cholesky(definite)) + sum(grad(newton)(definite.slice(0, 0, 2).slice(1, 0, 2)));
+  return solve(a + 8 * eye(40, a.options()), cholesky(definite)) +
+         sum(grad(newton)(definite.slice(0, 0, 2).slice(1, 0, 2)));
 }
 
 inline Tensor counted(const Tensor& x, const Tensor& calls) {

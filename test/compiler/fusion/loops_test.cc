@@ -19,7 +19,8 @@ int steps_in_regions(const F& compiled, std::string_view text) {
   const std::string report = compiled.explain();
   std::istringstream lines(report.substr(report.find("kernels:\n")));
   int count = 0;
-  for (std::string line; std::getline(lines, line);) count += line.starts_with("    ") && line.find(text) != std::string::npos ? 1 : 0;
+  for (std::string line; std::getline(lines, line);)
+    count += line.starts_with("    ") && line.find(text) != std::string::npos ? 1 : 0;
   return count;
 }
 
@@ -28,11 +29,14 @@ Tensor by_pad(X u) {
   const Slice mid(1, -1), low({}, -2), high(2, {});
   return p[{low, mid}] + p[{high, mid}] + p[{mid, low}] + p[{mid, high}] - 4 * u;
 }
-Tensor by_roll(X u) { return roll(u, 1, 0) + roll(u, -1, 0) + roll(u, 1, 1) + roll(u, -1, 1) - 4 * u; }
+Tensor by_roll(X u) {
+  return roll(u, 1, 0) + roll(u, -1, 0) + roll(u, 1, 1) + roll(u, -1, 1) - 4 * u;
+}
 Tensor by_interior(X u) {
   const Slice mid(1, -1), low({}, -2), high(2, {});
   Tensor out = zeros_like(u);
-  out[{mid, mid}] = u[{low, mid}] + u[{high, mid}] + u[{mid, low}] + u[{mid, high}] - 4 * u[{mid, mid}];
+  out[{mid, mid}] =
+      u[{low, mid}] + u[{high, mid}] + u[{mid, low}] + u[{mid, high}] - 4 * u[{mid, mid}];
   return out;
 }
 
@@ -47,20 +51,22 @@ Tensor traces(Tensor (*laplacian)(X), X speed) {
 }
 
 TEST(Stencil, TakesOnePassForAStepAndOneForItsAdjoint) {
-  const Tensor speed = 0.2 + wave({50, 77}, 1) / 20;
+  const Tensor speed = 0.2 + wave({60, 77}, 1) / 20;
   for (const auto laplacian : {by_pad, by_roll, by_interior}) {
     const auto f = [&](X k) { return traces(laplacian, k); };
     const auto fast = compile(f, {.fullgraph = true});
     EXPECT_TRUE(close(fast(speed), f(speed), 0));
-    EXPECT_EQ(steps_in_regions(fast, "over [50, 77]"), 1) << fast.explain();
+    EXPECT_EQ(steps_in_regions(fast, "over [60, 77]"), 1) << fast.explain();
     EXPECT_THAT(fast.explain(), HasSubstr("1 region and 0 unfused ops"));
 
     const auto slopes = grad([&](X k) { return sum(square(f(k))); });
     const auto fast_slopes = compile(slopes, {.fullgraph = true});
     EXPECT_TRUE(close(fast_slopes(speed), slopes(speed)));
-    EXPECT_EQ(steps_in_regions(fast_slopes, "over [50, 77]"), 2) << fast_slopes.explain();
+    EXPECT_EQ(steps_in_regions(fast_slopes, "over [60, 77]"), 2) << fast_slopes.explain();
     // Of the two levels of the carry, one is kept.
-    EXPECT_THAT(fast_slopes.explain(), Not(testing::ContainsRegex("gives[^\n]*f64\\[9, 50, 77\\][^\n]*f64\\[9, 50, 77\\]")));
+    EXPECT_THAT(
+        fast_slopes.explain(),
+        Not(testing::ContainsRegex("gives[^\n]*f64\\[9, 60, 77\\][^\n]*f64\\[9, 60, 77\\]")));
   }
 }
 
@@ -98,7 +104,8 @@ TEST(Region, UpdatesARowOfItsCarryInPlace) {
   const auto fast = compile(f, {.fullgraph = true});
   for (size_t i = 0; i < 2; ++i) EXPECT_TRUE(close(fast(table)[i], f(table)[i]));
   EXPECT_TRUE(close(table, before, 0));
-  EXPECT_EQ(steps_in_regions(fast, "clone"), 0) << fast.explain();
+  EXPECT_EQ(steps_in_regions(fast, "over [6000]") + steps_in_regions(fast, " clone of"), 0)
+      << fast.explain();
 }
 
 TEST(Region, MovesTensorsAroundItsCarry) {
@@ -106,7 +113,8 @@ TEST(Region, MovesTensorsAroundItsCarry) {
   const auto f = [&](const Tensors& first, X xs) {
     const auto step = [&](const Tensors& c, X x) {
       const Tensor mixed = c[0] * c[2] + c[5] - c[6] * c[7];
-      return std::tuple(Tensors{c[1], c[0], sin(mixed), c[3], x, c[4], fixed, c[2], c[2]}, Tensors{c[8], mixed, x});
+      return std::tuple(Tensors{c[1], c[0], sin(mixed), c[3], x, c[4], fixed, c[2], c[2]},
+                        Tensors{c[8], mixed, x});
     };
     auto [last, ys] = scan(step, first, xs, {.reverse = true});
     last.insert(last.end(), ys.begin(), ys.end());
@@ -118,7 +126,8 @@ TEST(Region, MovesTensorsAroundItsCarry) {
     for (const int64_t steps : {0, 1, 2, 7}) {
       const Tensor xs = wave({steps, 3000}, 2);
       const Tensors actual = compile(f, {.fullgraph = true})(first, xs), expected = f(first, xs);
-      for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i])) << steps << " steps, result " << i;
+      for (size_t i = 0; i < expected.size(); ++i)
+        EXPECT_TRUE(close(actual[i], expected[i])) << steps << " steps, result " << i;
     }
   }
   internal::ir::set_jit_enabled(true);
@@ -126,16 +135,26 @@ TEST(Region, MovesTensorsAroundItsCarry) {
 
 TEST(Region, ThrowsTheEagerErrorAndLeavesItsArgumentAlone) {
   const auto fast = compile([](X table, X rows) {
-    return std::get<0>(scan([](X t, X i) { return std::tuple(dynamic_update_slice(t, t.slice(0, 0, 2) + 1, {i}), Nothing()); }, table, rows));
+    return std::get<0>(scan(
+        [](X t, X i) {
+          return std::tuple(dynamic_update_slice(t, t.slice(0, 0, 2) + 1, {i}), Nothing());
+        },
+        table, rows));
   });
   const Tensor table = wave({100, 30}, 1), before = table.clone();
-  EXPECT_TRUE(throws([&] { fast(table, tensor({3, 99, 5})); }, "dynamic_update_slice: index 100 is out of range"));
+  EXPECT_TRUE(throws(
+      [&] {
+        fast(table, tensor({3, 99, 5}));
+      },
+      "dynamic_update_slice: index 100 is out of range"));
   EXPECT_TRUE(close(table, before, 0));
 }
 
 TEST(Region, LetsAZeroWinInACarryThatItOverwrites) {
   const auto f = grad([](X x) {
-    const auto step = [](X h, Nothing) { return std::tuple(where(h > 0, sqrt(h), h * h), Nothing()); };
+    const auto step = [](X h, Nothing) {
+      return std::tuple(where(h > 0, sqrt(h), h * h), Nothing());
+    };
     return sum(std::get<0>(scan(step, x, Nothing(), {.length = 3})).slice(0, 1));
   });
   const Tensor x = wave({5003}, 1);
@@ -157,7 +176,8 @@ TEST(Region, RunsABatchOfLoopsAcrossLanes) {
 
 TEST(ScanGradient, RunsTheLoopOnceAndKeepsItsProducts) {
   const auto f = value_and_grad([](X w, X xs) {
-    return sum(std::get<0>(scan([&](X h, X x) { return std::tuple(tanh(matmul(h, w) + x), Nothing()); }, xs[0], xs)));
+    return sum(std::get<0>(
+        scan([&](X h, X x) { return std::tuple(tanh(matmul(h, w) + x), Nothing()); }, xs[0], xs)));
   });
   const Tensor w = wave({64, 64}, 1) / 8, xs = wave({10, 40, 64}, 2);
   const auto fast = compile(f);
@@ -172,13 +192,15 @@ TEST(Explain, OpensWithTheKernelsAndWhyAnOpIsNotInOne) {
   const std::string report = fast.explain();
   EXPECT_THAT(report.substr(0, report.find("graph(")),
               testing::AllOf(HasSubstr("graph 1: 1 fused kernel, 0 regions and 2 unfused ops\n"),
-                             HasSubstr("  matmul: the prebuilt kernel is faster"), HasSubstr("  argsort: it has no generated form")));
+                             HasSubstr("  matmul: the prebuilt kernel is faster"),
+                             HasSubstr("  argsort: it has no generated form")));
 }
 
 TEST(Plan, SharesCodeAmongViewsAndLengths) {
   const auto f = [](X x) {
     Tensors parts;
-    for (int64_t length = 1; length < 200; length += 7) parts.push_back(sin(x.slice(0, length, 2 * length)) * 3);
+    for (int64_t length = 1; length < 200; length += 7)
+      parts.push_back(sin(x.slice(0, length, 2 * length)) * 3);
     return parts;
   };
   const Tensor x = wave({400}, 1);
@@ -189,7 +211,8 @@ TEST(Plan, SharesCodeAmongViewsAndLengths) {
 TEST(Plan, CompilesALongChainOfScalars) {
   const auto f = grad([](X x) {
     Tensors v = x.unbind();
-    for (size_t i = 0; i < 600; ++i) v[i % 3] = sin(v[(i + 1) % 3]) / 100 + cos(v[i % 3] / 100) * v[i % 3];
+    for (size_t i = 0; i < 600; ++i)
+      v[i % 3] = sin(v[(i + 1) % 3]) / 100 + cos(v[i % 3] / 100) * v[i % 3];
     return sum(stack(v));
   });
   const Tensor x = wave({3}, 1);

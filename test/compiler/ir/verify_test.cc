@@ -1,13 +1,17 @@
 #include "lamina/compiler/ir/verify.h"
 
+#include <functional>
+
+#include "gmock/gmock.h"
 #include "lamina/compiler/ir/print.h"
-#include "test/support/support.h"
+#include "lamina/core/base/error.h"
 
 namespace lamina::internal::ir {
 namespace {
 
 // Sums the counter of a loop.
-Function counting(const std::function<void(Builder&, Ref counter)>& afterwards = [](Builder&, Ref) {}) {
+Function counting(const std::function<void(Builder&, Ref counter)>& afterwards = [](Builder&, Ref) {
+}) {
   Builder builder({});
   const Ref total = builder.variable(builder.integer(0));
   const Ref counter = builder.loop(builder.integer(0), builder.parameter(Parameter::kEnd), 2);
@@ -34,14 +38,17 @@ TEST(Print, IndentsLoopsAndPutsConstantsInPlace) {
 
 TEST(Verify, NamesWhatIsWrong) {
   EXPECT_NO_THROW(verify(counting()));
-  const auto refuses = [](const std::function<void(Builder&, Ref)>& fault, const char* why) {
-    return test::throws([&] { verify(counting(fault)); }, why);
+  const auto expect_refused = [](const std::function<void(Builder&, Ref)>& fault, const char* why) {
+    EXPECT_THAT([&] { verify(counting(fault)); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr(why)));
   };
-  EXPECT_TRUE(refuses([](Builder&, Ref counter) { -counter; }, "neg, uses a value that is not visible"));
-  EXPECT_TRUE(refuses([](Builder& b, Ref) { apply(Op::kFloor, b.integer(1)); }, "wrong types"));
-  EXPECT_TRUE(refuses([](Builder& b, Ref) { b.add(Op::kInside, {Kind::kBool}); }, "is not lowered"));
-  EXPECT_TRUE(refuses([](Builder& b, Ref) { b.add(Op::kBreakIf, {}, b.constant({Kind::kBool}, 1)); }, "outside any loop"));
-  EXPECT_TRUE(refuses([](Builder& b, Ref) { b.branch(b.constant({Kind::kBool}, 1)); }, "ends with its only return"));
+  expect_refused([](Builder&, Ref counter) { -counter; }, "neg, uses a value that is not visible");
+  expect_refused([](Builder& b, Ref) { apply(Op::kFloor, b.integer(1)); }, "wrong types");
+  expect_refused([](Builder& b, Ref) { b.add(Op::kInside, {Kind::kBool}); }, "is not lowered");
+  expect_refused([](Builder& b, Ref) { b.add(Op::kBreakIf, {}, b.constant({Kind::kBool}, 1)); },
+                 "outside any loop");
+  expect_refused([](Builder& b, Ref) { b.branch(b.constant({Kind::kBool}, 1)); },
+                 "ends with its only return");
 }
 
 }  // namespace
