@@ -168,7 +168,7 @@ Finding Problem::find_pattern(Tensors sources) const {
   return finding;
 }
 
-// A while_loop with no bound has no reverse mode, and some custom functions no forward one.
+// A custom function may have a rule for only one mode.
 bool Problem::can_sweep(Tensors sources, Body body, bool reverse) const {
   if (recording_ && !recording_->has_opaque) return true;
   const auto one_pass = [&](Tensors all) {

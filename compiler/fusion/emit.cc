@@ -5,6 +5,7 @@
 #include "lamina/compiler/fusion/index_map.h"
 #include "lamina/compiler/fusion/matrices.h"
 #include "lamina/compiler/fusion/pointwise.h"
+#include "lamina/compiler/fusion/random_bits.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/primitives.h"
@@ -112,10 +113,18 @@ class Emitter {
     if (t.is(kCumsum) || t.is(kCumprod) || t.is(kRecurrence)) return running_value();
     if (is_matrix_routine(t)) return factored();
     if (t.is_matmul()) return inner_product();
+    if (t.is(kRandomBits)) return drawn();
     if (t.is(kGather)) return gathered();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scattered();
     if (t.is(kStridedScatter)) return written_through_view();
     return x(0);  // A reduction.
+  }
+
+  Ref drawn() {
+    Ref position = constant(0);
+    for (int64_t d = rank(shape(0)) - 1; d < rank(g_.domain); ++d)
+      position = position * body_.size(g_.domain[d]) + body_.value_of(index_of(d));
+    return random_word(x(0, {0}), x(0, {1}), position);
   }
 
   Ref checked_index() {

@@ -3,6 +3,7 @@
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/index_map.h"
 #include "lamina/compiler/fusion/matrices.h"
+#include "lamina/compiler/fusion/random_bits.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/support/rules.h"
 
@@ -197,6 +198,14 @@ class Surveyor {
            hinted_count(g_.domain) <= kLargestGeneratedUpdate;
   }
 
+  // The keys' batch comes first in the output.
+  bool draw() {
+    for (int64_t d = 0; d + 1 < rank(shape(0)); ++d) g_.inputs[0].push_back(d);
+    g_.inputs[0].push_back(kPicked);
+    g_.weight = kRandomWordCost;
+    return true;
+  }
+
   bool gather() {
     const int64_t dim = get<DimAttributes>().dim;
     const Shape length = {shape(0)[dim]};
@@ -298,6 +307,7 @@ class Surveyor {
     }
     if (t.is_matmul()) return multiply();
     if (is_matrix_routine(t)) return factorise();
+    if (t.is(kRandomBits)) return draw();
     if (t.is(kGather)) return gather();
     if (t.is(kScatter) || t.is(kScatterAdd)) return scatter();
     return t.is(kStridedScatter) && write_view();

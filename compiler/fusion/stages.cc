@@ -10,8 +10,9 @@
 namespace lamina::internal::fusion {
 namespace {
 
-// In instructions for each element.
+// In instructions for each element: the most that is computed twice, and the most that is moved.
 constexpr int64_t kDearestRepeat = 16;
+constexpr int64_t kDearestMove = 256;
 // In elements. Smaller values stay in the cache.
 constexpr int64_t kSmallestRepeat = 4096;
 
@@ -24,7 +25,8 @@ class Recomputer {
         geometries_(std::exchange(staged.geometries, {})),
         stages_(std::exchange(staged.stages, {})),
         cones_(flow_.data.size()),
-        stored_(flow_.data.size()) {}
+        stored_(flow_.data.size()),
+        wanted_at_(flow_.data.size(), kNone) {}
 
   void run() {
     for (const int result : flow_.results) stored_[flow_.data[result].base] = true;
@@ -34,6 +36,7 @@ class Recomputer {
         if (datum != kNone && needs_memory(t, k)) stored_[flow_.data[datum].base] = true;
       }
     }
+    for (size_t t = terms_.size(); t-- > 0;) note_wants(t);
     for (size_t t = 0; t < terms_.size(); ++t) measure(t);
     for (size_t t = 0; t < terms_.size(); ++t) append(t, stages_[t], terms_[t].outputs);
   }
@@ -42,7 +45,9 @@ class Recomputer {
   // What it takes to compute a base again.
   struct Cone {
     int term = kNone;
+    // Of all its terms, and of those that another stage needs too.
     int64_t cost = 0;
+    int64_t repeated = 0;
     // The bases that it starts from.
     absl::InlinedVector<int, 4> leaves;
   };
@@ -58,25 +63,44 @@ class Recomputer {
     return hinted_count(datum.type.shape) * static_cast<double>(element_size(datum.type.dtype));
   }
 
-  void measure(size_t t) {
-    const Term& term = terms_[t];
+  bool may_copy(size_t t) const {
     const std::optional<Geometry>& g = geometries_[t];
-    if (!g || g->ending != Geometry::Ending::kValue || term.is(kCheckIndex)) return;
-    const int output = term.outputs[0];
+    if (!g || g->ending != Geometry::Ending::kValue || terms_[t].is(kCheckIndex)) return false;
+    const int output = terms_[t].outputs[0];
     const Shape& shape = flow_.data[output].type.shape;
-    if (stored_[output] || !identical(shape, g->domain) || g->extents().empty() ||
-        fixed_count(shape).value_or(INT64_MAX) < kSmallestRepeat) {
-      return;
+    return !stored_[output] && identical(shape, g->domain) && !g->extents().empty() &&
+           fixed_count(shape).value_or(INT64_MAX) >= kSmallestRepeat;
+  }
+
+  // Whether only one later stage wants the term, so that a copy there replaces it.
+  bool would_move(size_t t) const {
+    return may_copy(t) && wanted_at_[terms_[t].outputs[0]] > stages_[t];
+  }
+
+  void note_wants(size_t t) {
+    const int stage = would_move(t) ? wanted_at_[terms_[t].outputs[0]] : stages_[t];
+    for (const Term::Input& input : terms_[t].inputs) {
+      if (input.datum == kNone) continue;
+      int& wanted = wanted_at_[flow_.data[input.datum].base];
+      wanted = wanted == kNone || wanted == stage ? stage : 0;
     }
-    Cone cone = {static_cast<int>(t), g->weight};
+  }
+
+  void measure(size_t t) {
+    if (!may_copy(t)) return;
+    const Term& term = terms_[t];
+    const Geometry& g = geometries_[t].value();
+    const int output = term.outputs[0];
+    Cone cone = {static_cast<int>(t), g.weight, would_move(t) ? 0 : g.weight};
     for (const Term::Input& input : term.inputs) {
       if (input.datum == kNone) continue;
       const int base = flow_.data[input.datum].base;
       const Cone& part = cones_[base];
-      if (part.term == kNone || !follows(*g, base)) {
+      if (part.term == kNone || !follows(g, base)) {
         cone.leaves.push_back(base);
       } else {
         cone.cost += part.cost;
+        cone.repeated += would_move(t) ? part.repeated : part.cost;
         cone.leaves.insert(cone.leaves.end(), part.leaves.begin(), part.leaves.end());
       }
     }
@@ -84,9 +108,11 @@ class Recomputer {
     cone.leaves.erase(std::unique(cone.leaves.begin(), cone.leaves.end()), cone.leaves.end());
     double bytes = 0;
     for (const int leaf : cone.leaves) bytes += bytes_of(leaf);
-    const auto is_updated = [&](int leaf) { return flow_.data[leaf].updated; };
-    if (cone.cost <= kDearestRepeat && std::ranges::none_of(cone.leaves, is_updated) &&
-        bytes <= 1.5 * bytes_of(output))
+    const auto is_updated = [&](int leaf) {
+      return flow_.data[leaf].updated && bytes_of(leaf) > 0;
+    };
+    if (cone.cost <= kDearestMove && cone.repeated <= kDearestRepeat &&
+        std::ranges::none_of(cone.leaves, is_updated) && bytes <= 1.5 * bytes_of(output))
       cones_[output] = std::move(cone);
   }
 
@@ -140,6 +166,8 @@ class Recomputer {
   // By datum.
   std::vector<Cone> cones_;
   std::vector<bool> stored_;
+  // The one stage that reads a base, or 0 if several do.
+  std::vector<int> wanted_at_;
   HashMap<std::pair<int, int>, int> copies_;
 };
 

@@ -74,6 +74,9 @@ std::vector<Function> programs() {
         return scatter_add(x, 0, tensor({{1, 0}, {1, 1}}), x * x);
       },
       [=](X x) { return cholesky(definite(x)); },
+      [=](X x) { return std::get<0>(cholesky_ex(definite(x))); },
+      [](X x) { return std::get<0>(lu_factor(x.flip(0))); },
+      [](X x) { return logsumexp(x, 0); },
       [=](X x) { return join(eigh(definite(x))); },
       [=](X x) { return join(svd(x)); },
       [=](X x) { return join(qr(x)); },
@@ -102,7 +105,8 @@ TEST(Registry, EveryPrimitiveHasAllItsRules) {
     EXPECT_NE(internal::find_kernel(*primitive, Device::cpu()), nullptr);
     if (primitive->operand_count == 0) continue;
     EXPECT_NE(primitive->jvp, nullptr);
-    EXPECT_NE(primitive->batch, nullptr);
+    // The batching level itself reduces that one, since its result is not batched.
+    EXPECT_EQ(primitive->batch == nullptr, primitive == &internal::kAnyExample);
     EXPECT_TRUE(primitive->jvp != internal::linear_jvp || primitive->transpose != nullptr);
   }
   EXPECT_TRUE(names.contains("add"));

@@ -98,6 +98,11 @@ Tensors everything(const Tensors& inputs) {
   keep(rand({2}, x.options()));
   const auto steep = [&](X y) { return sum(matmul(sin(sqrt(tanh(y) * sigmoid(y))), a) / y); };
   keep(grad(steep)(x), jvp(steep, x, x), vector_norm(x), mean(x), cbrt(x - 0.5));
+  const auto halved = [](X y) {
+    return sum(while_loop([](X z) { return sum(z * z) > 0.1; }, [](X z) { return sin(z) / 2; }, y));
+  };
+  const auto [lu, pivots] = lu_factor(a);
+  keep(grad(halved)(x), logsumexp(x, 0), cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
   return out;
 }
 
@@ -243,6 +248,11 @@ TEST_F(Graphs, RefuseCustomCodeUntilItIsReplaced) {
   const ListFunction plain = [](const Tensors& x) { return Tensors{x[0] + x[0]}; };
   original.graph().replace(0, traced(plain, {ones({2})}, TraceMode::kFake).graph());
   EXPECT_TRUE(close(reloaded(original)(ones({2}))[0], full({2}, 2.0)));
+}
+
+TEST_F(Graphs, RefuseAPrint) {
+  const ListFunction loud = [](const Tensors& x) { return debug_print("x", x[0]), x; };
+  EXPECT_TRUE(throws([&] { reloaded(traced(loud, {ones({2})})); }, "debug_print has no stored"));
 }
 
 TEST(StoredGraphs, AreRefusedByCause) {

@@ -103,7 +103,7 @@ TEST(SparseJacobian, RunsInChunks) {
       throws([&] { sparse_jacobian(f, {.chunk_size = 0}); }, "chunk_size must be positive"));
 }
 
-TEST(SparseJacobian, KeepsToTheModeThatAFunctionHas) {
+TEST(SparseJacobian, PassesBackThroughALoopWithNoBound) {
   const Function f = [](X x) {
     return sum(while_loop([](X u) { return abs(u).amax() > 0.1; }, [](X u) { return u / 2; }, x));
   };

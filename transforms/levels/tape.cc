@@ -129,27 +129,58 @@ void accumulate(Tensor& total, Tensor term) {
   total = total.defined() ? dispatch_reusing(kAdd, {total, term}) : std::move(term);
 }
 
-// If the call reads a small part of operand 0, adds its cotangent to that part of `total`, at a
-// cost in proportion to the part. Returns whether it did.
-bool accumulate_part(Tensor& total, const TransposeCall& call) {
-  const Primitive* op = &call.primitive;
-  const Tensor& part = call.cotangent();
-  if ((op != &kGather && op != &kStrided && op != &kSlice && op != &kSelect) || !total.defined() ||
-      !is_small_part(part.shape(), total.shape())) {
-    return false;
-  }
-  if (op == &kGather) {
-    total = dispatch_updating(kScatterAdd, {total, call.x(1), part}, call.attributes);
+// The cotangents of reads of small parts, each of which is added to its total at a cost in
+// proportion to the part. The latest few wait until the total is needed. They thus come after the
+// terms of full size, which a compiler can then sum in one pass.
+class PartCotangents {
+ public:
+  explicit PartCotangents(std::vector<Tensor>& totals) : totals_(totals) {}
+
+  // Takes the call's cotangent if the call reads such a part of `value`. Returns whether it did.
+  bool take(Value value, const TransposeCall& call) {
+    const Primitive* op = &call.primitive;
+    Tensor& total = totals_[value.id];
+    const Tensor& part = call.cotangent();
+    if ((op != &kGather && op != &kStrided && op != &kSlice && op != &kSelect) ||
+        !total.defined() || !is_small_part(part.shape(), total.shape())) {
+      return false;
+    }
+    if (op == &kGather) {
+      total = dispatch_updating(kScatterAdd, {total, call.x(1), part}, call.attributes);
+      return true;
+    }
+    StridedAttributes view =
+        op == &kStrided
+            ? call.get<StridedAttributes>()
+            : StridedAttributes{part.shape(), op->view(call, packed_layout(total.shape())).value()};
+    view.accumulate = true;
+    if (waiting_.size() == kMostWaiting) settle(waiting_.front().value);
+    waiting_.push_back({value, part, std::move(view)});
     return true;
   }
-  StridedAttributes view =
-      op == &kStrided
-          ? call.get<StridedAttributes>()
-          : StridedAttributes{part.shape(), op->view(call, packed_layout(total.shape())).value()};
-  view.accumulate = true;
-  total = dispatch_updating(kStridedScatter, {total, part}, view);
-  return true;
-}
+
+  // Adds all that waits for the total of `value`.
+  void settle(Value value) {
+    if (waiting_.empty()) return;
+    Tensor& total = totals_[value.id];
+    for (const Part& part : waiting_) {
+      if (part.value == value)
+        total = dispatch_updating(kStridedScatter, {total, part.cotangent}, part.view);
+    }
+    std::erase_if(waiting_, [&](const Part& part) { return part.value == value; });
+  }
+
+ private:
+  static constexpr size_t kMostWaiting = 32;
+  struct Part {
+    Value value;
+    Tensor cotangent;
+    StridedAttributes view;
+  };
+
+  std::vector<Tensor>& totals_;
+  std::vector<Part> waiting_;
+};
 
 TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cotangents) {
   const RuleScope pure("the backward pass");
@@ -162,6 +193,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     is_saved[graph.captures()[i].id] = true;
   }
   SelectionMasks masks(graph, values);
+  PartCotangents parts(values);
   for (size_t i = 0, next = 0; i < cotangents.size(); ++i) {
     if (!tape.reached[i]) continue;
     const Value output = graph.outputs()[next++];
@@ -172,6 +204,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
     TensorList of_outputs;
     bool needed = false;
     for (const Value output : node->outputs()) {
+      parts.settle(output);
       needed |= of_outputs.emplace_back(std::move(values[output.id])).defined();
     }
     if (!needed && node->primitive().communicates) {
@@ -196,7 +229,7 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
           {node->primitive(), operands, node->raw_attributes()}, linear, of_outputs};
       if (is_watched) {
         of_inputs = masks.transpose(*node, call, values);
-      } else if (linear[0] && accumulate_part(values[std::get<Value>(inputs[0]).id], call)) {
+      } else if (linear[0] && parts.take(std::get<Value>(inputs[0]), call)) {
         needed = false;
       } else {
         of_inputs = node->primitive().transpose(call);
@@ -215,7 +248,10 @@ TensorList transpose(const Tape& tape, std::vector<Tensor> saved, TensorList cot
   }
 
   TensorList results;
-  for (const Value input : graph.inputs()) results.push_back(std::move(values[input.id]));
+  for (const Value input : graph.inputs()) {
+    parts.settle(input);
+    results.push_back(std::move(values[input.id]));
+  }
   return results;
 }
 

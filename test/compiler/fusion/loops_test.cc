@@ -186,6 +186,41 @@ TEST(ScanGradient, RunsTheLoopOnceAndKeepsItsProducts) {
   EXPECT_EQ(steps_in_regions(fast, "matmul"), 3) << fast.explain();
 }
 
+TEST(Draws, FuseAndGiveTheBitsOfEagerCode) {
+  const Generator generator(0xFEDCBA9876543210);
+  const auto draws = [&](X x) {
+    return rand_like(x, generator) + randint_like(x, 0, 1000, generator);
+  };
+  const auto fast = compile(draws, {.fullgraph = true});
+  const auto batched = vmap(draws, {.randomness = Randomness::kDifferent});
+  const auto fast_batched = compile(batched, {.fullgraph = true});
+  for (const Shape& shape : {Shape{1}, {3}, {5, 3}, {1001}, {33, 2}, {3, 67}, {40, 7, 35}}) {
+    const Tensor x = wave(shape, 1);
+    const auto from_start = [&](const auto& f) {
+      generator.set_state({generator.initial_seed(), (uint64_t{5} << 32) - 1});
+      return f(x);
+    };
+    EXPECT_TRUE(close(from_start(fast), from_start(draws), 0)) << shape;
+    EXPECT_TRUE(close(from_start(fast_batched), from_start(batched), 0)) << shape;
+  }
+  EXPECT_THAT(fast.explain() + fast_batched.explain(), Not(HasSubstr("random_bits:")));
+}
+
+TEST(Draws, LeaveASmallSamplerOneKernel) {
+  const auto step = [](X x, Nothing) {
+    const Tensor trial = x + randn_like(x);
+    const Tensor next = where(log(rand({}, x.options())) < sum(x * x - trial * trial), trial, x);
+    return std::tuple(next, next);
+  };
+  const auto chain = [&](X x) { return std::get<1>(scan(step, x, Nothing(), {.length = 200})); };
+  const auto fast = compile(chain, {.fullgraph = true});
+  manual_seed(4);
+  const Tensor expected = chain(wave({2}, 1));
+  manual_seed(4);
+  EXPECT_TRUE(close(fast(wave({2}, 1)), expected));
+  EXPECT_THAT(fast.explain(), HasSubstr("0 regions and 0 unfused ops"));
+}
+
 TEST(Explain, OpensWithTheKernelsAndWhyAnOpIsNotInOne) {
   const auto fast = compile([](X x) { return sin(matmul(x, x)) + std::get<0>(sort(x)); });
   fast(wave({100, 100}, 1));
