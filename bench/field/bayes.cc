@@ -1,6 +1,8 @@
 // Log densities and their gradients.
 #include "bench/field/harness.h"
 
+using namespace lamina;
+
 // GARCH(1, 1), by unconstrained parameters.
 Tensor garch(const Tensor& theta, const Tensor& y) {
   const Tensor mu = theta[0], a0 = exp(theta[1]), a1 = sigmoid(theta[2]),

@@ -4,32 +4,34 @@
 
 #include "bench/field/harness.h"
 
+using namespace lamina;
+
 // The feedback gains of a time-varying LQR problem with unit weights.
-Tensor riccati(const Tensor& As, const Tensor& Bs) {
-  const Tensor Q = eye(As.size(1), f64), R = eye(Bs.size(2), f64);
-  const auto back = [&](const Tensor& V, const std::tuple<Tensor, Tensor>& in) {
+Tensor riccati(const Tensor& dynamics, const Tensor& controls) {
+  const Tensor Q = eye(dynamics.size(1), f64), R = eye(controls.size(2), f64);
+  const auto back = [&](const Tensor& value, const std::tuple<Tensor, Tensor>& in) {
     const auto& [A, B] = in;
-    const Tensor VA = mm(V, A), Qux = mm(B.t(), VA), Quu = R + mm(B.t(), mm(V, B));
+    const Tensor VA = mm(value, A), Qux = mm(B.t(), VA), Quu = R + mm(B.t(), mm(value, B));
     const Tensor K = -cholesky_solve(Qux, cholesky(Quu)), next = Q + mm(A.t(), VA) + mm(Qux.t(), K);
     return std::tuple(0.5 * (next + next.t()), K);
   };
-  return std::get<1>(scan(back, Q, std::tuple(As, Bs), {.reverse = true}));
+  return std::get<1>(scan(back, Q, std::tuple(dynamics, controls), {.reverse = true}));
 }
 
 template <int N, int M>
 void bench_riccati() {
   using namespace Eigen;
   constexpr int kSteps = 100;
-  const Tensor As = eye(N, f64) + 0.05 * noise({kSteps, N, N}, 1, f64),
-               Bs = 0.1 * noise({kSteps, N, M}, 2, f64);
+  const Tensor dynamics = eye(N, f64) + 0.05 * noise({kSteps, N, N}, 1, f64),
+               controls = 0.1 * noise({kSteps, N, M}, 2, f64);
   const std::string name = "riccati_" + std::to_string(N);
-  bench_compiled(name, riccati, As, Bs);
+  bench_compiled(name, riccati, dynamics, controls);
 
   std::vector<Matrix<double, N, N>> A;
   std::vector<Matrix<double, N, M>> B;
   for (int t = 0; t < kSteps; ++t) {
-    A.emplace_back(As[t].t().contiguous().data_ptr<const double>());
-    B.emplace_back(Bs[t].t().contiguous().data_ptr<const double>());
+    A.emplace_back(dynamics[t].t().contiguous().data_ptr<const double>());
+    B.emplace_back(controls[t].t().contiguous().data_ptr<const double>());
   }
   bench(name + ".hand", [&] {
     Matrix<double, N, N> V = Matrix<double, N, N>::Identity();

@@ -1,6 +1,8 @@
 // Waves for full-waveform inversion, and a Poisson solve by conjugate gradients.
 #include "bench/field/harness.h"
 
+using namespace lamina;
+
 constexpr int N = 256, kSteps = 500;
 constexpr double kDt = 0.3;
 
@@ -48,7 +50,7 @@ Tensor cg(const Tensor& a, const Tensor& b) {
 }
 struct ImplicitCg : Function<ImplicitCg> {  // jax.lax.custom_linear_solve, by hand.
   static Tensor forward(Context& context, const Tensor& a, const Tensor& b) {
-    const Tensor x = cg(a, b);
+    Tensor x = cg(a, b);
     context.save(a, x);
     return x;
   }
@@ -61,7 +63,7 @@ struct ImplicitCg : Function<ImplicitCg> {  // jax.lax.custom_linear_solve, by h
 // `shot` with `lap_pad`, as a plain loop.
 double shot_by_hand(const float* k, const float* wavelet) {
   constexpr int W = N + 2;
-  std::vector<float> before(W * W), now(W * W);
+  std::vector<float> before(size_t{W} * W), now(before);
   double total = 0;
   for (int t = 0; t < kSteps; ++t) {
     float* __restrict v = before.data() + W + 1;

@@ -8,6 +8,8 @@
 #include "bench/field/harness.h"
 #include "lamina/nn/nn.h"
 
+using namespace lamina;
+
 using T = const Tensor&;
 using List = std::vector<Tensor>;
 
@@ -106,7 +108,7 @@ Times loose_bound(int n) {
               rand({10000}, f64));
 }
 Times einsum_order(int n) {
-  const int side = 100 * std::sqrt(n);
+  const auto side = static_cast<int>(100 * std::sqrt(n));
   return both(
       [](T a, T v) {
         return einsum("ij,jk,k->i", {a, a, v});

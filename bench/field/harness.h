@@ -13,7 +13,8 @@
 
 #include "lamina/lamina.h"
 
-using namespace lamina;
+namespace lamina {
+
 using None = std::tuple<>;
 
 inline constexpr DType f32 = DType::kFloat32, f64 = DType::kFloat64;
@@ -33,7 +34,7 @@ inline bool wanted(const std::string& name) {
 inline double cpu_seconds() {
   timespec t;
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &t);
-  return t.tv_sec + 1e-9 * t.tv_nsec;
+  return static_cast<double>(t.tv_sec) + 1e-9 * static_cast<double>(t.tv_nsec);
 }
 
 inline double status_mib(const std::string& key) {
@@ -51,7 +52,7 @@ inline Tensor noise(const Shape& shape, uint64_t seed, DType dtype = f32) {
     uint64_t z = (i + (seed << 32) + 1) * 0x9E3779B97F4A7C15ull;
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ull;
     z = (z ^ (z >> 27)) * 0x94D049BB133111EBull;
-    p[i] = ((z ^ (z >> 31)) >> 11) * 0x1p-52 - 1;
+    p[i] = static_cast<double>((z ^ (z >> 31)) >> 11) * 0x1p-52 - 1;
   }
   return out.to(dtype).clone();
 }
@@ -76,7 +77,8 @@ void bench(const std::string& name, F f) {
   t = cpu_seconds();
   result = f();
   double best = cpu_seconds() - t;
-  const int calls = std::clamp<int>(0.02 / best, 1, 10000), batches = best > 0.2 ? 2 : 7;
+  const int calls = static_cast<int>(std::clamp(0.02 / best, 1.0, 1e4)),
+            batches = best > 0.2 ? 2 : 7;
   for (int b = 0; b < batches; ++b) {
     t = cpu_seconds();
     for (int i = 0; i < calls; ++i) {
@@ -95,3 +97,5 @@ void bench_compiled(const std::string& name, F f, const Args&... args) {
   const auto fast = compile(f, {.fullgraph = true});
   bench(name, [&] { return fast(args...); });
 }
+
+}  // namespace lamina

@@ -3,6 +3,8 @@
 
 #include "bench/field/harness.h"
 
+namespace lamina {
+
 constexpr double kRtol = 1e-5, kAtol = 1e-10;
 
 struct Problem {
@@ -45,3 +47,5 @@ inline void bench_problem(const Problem& p) {
                  log_k);
   bench_compiled(p.name + "_1024", vmap(value), many);
 }
+
+}  // namespace lamina

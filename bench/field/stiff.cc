@@ -1,6 +1,8 @@
 // Two problems of the Test Set for IVP Solvers.
 #include "bench/field/rosenbrock.h"
 
+using namespace lamina;
+
 Tensor rober(const Tensor& y, const Tensor& k) {
   return stack({-k[0] * y[0] + k[2] * y[1] * y[2],
                 k[0] * y[0] - k[1] * y[1] * y[1] - k[2] * y[1] * y[2], k[1] * y[1] * y[1]});

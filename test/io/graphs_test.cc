@@ -6,6 +6,7 @@
 #include "gmock/gmock.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/io/graph/values.h"
+#include "lamina/ops/support/rules.h"
 #include "test/io/folder.h"
 
 namespace lamina::test {
@@ -98,11 +99,9 @@ Tensors everything(const Tensors& inputs) {
   keep(rand({2}, x.options()));
   const auto steep = [&](X y) { return sum(matmul(sin(sqrt(tanh(y) * sigmoid(y))), a) / y); };
   keep(grad(steep)(x), jvp(steep, x, x), vector_norm(x), mean(x), cbrt(x - 0.5));
-  const auto halved = [](X y) {
-    return sum(while_loop([](X z) { return sum(z * z) > 0.1; }, [](X z) { return sin(z) / 2; }, y));
-  };
   const auto [lu, pivots] = lu_factor(a);
-  keep(grad(halved)(x), logsumexp(x, 0), cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
+  keep(internal::dispatch(internal::kAnyExample, {sum(x) > 0}), logsumexp(x, 0),
+       cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
   return out;
 }
 
@@ -250,9 +249,21 @@ TEST_F(Graphs, RefuseCustomCodeUntilItIsReplaced) {
   EXPECT_TRUE(close(reloaded(original)(ones({2}))[0], full({2}, 2.0)));
 }
 
-TEST_F(Graphs, RefuseAPrint) {
-  const ListFunction loud = [](const Tensors& x) { return debug_print("x", x[0]), x; };
-  EXPECT_TRUE(throws([&] { reloaded(traced(loud, {ones({2})})); }, "debug_print has no stored"));
+TEST_F(Graphs, KeepAPrint) {
+  const ListFunction loud = [](const Tensors& x) { return debug_print("x is", x[0]), x; };
+  const io::LoadedGraph loaded = reloaded(traced(loud, {ones({2})}));
+  testing::internal::CaptureStdout();
+  loaded(zeros({2}));
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "x is tensor([0., 0.], float32)\n");
+}
+
+TEST_F(Graphs, KeepTheGradientOfALoopWithNoBound) {
+  const auto slopes = grad([](X y) {
+    return sum(while_loop([](X z) { return sum(z * z) > 0.1; }, [](X z) { return sin(z) / 2; }, y));
+  });
+  const auto original =
+      traced([&](const Tensors& x) { return Tensors{slopes(x[0])}; }, {sample(4)});
+  expect_same_bits(reloaded(original)(sample(60)), {slopes(sample(60))});
 }
 
 TEST(StoredGraphs, AreRefusedByCause) {
