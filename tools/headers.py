@@ -13,6 +13,7 @@ ENTRY_POINTS = [
     "io/io.h",
     "lamina.h",
     "nn/nn.h",
+    "real/real.h",
     "sparse/sparse.h",
 ]
 # Those of the targets that `./dev package` leaves out.

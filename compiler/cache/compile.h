@@ -21,10 +21,12 @@ class Compiled {
   auto operator()(Args&&... args) const { return call({}, internal::unwrapped(args)...); }
 
   // Writes the result's tensors into those of `out`, a tree with as many, of the same types. They
-  // may be among the arguments.
+  // may be among the arguments. It runs on the calling thread alone, and a warm call of a function
+  // that is not checked never compiles, allocates, locks or calls the system.
   template <class Out, class... Args>
   requires internal::Accepts<F, internal::PassAs<internal::Passed>, Args...>
   void into(const Out& out, Args&&... args) const {
+    const internal::RealTimeScope real_time;
     const internal::TensorList destinations = internal::leaves_of(out);
     internal::deliver_into(destinations,
                            internal::leaves_of(call(destinations, internal::unwrapped(args)...)));

@@ -10,7 +10,9 @@
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/item.h"
+#include "lamina/graph/rewrite.h"
 #include "lamina/ops/assemble.h"
+#include "lamina/ops/primitives.h"
 
 namespace lamina::internal {
 namespace {
@@ -42,6 +44,8 @@ Texts parts_of(std::string_view name) {
   return parts;
 }
 
+bool is_draw(const Node& node) { return &node.primitive() == &kNextKey; }
+
 void check_exportable(const Program& program, const ExportOptions& options) {
   if (options.vector_bytes != 16 && options.vector_bytes != 32 && options.vector_bytes != 64) {
     fail("export_cpp: vector_bytes must be 16, 32 or 64, and is ", options.vector_bytes);
@@ -53,9 +57,14 @@ void check_exportable(const Program& program, const ExportOptions& options) {
       fail("export_cpp: exported code runs on the CPU, and the function has a ", type, " tensor");
     }
   }
+  const GeneratorState* generator = nullptr;
   for (const Node& node : graph.nodes()) {
-    if (node.primitive().draws)
-      fail("export_cpp: the function draws random numbers. Pass them in.");
+    if (is_draw(node)) {
+      const GeneratorState* own = node.raw_attributes().as<KeyAttributes>().generator.get();
+      if (generator != nullptr && generator != own)
+        fail("export_cpp: the function draws from two generators, and exported code has one");
+      generator = own;
+    }
     if (&node.primitive() == &kItem) {
       fail("export_cpp: a size depends on data. Use where(), or nonzero_static().");
     }
@@ -73,6 +82,31 @@ void check_exportable(const Program& program, const ExportOptions& options) {
   }
 }
 
+// The captures become constants, which fold, and the key of each draw becomes one more input.
+Graph closed(const Graph& graph, const std::vector<Tensor>& captures) {
+  GraphBuilder builder;
+  std::vector<Value> sources;
+  for (const Value input : graph.inputs()) sources.push_back(builder.add_input(graph.type(input)));
+  for (const Tensor& x : captures) {
+    const Tensor values = contiguous(readable("export_cpp", x, "Export outside the transform."));
+    sources.push_back(
+        add_node(builder, kConstant, {}, ConstantAttributes{values}, {values.type()})[0]);
+  }
+  const auto rule = [&](OldNode& old) {
+    return is_draw(old.node) ? Values{builder.add_input(old.types[0])} : copy_node(builder, old);
+  };
+  const Values results = inline_graph(graph, sources, rule);
+  size_t next = 0;
+  while (next < graph.outputs().size()) builder.add_output(results[next++]);
+  for (const Graph::Write& write : graph.writes()) {
+    builder.add_write(
+        sources[std::ranges::find(graph.inputs(), write.target) - graph.inputs().begin()],
+        results[next++]);
+  }
+  if (graph.symbols() != nullptr) builder.set_symbols(graph.symbols()->shared_from_this());
+  return builder.finish();
+}
+
 class Exporter {
  public:
   Exporter(const Program& program, const Symbols* symbols)
@@ -86,6 +120,11 @@ class Exporter {
       add_sizes(program.signature.inputs[i].type.shape);
     }
     add_sizes(program.signature.integers);
+    if (draws_ > 0) {
+      parameters_.insert(parameters_.end(), {"std::uint64_t seed", "std::uint64_t* draws"});
+      absl::StrAppend(&notes_, "// seed, draws: the state of a generator. A call adds ", draws_,
+                      " to *draws.\n");
+    }
     for (const std::string& size : sizes_) parameters_.push_back("std::int64_t " + size);
     for (size_t i = 0; i < program.result_count(); ++i) {
       results_.push_back(add_tensor(StrCat("output", i), graph_.outputs()[i], true));
@@ -101,11 +140,8 @@ class Exporter {
     for (size_t i = 0; widened && i < widened->sources.size(); ++i) {
       constants.push_back(constants[widened->sources[i] - inputs].to(DType::kFloat64));
     }
-    for (const Tensor& x : constants) {
-      sources_.push_back(
-          routines.add(contiguous(readable("export_cpp", x, "Export outside the transform."))));
-    }
-    const std::string routine = routines.add(widened ? widened->graph : graph_);
+    for (int64_t k = 0; k < draws_; ++k) sources_.push_back(StrCat("bytes_at(key", k, ")"));
+    const std::string routine = routines.add(closed(widened ? widened->graph : graph_, constants));
     const std::string inner = "lamina_" + name.back();
     const std::string signature =
         StrCat("bool ", name.back(), "(", absl::StrJoin(parameters_, ", "), ")");
@@ -171,7 +207,10 @@ class Exporter {
       entry.line("Block<> value", i, "(", entry.bytes(graph_.type(results[i])), ");");
       results_.push_back(StrCat("Bytes(value", i, ")"));
     }
+    for (int64_t k = 0; k < draws_; ++k)
+      entry.line("const std::uint64_t key", k, "[] = {seed, *draws + ", k, "};");
     routines.call(entry, routine, sources_, results_);
+    if (draws_ > 0) entry.line("*draws += ", draws_, ";");
     size_t next = graph_.outputs().size();
     for (const Graph::Write& write : graph_.writes()) {
       const auto input = std::find(graph_.inputs().begin(), graph_.inputs().end(), write.target);
@@ -186,6 +225,7 @@ class Exporter {
   const Program& program_;
   const Graph& graph_;
   const Symbols* symbols_;
+  const int64_t draws_ = std::ranges::count_if(graph_.nodes(), is_draw);
   exporting::Writer out_;
   Texts parameters_;
   Texts sizes_;

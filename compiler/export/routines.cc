@@ -34,9 +34,9 @@ void write_block(Writer& out, const std::string& name, SymInt bytes) {
 
 }  // namespace
 
-std::string Routines::add(const ir::Function& function) {
+std::string Routines::add(const ir::Function& function, ir::Usage usage) {
   std::string name = StrCat("kernel", count_++);
-  absl::StrAppend(&text_, ir::cpp_text(function, name), "\n");
+  absl::StrAppend(&text_, ir::cpp_text(function, name, usage), "\n");
   return name;
 }
 
@@ -108,10 +108,11 @@ void Routines::write_kernel(Writer& out, const fusion::FusedKernel& kernel) {
   out.line("const int64_t arguments[] = {", StrJoin(arguments, ", "), "};");
   out.line("int32_t status = ", static_cast<int>(ir::kInexact), ";");
   const fusion::KernelCode& code = *kernel.code;
-  for (const ir::Lowered* form : {&code.fast, code.exact ? &*code.exact : nullptr}) {
+  for (const ir::Lowered* form : {&code.fast, code.has_exact_form() ? &code.exact() : nullptr}) {
     if (form == nullptr) continue;
     std::string& name = names_[&form->function];
-    if (name.empty()) name = add(form->function);
+    if (name.empty())
+      name = add(form->function, form == &code.fast ? ir::Usage::kUsual : ir::Usage::kRare);
     out.line("if (status & ", static_cast<int>(ir::kInexact), ") {");
     for (const std::string& line : clearing) out.line(line);
     write_block(out, "scratch", form->scratch_bytes);

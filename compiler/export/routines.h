@@ -1,6 +1,7 @@
 // Graphs as static C++ functions: `bool routine(Bytes* sources, Bytes* results, sizes...)`.
 #pragma once
 
+#include "lamina/compiler/codegen/cpp/text.h"
 #include "lamina/compiler/export/writer.h"
 
 namespace lamina::internal::exporting {
@@ -13,7 +14,7 @@ class Routines {
 
   // Each returns the name of what it has added to the text.
   std::string add(const Graph& graph);
-  std::string add(const ir::Function& function);
+  std::string add(const ir::Function& function, ir::Usage usage = ir::Usage::kUsual);
   std::string add(const Tensor& constant);
 
   // Writes a call that returns false if the routine does.

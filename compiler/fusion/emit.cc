@@ -39,6 +39,7 @@ class Emitter {
 
   void run(bool stored) {
     if (g_.ending == Geometry::Ending::kUpdate) return update();
+    if (g_.ending == Geometry::Ending::kWindow) return copy_columns();
     if (std::count(g_.output.begin(), g_.output.end(), kLookedUp) != 0) return scatter_sums();
     // The operands of each element of the output: several for a reduction, and else its value.
     std::vector<std::vector<Ref>> parts;
@@ -365,6 +366,25 @@ class Emitter {
       const Ref value = x(term_.arity() - 1);
       body_.touch(adds ? Op::kAccumulate : Op::kWrite, kind_, places_.place_of(output), layout,
                   element, value);
+    });
+  }
+
+  // It is written as if for all the columns. The caller keeps the writes within the window.
+  void copy_columns() {
+    const Datum& view = flow_.data[term_.inputs[0].datum];
+    const IndexMap map =
+        index_map(flow_.data[view.base].type.shape, view.type.shape, view.layout).value();
+    for_each_position(unrolled_, [&](const Dims& point) {
+      point_ = point;
+      Element from = {view.base};
+      for (const auto& [dim, step, start] : map) {
+        const Index own = dim == kNone ? Index() : index_of(dim);
+        from.dims.push_back({start + step * own.offset, own.axis});
+      }
+      from.dims[g_.windowed_dim] = {0, static_cast<int>(body_.kernel.nest.extents.size()) - 1};
+      Element to = {term_.outputs[0], indices()};
+      if (g_.column_dim != kNone) to.dims[g_.column_dim].offset = -g_.first_column;
+      places_.write(to, places_.read(from));
     });
   }
 

@@ -239,6 +239,9 @@ class FlowBuilder {
     if (term.is(kFull) && !term.attributes.as<FullAttributes>().value.is_symbolic()) {
       return {add_full(type, term.attributes.as<FullAttributes>().value, false)};
     }
+    if (options_.fusing && term.is_matmul()) {
+      if (const int stack = unfolded_stack(term, type); stack != kNone) return {stack};
+    }
     if (std::optional<Outputs> constants = folded(term, types)) return *std::move(constants);
     if (options_.fusing && options_.device == Device::cpu() && types.size() > 1 &&
         can_unroll_matrices(flow_, term))
@@ -336,16 +339,15 @@ class FlowBuilder {
     if (term.is(kScatterAdd)) return sums_apart(term, type);
     if (term.is(kAdd)) return added_in_place(term, type);
     if (!term.is_matmul()) return kNone;
-    const int stack = unfolded_stack(term, type);
     // Vectors run along the rows of the second factor.
     const int right = term.inputs[1].datum;
     const SymInt inner = flow_.shape_of(term.inputs[0]).back();
-    if (stack == kNone && is_streamed_product(type.shape, inner) && inner > kLongestFusedProduct &&
+    if (is_streamed_product(type.shape, inner) && inner > kLongestFusedProduct &&
         !at_most({type.shape[type.shape.size() - 2]}, 3) && !at_most({type.shape.back()}, 3) &&
         !identical(at(right).layout.strides.back(), 1)) {
       term.inputs[1].datum = copy(right, true);
     }
-    return stack;
+    return kNone;
   }
 
   // x + (zeros with a few elements added) is x with those added.
@@ -383,24 +385,53 @@ class FlowBuilder {
     return append({&kAdd, {}, {{base}, {sums}}}, {type})[0];
   }
 
+  // The dims of `shape` that a reshape has merged into the rows of its matrices, if there are
+  // several.
+  static std::optional<Shape> merged_rows(Shape shape, SymInt rows, int64_t columns) {
+    int64_t tail = 1;
+    while (!shape.empty() && !shape.back().is_symbolic() && (tail < columns || shape.back() == 1)) {
+      tail *= shape.back();
+      shape.pop_back();
+    }
+    if (tail % columns != 0) return std::nullopt;
+    if (tail > columns) shape.push_back(tail / columns);
+    for (int64_t first = rank(shape); first-- > 0;) {
+      const Shape dims = subshape(shape, first, rank(shape));
+      if (identical(product(dims), rows))
+        return rank(dims) > 1 ? std::optional(dims) : std::nullopt;
+    }
+    return std::nullopt;
+  }
+
   // A stack of small matrices times one matrix is traced as one tall product. Fused, it is better
   // left a stack, whose dims its neighbours share.
-  int unfolded_stack(Term term, const TensorType& type) {
-    const int tall = term.inputs[0].datum;
-    const int matrix = term.inputs[1].datum;
-    if (rank(type.shape) != 2 || at(tall).view != &kReshape) return kNone;
-    const Shape stack = at(at(tall).parent).type.shape;
+  int unfolded_stack(const Term& traced, const TensorType& type) {
+    int tall = traced.inputs[0].datum;
+    const int matrix = traced.inputs[1].datum;
     const Shape sizes = at(matrix).type.shape;
-    if (rank(stack) <= 2 || !identical(stack.back(), sizes[0]) ||
-        fixed_count({sizes[0]}).value_or(INT64_MAX) > kLongestFusedProduct ||
-        fixed_count(stack) == 0 || fixed_count(sizes) == 0 || !is_generated(type.dtype)) {
+    const int64_t lead = rank(type.shape) - 2;
+    if (at(tall).view == &kExpand && rank(at(at(tall).parent).type.shape) == lead + 2)
+      tall = at(tall).parent;
+    const Shape own = at(tall).type.shape;
+    if (at(tall).view != &kReshape || !is_generated(type.dtype) ||
+        !at_most({sizes[lead]}, kLongestFusedProduct) || fixed_count(sizes) == 0 ||
+        fixed_count(own) == 0 || !identical(own[lead], type.shape[lead]) ||
+        !identical(own.back(), sizes[lead])) {
       return kNone;
     }
-    term.inputs[0].datum = at(tall).parent;
-    term.inputs[1].datum =
-        add_view(matrix, kReshape, {}, joined(Shape(stack.size() - 2, 1), sizes));
-    const int result =
-        append(std::move(term), {{with_size(stack, rank(stack) - 1, sizes[1]), type.dtype}})[0];
+    const std::optional<Shape> rows =
+        merged_rows(at(at(tall).parent).type.shape, own[lead], sizes[lead]);
+    if (!rows) return kNone;
+    const auto with_rows = [&](const Shape& shape, const Shape& dims) {
+      return joined(joined(subshape(shape, 0, lead), dims), {shape.back()});
+    };
+    const Shape stack = with_rows(own, *rows);
+    const Shape inner = joined(Shape(rows->size() - 1, 1), {sizes[lead]});
+    Term term = traced;
+    const Shape expanded = with_rows(flow_.shape_of(traced.inputs[0]), *rows);
+    term.inputs[0].datum = add_view(add_view(tall, kReshape, {}, stack), kExpand, {}, expanded);
+    term.inputs[1].datum = add_view(matrix, kReshape, {}, with_rows(sizes, inner));
+    const int result = add(std::move(term), {{with_rows(type.shape, *rows), type.dtype}})[0];
     return add_view(result, kReshape, {}, type.shape);
   }
 

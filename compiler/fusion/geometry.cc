@@ -365,10 +365,12 @@ bool is_generated(DType dtype) {
 }
 
 int Geometry::axis_of(int64_t dim) const {
+  if (shared_loops) return dim == column_dim ? static_cast<int>(shared_loops->size()) - 1 : 0;
   return static_cast<int>(dim) - std::popcount(unrolled & ((1U << dim) - 1));
 }
 
 Shape Geometry::extents() const {
+  if (shared_loops) return *shared_loops;
   Shape sizes;
   for (int64_t d = 0; d < rank(domain); ++d) {
     if (!is_unrolled(d)) sizes.push_back(domain[d]);

@@ -30,11 +30,10 @@ struct Geometry {
     kRowReduction,  // It reduces the last loops. The rest of the kernel can use the result.
     kAccumulation,  // It adds into memory, which is complete only after the kernel.
     kUpdate,        // It changes some elements of memory that already holds its first operand.
+    kWindow,        // It copies some columns of a value of a scalar program to memory.
   };
 
-  bool ends_in_memory() const {
-    return ending == Ending::kAccumulation || ending == Ending::kUpdate;
-  }
+  bool ends_in_memory() const { return ending >= Ending::kAccumulation; }
   // Whether the term reads an input at other points than its own, and so not from a register.
   bool is_indirect(size_t input) const;
   bool looks_up(size_t input) const;
@@ -58,6 +57,16 @@ struct Geometry {
   Ending ending = Ending::kValue;
   // The operands from this one on are read at shifted indices, each within its own box.
   size_t first_shifted = SIZE_MAX;
+
+  // For a term of a scalar program: the program's loops, the last of which may be over columns, and
+  // the dim of the domain that follows that one.
+  std::optional<Shape> shared_loops;
+  bool has_columns = false;
+  int column_dim = kNone;
+  // For a window: the dim of its operand's base that holds the columns, and the first that it
+  // takes.
+  int windowed_dim = kNone;
+  int64_t first_column = 0;
 };
 
 // The longest dims that may be unrolled.

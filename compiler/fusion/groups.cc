@@ -76,6 +76,8 @@ class Grouper {
     bool is_closed = false;
     // How many independent groups it has taken in.
     int siblings = 0;
+    // It is a part of a scalar program, whose kernel may be of any length.
+    bool shares_loops = false;
   };
 
   // A term that would change an operand in place comes after that operand's earlier readers.
@@ -105,6 +107,7 @@ class Grouper {
   bool is_in_register(int t, size_t k) const {
     const Term::Input& input = flow_.terms[t].inputs[k];
     const Geometry& g = staged_.geometries[t].value();
+    if (g.ending == Geometry::Ending::kWindow) return true;
     const std::optional<Layout>& layout = in_registers_[input.datum];
     if (g.is_indirect(k) || !layout || layout->offset.is_symbolic() ||
         layout->offset >= kLoopStride)
@@ -150,7 +153,8 @@ class Grouper {
   }
 
   bool has_room(const Set& a, const Set& b) const {
-    return !a.is_closed && !b.is_closed && a.cost + b.cost <= dearest_ &&
+    return !a.is_closed && !b.is_closed && a.shares_loops == b.shares_loops &&
+           (a.shares_loops || a.cost + b.cost <= dearest_) &&
            a.outputs + b.outputs <= kMostOutputs &&
            a.row_reductions + b.row_reductions <= kMostRowReductions;
   }
@@ -204,6 +208,7 @@ class Grouper {
       sets_[t] = {t, g->extents(), reduces ? g->output_axes() : kNone, g->cost()};
       sets_[t].outputs = leaves_[term.outputs[0]] ? 1 : 0;
       sets_[t].row_reductions = reduces ? 1 : 0;
+      sets_[t].shares_loops = g->shared_loops.has_value();
       sets_[t].is_closed =
           g->ending == Geometry::Ending::kUpdate ||
           (sets_[t].row_axis == 0 && work_in(sets_[t].extents) > kMostWorkInOneRow);

@@ -46,16 +46,37 @@ std::optional<int64_t> standard_length(const ir::Nest& nest) {
   return std::nullopt;
 }
 
-KernelCode code_of(ir::Nest& nest, ir::Target target) {
-  KernelCode code = {lower(nest, target, /*fast=*/true)};
-  if ((code.fast.statuses & ir::kInexact) == 0) return code;
-  code.exact = lower(nest, target, /*fast=*/false);
-  // A kernel that has written over its input cannot run again.
-  if (nest.overwrites()) code.fast = *std::exchange(code.exact, std::nullopt);
-  return code;
+// Lowering a nest that has symbols adds arguments, and needs the symbols in scope.
+bool has_symbols(const ir::Nest& nest) {
+  using internal::has_symbols;
+  return has_symbols(nest.extents) || nest.scratch_bytes.is_symbolic() ||
+         std::ranges::any_of(nest.accesses, [](const auto& x) { return has_symbols(x.strides); }) ||
+         std::ranges::any_of(nest.boxes,
+                             [](const auto& x) { return has_symbols(joined(x.first, x.last)); });
 }
 
 }  // namespace
+
+KernelCode::KernelCode(ir::Nest& nest, ir::Target target)
+    : fast(ir::lower(nest, target, /*fast=*/true)), target_(target) {
+  if (!has_exact_form()) return;
+  if (nest.overwrites()) {
+    // A kernel that has written over its input cannot run again.
+    fast = ir::lower(nest, target, /*fast=*/false);
+  } else if (has_symbols(nest)) {
+    exact_ = ir::lower(nest, target, /*fast=*/false);
+  } else {
+    waiting_ = nest;
+  }
+}
+
+const ir::Lowered& KernelCode::exact() const {
+  lowered_.run([&] {
+    if (waiting_) exact_ = ir::lower(*waiting_, target_, /*fast=*/false);
+    waiting_.reset();
+  });
+  return exact_;
+}
 
 void KernelCodes::lower(FusedKernel& kernel) {
   ir::Nest& nest = kernel.nest;
@@ -72,7 +93,7 @@ void KernelCodes::lower(FusedKernel& kernel) {
   Known& known = known_[whole_key()];
   if (known.code == nullptr) {
     const auto before = std::ssize(nest.arguments);
-    known.code = std::make_shared<const KernelCode>(code_of(nest, target_));
+    known.code = std::make_shared<const KernelCode>(nest, target_);
     known.added_arguments.assign(nest.arguments.begin() + before, nest.arguments.end());
     if (is_logged("ir"))
       log_message(text(kernel.name, ":\n", to_text(nest), "lowered:\n",

@@ -6,6 +6,7 @@
 
 #include "lamina/compiler/ir/lower.h"
 #include "lamina/core/base/hash_map.h"
+#include "lamina/core/base/object_mutex.h"
 #include "lamina/core/tensor.h"
 
 namespace lamina::internal::fusion {
@@ -22,10 +23,22 @@ struct Accumulator {
 };
 
 // A nest once it is lowered.
-struct KernelCode {
+class KernelCode {
+ public:
+  // It may add arguments to the nest.
+  KernelCode(ir::Nest& nest, ir::Target target);
+
+  bool has_exact_form() const { return (fast.statuses & ir::kInexact) != 0; }
+  const ir::Lowered& exact() const;
+
   ir::Lowered fast;
-  // If the fast form can return kInexact.
-  std::optional<ir::Lowered> exact;
+
+ private:
+  const ir::Target target_;
+  // What the exact form is lowered from, if that can wait until it is needed.
+  mutable std::optional<ir::Nest> waiting_;
+  mutable Once lowered_;
+  mutable ir::Lowered exact_;
 };
 
 struct FusedKernel {

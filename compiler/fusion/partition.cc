@@ -1,10 +1,14 @@
 #include "lamina/compiler/fusion/partition.h"
 
 #include "absl/strings/str_join.h"
+#include "lamina/compiler/codegen/llvm/assembly.h"
+#include "lamina/compiler/fusion/columns.h"
 #include "lamina/compiler/fusion/emit.h"
 #include "lamina/compiler/fusion/matrices.h"
+#include "lamina/compiler/fusion/scalar_program.h"
 #include "lamina/compiler/fusion/unroll.h"
 #include "lamina/compiler/ir/packing.h"
+#include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::fusion {
@@ -13,6 +17,13 @@ namespace {
 // In instructions. The time that LLVM takes grows faster than a function does.
 constexpr int64_t kDearestKernel = 8000;
 constexpr double kLongestStraightLine = 8000;
+// A scalar program's kernel, where it becomes assembly and where a compiler has to work on it.
+constexpr int64_t kLongestAssembled = 1000000;
+constexpr int64_t kLongestCompiled = 100000;
+// In terms. A flow is tried as a scalar program from the first size on. From the second on, trying
+// the other ways too would take long.
+constexpr size_t kFewestScalarTerms = 100;
+constexpr size_t kManyTerms = 800;
 // Code up to this size, and this much more for each op, compiles quickly enough to ignore.
 constexpr double kModestCode = 2500;
 constexpr double kModestCodePerTerm = 25;
@@ -127,17 +138,74 @@ bool is_better_prebuilt(const Partition& p, const Group& group) {
   return !identical(stride, 0) && !identical(stride, 1);
 }
 
-FusedKernel write_kernel(const Partition& p, FusedKernel kernel, ir::Target target,
-                         absl::FunctionRef<void(Places&)> write) {
+void write_body(const Partition& p, FusedKernel& kernel, ir::Target target,
+                absl::FunctionRef<void(Places&)> write) {
   Body body(kernel, target);
   Places places(body, p.staged.flow, p.in_memory, p.grouping.in_registers);
   write(places);
+  kernel.nest.body = body.builder.function();
+}
+
+void finish_body(FusedKernel& kernel, ir::Target target) {
   kernel.nest.body =
-      with_maths(without_dead_code(body.builder.function()), target, kernel.nest.extents.empty());
+      with_maths(without_dead_code(kernel.nest.body), target, kernel.nest.extents.empty());
   if (kernel.nest.order_axes()) {
     for (Accumulator& accumulator : kernel.accumulators) accumulator.shared = true;
   }
   kernel.nest.merge_axes();
+}
+
+FusedKernel write_kernel(const Partition& p, FusedKernel kernel, ir::Target target,
+                         absl::FunctionRef<void(Places&)> write) {
+  write_body(p, kernel, target, write);
+  finish_body(kernel, target);
+  return kernel;
+}
+
+void emit(const Partition& p, Places& places, int t) {
+  const Term& term = p.staged.flow.terms[t];
+  emit_term(places, term, p.staged.geometries[t].value(), p.stored[term.outputs[0]]);
+}
+
+Zeros zeros_of(const Flow& flow, const Term& term) {
+  if (!flow.data[term.outputs[0]].tangent) return Zeros::kNone;
+  const bool is_own = term.primitive->family == Family::kElementwise
+                          ? term.is(kScale) || term.is(kChain) || term.is(kUnscale) ||
+                                (term.product != nullptr && term.product != &kMul)
+                          : term.is_matmul() || term.is(kRecurrence) || term.is(kSolve);
+  return is_own ? Zeros::kOfProducts : Zeros::kOfSums;
+}
+
+// Absent if it would be too long.
+std::optional<FusedKernel> scalar_kernel(const Partition& p, const Group& group, ir::Target target,
+                                         int64_t longest) {
+  const Flow& flow = p.staged.flow;
+  FusedKernel kernel = {name_of(flow, group), {group.extents}};
+  ir::Nest& nest = kernel.nest;
+  std::vector<Zeros> zeros;
+  Windows windows;
+  write_body(p, kernel, target, [&](Places& places) {
+    for (const int t : group.terms) {
+      emit(p, places, t);
+      zeros.resize(places.body.builder.function().size(), zeros_of(flow, flow.terms[t]));
+      const Geometry& g = p.staged.geometries[t].value();
+      if (g.ending != Geometry::Ending::kWindow) continue;
+      windows[nest.place({ir::Argument::kBuffer, flow.terms[t].outputs[0]})] = {
+          g.first_column,
+          g.first_column + (g.column_dim == kNone ? SymInt(1) : g.domain[g.column_dim])};
+    }
+  });
+  const bool has_columns = p.staged.geometries[group.terms[0]].value().has_columns;
+  // This part of the program may not depend on the batch.
+  if (nest.extents.size() == (has_columns ? 2 : 1) &&
+      std::ranges::all_of(nest.accesses,
+                          [](const auto& x) { return identical(x.strides[0], 0); })) {
+    nest.extents.erase(nest.extents.begin());
+    for (ir::Access& access : nest.accesses) access.strides.erase(access.strides.begin());
+  }
+  if (has_columns && !unroll_columns(kernel, zeros, windows, target, longest)) return std::nullopt;
+  finish_body(kernel, target);
+  if (std::ssize(nest.body) > longest) return std::nullopt;
   return kernel;
 }
 
@@ -153,9 +221,7 @@ std::optional<FusedKernel> kernel_of(const Partition& p, const Group& group, ir:
   if (is_better_prebuilt(p, group)) return std::nullopt;
   return write_kernel(p, {name_of(flow, group), {group.extents, group.row_axis}}, target,
                       [&](Places& places) {
-                        for (const int t : group.terms)
-                          emit_term(places, flow.terms[t], p.staged.geometries[t].value(),
-                                    p.stored[flow.terms[t].outputs[0]]);
+                        for (const int t : group.terms) emit(p, places, t);
                       });
 }
 
@@ -191,14 +257,22 @@ class Partitioner {
     }
     Partition p = {Staged(flow_, std::move(geometries))};
     p.staged.contract_products();
-    p.staged.inline_shifted();
-    p.staged.recompute_cheap_values();
+    const auto shares_loops = [](const std::optional<Geometry>& g) { return g && g->shared_loops; };
+    if (std::ranges::none_of(p.staged.geometries, shares_loops)) {
+      p.staged.inline_shifted();
+      p.staged.recompute_cheap_values();
+    }
     p.grouping = group_terms(p.staged, dearest);
     find_stored(p);
     choose_layouts(p);
     for (const Group& group : p.grouping.groups) {
-      const auto& kernel = p.kernels.emplace_back(
-          target_ ? kernel_of(p, group, *target_, options_.standalone) : std::nullopt);
+      std::optional<FusedKernel>& kernel = p.kernels.emplace_back();
+      if (shares_loops(p.staged.geometries[group.terms[0]])) {
+        kernel = scalar_kernel(p, group, target_.value(), longest_scalar_kernel());
+        if (!kernel) p.estimate.time = HUGE_VAL;
+      } else if (target_) {
+        kernel = kernel_of(p, group, *target_, options_.standalone);
+      }
       const ir::Estimate own =
           kernel ? ir::estimate(kernel->nest, target_.value()) : ir::Estimate();
       const int first = group.terms[0];
@@ -220,6 +294,11 @@ class Partitioner {
   }
 
  private:
+  int64_t longest_scalar_kernel() const {
+    return ir::assembles(target_.value()) && !options_.standalone ? kLongestAssembled
+                                                                  : kLongestCompiled;
+  }
+
   double cost(const Partition& p) const {
     return p.estimate.time * options_.runs +
            kCompileCharge * std::max(p.estimate.size - modest_, 0.0);
@@ -272,6 +351,18 @@ Partition partition(const Flow& flow, const FlowOptions& options,
                     std::optional<ir::Target> target) {
   const Partitioner ways(flow, options, target);
   if (!target) return ways.divide(Geometries(flow.terms.size()));
+  std::optional<ScalarProgram> program;
+  std::optional<Partition> whole;
+  const auto divide_whole = [&] {
+    whole = ways.divide(std::move(program.value().geometries));
+    program.reset();
+    if (std::isinf(whole->estimate.time)) whole.reset();
+  };
+  if (!target->is_gpu && flow.terms.size() >= kFewestScalarTerms) program = as_scalar_program(flow);
+  if (program && program->is_clearly_scalar && flow.terms.size() >= kManyTerms) {
+    divide_whole();
+    if (whole) return *std::move(whole);
+  }
   Geometries loops = unroll_short_dims(flow, Unrolling::kFree);
   Geometries straight = unroll_everything(flow);
   const bool small = may_be_straight(flow, loops, straight);
@@ -282,6 +373,8 @@ Partition partition(const Flow& flow, const FlowOptions& options,
   }
   if (!target->is_gpu && may_have_rows_as_vectors(flow))
     ways.try_other(best, ways.divide(unroll_short_dims(flow, Unrolling::kRowsAsVectors)));
+  if (program) divide_whole();
+  if (whole) ways.try_other(best, *std::move(whole));
   if (!small) return best;
   Partition line = ways.divide(std::move(straight), INT64_MAX);
   if (line.estimate.size <= std::max(kLongestStraightLine, best.estimate.size))

@@ -2,9 +2,9 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "lamina/compiler/ir/fold.h"
-#include "lamina/core/base/hash_map.h"
 
 namespace lamina::internal::ir {
 
@@ -40,8 +40,35 @@ std::optional<double> Ref::number() const {
 Ref Ref::like(double value) const { return builder->constant(type(), value); }
 Ref Ref::like_bits(int64_t bits) const { return builder->constant_bits(type(), bits); }
 
+// The pure instructions, in an open-addressed table of their positions. Most of the time to compile
+// a long kernel would go to the nodes of a standard map.
 struct Builder::Known {
-  HashMap<Instruction, int> positions;
+  // The entry that holds an equal instruction, or the empty one where it belongs.
+  int& entry_of(const Function& function, const Instruction& instruction) {
+    const auto& [op, type, operands, immediate] = instruction;
+    uint64_t hash =
+        static_cast<uint64_t>(op) << 16 | static_cast<uint64_t>(type.kind) << 8 | type.lanes;
+    for (const int64_t part :
+         {int64_t{operands[0]}, int64_t{operands[1]}, int64_t{operands[2]}, immediate}) {
+      hash = (hash ^ part) * 0x9E3779B97F4A7C15;
+      hash ^= hash >> 32;
+    }
+    for (;; ++hash) {
+      int& entry = table[hash & (table.size() - 1)];
+      if (entry == kNone || function[entry] == instruction) return entry;
+    }
+  }
+
+  void make_room(const Function& function) {
+    if (2 * function.size() + 2 < table.size()) return;
+    for (const int position : std::exchange(table, std::vector<int>(4 * table.size(), kNone))) {
+      if (position != kNone) entry_of(function, function[position]) = position;
+    }
+  }
+
+  std::vector<int> table = std::vector<int>(64, kNone);
+  // By position: whether its loop or branch has ended.
+  std::vector<bool> is_hidden;
   // Where each open loop or branch begins.
   std::vector<size_t> scopes;
 };
@@ -59,14 +86,16 @@ Ref Builder::add(Op op, Type type, Ref a, Ref b, Ref c, int64_t immediate) {
   const Instruction instruction = {op, type, {a.id, b.id, c.id}, immediate};
   const int position = static_cast<int>(function_.size());
   if (is_pure(op)) {
-    const auto [found, added] = known_->positions.try_emplace(instruction, position);
-    if (!added) return {this, found->second};
+    known_->make_room(function_);
+    int& entry = known_->entry_of(function_, instruction);
+    if (entry != kNone && !known_->is_hidden[entry]) return {this, entry};
+    entry = position;
   }
   function_.push_back(instruction);
+  known_->is_hidden.push_back(false);
   if (op == Op::kEnd || op == Op::kElse) {
-    for (size_t i = known_->scopes.back(); i < function_.size(); ++i) {
-      if (function_[i].op != Op::kConstant) known_->positions.erase(function_[i]);
-    }
+    for (size_t i = known_->scopes.back(); i < function_.size(); ++i)
+      known_->is_hidden[i] = function_[i].op != Op::kConstant;
     known_->scopes.pop_back();
   }
   if (op == Op::kLoop || op == Op::kIf || op == Op::kElse) known_->scopes.push_back(position);

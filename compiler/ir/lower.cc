@@ -84,24 +84,37 @@ class Lowering {
   }
 
   void emit_line() {
-    for (size_t i = 0; i < body_.size(); ++i) {
-      const int lanes = repeated_writes(i);
-      if (lanes == 1) {
-        emit(i);
-        continue;
-      }
-      const Ref value = values_[body_[i].operands[1]];
-      place_of(body_[i]).touch(Op::kStore, {}, 0,
-                               out_.add(Op::kSplat, {value.kind(), lanes}, value));
-      // Only constants lie between the writes that this one has stood for.
-      for (int written = 1; written < lanes;) {
-        if (body_[++i].op == Op::kWrite) {
-          ++written;
-        } else {
-          emit(i);
-        }
+    for (size_t i = 0; i < body_.size();) {
+      if (const int count = repeated_writes(i); count > 1) {
+        i = write_repeatedly(i, count);
+      } else {
+        emit(i++);
       }
     }
+  }
+
+  // Whether it writes a constant, to elements that each lane has to itself.
+  bool is_constant_write(size_t i) const {
+    const Instruction& write = body_[i];
+    return write.op == Op::kWrite && body_[write.operands[1]].op == Op::kConstant && !overwrites_ &&
+           !identical(access_of(write).strides.back(), 1);
+  }
+
+  // Makes `count` writes of one value at once, and returns the position after the last.
+  size_t write_repeatedly(size_t i, int count) {
+    const Ref value = values_[body_[i].operands[1]];
+    const Place place = place_of(body_[i]);
+    for (int lane = 0; lane < lanes_; ++lane)
+      place.touch(Op::kStore, {}, lane, out_.add(Op::kSplat, {value.kind(), count}, value));
+    // Only constants lie between the writes.
+    for (; count > 0; ++i) {
+      if (body_[i].op == Op::kWrite) {
+        --count;
+      } else {
+        emit(i);
+      }
+    }
+    return i;
   }
 
   // A sparse result has runs of one value. This is how many writes from here on, up to a vector of
@@ -176,8 +189,13 @@ class Lowering {
   }
 
   void emit_points(int walk, bool in_interior) {
-    for (const size_t i : walks_.steps[walk]) {
+    for (size_t next = 0; const size_t i : walks_.steps[walk]) {
       const Walks::Note& note = walks_.notes[i];
+      if (i < next) continue;
+      if (const int count = is_constant_write(i) ? repeated_writes(i) : 1; count > 1) {
+        next = write_repeatedly(i, count);
+        continue;
+      }
       if (in_interior && body_[i].op == Op::kInside) {
         values_[i] = out_.constant({Kind::kBool},
                                    holds_interior(nest_, nest_.boxes[body_[i].immediate]) ? 1 : 0);
@@ -378,6 +396,10 @@ class Lowering {
       }
     } else if (op == Op::kInside) {
       values_[i] = inside(nest_.boxes[instruction.immediate]);
+    } else if (op == Op::kRead && instruction.type.lanes > 1) {
+      values_[i] = place_of(instruction).touch(Op::kLoad, instruction.type, 0);
+    } else if (op == Op::kWrite && axes_ == 0) {
+      place_of(instruction).touch(Op::kStore, {}, 0, x[1]);
     } else if (op == Op::kRead) {
       values_[i] = load(access_of(instruction).overwritten ? Op::kReload : Op::kLoad,
                         place_of(instruction), instruction.type.kind, x[1]);

@@ -16,7 +16,8 @@
 //   kRare                        see `rare`
 //   kElementary(a, b)            a Library function that is yet to be written out
 //
-// A body with no loops around it may have loops, branches and vectors of its own.
+// A body with no loops around it may have loops, branches and vectors of its own, and read and
+// write whole vectors.
 #pragma once
 
 #include "lamina/compiler/ir/builder.h"

@@ -12,6 +12,7 @@ namespace {
 constexpr int kFewestPlainProducts = 2;
 // A longer chain of additions would hold the processor up.
 constexpr int kLongestSum = 8;
+constexpr size_t kLongBody = 4000;
 
 bool is_scale(Op op) { return op >= Op::kScale && op <= Op::kChainAdd; }
 bool is_sink(Op op) { return op == Op::kWrite || op == Op::kAccumulate || op == Op::kSet; }
@@ -65,15 +66,19 @@ Function without_special_cases(const Function& body, Target target, bool fast, b
     builder.add(Op::kCheck, {}, condition, {}, {}, kInexact);
   };
   std::vector<Ref> values(body.size());
-  // With no loops around the body, one test of their sum serves for many suspects.
+  // With no loops around the body, one test of their sum serves for many suspects. In a long body
+  // it serves for all, unless they are of different passes over a row.
+  const bool is_long =
+      body.size() > kLongBody && std::ranges::count(body, Op::kReduce, &Instruction::op) == 0;
   Ref sum;
   int summed = 0;
   const auto test_sum = [&] {
     if (std::exchange(summed, 0) > 0) retry_if(is_nan(sum));
   };
   const auto test = [&](Ref value) {
-    if (has_loops) return retry_if(is_nan(value));
-    if (summed == kLongestSum || (summed > 0 && sum.type() != value.type())) test_sum();
+    if (has_loops && !is_long) return retry_if(is_nan(value));
+    if ((summed == kLongestSum && !is_long) || (summed > 0 && sum.type() != value.type()))
+      test_sum();
     sum = summed++ > 0 ? sum + value : value;
   };
   for (size_t i = 0; i < body.size(); ++i) {

@@ -1,5 +1,8 @@
 #include "lamina/compiler/runtime/executable.h"
 
+#include <thread>
+
+#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/compiler/fusion/describe.h"
 #include "lamina/compiler/passes/simplify.h"
 #include "lamina/compiler/runtime/in_place.h"
@@ -28,6 +31,22 @@ bool has_symbols(const Graph& graph) {
 bool can_fail(const fusion::Step& step) {
   if (!step.kernel) return step.term.primitive->can_fail;
   return (step.kernel->code->fast.statuses & ir::kFailed) != 0;
+}
+
+// A prebuilt kernel may copy its operands and take temporaries like its result, for NaN or in a
+// branch that no call has taken yet. Blocks that are freed in a RealTimeScope stay in its reserve.
+void stock_temporaries(const fusion::Step& step) {
+  constexpr int64_t kLargestStocked = int64_t{16} << 20;
+  constexpr int kCopiesOfResults = 3;
+  if (!step.is_prebuilt()) return;
+  absl::InlinedVector<Scratch, 16, PoolAllocator<Scratch>> blocks;
+  const auto stock = [&](const BufferView& view) {
+    if (view.buffer == fusion::kNone || internal::has_symbols(view.type.shape)) return;
+    const int64_t bytes = fusion::bytes_of(view.type);
+    if (bytes <= kLargestStocked && view.type.device == Device::cpu()) blocks.emplace_back(bytes);
+  };
+  std::ranges::for_each(step.inputs, stock);
+  for (int copy = 0; copy < kCopiesOfResults; ++copy) std::ranges::for_each(step.outputs, stock);
 }
 
 std::optional<ir::Target> target_for(Device device) {
@@ -80,6 +99,19 @@ struct Executable::State {
     return DirectCall::of(schedule, std::move(all), std::move(inputs));
   }
 
+  // Does now what a later call might have to, because of its values.
+  void prepare_for_real_time() const {
+    cpu::open_scratch();
+    if (const std::thread::id own = std::this_thread::get_id(); stocked_thread.exchange(own) != own)
+      fusion::for_each_step(schedule, stock_temporaries);
+    prepared.run([&] {
+      try {
+        code.compile_exact_forms();
+      } catch (const ir::NoCode&) {  // NOLINT(bugprone-empty-catch): such a call runs op by op.
+      }
+    });
+  }
+
   const Graph graph;
   // For what the schedule does not serve, and to find out why a check failed.
   const Interpreter interpreter;
@@ -96,6 +128,8 @@ struct Executable::State {
   std::unique_ptr<const DirectCall> direct;
   // Whether what the steps ask of the device depends only on the buffers' addresses.
   bool is_repeatable = false;
+  mutable Once prepared;
+  mutable std::atomic<std::thread::id> stocked_thread;
 };
 
 class Executable::Run {
@@ -268,6 +302,7 @@ TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destina
     WritesInPlace writes(may_write ? state_->scatter_targets : absl::Span<const int>(), sources);
     try {
       Run run(*state_, sources, sizes);
+      if (RealTimeScope::is_open()) state_->prepare_for_real_time();
       if (state_->is_repeatable ? run.run_together(writes) : run.run_steps(destinations, writes)) {
         return run.results();
       }

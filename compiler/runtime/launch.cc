@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/backends/cpu/threads/threads.h"
 #include "lamina/core/base/call_memory.h"
 #include "lamina/core/dense.h"
@@ -21,6 +22,25 @@ constexpr int64_t kPointsPerSum = 8;
 using Arguments = ScratchArray<int64_t, 32>;
 
 int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
+// Memory from the thread's stack of scratch memory, so that the first run of a rare form or branch
+// needs no more than the thread has already.
+class Workspace {
+ public:
+  explicit Workspace(int64_t bytes)
+      : bytes_(bytes), data_(bytes > 0 ? cpu::take_scratch(bytes) : nullptr) {}
+  Workspace(Workspace&& other) noexcept
+      : bytes_(other.bytes_), data_(std::exchange(other.data_, nullptr)) {}
+  ~Workspace() {
+    if (data_ != nullptr) cpu::give_scratch(data_, bytes_);
+  }
+
+  std::byte* data() const { return data_; }
+
+ private:
+  int64_t bytes_;
+  std::byte* data_;
+};
 
 // One accumulator's partial sums in one run. A lone copy in the output's dtype is the output.
 class Sums {
@@ -67,7 +87,7 @@ class Sums {
   int64_t copies_;
   int64_t element_bytes_;
   int64_t stride_;
-  Scratch apart_;
+  Workspace apart_;
 };
 
 }  // namespace
@@ -83,10 +103,10 @@ struct Launcher::Split {
   }
 };
 
-ir::Code KernelEntry::exact() const {
-  if (!code_.exact) return nullptr;
-  compiled_.run([&] { exact_.emplace(std::array{&code_.exact->function}, target_); });
-  return exact_.value()[0];
+KernelFunction KernelEntry::exact() const {
+  if (!code_.has_exact_form()) return {};
+  compiled_.run([&] { exact_.emplace(std::array{&code_.exact().function}, target_); });
+  return {exact_.value(), 0};
 }
 
 Launcher::Launcher(const fusion::FusedKernel& kernel, const KernelEntry& entry)
@@ -130,15 +150,16 @@ Launcher::Split Launcher::split(SymbolValues& sizes) const {
   return split;
 }
 
-int32_t Launcher::run_chunks(ir::Code code, const int64_t* arguments, const Split& split,
+int32_t Launcher::run_chunks(KernelFunction function, const int64_t* arguments, const Split& split,
                              int64_t scratch_bytes) const {
   std::atomic<int32_t> status = 0;
   const auto run_range = [&](int64_t first, int64_t last) {
-    const Scratch scratch(scratch_bytes);
+    const Workspace scratch(function.frame_bytes + scratch_bytes);
     const int64_t step = kernel_.accumulators.empty() ? last - first : 1;
     for (int64_t chunk = first; chunk < last; chunk += step) {
       const int32_t result =
-          code(arguments, chunk, split.start(chunk), split.start(chunk + step), scratch.data());
+          function.code(arguments, chunk, split.start(chunk), split.start(chunk + step),
+                        scratch.data() + function.frame_bytes);
       if (result != 0) status |= result;
     }
   };
@@ -146,13 +167,13 @@ int32_t Launcher::run_chunks(ir::Code code, const int64_t* arguments, const Spli
   return status;
 }
 
-int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* buffers,
+int32_t Launcher::run(KernelFunction function, const ir::Lowered& form, std::byte* const* buffers,
                       SymbolValues& sizes) const {
   for (const SymInt size : kernel_.table_sizes) {
     if (sizes.value_of(size) == 0) return ir::kFailed;
   }
   const Split chunks = split(sizes);
-  absl::InlinedVector<Sums, 4> sums;
+  absl::InlinedVector<Sums, 4, PoolAllocator<Sums>> sums;
   for (const Accumulator& accumulator : kernel_.accumulators) {
     sums.emplace_back(accumulator, buffers[accumulator.buffer],
                       sizes.value_of(accumulator.elements), chunks.chunks);
@@ -173,7 +194,7 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
     // clang-format on
   }
   const int32_t status =
-      run_chunks(code, arguments.data(), chunks, sizes.value_of(form.scratch_bytes));
+      run_chunks(function, arguments.data(), chunks, sizes.value_of(form.scratch_bytes));
   for (const Sums& each : sums) each.finish();
   return status;
 }
@@ -181,20 +202,20 @@ int32_t Launcher::run(ir::Code code, const ir::Lowered& form, std::byte* const* 
 bool Launcher::operator()(std::byte* const* buffers, SymbolValues& sizes) const {
   const Timed timed(name_);
   int32_t status = 0;
-  if (direct_ != nullptr) {
+  if (direct_.code != nullptr) {
     Arguments arguments(direct_arguments_.size());
     int64_t* next = arguments.data();
     for (const auto& [number, buffer] : direct_arguments_)
       *next++ = buffer == ir::kNone ? number : number + address(buffers[buffer]);
-    const Scratch scratch(scratch_bytes_);
-    status = direct_(arguments.data(), 0, 0, length_, scratch.data());
+    const Workspace scratch(direct_.frame_bytes + scratch_bytes_);
+    status = direct_.code(arguments.data(), 0, 0, length_, scratch.data() + direct_.frame_bytes);
   } else {
     status = run(entry_.fast(), kernel_.code->fast, buffers, sizes);
   }
   // A check may have failed on a value that was not exact.
   if ((status & ir::kInexact) != 0) {
     try {
-      status = run(entry_.exact(), kernel_.code->exact.value(), buffers, sizes);
+      status = run(entry_.exact(), kernel_.code->exact(), buffers, sizes);
     } catch (const ir::NoCode&) {
       return false;
     }

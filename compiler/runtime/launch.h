@@ -8,21 +8,31 @@
 
 namespace lamina::internal {
 
+// One form of a kernel, as machine code.
+struct KernelFunction {
+  KernelFunction() = default;
+  KernelFunction(const ir::MachineCode& module, size_t i)
+      : code(module[i]), frame_bytes(module.frame_bytes(i)) {}
+
+  ir::Code code = nullptr;
+  int64_t frame_bytes = 0;
+};
+
 // The machine code of a kernel. Kernels that are alike share it.
 class KernelEntry {
  public:
   // `code` must outlive it.
-  KernelEntry(const fusion::KernelCode& code, ir::Code fast, ir::Target target)
+  KernelEntry(const fusion::KernelCode& code, KernelFunction fast, ir::Target target)
       : code_(code), fast_(fast), target_(target) {}
 
-  ir::Code fast() const { return fast_; }
-  // It is compiled when it is first asked for, which may throw ir::NoCode. Null if there is no such
-  // form.
-  ir::Code exact() const;
+  KernelFunction fast() const { return fast_; }
+  // It is compiled when it is first asked for, which may throw ir::NoCode. It has no code if there
+  // is no such form.
+  KernelFunction exact() const;
 
  private:
   const fusion::KernelCode& code_;
-  const ir::Code fast_;
+  const KernelFunction fast_;
   const ir::Target target_;
   mutable Once compiled_;
   mutable std::optional<ir::MachineCode> exact_;
@@ -42,16 +52,16 @@ class Launcher {
   struct Split;
 
   Split split(SymbolValues& sizes) const;
-  int32_t run(ir::Code code, const ir::Lowered& form, std::byte* const* buffers,
+  int32_t run(KernelFunction function, const ir::Lowered& form, std::byte* const* buffers,
               SymbolValues& sizes) const;
-  int32_t run_chunks(ir::Code code, const int64_t* arguments, const Split& split,
+  int32_t run_chunks(KernelFunction function, const int64_t* arguments, const Split& split,
                      int64_t scratch_bytes) const;
 
   const fusion::FusedKernel& kernel_;
   const KernelEntry& entry_;
   // The rest is for a kernel that is always one chunk, with no partial sums and no symbols. It is
   // all here, so that a plan of many small kernels touches little memory for each.
-  ir::Code direct_ = nullptr;
+  KernelFunction direct_;
   const char* name_;
   int64_t length_ = 0;
   int64_t scratch_bytes_ = 0;

@@ -22,12 +22,17 @@ PlanCode::PlanCode(const fusion::Schedule& schedule, Device device,
   if (const Accelerator* accelerator = supplied<const Accelerator>(device.type())) {
     on_device_ = accelerator->compile(device, kernels);
   } else if (target && !(kernels.empty() && regions_.empty())) {
-    compile_for_host(kernels, *target, runs_once);
+    compile_for_host(kernels, *target);
   }
+  if (runs_once) compile_exact_forms();
+}
+
+void PlanCode::compile_exact_forms() const {
+  for (const KernelEntry& entry : entries_) entry.exact();
 }
 
 void PlanCode::compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels,
-                                ir::Target target, bool runs_once) {
+                                ir::Target target) {
   std::vector<const ir::Function*> functions;
   HashMap<const fusion::KernelCode*, size_t> positions;
   for (const fusion::FusedKernel* kernel : kernels) {
@@ -38,8 +43,8 @@ void PlanCode::compile_for_host(absl::Span<const fusion::FusedKernel* const> ker
   const ir::MachineCode& code = machine_code_.emplace(functions, target);
   for (const fusion::FusedKernel* kernel : kernels) {
     const size_t position = positions.at(kernel->code.get());
-    if (position == entries_.size()) entries_.emplace_back(*kernel->code, code[position], target);
-    if (runs_once) entries_[position].exact();
+    if (position == entries_.size())
+      entries_.emplace_back(*kernel->code, KernelFunction(code, position), target);
     launchers_.emplace_back(*kernel, entries_[position]);
   }
   for (size_t i = 0; i < regions_.size(); ++i) regions_[i].code = code[entries_.size() + i];

@@ -27,6 +27,9 @@ class PlanCode {
   PlanCode(const fusion::Schedule& schedule, Device device, std::optional<ir::Target> target,
            bool runs_once);
 
+  // Otherwise each is compiled when the data first needs it. May throw ir::NoCode.
+  void compile_exact_forms() const;
+
   // For a step of the schedule itself: the number of its kernel, or its region.
   size_t kernel_of(size_t step) const { return numbers_[step]; }
   const CompiledRegion& region_of(size_t step) const { return regions_[numbers_[step]]; }
@@ -43,8 +46,7 @@ class PlanCode {
   const DeviceKernels* on_device() const { return on_device_.get(); }
 
  private:
-  void compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels, ir::Target target,
-                        bool runs_once);
+  void compile_for_host(absl::Span<const fusion::FusedKernel* const> kernels, ir::Target target);
 
   const Device device_;
   std::vector<size_t> numbers_;

@@ -21,6 +21,22 @@ void free_host(void* memory, size_t bytes) noexcept;
 // so that a test sees every allocation.
 void stop_reusing_memory();
 
+// While one is alive, its thread takes blocks of every size from a reserve of its own, which no
+// code outside such a scope can drain, and runs all its work itself. A call that is repeated in
+// such a scope thus takes no lock and needs nothing from the system.
+class RealTimeScope {
+ public:
+  RealTimeScope();
+  RealTimeScope(const RealTimeScope&) = delete;
+  RealTimeScope& operator=(const RealTimeScope&) = delete;
+  ~RealTimeScope();
+
+  static bool is_open();
+
+ private:
+  bool is_outermost_;
+};
+
 // An allocator for short-lived containers, backed by the thread's pool.
 template <class T>
 struct PoolAllocator {

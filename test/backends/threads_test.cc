@@ -111,6 +111,26 @@ TEST_F(Threads, WorkersRoundAsTheirCallerDoes) {
   std::fesetround(FE_TONEAREST);
 }
 
+#if defined(__x86_64__) || defined(__aarch64__)
+TEST_F(Threads, WorkersFlushSubnormalsAsTheirCallerDoes) {
+  meet([] {});
+  std::fenv_t usual;
+  std::fegetenv(&usual);
+  std::fenv_t flushing = usual;
+#ifdef __x86_64__
+  flushing.__mxcsr |= 1U << 15;
+#else
+  flushing.__fpcr |= 1U << 24;
+#endif
+  std::fesetenv(&flushing);
+  meet([] {
+    volatile float tiny = 1e-37f;
+    EXPECT_EQ(tiny / 1024, 0);
+  });
+  std::fesetenv(&usual);
+}
+#endif
+
 TEST_F(Threads, AForkedChildHasWorkersUntilItsStaticsAreGone) {
 #ifdef __SANITIZE_THREAD__
   GTEST_SKIP() << "ThreadSanitizer refuses to start a thread in the child of a threaded process";

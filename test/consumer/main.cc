@@ -10,6 +10,7 @@
 #include "lamina/io/io.h"
 #include "lamina/lamina.h"
 #include "lamina/nn/nn.h"
+#include "lamina/real/real.h"
 #include "lamina/sparse/sparse.h"
 
 namespace {
@@ -41,6 +42,8 @@ int main() try {
 
   const Eigen::SparseMatrix<double> hessian = lamina::sparse_hessian(squares)(x);
   expect(hessian.nonZeros() == 3 && hessian.coeff(1, 1) == 2, "sparse_hessian");
+
+  expect(lamina::real_vector<3>(x).squaredNorm().item() == 14, "Real");
 
   std::cout << "Lamina works\n";
   return 0;

@@ -67,7 +67,8 @@ void argsort(const KernelCall& call) {
   const Lines lines(*x, attributes.dim);
   auto* const out = call.output().data<int64_t>();
   // Positions break the ties, which makes the sort stable.
-  using Entries = std::vector<std::pair<int64_t, int64_t>>;
+  using Entries =
+      std::vector<std::pair<int64_t, int64_t>, PoolAllocator<std::pair<int64_t, int64_t>>>;
   const int64_t count = call.output().size(attributes.dim);
   const auto sort_line = [&](int64_t line, Entries& entries) {
     visit_wide(x->dtype(), [&]<class T>(T) {

@@ -8,8 +8,7 @@
 #include <limits>
 #include <string>
 
-#include <Eigen/Core>
-
+#include "lamina/backends/cpu/linalg/pooled_eigen.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/linalg/primitives.h"
 

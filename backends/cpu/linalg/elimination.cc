@@ -12,6 +12,9 @@
 namespace lamina::internal::cpu {
 namespace {
 
+template <class T>
+using List = std::vector<T, PoolAllocator<T>>;
+
 // Eigen does not say at which column it stopped.
 void factor_until_failure(Matrix& a) {
   for (int64_t j = 0; j < a.cols(); ++j) {
@@ -183,7 +186,7 @@ void determinant_kernel(const KernelCall& call) {
 // directions' rows and columns in that set. The result is the coefficient of e0, transposed.
 class DiagonalAdjugate {
  public:
-  DiagonalAdjugate(const Vector& diagonal, const std::vector<Matrix>& directions)
+  DiagonalAdjugate(const Vector& diagonal, const List<Matrix>& directions)
       : diagonal_(diagonal),
         directions_(directions),
         result_(Matrix::Zero(diagonal.size(), diagonal.size())),
@@ -192,7 +195,7 @@ class DiagonalAdjugate {
     if (static_cast<int64_t>(set_.size()) > diagonal.size()) return;
     for (int64_t i = diagonal.size(); i-- > 0;)
       tails_[i] = tails_[i + 1] * WideProduct(diagonal[i]);
-    std::vector<int> order(set_.size());
+    List<int> order(set_.size());
     std::iota(order.begin(), order.end(), 0);
     do {
       double sign = 1;
@@ -230,11 +233,11 @@ class DiagonalAdjugate {
   }
 
   const Vector& diagonal_;
-  const std::vector<Matrix>& directions_;
+  const List<Matrix>& directions_;
   Matrix result_;
-  std::vector<WideProduct> tails_;  // The products of the diagonal from each position on.
-  std::vector<int64_t> set_;
-  std::vector<std::pair<std::vector<int>, double>> orders_;  // The permutations, and their signs.
+  List<WideProduct> tails_;  // The products of the diagonal from each position on.
+  List<int64_t> set_;
+  List<std::pair<List<int>, double>> orders_;  // The permutations, and their signs.
 };
 
 // Complete pivoting gives left a right = diag(pivots), where `left` and `right` are permuted unit
@@ -270,7 +273,7 @@ void adjugate_kernel(const KernelCall& call) {
   Matrix half;
   Matrix result;
   Diagonalisation form;
-  std::vector<Matrix> directions(call.input_count() - 1);
+  List<Matrix> directions(call.input_count() - 1);
   for (int64_t i = 0; i < batch.size(); ++i) {
     if (!batch.repeats(i)) {
       batch.load(i, 0, a);

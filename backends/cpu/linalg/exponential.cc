@@ -10,7 +10,7 @@ namespace {
 
 // A matrix together with its mixed derivatives along k directions. Entry s is the derivative along
 // the directions whose bits are set in s.
-using Jet = std::vector<Matrix>;
+using Jet = std::vector<Matrix, PoolAllocator<Matrix>>;
 
 // The product rule.
 Jet multiply(const Jet& a, const Jet& b) {

@@ -50,7 +50,7 @@ class PacketFunction {
   T (*scalar_)(T);
 };
 
-#ifdef __FMA__
+#if defined(__FMA__) || defined(__aarch64__)
 // tanh |x| = e / (e + 2), where e = expm1(2 |x|). It is several times as fast as the library's.
 struct FloatTanh {
   using P = Packet<float>;
@@ -88,7 +88,7 @@ class Approximations : public ExactOperations {
   }
 
   P tanh(P x) const {
-#ifdef __FMA__
+#if defined(__FMA__) || defined(__aarch64__)
     if constexpr (std::is_same_v<T, float>) return FloatTanh()(x);
 #endif
     return tanh_(x);

@@ -34,11 +34,15 @@ size_t padded(size_t bytes) { return (bytes / kAlignment + 1) * kAlignment; }
 
 }  // namespace
 
-std::byte* take_scratch(size_t bytes) {
-  bytes = padded(bytes);
-  if (!stack.opened && bytes > kOpensStack && bytes <= kStackBytes) {
+void open_scratch() {
+  if (!stack.opened && kOpensStack < kStackBytes) {
     thread_local const StackOwner owner;
   }
+}
+
+std::byte* take_scratch(size_t bytes) {
+  bytes = padded(bytes);
+  if (bytes > kOpensStack && bytes <= kStackBytes) open_scratch();
   if (bytes > stack.room) return static_cast<std::byte*>(allocate_host(bytes));
   std::byte* memory = stack.base + (kStackBytes - stack.room);
   stack.room -= bytes;

@@ -13,6 +13,8 @@ namespace lamina::internal::cpu {
 // indexed cache. What does not fit comes from allocate_host.
 std::byte* take_scratch(size_t bytes);
 void give_scratch(std::byte* memory, size_t bytes) noexcept;
+// Gives the thread its stack now, and not when a kernel first needs much of it.
+void open_scratch();
 
 template <class T>
 class Scratch {

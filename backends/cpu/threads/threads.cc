@@ -16,6 +16,7 @@
 #include "lamina/backends/cpu/threads/processors.h"
 #include "lamina/core/base/error.h"
 #include "lamina/core/base/fork.h"
+#include "lamina/core/base/memory.h"
 #include "lamina/core/base/scope.h"
 
 #ifdef __x86_64__
@@ -38,6 +39,14 @@ constexpr std::chrono::microseconds kSpin(200);
 unsigned arithmetic_mode() { return _mm_getcsr(); }
 void set_arithmetic_mode(unsigned mode) { _mm_setcsr(mode); }
 void relax() { _mm_pause(); }
+#elif defined(__aarch64__)
+unsigned arithmetic_mode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return static_cast<unsigned>(mode);
+}
+void set_arithmetic_mode(unsigned mode) { asm volatile("msr fpcr, %0" : : "r"(uint64_t{mode})); }
+void relax() { asm volatile("yield"); }
 #else
 unsigned arithmetic_mode() { return std::fegetround(); }
 void set_arithmetic_mode(unsigned mode) { std::fesetround(static_cast<int>(mode)); }
@@ -228,7 +237,7 @@ int thread_count() {
 void parallel_for(int64_t count, int64_t grain, Body body) {
   if (count <= 0) return;
   grain = std::max<int64_t>(grain, 1);
-  const int limit = count <= grain ? 1 : thread_count();
+  const int limit = count <= grain || RealTimeScope::is_open() ? 1 : thread_count();
   if (limit == 1) return body(0, count);
   Pool& workers = pool();
   if (!workers.try_acquire()) return body(0, count);

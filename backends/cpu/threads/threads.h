@@ -22,9 +22,9 @@ int thread_count();
 // Calls `body` on chunks that cover [0, count) once, each starting at a multiple of `grain`, and
 // returns when all are done. Where the chunks end depends on the threads, so a result must not.
 //
-// Makes the single call body(0, count) on this thread if count <= grain, if there is one thread, or
-// if the pool is in use, by another caller or further up this stack. If chunks throw, the exception
-// of the earliest is rethrown, and later chunks may not have run.
+// Makes the single call body(0, count) on this thread if count <= grain, if there is one thread, in
+// a RealTimeScope, or if the pool is in use, by another caller or further up this stack. If chunks
+// throw, the exception of the earliest is rethrown, and later chunks may not have run.
 void parallel_for(int64_t count, int64_t grain,
                   absl::FunctionRef<void(int64_t begin, int64_t end)> body);
 

@@ -9,6 +9,7 @@ std::string cpp_prelude() {
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -265,6 +266,48 @@ LAMINA_CODE_FUNCTION Vec<T, N> fma(const Vec<T, N>& a, const Vec<T, N>& b, const
   else return each([](T x, T y, T z) LAMINA_CODE_INLINE { return std::fma(x, y, z); }, a, b, c);
 #endif
 }
+
+// ---- Long functions.
+
+// A vector as the compiler's own type, and the reverse. It is returned in a struct, since a wide
+// vector has no calling convention without the flags for it.
+template <class T, int N>
+struct Plain {
+  typedef T Raw __attribute__((vector_size(sizeof(T) * N)));
+  Raw raw;
+};
+template <class T, int N>
+LAMINA_CODE_FUNCTION Plain<T, N> plain(const Vec<T, N>& a) {
+  Plain<T, N> result;
+  std::memcpy(&result, &a, sizeof result);
+  return result;
+}
+template <class Vector, class Raw>
+LAMINA_CODE_FUNCTION Vector wrapped(const Raw& raw) {
+  Vector result;
+  std::memcpy(&result, &raw, sizeof result);
+  return result;
+}
+
+// The values of a table's instructions.
+template <int Cells, int Bytes>
+class Frame {
+ public:
+  template <class T>
+  T get(i64 cell) const {
+    T value;
+    std::memcpy(&value, cells_ + cell * Bytes, sizeof value);
+    return value;
+  }
+  template <class T>
+  void put(i64 cell, const T& value) { std::memcpy(cells_ + cell * Bytes, &value, sizeof value); }
+
+ private:
+  static constexpr bool kOnStack = Cells * Bytes <= 65536;
+  char stack_[kOnStack ? Cells * Bytes : 1] = {};
+  std::unique_ptr<char[]> heap_{kOnStack ? nullptr : new char[Cells * Bytes]};
+  char* cells_ = kOnStack ? stack_ : heap_.get();
+};
 
 #undef LAMINA_CODE_FUNCTION
 #undef LAMINA_CODE_INLINE

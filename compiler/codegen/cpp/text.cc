@@ -1,12 +1,11 @@
 #include "lamina/compiler/codegen/cpp/text.h"
 
-#include <bit>
-#include <cmath>
+#include <algorithm>
+#include <map>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lamina/compiler/codegen/cpp/printer.h"
 #include "lamina/core/base/error.h"
 
 namespace lamina::internal::ir {
@@ -15,343 +14,217 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-constexpr bool is_integer(Kind kind) { return kind == Kind::kInt32 || kind == Kind::kInt64; }
-constexpr bool is_mask(Type type) { return type.kind == Kind::kBool && type.lanes > 1; }
-constexpr Kind integer_like(Kind kind) { return bytes_of(kind) == 4 ? Kind::kInt32 : Kind::kInt64; }
+// In instructions. A C++ compiler needs about a second for each few thousand of them.
+constexpr size_t kLongFunction = 1000;
+constexpr int kShortestTable = 200;
+// In characters.
+constexpr size_t kLongestExpression = 80;
 
-// In the printed function, `k` is the prelude's namespace.
-const char* element(Kind kind) {
-  static constexpr const char* kNames[] = {"bool", "k::u32", "k::u64", "float", "double", "char*"};
-  return kNames[static_cast<size_t>(kind)];
-}
-
-const char* signed_element(Kind kind) {
-  return is_integer(kind) ? (kind == Kind::kInt32 ? "k::i32" : "k::i64") : element(kind);
-}
-
-std::string spelled(Type type) {
-  if (type.lanes == 1) return element(type.kind);
-  return StrCat("k::Vec<", element(type.kind), ", ", type.lanes, ">");
-}
-
-std::string cast(const char* how, const char* to, const std::string& value) {
-  return StrCat("k::", how, "<", to, ">(", value, ")");
-}
-
-std::string with_sign(Kind kind, const std::string& value) {
-  return is_integer(kind) ? cast("bits", signed_element(kind), value) : value;
-}
-
-std::string without_sign(Kind kind, const std::string& value) {
-  return is_integer(kind) ? cast("bits", element(kind), value) : value;
-}
-
-std::string converted(Kind from, Kind to, const std::string& value) {
-  if (from == to) return value;
-  return without_sign(to, cast("convert", signed_element(to), with_sign(from, value)));
-}
-
-std::string splat(int lanes, const std::string& scalar) {
-  return lanes == 1 ? scalar : StrCat("k::splat<", lanes, ">(", scalar, ")");
-}
-
-std::string scalar_constant(Kind kind, int64_t bits) {
-  if (kind == Kind::kBool) return bits != 0 ? "true" : "false";
-  if (kind == Kind::kPointer) return StrCat("reinterpret_cast<char*>(", bits, ")");
-  const bool narrow = bytes_of(kind) == 4;
-  const uint64_t pattern = narrow ? static_cast<uint32_t>(bits) : static_cast<uint64_t>(bits);
-  const std::string digits = pattern < 4096 ? StrCat(pattern) : StrCat("0x", absl::Hex(pattern));
-  std::string integer = StrCat(element(integer_like(kind)), "{", digits, "}");
-  if (!is_float(kind)) return integer;
-  const double value =
-      narrow ? std::bit_cast<float>(static_cast<int32_t>(bits)) : std::bit_cast<double>(bits);
-  if (!std::isfinite(value)) return cast("bits", element(kind), integer);
-  return absl::StrFormat("%a%s", value, narrow ? "f" : "");
-}
-
-const char* spelling_of(Op op) {
-  // clang-format off
-  switch (op) {
-    case Op::kAbs: return "fabs";
-    case Op::kSqrt: return "sqrt";
-    case Op::kFloor: return "floor";
-    case Op::kCeil: return "ceil";
-    case Op::kRound: return "rint";
-    case Op::kFma: return "fma";
-    case Op::kAdd: return "+";
-    case Op::kSub: return "-";
-    case Op::kMul: return "*";
-    case Op::kDiv: return "/";
-    case Op::kRem: return "%";
-    case Op::kAnd: return "&";
-    case Op::kOr: return "|";
-    case Op::kXor: return "^";
-    case Op::kShiftLeft: return "<<";
-    case Op::kShiftRight:
-    case Op::kShiftRightSigned: return ">>";
-    case Op::kEq: return "==";
-    case Op::kNe: return "!=";
-    case Op::kLt: return "<";
-    case Op::kLe: return "<=";
-    default: fail("cpp_text: op ", static_cast<int>(op), " has no spelling");
-  }
-  // clang-format on
-}
-
-class Printer {
+class FunctionWriter {
  public:
-  // `maths` qualifies the functions of <math.h>.
-  Printer(const Function& function, const char* maths) : function_(function), maths_(maths) {
-    int narrow = 0;
-    for (const Instruction& instruction : function) {
-      if (instruction.type.lanes == 1 || instruction.type.kind == Kind::kBool) continue;
-      narrow += bytes_of(instruction.type.kind) == 4 ? 1 : -1;
-    }
-    usual_mask_ = narrow > 0 ? Kind::kInt32 : Kind::kInt64;
-  }
-
-  std::string body() {
-    for (int id = 0; id < std::ssize(function_); ++id) {
-      if (function_[id].op > Op::kReturn) {
+  FunctionWriter(const Function& function, Usage usage)
+      : function_(function),
+        usage_(usage),
+        printer_(function, "std::"),
+        uses_(function.size()),
+        last_use_(function.size(), kNone),
+        plain_(function.size()) {
+    for (int id = 0; id < size(); ++id) {
+      if (function[id].op > Op::kReturn)
         fail("cpp_text: instruction ", id, " has not been lowered");
+      for (const int operand : function[id].operands) {
+        if (operand == kNone) continue;
+        ++uses_[operand];
+        last_use_[operand] = id;
       }
-      print(id);
     }
-    return text_;
   }
 
-  std::vector<CppPiece> pieces() {
-    std::vector<CppPiece> all;
-    for (int id = 0; id < std::ssize(function_); ++id) {
-      text_.clear();
-      print(id);
-      all.push_back({std::string(absl::StripAsciiWhitespace(text_)), value(id), held_type(id)});
+  std::string body() && {
+    const bool is_long = function_.size() >= kLongFunction;
+    for (int first = 0; first < size();) {
+      int end = first;
+      while (end < size() && function_[end].op <= Op::kStore) ++end;
+      if (is_long && usage_ == Usage::kRare && end - first >= kShortestTable) {
+        write_table(first, end);
+        first = end;
+      }
+      for (; first <= end && first < size(); ++first) {
+        is_long&& is_arithmetic(first) ? write_arithmetic(first, end) : write(first);
+      }
     }
-    return all;
+    return std::move(text_);
   }
 
  private:
-  // Must be called on the instructions in order.
-  void print(int id) {
-    const Op op = function_[id].op;
-    held_.push_back(held_kind(function_[id]));
-    if (op == Op::kConstant || op > Op::kReturn) return;
-    if (op >= Op::kStore && op != Op::kGet && op != Op::kCall) return statement(id);
-    const bool is_address = held_[id] == Kind::kPointer;
-    line(op == Op::kCall ? "[[maybe_unused]] " : "",
-         is_address ? "char* const" : StrCat("const ", held_type(id)), " v", id, " = ",
-         expression(id), ";");
-  }
+  int size() const { return static_cast<int>(function_.size()); }
 
   template <class... Parts>
   void line(const Parts&... parts) {
     StrAppend(&text_, std::string(2 * depth_, ' '), parts..., "\n");
   }
 
-  Type type_of(int id) const { return function_[id].type; }
-  std::string held_type(int id) const { return spelled({held_[id], type_of(id).lanes}); }
-
-  // A mask is held as integers, as wide as what it was made from.
-  Kind held_kind(const Instruction& instruction) const {
-    if (!is_mask(instruction.type)) return instruction.type.kind;
-    const int first = instruction.operands[0];
-    return first == kNone || type_of(first).lanes == 1 ? usual_mask_ : integer_like(held_[first]);
-  }
-
-  // The expression for instruction `id`. A mask is converted to integers as wide as `mask`.
-  std::string value(int id, Kind mask) const {
-    const auto& [op, type, operands, immediate] = function_[id];
-    const Kind kind = is_mask(type) ? integer_like(mask) : type.kind;
-    if (op != Op::kConstant) return converted(held_[id], kind, StrCat("v", id));
-    return splat(type.lanes, scalar_constant(kind, is_mask(type) ? -immediate : immediate));
-  }
-  std::string value(int id) const { return value(id, held_[id]); }
-
-  // A scalar as a lane of the vector `id`.
-  std::string as_lane(int scalar, int id) const {
-    if (!is_mask(type_of(id))) return value(scalar);
-    return StrCat("-", cast("convert", element(held_[id]), value(scalar)));
-  }
-
-  // A bool as 0 or 1, in a type that can be computed with.
-  std::string as_number(int id, Kind kind) const {
-    if (!is_mask(type_of(id))) return cast("convert", element(kind), value(id));
-    return converted(integer_like(kind), kind, StrCat("-", value(id, kind)));
-  }
-
-  std::string place(const Instruction& access) const {
-    return StrCat(value(access.operands[0]), ", ", value(access.operands[1]),
-                  access.immediate == 0
-                      ? ""
-                      : StrCat(" + ", scalar_constant(Kind::kInt64, access.immediate)));
-  }
-
-  std::string load(int id) const {
-    const Type type = type_of(id);
-    const int mask = function_[id].operands[2];
-    const bool logical = type.kind == Kind::kBool;
-    std::string loaded = StrCat(mask == kNone ? "k::load<" : "k::load_if<",
-                                logical ? "k::u8" : element(type.kind), ", ", type.lanes, ">(",
-                                place(function_[id]), mask == kNone ? "" : ", " + value(mask), ")");
-    if (!logical) return loaded;
-    if (type.lanes == 1) return loaded + " != 0";
-    return StrCat(cast("convert", element(held_[id]), loaded),
-                  " != ", splat(type.lanes, scalar_constant(held_[id], 0)));
-  }
-
-  std::string call(const std::string& function, const Instruction& instruction) const {
-    std::vector<std::string> operands;
-    for (const int operand : instruction.operands) {
-      if (operand != kNone) operands.push_back(value(operand));
-    }
-    const std::string list = absl::StrJoin(operands, ", ");
-    if (instruction.type.lanes == 1) return StrCat(maths_, function, "(", list, ")");
-    if (instruction.op == Op::kAbs || instruction.op == Op::kFma) {
-      return StrCat("k::", function, "(", list, ")");
-    }
-    return StrCat("k::each([](auto... x) { return std::", function, "(x...); }, ", list, ")");
-  }
-
-  std::string binary(int id) const {
+  void write(int id) {
     const Op op = function_[id].op;
-    const int a = function_[id].operands[0];
-    const Kind kind = type_of(a).kind;
-    const bool compares = op >= Op::kEq && op <= Op::kLe;
-    const bool has_sign =
-        compares || op == Op::kDiv || op == Op::kRem || op == Op::kShiftRightSigned;
-    const auto operand = [&](int which) {
-      const std::string text = value(which, held_[id]);
-      // Compilers warn of comparisons of bools whose result they know.
-      if (compares && held_[which] == Kind::kBool) return as_number(which, Kind::kInt32);
-      return has_sign ? with_sign(kind, text) : text;
-    };
-    const std::string result =
-        StrCat(operand(a), " ", spelling_of(op), " ", operand(function_[id].operands[1]));
-    return has_sign && !compares ? without_sign(kind, result) : result;
-  }
-
-  std::string expression(int id) const {
-    const Instruction& instruction = function_[id];
-    const auto& [op, type, operands, immediate] = instruction;
-    const auto [a, b, c] = operands;
-    const Kind held = held_[id];
-    switch (op) {
-      case Op::kParameter: {
-        static constexpr const char* kNames[] = {"piece", "begin", "end", "scratch"};
-        return StrCat("static_cast<", element(held), ">(", kNames[immediate], ")");
-      }
-      case Op::kArgument:
-        return StrCat(held == Kind::kPointer ? "reinterpret_cast<" : "static_cast<", element(held),
-                      ">(arguments[", immediate, "])");
-      case Op::kNeg:
-        return StrCat("-(", value(a), ")");
-      case Op::kAbs:
-      case Op::kSqrt:
-      case Op::kFloor:
-      case Op::kCeil:
-      case Op::kRound:
-      case Op::kFma:
-        return call(spelling_of(op), instruction);
-      case Op::kLibrary:
-        return call(name_of(static_cast<Library>(immediate)), instruction);
-      case Op::kConvert:
-        if (type_of(a).kind == Kind::kBool) return as_number(a, held);
-        return converted(held_[a], held, value(a));
-      case Op::kBitcast:
-        return cast("bits", element(held), value(a));
-      case Op::kSelect:
-        if (type_of(a).lanes == 1) {
-          return StrCat(value(a), " ? ", value(b, held), " : ", value(c, held));
-        }
-        return StrCat("k::select(", value(a, held), ", ", value(b, held), ", ", value(c, held),
-                      ")");
-      case Op::kSplat:
-        return splat(type.lanes, as_lane(a, id));
-      case Op::kLanes:
-        return StrCat("k::lane_numbers<", element(held), ", ", type.lanes, ">()");
-      case Op::kExtract:
-      case Op::kHalf:
-        if (type.lanes > 1) return StrCat("k::half<", immediate, ">(", value(a), ")");
-        return StrCat("k::lane(", value(a), ", ", immediate, held == Kind::kBool ? ") != 0" : ")");
-      case Op::kInsert:
-        return StrCat("k::insert<", immediate, ">(", value(a), ", ", as_lane(b, id), ")");
-      case Op::kLoad:
-      case Op::kReload:
-        return load(id);
-      case Op::kGet:
-        return value(a);
-      case Op::kCall:
-        return StrCat("k::call(", value(a), ", ", immediate, ", ", value(b), ")");
-      default:
-        return binary(id);
-    }
-  }
-
-  void statement(int id) {
-    const Instruction& instruction = function_[id];
-    const auto [a, b, c] = instruction.operands;
-    const Op op = instruction.op;
     if (op == Op::kElse || op == Op::kEnd) --depth_;
-    switch (op) {
-      case Op::kStore:
-        line("k::store(", place(instruction), ", ",
-             type_of(c).kind != Kind::kBool
-                 ? value(c)
-                 : cast("convert", "k::u8", as_number(c, integer_like(held_[c]))),
-             ");");
-        break;
-      case Op::kVariable:
-        line("[[maybe_unused]] ", held_type(id), " v", id, " = ", value(a), ";");
-        break;
-      case Op::kSet:
-        line("v", a, " = ", value(b, held_[a]), ";");
-        break;
-      case Op::kLoop:
-        line("for (k::u64 v", id, " = ", value(a), "; ", with_sign(Kind::kInt64, value(id)), " < ",
-             with_sign(Kind::kInt64, value(b)), "; v", id, " += ", instruction.immediate, ") {");
-        break;
-      case Op::kIf:
-        line("if (", value(a), ") {");
-        break;
-      case Op::kElse:
-        line("} else {");
-        break;
-      case Op::kBreakIf:
-        line("if (", value(a), ") break;");
-        break;
-      case Op::kEnd:
-        line("}");
-        break;
-      default:
-        line("return ", with_sign(Kind::kInt32, value(a)), ";");
+    // Arithmetic may have taken the scalar of a splat in its place.
+    if (op == Op::kSplat && function_.size() >= kLongFunction) {
+      printer_.rename(id, printer_.expression(id));
+    } else if (op != Op::kConstant) {
+      line(printer_.statement(id));
     }
     if (op == Op::kLoop || op == Op::kIf || op == Op::kElse) ++depth_;
   }
 
+  // ---- The arithmetic of a long function is written on the compiler's own vector types, since
+  // inlining the prelude's operators would take most of its time.
+
+  bool is_arithmetic(int id) const {
+    const auto& [op, type, operands, immediate] = function_[id];
+    return is_float(type.kind) && (op == Op::kNeg || (op >= Op::kAdd && op <= Op::kDiv));
+  }
+
+  std::string plain_value(int id) const {
+    if (!plain_[id].empty()) return plain_[id];
+    return function_[id].type.lanes == 1 ? printer_.value(id)
+                                         : StrCat("k::plain(", printer_.value(id), ").raw");
+  }
+
+  // A vector may meet a scalar, which stands for each lane.
+  std::string operand(int id, bool may_be_scalar) const {
+    const Instruction& x = function_[id];
+    if (x.op == Op::kConstant && may_be_scalar)
+      return "(" + cpp_constant(x.type.kind, x.immediate) + ")";
+    return plain_value(x.op == Op::kSplat && may_be_scalar ? x.operands[0] : id);
+  }
+
+  bool is_uniform(int id) const {
+    return function_[id].op == Op::kConstant || function_[id].op == Op::kSplat;
+  }
+
+  // A value that only later arithmetic of its own run uses, and once, is written where it is used.
+  void write_arithmetic(int id, int end) {
+    const auto& [op, type, operands, immediate] = function_[id];
+    const auto [a, b, c] = operands;
+    const char* const symbol =
+        op == Op::kAdd ? " + " : (op == Op::kSub ? " - " : (op == Op::kMul ? " * " : " / "));
+    const std::string value =
+        op == Op::kNeg ? "-(" + plain_value(a) + ")"
+                       : operand(a, type.lanes == 1 || !is_uniform(b)) + symbol + operand(b, true);
+    if (uses_[id] == 1 && last_use_[id] < end && is_arithmetic(last_use_[id]) &&
+        value.size() < kLongestExpression) {
+      plain_[id] = "(" + value + ")";
+      return;
+    }
+    line("auto v", id, " = ", value, ";");
+    plain_[id] = StrCat("v", id);
+    if (type.lanes > 1)
+      printer_.rename(id, StrCat("k::wrapped<", printer_.held_type(id), ">(v", id, ")"));
+  }
+
+  // ---- A long run that is seldom needed is a table, with a loop that interprets it. A row has the
+  // number of a case, the cells of the result and of the operands, and a displacement.
+
+  void write_table(int first, int end) {
+    std::map<int, int> cell_of;
+    std::vector<int> spare;
+    int cells = 0;
+    int widest = 8;
+    const auto take_cell = [&](int id) {
+      widest = std::max(widest, 8 * function_[id].type.lanes);
+      if (spare.empty()) spare.push_back(cells++);
+      cell_of[id] = spare.back();
+      spare.pop_back();
+    };
+    const auto inputs_of = [&](int id) {
+      std::vector<int> inputs;
+      for (const int x : function_[id].operands) {
+        if (x != kNone && function_[x].op != Op::kConstant && std::ranges::count(inputs, x) == 0)
+          inputs.push_back(x);
+      }
+      return inputs;
+    };
+    const std::string frame = StrCat("frame", first);
+    const auto cell = [&](int id, const auto& number) {
+      return StrCat(frame, ".get<", printer_.held_type(id), ">(", number, ")");
+    };
+    std::vector<std::string> entering;
+    std::map<int, std::string> old_names;
+    for (int id = first; id < end; ++id) {
+      for (const int x : inputs_of(id)) {
+        if (x >= first || cell_of.contains(x)) continue;
+        take_cell(x);
+        old_names[x] = printer_.value(x);
+        entering.push_back(StrCat(frame, ".put<", printer_.held_type(x), ">(", cell_of[x], ", ",
+                                  old_names[x], ");"));
+      }
+    }
+    std::map<std::string, size_t> cases;
+    std::vector<std::string> rows;
+    printer_.set_displacement("static_cast<k::u64>(row[5])");
+    for (int id = first; id < end; ++id) {
+      const Op op = function_[id].op;
+      if (op == Op::kConstant) continue;
+      std::vector<int64_t> row(2);
+      for (const int x : inputs_of(id)) {
+        printer_.rename(x, cell(x, StrCat("row[", row.size(), "]")));
+        row.push_back(cell_of[x]);
+        if (x >= first && last_use_[x] == id) spare.push_back(cell_of[x]);
+      }
+      if (op != Op::kStore) take_cell(id);
+      const std::string action = op == Op::kStore
+                                     ? printer_.statement(id)
+                                     : StrCat(frame, ".put<", printer_.held_type(id), ">(row[1], ",
+                                              printer_.expression(id), ");");
+      row[0] = static_cast<int64_t>(cases.try_emplace(action, cases.size()).first->second);
+      row[1] = op == Op::kStore ? 0 : cell_of[id];
+      if (op >= Op::kLoad) {
+        row.resize(5);
+        row.push_back(function_[id].immediate);
+      }
+      rows.push_back(StrCat(rows.size() % 6 == 0 ? "\n{" : "{", absl::StrJoin(row, ","), "}"));
+    }
+    printer_.set_displacement({});
+    line("k::Frame<", cells, ", ", widest, "> ", frame, ";");
+    for (const std::string& statement : entering) line(statement);
+    line("static const k::i64 table", first, "[][6] = {", absl::StrJoin(rows, ","), "};");
+    line("for (const auto& row : table", first, ") switch (row[0]) {");
+    for (const auto& [action, number] : cases) line("  case ", number, ": ", action, " break;");
+    line("}");
+    for (const auto& [id, number] : cell_of)
+      printer_.rename(id, id < first ? old_names[id] : cell(id, number));
+  }
+
   const Function& function_;
-  const char* maths_;
-  // The integer kind of masks that are made from scalars or loaded from memory.
-  Kind usual_mask_;
-  // The kind that each value has in C++.
-  std::vector<Kind> held_;
+  const Usage usage_;
+  CppPrinter printer_;
+  std::vector<int> uses_;
+  std::vector<int> last_use_;
+  // For arithmetic: the value on the compiler's own type.
+  std::vector<std::string> plain_;
   size_t depth_ = 1;
   std::string text_;
 };
 
 }  // namespace
 
-std::string cpp_text(const Function& function, std::string_view name) {
+std::string cpp_text(const Function& function, std::string_view name, Usage usage) {
   return StrCat("static std::int32_t ", std::string(name), R"((
     [[maybe_unused]] const std::int64_t* arguments, [[maybe_unused]] std::int64_t piece,
     [[maybe_unused]] std::int64_t begin, [[maybe_unused]] std::int64_t end,
     [[maybe_unused]] void* scratch) {
   namespace k = ::lamina_code;
 )",
-                Printer(without_dead_code(function), "std::").body(), "}\n");
+                FunctionWriter(without_dead_code(function), usage).body(), "}\n");
 }
 
 std::vector<CppPiece> cpp_pieces(const Function& function) {
-  return Printer(function, "::").pieces();
+  const CppPrinter printer(function, "::");
+  std::vector<CppPiece> pieces;
+  pieces.reserve(function.size());
+  for (int id = 0; id < std::ssize(function); ++id)
+    pieces.push_back({printer.statement(id), printer.value(id), printer.held_type(id)});
+  return pieces;
 }
 
 }  // namespace lamina::internal::ir

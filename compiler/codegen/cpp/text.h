@@ -20,8 +20,11 @@ inline constexpr std::string_view kCppFlags =
 // The includes and helpers that must come first, outside any namespace. It may be repeated.
 std::string cpp_prelude();
 
+// A long function that is rarely run is written to compile quickly, and runs some ten times slower.
+enum class Usage : uint8_t { kUsual, kRare };
+
 // A static function with the signature of Code. `function` is lowered: it has no op of a Nest.
-std::string cpp_text(const Function& function, std::string_view name);
+std::string cpp_text(const Function& function, std::string_view name, Usage usage = Usage::kUsual);
 
 // One instruction as C++, for a caller that prints the loops and the ops of a Nest itself. The text
 // needs `k` to name the prelude's namespace, or one with its scalar parts, and calls the functions

@@ -6,7 +6,10 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "lamina/backends/cpu/loops/instruction_set.h"
+#include "lamina/compiler/codegen/llvm/code_cache.h"
 #include "lamina/compiler/codegen/llvm/session.h"
 #include "lamina/compiler/codegen/llvm/text.h"
 #include "lamina/core/base/error.h"
@@ -16,12 +19,19 @@
 namespace lamina::internal::ir {
 namespace {
 
+// NEON always has multiply-adds.
+#ifdef __aarch64__
+constexpr bool kIsArm = true;
+#else
+constexpr bool kIsArm = false;
+#endif
+
 // Lock::kLlvm guards LLVM, from its loading on. A fork waits for that lock, so the child finds LLVM
 // idle. The session is never destroyed, since plans may die during static destruction.
 constinit std::atomic<const LlvmSession*> session = nullptr;
 // LLVM could not be loaded, or has refused the IR of a Lamina that is older than itself.
 constinit std::atomic<bool> unusable = false;
-constinit std::atomic<int64_t> next_module = 0;
+constinit std::atomic<int64_t> last_module = 0;
 constinit std::atomic<int64_t> live_modules = 0;
 
 // LLVM's own statics die at exit, perhaps before the program's last use of Lamina. Code that was
@@ -105,7 +115,11 @@ void check_can_generate() {
 }
 
 Target target_of(cpu::InstructionSet set) {
-  return {16 << static_cast<int>(set), set != cpu::InstructionSet::kBaseline};
+  return {16 << static_cast<int>(set), kIsArm || set != cpu::InstructionSet::kBaseline};
+}
+
+std::string prefix_of(int64_t module) {
+  return absl::StrCat("lamina_", absl::Hex(module, absl::kZeroPad16), "_");
 }
 
 // The CPU name for LLVM: empty, for the host's, unless the instruction set is capped.
@@ -147,15 +161,27 @@ struct MachineCode::Module {
 
 MachineCode::MachineCode(absl::Span<const Function* const> functions, Target target)
     : module_(std::make_unique<Module>()) {
-  const std::string prefix = text("lamina_", next_module++, "_");
-  const std::string source = llvm_text(functions, prefix, target, processor_of(target));
-  if (is_logged("code")) log_message(source);
+  // A module's names have to be unique in the process, and the cache's the same in all processes.
+  // They are of one length, so that one can replace the other in an object file.
+  const std::string prefix = prefix_of(++last_module);
+  const std::string stored_prefix = prefix_of(0);
+  LlvmText printed = llvm_text(functions, stored_prefix, target, processor_of(target));
+  frame_bytes_ = std::move(printed.frame_bytes);
+  if (is_logged("code")) log_message(printed.source);
   const LlvmSession& llvm = *session;
+  const std::optional<CodeCache> cache = CodeCache::current();
+  const std::string key = cache ? llvm.identity() + "\n" + printed.source : "";
+  const std::optional<std::string> stored = cache ? cache->find(key) : std::nullopt;
+  std::string compiled;
   try {
     const auto lock = lock_llvm();
-    llvm.add(module_->unit, source);
-    for (size_t i = 0; i < functions.size(); ++i)
-      entries_.push_back(reinterpret_cast<Code>(llvm.find(text(prefix, i))));
+    const std::string own =
+        absl::StrReplaceAll(stored ? *stored : printed.source, {{stored_prefix, prefix}});
+    stored ? llvm.add_object(module_->unit, own) : llvm.add(module_->unit, own);
+    for (size_t i = 0; i < functions.size(); ++i) {
+      entries_.push_back(reinterpret_cast<Code>(
+          llvm.find(text(prefix, i), cache && !stored && i == 0 ? &compiled : nullptr)));
+    }
   } catch (const LlvmError& error) {
     const std::string cause = text("LLVM ", llvm.version(), " refused the code: ", error.what());
     if (llvm.version() > Llvm::kNewestTested) give_up(cause);
@@ -163,6 +189,8 @@ MachineCode::MachineCode(absl::Span<const Function* const> functions, Target tar
     // The fault is Lamina's own.
     fail("compile: ", cause);
   }
+  if (cache && !compiled.empty())
+    cache->store(key, absl::StrReplaceAll(compiled, {{prefix, stored_prefix}}));
 }
 
 MachineCode::~MachineCode() = default;

@@ -36,6 +36,8 @@ class MachineCode {
   ~MachineCode();
 
   Code operator[](size_t i) const { return entries_[i]; }
+  // Function `i` also uses this much memory just before its scratch memory. It is a multiple of 64.
+  int64_t frame_bytes(size_t i) const { return frame_bytes_[i]; }
 
   // How many MachineCode objects the process has.
   static int64_t live_count();
@@ -44,6 +46,7 @@ class MachineCode {
   struct Module;
   std::unique_ptr<Module> module_;
   std::vector<Code> entries_;
+  std::vector<int64_t> frame_bytes_;
 };
 
 }  // namespace lamina::internal::ir

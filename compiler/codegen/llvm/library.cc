@@ -1,5 +1,6 @@
 #include "lamina/compiler/codegen/llvm/library.h"
 
+#include <memory>
 #include <vector>
 
 #include "lamina/core/base/shared_library.h"
@@ -32,8 +33,10 @@ Llvm::Llvm(const std::string& file) {
   if (!library) throw LlvmError(library.error());
   // LLVMGetVersion first appeared in LLVM 16.
   using GetVersion = void(unsigned* major, unsigned* minor, unsigned* patch);
+  unsigned minor = 0;
+  unsigned patch = 0;
   if (auto* const get_version = library.find<GetVersion>("LLVMGetVersion"))
-    get_version(&version, nullptr, nullptr);
+    get_version(&version, &minor, &patch);
   if (version < kOldest)
     throw LlvmError(file + " is not LLVM " + std::to_string(kOldest) + " or later");
   const auto find = [&]<class F>(F*& function, const std::string& name) {
@@ -45,6 +48,8 @@ Llvm::Llvm(const std::string& file) {
   find(dispose_message, "DisposeMessage");
   find(consume_error, "ConsumeError");
   find(create_memory_buffer_with_memory_range_copy, "CreateMemoryBufferWithMemoryRangeCopy");
+  find(get_buffer_start, "GetBufferStart");
+  find(get_buffer_size, "GetBufferSize");
   find(parse_ir_in_context, "ParseIRInContext");
   find(create_pass_builder_options, "CreatePassBuilderOptions");
   find(run_passes, "RunPasses");
@@ -68,13 +73,23 @@ Llvm::Llvm(const std::string& file) {
   find(orc_jit_dylib_add_generator, "OrcJITDylibAddGenerator");
   find(orc_jit_dylib_create_resource_tracker, "OrcJITDylibCreateResourceTracker");
   find(orc_lljit_add_llvm_ir_module_with_rt, "OrcLLJITAddLLVMIRModuleWithRT");
+  find(orc_lljit_add_object_file_with_rt, "OrcLLJITAddObjectFileWithRT");
+  find(orc_lljit_get_obj_transform_layer, "OrcLLJITGetObjTransformLayer");
+  find(orc_object_transform_layer_set_transform, "OrcObjectTransformLayerSetTransform");
   find(orc_lljit_lookup, "OrcLLJITLookup");
   find(orc_resource_tracker_remove, "OrcResourceTrackerRemove");
   find(orc_release_resource_tracker, "OrcReleaseResourceTracker");
-  for (const char* part : {"TargetInfo", "Target", "TargetMC", "AsmPrinter"}) {
+  for (const char* part : {"TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"}) {
     void (*initialise)() = nullptr;
     find(initialise, "Initialize" + architecture + part);
     initialise();
+  }
+  for (const unsigned part : {version, minor, patch}) identity += std::to_string(part) + ".";
+  for (const char* part : {"Name", "Features"}) {
+    char* (*describe)() = nullptr;
+    find(describe, std::string("GetHostCPU") + part);
+    const std::unique_ptr<char, void (*)(char*)> words(describe(), dispose_message);
+    identity.append(" ").append(words.get());
   }
 }
 

@@ -35,12 +35,16 @@ struct Llvm {
   void check(Failure failure) const;
 
   unsigned version = 0;
+  // The whole version, and the host's processor and its features.
+  std::string identity;
 
   char* (*get_error_message)(Failure);
   void (*dispose_error_message)(char*);
   void (*dispose_message)(char*);
   void (*consume_error)(Failure);
   Object (*create_memory_buffer_with_memory_range_copy)(const char*, size_t, const char* name);
+  const char* (*get_buffer_start)(Object buffer);
+  size_t (*get_buffer_size)(Object buffer);
   int (*parse_ir_in_context)(Object context, Object buffer, Object* module, char** message);
   Object (*create_pass_builder_options)();
   Failure (*run_passes)(Object module, const char* passes, Object machine, Object options);
@@ -57,6 +61,10 @@ struct Llvm {
   void (*orc_jit_dylib_add_generator)(Object library, Object generator);
   Object (*orc_jit_dylib_create_resource_tracker)(Object library);
   Failure (*orc_lljit_add_llvm_ir_module_with_rt)(Object jit, Object tracker, Object module);
+  Failure (*orc_lljit_add_object_file_with_rt)(Object jit, Object tracker, Object buffer);
+  Object (*orc_lljit_get_obj_transform_layer)(Object jit);
+  void (*orc_object_transform_layer_set_transform)(
+      Object layer, Failure (*transform)(void* state, Object* buffer), void* state);
   Failure (*orc_lljit_lookup)(Object jit, uint64_t* address, const char* name);
   Failure (*orc_resource_tracker_remove)(Object tracker);
   void (*orc_release_resource_tracker)(Object tracker);

@@ -1,20 +1,32 @@
 #include "lamina/compiler/codegen/llvm/session.h"
 
 #include <memory>
+#include <utility>
 
 namespace lamina::internal::ir {
 
 LlvmSession::LlvmSession(const Llvm& llvm) : llvm_(llvm) {
   llvm_.check(llvm_.orc_create_lljit(&orc_, nullptr));
   // ORC searches only the process's global symbols, which lack libm's if a plugin alone links that.
-  // Where there is no such file, the maths functions are in libc.
-  Llvm::Object maths = nullptr;
-  if (const Llvm::Failure failure = llvm_.orc_create_dynamic_library_search_generator_for_path(
-          &maths, "libm.so.6", '\0', nullptr, nullptr)) {
-    llvm_.consume_error(failure);
-  } else {
-    llvm_.orc_jit_dylib_add_generator(llvm_.orc_lljit_get_main_jit_dylib(orc_), maths);
+  // Where there is no such file, the maths functions are in libc, or have no vector versions.
+  for (const char* file : {"libm.so.6", "libmvec.so.1"}) {
+    Llvm::Object maths = nullptr;
+    if (const Llvm::Failure failure = llvm_.orc_create_dynamic_library_search_generator_for_path(
+            &maths, file, '\0', nullptr, nullptr)) {
+      llvm_.consume_error(failure);
+    } else {
+      llvm_.orc_jit_dylib_add_generator(llvm_.orc_lljit_get_main_jit_dylib(orc_), maths);
+    }
   }
+  const auto copy_object = [](void* state, Llvm::Object* buffer) noexcept -> Llvm::Failure {
+    const auto& self = *static_cast<const LlvmSession*>(state);
+    if (self.wants_object_)
+      self.object_.assign(self.llvm_.get_buffer_start(*buffer),
+                          self.llvm_.get_buffer_size(*buffer));
+    return nullptr;
+  };
+  llvm_.orc_object_transform_layer_set_transform(llvm_.orc_lljit_get_obj_transform_layer(orc_),
+                                                 copy_object, this);
 }
 
 LlvmSession::Unit LlvmSession::create_unit() const {
@@ -41,9 +53,18 @@ void LlvmSession::add(Unit unit, const std::string& source) const {
       orc_, unit, llvm_.orc_create_new_thread_safe_module(module, context.owner)));
 }
 
-void* LlvmSession::find(const std::string& function) const {
+void LlvmSession::add_object(Unit unit, const std::string& object_file) const {
+  llvm_.check(llvm_.orc_lljit_add_object_file_with_rt(
+      orc_, unit,
+      llvm_.create_memory_buffer_with_memory_range_copy(object_file.data(), object_file.size(),
+                                                        "kernels")));
+}
+
+void* LlvmSession::find(const std::string& function, std::string* object_file) const {
   uint64_t address = 0;
+  wants_object_ = object_file != nullptr;
   llvm_.check(llvm_.orc_lljit_lookup(orc_, &address, function.c_str()));
+  if (object_file != nullptr) *object_file = std::exchange(object_, {});
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 

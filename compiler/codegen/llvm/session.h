@@ -16,18 +16,28 @@ class LlvmSession {
 
   explicit LlvmSession(const Llvm& llvm);
 
+  LlvmSession(const LlvmSession&) = delete;
+  LlvmSession& operator=(const LlvmSession&) = delete;
+
   unsigned version() const { return llvm_.version; }
+  // What the code depends on, apart from its source.
+  const std::string& identity() const { return llvm_.identity; }
 
   Unit create_unit() const;
   void add(Unit unit, const std::string& source) const;
+  void add_object(Unit unit, const std::string& object_file) const;
   // The first look-up of one of a source's functions compiles them all.
-  void* find(const std::string& function) const;
+  // With `object_file`, that receives what was compiled.
+  void* find(const std::string& function, std::string* object_file = nullptr) const;
   void free(Unit unit) const noexcept;
 
  private:
   const Llvm llvm_;
   Llvm::Object orc_ = nullptr;
   Llvm::Object pass_options_ = llvm_.create_pass_builder_options();
+  // Both are only for the length of a look-up.
+  mutable bool wants_object_ = false;
+  mutable std::string object_;
 };
 
 }  // namespace lamina::internal::ir

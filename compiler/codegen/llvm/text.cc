@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "lamina/backends/cpu/loops/libmvec.h"
+#include "lamina/compiler/codegen/llvm/assembly.h"
 #include "lamina/core/base/error.h"
 
 namespace lamina::internal::ir {
@@ -105,12 +106,23 @@ bool mostly_calls(absl::Span<const Function* const> functions) {
 
 class Printer {
  public:
-  Printer(const Function& function, Target target, std::set<std::string>& declarations)
-      : function_(function), target_(target), declarations_(declarations) {}
+  // `pool` names the constants of the function's assembly.
+  Printer(const Function& function, Target target, const Assembly& assembly, std::string pool,
+          std::set<std::string>& declarations)
+      : function_(function),
+        target_(target),
+        assembly_(assembly),
+        pool_(std::move(pool)),
+        declarations_(declarations),
+        names_(function.size()) {}
 
   std::string body() {
-    for (size_t i = 0; i < function_.size(); ++i) {
-      names_.push_back(value_of(static_cast<int>(i), function_[i]));
+    auto run = assembly_.runs.begin();
+    for (int i = 0; i < std::ssize(function_); ++i) {
+      if (run != assembly_.runs.end() && run->first == i) print_run((run++)->text);
+      if (assembly_.role_of(i) != Assembly::kPrinted) continue;
+      print(i);
+      if (assembly_.has_slot(i)) put_in_frame(i);
       if (function_[i].op >= Op::kLoop) {
         block_length_ = 0;
       } else if (function_.size() > kLongestUncut && ++block_length_ == kBlockLength) {
@@ -121,6 +133,47 @@ class Printer {
   }
 
  private:
+  void print(int id) {
+    for (const int operand : function_[id].operands) {
+      if (operand == kNone) continue;
+      if (assembly_.role_of(operand) == Assembly::kAssembled) take_from_frame(operand);
+      // Such values are a chain of at most three: a splat of a lane of a load.
+      if (assembly_.role_of(operand) == Assembly::kAtEachUse) print(operand);
+    }
+    names_[id] = value_of(id, function_[id]);
+  }
+
+  void print_run(const std::string& instructions) {
+    line(R"(call void asm sideeffect ")", instructions, R"(", ")", assembly_.constraints,
+         R"("(ptr %p3, ptr %arguments, ptr )", pool_, ")");
+  }
+
+  // A bool is in the frame as a mask.
+  Type type_in_frame(int id) const {
+    const auto [kind, lanes] = type_of(id);
+    if (kind != Kind::kBool) return type_of(id);
+    return {assembly_.values[id].mask_bytes == 4 ? Kind::kInt32 : Kind::kInt64, lanes};
+  }
+
+  std::string slot_of(int id) {
+    return StrCat("ptr ", let("getelementptr i8, ptr %p3, i64 ", assembly_.values[id].slot),
+                  ", align 4");
+  }
+
+  void put_in_frame(int id) {
+    const std::string type = spelled(type_in_frame(id));
+    const std::string value =
+        type_of(id).kind == Kind::kBool ? let("sext ", typed(id), " to ", type) : names_[id];
+    line("store ", type, " ", value, ", ", slot_of(id));
+  }
+
+  void take_from_frame(int id) {
+    const std::string type = spelled(type_in_frame(id));
+    names_[id] = let("load ", type, ", ", slot_of(id));
+    if (type_of(id).kind == Kind::kBool)
+      names_[id] = let("icmp slt ", type, " ", names_[id], ", zeroinitializer");
+  }
+
   template <class... Parts>
   void line(const Parts&... parts) {
     StrAppend(&text_, parts..., "\n");
@@ -151,11 +204,9 @@ class Printer {
 
   std::string call(const std::string& callee, Type type, const std::vector<std::string>& operands) {
     const std::string spelling = spelled(type);
-    if (callee[0] == '@') {
-      const std::vector<std::string> types(operands.size(), spelling);
-      declarations_.insert(
-          StrCat("declare ", spelling, " ", callee, "(", absl::StrJoin(types, ", "), ")\n"));
-    }
+    const std::vector<std::string> types(operands.size(), spelling);
+    declarations_.insert(
+        StrCat("declare ", spelling, " ", callee, "(", absl::StrJoin(types, ", "), ")\n"));
     return let("call ", spelling, " ", callee, "(", spelling, " ",
                absl::StrJoin(operands, StrCat(", ", spelling, " ")), ")");
   }
@@ -181,9 +232,10 @@ class Printer {
     // These two are called only for huge arguments, where the vector library is off by 3 ULP.
     const bool needs_scalars = function == Library::kSin || function == Library::kCos;
     if (!needs_scalars && bytes >= 16 && bytes <= target_.vector_bytes) {
-      if (const void* address = cpu::find_vector_function(
-              name_of(function).c_str(), static_cast<int>(operands.size()), type.lanes, single)) {
-        return call(StrCat("inttoptr (i64 ", reinterpret_cast<intptr_t>(address), " to ptr)"), type,
+      const std::string name = name_of(function);
+      const auto count = static_cast<int>(operands.size());
+      if (cpu::find_vector_function(name.c_str(), count, type.lanes, single) != nullptr) {
+        return call("@" + cpu::vector_function_name(name.c_str(), count, type.lanes, single), type,
                     operands);
       }
     }
@@ -368,6 +420,8 @@ class Printer {
 
   const Function& function_;
   const Target target_;
+  const Assembly& assembly_;
+  const std::string pool_;
   std::set<std::string>& declarations_;
   std::vector<std::string> names_;
   std::vector<Scope> open_;
@@ -380,16 +434,24 @@ class Printer {
 
 }  // namespace
 
-std::string llvm_text(absl::Span<const Function* const> functions, std::string_view prefix,
-                      Target target, std::string_view processor) {
+LlvmText llvm_text(absl::Span<const Function* const> functions, std::string_view prefix,
+                   Target target, std::string_view processor) {
   std::set<std::string> declarations;
   std::string text;
+  std::vector<int64_t> frame_bytes;
   const bool is_mostly_calls = mostly_calls(functions);
   for (size_t i = 0; i < functions.size(); ++i) {
+    const Assembly assembly = assemble_long_runs(*functions[i], target);
+    frame_bytes.push_back(assembly.frame_bytes);
+    const std::string pool = StrCat("@pool", i);
+    if (!assembly.runs.empty()) {
+      StrAppend(&text, pool, " = private constant [", assembly.pool.size(), " x i64] [i64 ",
+                absl::StrJoin(assembly.pool, ", i64 "), "], align 64\n");
+    }
     StrAppend(&text, "define i32 @", std::string(prefix), i,
               "(ptr noalias readonly %arguments, i64 %p0, i64 %p1, i64 %p2, ptr noalias %p3) ",
               is_mostly_calls && is_straight(*functions[i]) ? "noinline optnone " : "", "#0 {\n",
-              Printer(*functions[i], target, declarations).body(), "}\n");
+              Printer(*functions[i], target, assembly, pool, declarations).body(), "}\n");
   }
   for (const std::string& declaration : declarations) text += declaration;
   // Some processors' own tuning adds a scheduler whose time is quadratic in a block's length.
@@ -400,7 +462,7 @@ std::string llvm_text(absl::Span<const Function* const> functions, std::string_v
   if (!processor.empty()) {
     StrAppend(&text, R"( "target-features"="+sse2" "target-cpu"=")", std::string(processor), "\"");
   }
-  return text + " }\n";
+  return {std::move(text) + " }\n", std::move(frame_bytes)};
 }
 
 }  // namespace lamina::internal::ir

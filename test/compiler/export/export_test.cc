@@ -15,6 +15,8 @@ bool layer_gradient(const float*, const int64_t*, int64_t, int64_t, int64_t, flo
 bool rolled_out(const double*, const double*, double*);
 bool factored(const double*, double*);
 bool careful(const double*, double*);
+bool chain_jacobians(const double*, const double*, double*, double*);
+bool noisy_walk(const double*, uint64_t, uint64_t*, double*);
 bool counted(const float*, int64_t*, float*);
 }  // namespace robot
 #endif
@@ -72,6 +74,30 @@ TEST(Export, KeepsFactorisations) {
   EXPECT_FALSE(robot::factored(a.data_ptr<double>(), out.data_ptr<double>()));
 }
 
+TEST(Export, GivesALongJacobianAlsoWhereASlopeIsInfinite) {
+  for (const double radius : {0.4, 0.0}) {
+    const Tensor q = wave({11}, 1), r = f64({0.7, radius, 0.2});
+    const auto [by_q, by_r] = chain_jacobians(q, r);
+    const Tensor out_q = zeros(by_q.shape(), q.options()), out_r = zeros(by_r.shape(), q.options());
+    ASSERT_TRUE(robot::chain_jacobians(q.data_ptr<double>(), r.data_ptr<double>(),
+                                       out_q.data_ptr<double>(), out_r.data_ptr<double>()));
+    EXPECT_TRUE(close(out_q, by_q));
+    EXPECT_TRUE(close(out_r, by_r));
+  }
+}
+
+TEST(Export, DrawsWhatTheGeneratorWould) {
+  const Tensor x = wave({5}, 1);
+  const Tensor out = zeros_like(x);
+  manual_seed(42);
+  uint64_t draws = 0;
+  for (int call = 0; call < 2; ++call) {
+    ASSERT_TRUE(robot::noisy_walk(x.data_ptr<double>(), 42, &draws, out.data_ptr<double>()));
+    EXPECT_TRUE(close(out, noisy_walk(x)));
+    EXPECT_EQ(draws, default_generator().get_state().draws);
+  }
+}
+
 TEST(Export, WritesAnInput) {
   const float x[] = {1, 2};
   int64_t calls = 4;
@@ -92,7 +118,8 @@ TEST(Export, RefusesWhatItCannotWrite) {
   }
   EXPECT_TRUE(
       refuses([](const Tensor& y) { return eigvalsh(y); }, "f", "cannot export the op eigh"));
-  EXPECT_TRUE(refuses([](const Tensor& y) { return y + rand({1}); }, "f", "random numbers"));
+  EXPECT_TRUE(refuses([](const Tensor& y) { return y + rand({1}) + rand({1}, Generator(1)); }, "f",
+                      "two generators"));
   EXPECT_TRUE(
       refuses([](const Tensor& y) { return y.to(DType::kFloat16); }, "f", "has a float16 tensor"));
   const Tensor total = zeros({});

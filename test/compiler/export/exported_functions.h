@@ -52,6 +52,26 @@ inline Tensor factored(const Tensor& a) {
          sum(grad(newton)(definite.slice(0, 0, 2).slice(1, 0, 2)));
 }
 
+// Long enough that its exact form is a table.
+inline std::tuple<Tensor, Tensor> chain_jacobians(const Tensor& q, const Tensor& r) {
+  return jacfwd<0, 1>([](const Tensor& angles, const Tensor& radii) {
+    std::vector<Tensor> tips = {stack({radii[0], radii[1], radii[2]})};
+    for (int64_t i = 0; i < angles.size(0); ++i) {
+      const Tensor axis = stack({cos(angles[i]), sin(angles[i]), sqrt(radii[i % 3])});
+      tips.push_back(axis + cross(axis, tips[i % 4 == 0 ? 0 : i]) / (2 + dot(axis, axis)));
+    }
+    return stack(tips);
+  })(q, r);
+}
+
+inline Tensor noisy_walk(const Tensor& x) {
+  const auto step = [](const Tensor& at, const Tensor& scale) {
+    const Tensor next = at + scale * randn({}, at.options());
+    return std::tuple(next, next);
+  };
+  return std::get<1>(scan(step, rand({}, x.options()), x));
+}
+
 inline Tensor counted(const Tensor& x, const Tensor& calls) {
   calls += 1;
   return x * calls;

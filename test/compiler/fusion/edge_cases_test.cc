@@ -26,7 +26,8 @@ TEST(EdgeCases, SpreadsVeryManyOutputsOverKernels) {
   };
   EXPECT_EQ(fused_kernels_of(shifts, {wave({100}, 1)}), 3);
   const ListFunction stacked = [&](const Tensors& x) { return Tensors{stack(shifts(x))}; };
-  EXPECT_EQ(fused_kernels_of(stacked, {wave({100}, 1)}), 3);
+  // That has one output, and is a scalar program over a batch.
+  EXPECT_EQ(fused_kernels_of(stacked, {wave({100}, 1)}), 1);
 }
 
 TEST(EdgeCases, SpreadsALongChainOfRowReductionsOverKernels) {

@@ -209,7 +209,7 @@ int first_difference(const std::vector<T>& a, const std::vector<T>& b) {
   return -1;
 }
 
-void expect_same_results(Code printed, Code compiled) {
+void expect_same_results(Code printed, Code compiled, int64_t frame_bytes) {
   Buffers in = inputs();
   for (int64_t begin = 0; begin < 100; ++begin) {
     Buffers out[2] = {Buffers(kOutputSize), Buffers(kOutputSize)};
@@ -218,8 +218,9 @@ void expect_same_results(Code printed, Code compiled) {
       std::vector<int64_t> arguments;
       in.add_addresses(arguments);
       out[way].add_addresses(arguments);
-      std::vector<double> scratch(kOutputSize);
-      status[way] = (way == 0 ? printed : compiled)(arguments.data(), -5, begin, 4, scratch.data());
+      std::vector<double> scratch(frame_bytes / 8 + kOutputSize);
+      status[way] = (way == 0 ? printed : compiled)(arguments.data(), -5, begin, 4,
+                                                    scratch.data() + frame_bytes / 8);
     }
     ASSERT_EQ(status[0], status[1]);
     ASSERT_EQ(first_difference(out[0].bools, out[1].bools), -1);
@@ -268,7 +269,7 @@ class CppText : public testing::TestWithParam<cpu::InstructionSet> {
     const MachineCode compiled(pointers, *jit_target());
     for (size_t i = 0; i < functions.size(); ++i) {
       SCOPED_TRACE(absl::StrCat("kernel", i));
-      expect_same_results(printed[i], compiled[i]);
+      expect_same_results(printed[i], compiled[i], compiled.frame_bytes(i));
     }
   }
 

@@ -1,0 +1,97 @@
+// Flies a quadrotor along a figure of eight, tunes its controller, and times it.
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <iostream>
+#include <stdexcept>
+
+#include "absl/strings/str_format.h"
+#include "lamina/examples/common/program.h"
+#include "lamina/examples/mpc/drawing.h"
+#include "lamina/examples/mpc/plain_controller.h"
+#include "lamina/examples/mpc/quadrotor.h"
+
+namespace examples {
+namespace {
+
+using namespace lamina;
+
+constexpr char kHelp[] = R"(Usage: mpc [PICTURE.svg]
+
+Flies a quadrotor along a figure of eight under model-predictive control. It tunes the controller's
+weights by the gradient of the whole flight's cost, draws the flights in the picture, which is
+flight.svg by default, and times the controller beside the same algorithm in plain Eigen.
+)";
+
+constexpr int kSteps = 150;
+constexpr int kTuningSteps = 20;
+constexpr int kTimedFlights = 20;
+
+// Each step moves the weights' logarithms a fixed distance against the gradient.
+Tensor tuned_weights(const Tensor& course) {
+  const auto cost_and_slope = compile(value_and_grad(flight_cost), {.fullgraph = true});
+  Tensor log_weights = first_log_weights();
+  for (int step = 0; step <= kTuningSteps; ++step) {
+    const auto [cost, slope] = cost_and_slope(log_weights, course);
+    if (step % 5 == 0)
+      std::cout << absl::StrFormat("Tuning step %2d: the flight costs %.4f\n", step,
+                                   cost.item<double>());
+    if (step < kTuningSteps) log_weights = log_weights - 0.3 * slope / vector_norm(slope);
+  }
+  return log_weights;
+}
+
+// `improve` changes the plan in place. The first flight warms it up.
+template <class Improve>
+void report_latency(const char* name, const Tensor& course, Improve improve) {
+  std::vector<double> times;
+  for (int flight = 0; flight <= kTimedFlights; ++flight) {
+    Tensor state = zeros({kStates}, DType::kFloat64);
+    Tensor plan = zeros({kHorizon, kControls}, DType::kFloat64);
+    for (int step = 0; step < kSteps; ++step) {
+      const Tensor targets = course.narrow(0, step, kHorizon);
+      const auto start = std::chrono::steady_clock::now();
+      improve(state, plan, targets);
+      const std::chrono::duration<double, std::micro> time =
+          std::chrono::steady_clock::now() - start;
+      if (flight > 0) times.push_back(time.count());
+      state = advance(state, plan[0]);
+      plan = cat({plan.slice(0, 1), plan.slice(0, -1)});
+    }
+  }
+  std::ranges::sort(times);
+  std::cout << absl::StrFormat("%-12s median %6.1f us, worst %6.1f us of %d calls\n", name,
+                               times[times.size() / 2], times.back(), times.size());
+}
+
+void run(const std::optional<std::string>& argument) {
+  const std::string path = argument.value_or("flight.svg");
+  const Tensor course = figure_of_eight(kSteps);
+  const Tensor log_weights = tuned_weights(course);
+
+  const auto flight = compile(fly);
+  std::ofstream picture(path);
+  picture << draw_flights(course, flight(first_log_weights(), course), flight(log_weights, course));
+  picture.close();
+  if (picture.fail()) throw std::runtime_error("cannot write " + path);
+  std::cout << "The flights are drawn in " << path << "\n";
+
+  const auto controller = compile(improve_plan, {.fullgraph = true});
+  report_latency("Lamina", course,
+                 [&](const Tensor& state, const Tensor& plan, const Tensor& targets) {
+                   controller.into(plan, state, plan, targets, log_weights);
+                 });
+  report_latency("Plain Eigen", course,
+                 [&](const Tensor& state, const Tensor& plan, const Tensor& targets) {
+                   improve_plan_plainly(state.data_ptr<const double>(), plan.data_ptr<double>(),
+                                        targets.data_ptr<const double>(),
+                                        log_weights.data_ptr<const double>());
+                 });
+}
+
+}  // namespace
+}  // namespace examples
+
+int main(int argc, char** argv) {
+  return examples::run_program(argc, argv, examples::kHelp, examples::run);
+}
