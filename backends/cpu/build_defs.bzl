@@ -9,7 +9,7 @@ LOOP_COPTS = ["-fno-strict-aliasing", "-fno-math-errno", "-fno-trapping-math"]
 def _compile(name, instruction_set, copts, **kwargs):
     lamina_library(
         name = name,
-        srcs = ["simd/loops.cc", "simd/multiply.cc"],
+        srcs = native.glob(["simd/*.cc"]),
         # Optimised in a debug build too, which would otherwise run static initialisers from Eigen.
         copts = LOOP_COPTS + ["-O3"] + copts,
         local_defines = [

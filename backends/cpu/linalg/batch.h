@@ -1,97 +1,71 @@
-// Moves the matrices of a kernel call into and out of Eigen, one at a time.
+// Moves the matrices of a kernel call into and out of working memory.
 //
-// All arithmetic is in float64, on one matrix type. That makes float32 results correctly rounded
-// for all but ill-conditioned inputs, and each of Eigen's algorithms is compiled only once.
+// All arithmetic is in float64. That makes float32 results correctly rounded for all but
+// ill-conditioned inputs, and each algorithm is compiled only once.
 #pragma once
 
-#include <algorithm>
-#include <limits>
 #include <string>
 
-#include "lamina/backends/cpu/linalg/pooled_eigen.h"
+#include "absl/functional/function_ref.h"
+#include "lamina/backends/cpu/loops/factor_loops.h"
+#include "lamina/backends/cpu/loops/gemm.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/ops/linalg/primitives.h"
 
 namespace lamina::internal::cpu {
 
-using Matrix = Eigen::MatrixXd;
-using Vector = Eigen::VectorXd;
-
 class MatrixBatch {
  public:
-  explicit MatrixBatch(const KernelCall& call)
-      : call_(call),
-        shape_(subshape(call.output().type.shape, 0, call.input().dim() - 2)),
-        size_(product(Shape(shape_))) {}
+  explicit MatrixBatch(const KernelCall& call);
 
   int64_t size() const { return size_; }
+  int64_t rows(size_t operand = 0) const { return call_.input(operand).size(rank_); }
+  int64_t columns(size_t operand = 0) const { return call_.input(operand).size(rank_ + 1); }
 
-  // Whether matrix `i` of an operand is the one before it again, because the operand broadcasts.
-  bool repeats(int64_t i, size_t operand = 0) const {
-    return i > 0 && offset(i, operand) == offset(i - 1, operand);
+  // Calls `body(begin, end)` over `count` parts of the batch, on all threads if that pays. Each
+  // part takes about `flops`. Where the parts are few and large, they run in turn, and each may use
+  // the threads itself.
+  static void share(int64_t count, double flops, absl::FunctionRef<void(int64_t, int64_t)> body);
+
+  // The length of the runs of matrices that are all the same one, because the operand broadcasts.
+  int64_t run_length(size_t operand = 0) const;
+
+  // Matrix `i` where it lies, if it is float64 with contiguous rows, or else a null pointer.
+  MatrixRef<double> in_place(int64_t i, size_t operand) const;
+
+  // Copies matrix `i`, by rows or by columns, which are contiguous and `stride` apart.
+  void load_rows(int64_t i, size_t operand, double* to, int64_t stride) const {
+    load_part(i, operand, 0, columns(operand), to, stride);
   }
+  void load_columns(int64_t i, size_t operand, double* to, int64_t stride) const;
+  // Copies `count` of its columns, by rows.
+  void load_part(int64_t i, size_t operand, int64_t first, int64_t count, double* to,
+                 int64_t stride) const;
+  // Copies the matrices from `first`. Beyond the end of the batch, it repeats the last.
+  void load_group(int64_t first, size_t operand, const Interleaved& to) const;
 
-  void load(int64_t i, size_t operand, Matrix& to) const {
-    const Dense& x = call_.input(operand);
-    const int64_t last = x.dim() - 1;
-    to.resize(x.size(last - 1), x.size(last));
-    const int64_t first = offset(i, operand);
-    const int64_t down = x.stride(last - 1);
-    const int64_t across = x.stride(last);
-    with_elements(x, [&](const auto* from) {
-      for (int64_t c = 0; c < to.cols(); ++c) {
-        for (int64_t r = 0; r < to.rows(); ++r) to(r, c) = from[first + r * down + c * across];
-      }
-    });
-  }
-
-  // Sets entry `i` of a floating-point output, which has as many elements as `from`.
-  void store(int64_t i, size_t output, const Eigen::Ref<const Matrix>& from) const {
-    with_elements(call_.output(output), [&](auto* to) {
-      to += i * from.size();
-      for (int64_t r = 0; r < from.rows(); ++r) {
-        for (int64_t c = 0; c < from.cols(); ++c) *to++ = from(r, c);
-      }
-    });
-  }
-
-  void fill(int64_t i, size_t output, double value) const {
-    const Dense& y = call_.output(output);
-    const int64_t count = y.numel / size_;
-    with_elements(y, [&](auto* to) { std::fill_n(to + i * count, count, value); });
-  }
-
+  // Sets entry `i` of a floating-point output, which is a matrix or a row.
+  void store(int64_t i, size_t output, MatrixRef<double> from) const;
+  // Sets `count` of that matrix's columns.
+  void store_part(int64_t i, size_t output, int64_t first, int64_t count,
+                  MatrixRef<double> from) const;
+  void store_group(int64_t first, size_t output, const Interleaved& from) const;
+  void fill(int64_t i, size_t output, double value) const;
   // Marks the first `outputs` results of a matrix that has no answer.
-  void fill_with_nan(int64_t i, size_t outputs = 1) const {
-    for (size_t k = 0; k < outputs; ++k) fill(i, k, std::numeric_limits<double>::quiet_NaN());
-  }
+  void fill_with_nan(int64_t i, size_t outputs = 1) const;
+
+  bool is_finite(int64_t i, size_t operand = 0) const;
 
   // Matrix `i`, for an error message.
-  std::string name(int64_t i) const {
-    if (size_ == 1) return "the matrix";
-    Dims position(shape_.size(), 0);
-    for (int64_t d = last_dim(); d >= 0; i /= shape_[d--]) position[d] = i % shape_[d];
-    return text("the matrix at ", position, " in the batch");
-  }
+  std::string name(int64_t i) const;
 
  private:
+  int64_t offset(int64_t i, const Dense& x) const;
   template <class F>
-  static void with_elements(const Dense& x, F f) {
-    x.dtype() == DType::kFloat32 ? f(x.data<float>()) : f(x.data<double>());
-  }
-
-  int64_t last_dim() const { return static_cast<int64_t>(shape_.size()) - 1; }
-
-  int64_t offset(int64_t i, size_t operand) const {
-    const Dense& x = call_.input(operand);
-    int64_t total = 0;
-    for (int64_t d = last_dim(); d >= 0; i /= shape_[d--]) {
-      if (x.size(d) != 1) total += i % shape_[d] * x.stride(d);
-    }
-    return total;
-  }
+  void with_matrix(int64_t i, size_t operand, F f) const;
 
   const KernelCall& call_;
+  const int64_t rank_;
   const Dims shape_;
   const int64_t size_;
 };

@@ -1,140 +1,128 @@
-// The kernels that rest on Gaussian elimination: Cholesky, linear systems and determinants.
+// The kernels that rest on Gaussian elimination: Cholesky, LU, linear systems and determinants.
+//
+// Small matrices are interleaved, so that vectors run across the batch. Large ones are blocked.
+#include <atomic>
 #include <cmath>
 #include <numeric>
-#include <vector>
-
-#include <Eigen/Cholesky>
-#include <Eigen/LU>
 
 #include "lamina/backends/cpu/linalg/batch.h"
+#include "lamina/backends/cpu/linalg/blocked.h"
+#include "lamina/backends/cpu/linalg/workspace.h"
+#include "lamina/backends/cpu/loops/instruction_set.h"
 #include "lamina/backends/portable/wide_product.h"
 
 namespace lamina::internal::cpu {
 namespace {
 
-template <class T>
-using List = std::vector<T, PoolAllocator<T>>;
+double cube(int64_t n) { return static_cast<double>(n) * static_cast<double>(n * n); }
 
-// Eigen does not say at which column it stopped.
-void factor_until_failure(Matrix& a) {
-  for (int64_t j = 0; j < a.cols(); ++j) {
-    for (int64_t k = 0; k < j; ++k) a.col(j) -= a.col(k) * a(j, k);
-    const double root = a(j, j) > 0 ? std::sqrt(a(j, j)) : std::numeric_limits<double>::quiet_NaN();
-    a.col(j) /= root;
-    a(j, j) = root;
-    a.col(j).head(j).setZero();
+// The first matrix of a batch that any thread found fault with.
+class FirstFailure {
+ public:
+  explicit FirstFailure(const MatrixBatch& batch) : size_(batch.size()), first_(size_) {}
+
+  void note(int64_t i) {
+    int64_t seen = first_;
+    while (i < seen && !first_.compare_exchange_weak(seen, i)) continue;
   }
+  bool happened() const { return first_ < size_; }
+  int64_t position() const { return first_; }
+
+ private:
+  const int64_t size_;
+  std::atomic<int64_t> first_;
+};
+
+// Calls `body(first, a, b, pivots)` on interleaved groups of the batch. `a` holds operand 0, and
+// `b` holds operand 1 if `sides`, its number of columns, is positive.
+template <class Body>
+void for_small_groups(const MatrixBatch& batch, int64_t sides, Body body) {
+  const int64_t m = batch.rows();
+  const int64_t n = batch.columns();
+  const int64_t area = m * (n + sides);
+  const int64_t count = batch.size() < 3                   ? 1
+                        : area <= 64 && batch.size() > 64 ? 4 * kPadding
+                                                           : kPadding;
+  const auto flops = static_cast<double>(count * area * (n / 8 + 2));
+  MatrixBatch::share((batch.size() + count - 1) / count, flops, [&](int64_t begin, int64_t end) {
+    const Scratch<double> memory((area + m) * count);
+    const Interleaved a = {memory.data(), m, n, count};
+    const Interleaved b = {a.data + m * n * count, m, sides, count};
+    for (int64_t first = begin * count; first < end * count; first += count) {
+      batch.load_group(first, 0, a);
+      if (sides > 0) batch.load_group(first, 1, b);
+      body(first, a, b, a.data + area * count);
+    }
+  });
 }
+
+// Calls `body(i, a)` on a row-major copy of each matrix of operand 0.
+template <class Body>
+void for_copies(const MatrixBatch& batch, Body body) {
+  const int64_t m = batch.rows();
+  const int64_t n = batch.columns();
+  MatrixBatch::share(batch.size(), cube(std::max(m, n)) / 4, [&](int64_t begin, int64_t end) {
+    const Scratch<double> memory(m * stride_for(n));
+    const Rows a = {memory.data(), m, n, stride_for(n)};
+    for (int64_t i = begin; i < end; ++i) {
+      batch.load_rows(i, 0, a.data, a.stride);
+      body(i, a);
+    }
+  });
+}
+
+bool is_small(const MatrixBatch& batch) {
+  return std::max(batch.rows(), batch.columns()) <= kSmallSide;
+}
+
+// ---- Factorisations.
 
 void cholesky_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
-  Matrix a;
-  Eigen::LLT<Matrix> llt;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, a);
-    if (llt.compute(a).info() == Eigen::Success && !llt.matrixLLT().diagonal().hasNaN()) {
-      a = llt.matrixL();
-    } else if (&call.primitive() == &kCholesky) {
-      fail("cholesky: ", batch.name(i), " is not positive definite");
-    } else {
-      factor_until_failure(a);
-    }
-    batch.store(i, 0, a);
-  }
-}
-
-// ---- Linear systems.
-
-// Replaces `b` with T⁻¹ b, where T is the triangle of `a` that `kMode` names.
-template <int kMode>
-void substitute(const Matrix& a, Matrix& b) {
-  const int64_t n = a.rows();
-  // Eigen's blocked solver takes longer to set up than a small system takes to solve.
-  if (n > 12) return a.triangularView<kMode>().solveInPlace(b);
-  constexpr bool kLower = (kMode & Eigen::Lower) != 0;
-  for (int64_t column = 0; column < b.cols(); ++column) {
-    double* x = &b(0, column);
-    for (int64_t step = 0; step < n; ++step) {
-      const int64_t i = kLower ? step : n - 1 - step;
-      if ((kMode & Eigen::UnitDiag) == 0) x[i] /= a(i, i);
-      for (int64_t r = kLower ? i + 1 : 0; r < (kLower ? n : i); ++r) x[r] -= a(r, i) * x[i];
-    }
-  }
-}
-
-void solve_kernel(const KernelCall& call) {
-  const auto& how = call.get<SolveAttributes>();
-  const MatrixBatch batch(call);
-  Matrix a;
-  Matrix b;
-  Matrix x;
-  Eigen::PartialPivLU<Matrix> lu;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    const bool is_new = !batch.repeats(i);
-    if (is_new) batch.load(i, 0, a);
-    if (how.part != SolveAttributes::kWhole) {
-      batch.load(i, 1, x);
-      how.part == SolveAttributes::kLower ? substitute<Eigen::Lower>(a, x)
-                                          : substitute<Eigen::Upper>(a, x);
-    } else {
-      if (is_new) {
-        const bool singular = (lu.compute(a).matrixLU().diagonal().array() == 0).any();
-        if (singular && how.checked_by != nullptr && a.allFinite()) {
-          fail(how.checked_by, ": ", batch.name(i),
-               " is singular. lstsq() and pinv() accept that.");
-        }
+  const int64_t n = batch.rows();
+  if (call.output().numel == 0) return;
+  // A failure makes the last element NaN.
+  FirstFailure failure(batch);
+  if (is_small(batch)) {
+    for_small_groups(batch, 0, [&](int64_t first, const Interleaved& a, auto&, double*) {
+      all_loops().elimination->cholesky(a);
+      for (int64_t i = 0; i < a.count; ++i) {
+        if (std::isnan(a.data[(n * n - 1) * a.count + i])) failure.note(first + i);
       }
-      batch.load(i, 1, b);
-      x.noalias() = lu.permutationP() * b;
-      substitute<Eigen::UnitLower>(lu.matrixLU(), x);
-      substitute<Eigen::Upper>(lu.matrixLU(), x);
-    }
-    batch.store(i, 0, x);
+      batch.store_group(first, 0, a);
+    });
+  } else {
+    for_copies(batch, [&](int64_t i, const Rows& a) {
+      factor_cholesky(a);
+      if (std::isnan(a.row(n - 1)[n - 1])) failure.note(i);
+      for (int64_t r = 0; r < n; ++r) std::fill(a.row(r) + r + 1, a.row(r) + n, 0.0);
+      batch.store(i, 0, a.ref());
+    });
   }
-}
-
-// Applies the elimination of columns [first, middle) to the columns from there to `last`.
-void eliminate(Matrix& a, int64_t first, int64_t middle, int64_t last) {
-  const int64_t width = middle - first;
-  Matrix top = a.block(first, middle, width, last - middle);
-  substitute<Eigen::UnitLower>(a.block(first, first, width, width), top);
-  a.block(first, middle, width, last - middle) = top;
-  const Matrix below = a.block(middle, first, a.rows() - middle, width);
-  Matrix change;
-  change.noalias() = below * top;
-  a.block(middle, middle, change.rows(), change.cols()) -= change;
-}
-
-// LU of columns [first, last), by halves. Eigen's own is for square matrices only.
-void factor_columns(Matrix& a, int64_t first, int64_t last, int32_t* pivots) {
-  if (last - first > 16) {
-    const int64_t middle = (first + last) / 2;
-    factor_columns(a, first, middle, pivots);
-    eliminate(a, first, middle, last);
-    return factor_columns(a, middle, last, pivots);
-  }
-  for (int64_t k = first; k < last; ++k) {
-    int64_t best = k;
-    for (int64_t r = k + 1; r < a.rows(); ++r)
-      best = std::abs(a(r, k)) > std::abs(a(best, k)) ? r : best;
-    pivots[k] = static_cast<int32_t>(best + 1);
-    if (best != k) a.row(k).swap(a.row(best));
-    const int64_t below = a.rows() - k - 1;
-    if (a(k, k) != 0) a.col(k).tail(below) /= a(k, k);
-    for (int64_t c = k + 1; c < last; ++c) a.col(c).tail(below) -= a.col(k).tail(below) * a(k, c);
-  }
+  if (failure.happened() && &call.primitive() == &kCholesky)
+    fail("cholesky: ", batch.name(failure.position()), " is not positive definite");
 }
 
 void lu_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
-  Matrix a;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, a);
-    const int64_t steps = std::min(a.rows(), a.cols());
-    factor_columns(a, 0, steps, call.output(1).data<int32_t>() + i * steps);
-    if (steps < a.cols()) eliminate(a, 0, steps, a.cols());
-    batch.store(i, 0, a);
+  if (call.output().numel == 0) return;
+  const int64_t steps = std::min(batch.rows(), batch.columns());
+  auto* const out = call.output(1).data<int32_t>();
+  if (!is_small(batch)) {
+    return for_copies(batch, [&](int64_t i, const Rows& a) {
+      factor_lu(a, out + i * steps);
+      for (int64_t k = 0; k < steps; ++k) ++out[i * steps + k];
+      batch.store(i, 0, a.ref());
+    });
   }
+  for_small_groups(batch, 0, [&](int64_t first, const Interleaved& a, auto& b, double* pivots) {
+    all_loops().elimination->lu(a, b, pivots);
+    batch.store_group(first, 0, a);
+    for (int64_t i = 0; i < std::min(a.count, batch.size() - first); ++i) {
+      for (int64_t k = 0; k < steps; ++k)
+        out[(first + i) * steps + k] = static_cast<int32_t>(pivots[k * a.count + i]) + 1;
+    }
+  });
 }
 
 void permutation_kernel(const KernelCall& call) {
@@ -153,145 +141,153 @@ void permutation_kernel(const KernelCall& call) {
   }
 }
 
-// ---- Determinants.
+// ---- Linear systems.
 
-using portable::WideProduct;
+Triangle triangle_of(SolveAttributes::Part part) {
+  return part == SolveAttributes::kLower ? Triangle::kLower : Triangle::kUpper;
+}
 
-void determinant_kernel(const KernelCall& call) {
+// Notes a matrix with a pivot of zero, unless it is not finite, and so has no answer to refuse.
+void note_singular(const MatrixBatch& batch, int64_t i, FirstFailure& failure) {
+  if (i < batch.size() && batch.is_finite(i)) failure.note(i);
+}
+
+void solve_small(const MatrixBatch& batch, SolveAttributes::Part part, FirstFailure& failure) {
+  const EliminationLoops& loops = *all_loops().elimination;
+  const auto solve = [&](int64_t first, const Interleaved& a, auto& b, double* pivots) {
+    if (part == SolveAttributes::kWhole) {
+      loops.lu(a, b, pivots);
+      for (int64_t k = 0; k < a.rows; ++k) {
+        const double* const diagonal = a.data + k * (a.rows + 1) * a.count;
+        for (int64_t i = 0; i < a.count; ++i) {
+          if (diagonal[i] == 0) note_singular(batch, first + i, failure);
+        }
+      }
+      loops.substitute(a, Triangle::kUnitLower, b);
+    }
+    loops.substitute(a, triangle_of(part), b);
+    batch.store_group(first, 0, b);
+  };
+  for_small_groups(batch, batch.columns(1), solve);
+}
+
+// LU of a square matrix, by the same arithmetic wherever it is small.
+void factor_square(const Rows& a, int32_t* pivots) {
+  if (a.count > kSmallSide) return factor_lu(a, pivots);
+  double rows[kSmallSide];
+  all_loops().elimination->lu({a.data, a.count, a.count, 1}, {}, rows);
+  std::copy_n(rows, a.count, pivots);
+}
+
+// Solves for the `run` matrices from `first` of operand 1, as the columns of one.
+void solve_run(const MatrixBatch& batch, int64_t first, int64_t run, SolveAttributes::Part part,
+               MatrixRef<double> a, const int32_t* pivots) {
+  const int64_t sides = batch.columns(1);
+  for_strips(batch.rows(), run * sides, [&](int64_t left, const Rows& strip) {
+    const auto for_parts = [&](auto copy) {
+      for (int64_t done = 0; done < strip.columns;) {
+        const int64_t column = (left + done) % sides;
+        const int64_t count = std::min(sides - column, strip.columns - done);
+        copy(first + (left + done) / sides, column, count, strip.data + done);
+        done += count;
+      }
+    };
+    for_parts([&](int64_t i, int64_t column, int64_t count, double* to) {
+      batch.load_part(i, 1, column, count, to, strip.stride);
+    });
+    if (part == SolveAttributes::kWhole) {
+      for (int64_t k = 0; k < strip.count; ++k) {
+        if (pivots[k] != k) std::swap_ranges(strip.row(k), strip.row(k + 1), strip.row(pivots[k]));
+      }
+      substitute(a, Triangle::kUnitLower, strip);
+    }
+    substitute(a, triangle_of(part), strip);
+    for_parts([&](int64_t i, int64_t column, int64_t count, const double* from) {
+      batch.store_part(i, 0, column, count, {from, strip.stride, 1});
+    });
+  });
+}
+
+void solve_in_strips(const MatrixBatch& batch, SolveAttributes::Part part, FirstFailure& failure) {
+  const int64_t n = batch.rows();
+  const int64_t run = batch.run_length();
+  const bool whole = part == SolveAttributes::kWhole;
+  const bool copies = whole || batch.in_place(0, 0).data == nullptr;
+  const double flops = (cube(n) + static_cast<double>(n * n) * static_cast<double>(run * batch.columns(1))) / 4;
+  MatrixBatch::share(batch.size() / run, flops, [&](int64_t begin, int64_t end) {
+    const int64_t stride = n <= kSmallSide ? n : stride_for(n);
+    const Scratch<double> memory(copies ? n * stride : 0);
+    const Scratch<int32_t> pivots(n);
+    const Rows copy = {memory.data(), n, n, stride};
+    for (int64_t first = begin * run; first < end * run; first += run) {
+      if (copies) batch.load_rows(first, 0, copy.data, stride);
+      if (whole) {
+        factor_square(copy, pivots.data());
+        bool singular = false;
+        for (int64_t k = 0; k < n; ++k) singular = singular || copy.row(k)[k] == 0;
+        if (singular) note_singular(batch, first, failure);
+      }
+      solve_run(batch, first, run, part, copies ? copy.ref() : batch.in_place(first, 0),
+                pivots.data());
+    }
+  });
+}
+
+void solve_kernel(const KernelCall& call) {
+  const auto& how = call.get<SolveAttributes>();
   const MatrixBatch batch(call);
-  Matrix a;
-  Eigen::PartialPivLU<Matrix> lu;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, a);
-    WideProduct det;
-    if (a.hasNaN()) {
-      det *= std::numeric_limits<double>::quiet_NaN();
-    } else if (a.size() > 0) {
-      det *= static_cast<double>(lu.compute(a).permutationP().determinant());
-      for (const double pivot : lu.matrixLU().diagonal()) det *= pivot;
-    }
-    if (&call.primitive() == &kDet) {
-      batch.fill(i, 0, det.value() + 0.0);  // The sign of a zero would only tell of the pivoting.
-    } else {
-      batch.fill(i, 0, det.sign());
-      batch.fill(i, 1, det.log_magnitude());
-    }
+  if (call.output().numel == 0) return;
+  FirstFailure failure(batch);
+  // Vectors run across the batch unless each matrix has enough right-hand sides to fill them.
+  const int64_t enough = batch.rows() <= kPadding ? 4 * kPadding : kPadding;
+  if (is_small(batch) && batch.run_length() * batch.columns(1) < enough) {
+    solve_small(batch, how.part, failure);
+  } else {
+    solve_in_strips(batch, how.part, failure);
+  }
+  if (failure.happened() && how.checked_by != nullptr) {
+    fail(how.checked_by, ": ", batch.name(failure.position()),
+         " is singular. lstsq() and pinv() accept that.");
   }
 }
 
-// A derivative of the adjugate at a diagonal matrix. It never divides, so zeros are ordinary.
-//
-// By Leibniz's formula, the derivative of det along e0, ..., ek has a term for each set of k + 1
-// positions on the diagonal: the product of the other entries, times the mixed determinant of the
-// directions' rows and columns in that set. The result is the coefficient of e0, transposed.
-class DiagonalAdjugate {
- public:
-  DiagonalAdjugate(const Vector& diagonal, const List<Matrix>& directions)
-      : diagonal_(diagonal),
-        directions_(directions),
-        result_(Matrix::Zero(diagonal.size(), diagonal.size())),
-        tails_(diagonal.size() + 1),
-        set_(directions.size() + 1) {
-    if (static_cast<int64_t>(set_.size()) > diagonal.size()) return;
-    for (int64_t i = diagonal.size(); i-- > 0;)
-      tails_[i] = tails_[i + 1] * WideProduct(diagonal[i]);
-    List<int> order(set_.size());
-    std::iota(order.begin(), order.end(), 0);
-    do {
-      double sign = 1;
-      for (size_t i = 0; i < order.size(); ++i) {
-        for (size_t j = 0; j < i; ++j) sign *= order[j] > order[i] ? -1 : 1;
-      }
-      orders_.emplace_back(order, sign);
-    } while (std::next_permutation(order.begin(), order.end()));
-    extend_set(0, 0, WideProduct());
+// ---- Determinants.
+
+// `lu(k)` is element k of the diagonal of the factors of matrix `i`.
+template <class Element, class Pivot>
+void set_determinant(const KernelCall& call, const MatrixBatch& batch, int64_t i, Element lu,
+                     Pivot pivot) {
+  portable::WideProduct det;
+  for (int64_t k = 0; k < batch.rows(); ++k) det *= pivot(k) == k ? lu(k) : -lu(k);
+  if (&call.primitive() == &kDet) {
+    batch.fill(i, 0, det.value() + 0.0);  // The sign of a zero would only tell of the pivoting.
+  } else {
+    batch.fill(i, 0, det.sign());
+    batch.fill(i, 1, det.log_magnitude());
   }
+}
 
-  const Matrix& result() const { return result_; }
-
- private:
-  // `skipped` is the product of the entries before `from` that are not among the `count` chosen.
-  void extend_set(size_t count, int64_t from, WideProduct skipped) {
-    if (count == set_.size()) return add_terms((skipped * tails_[from]).value());
-    for (int64_t i = from; i < diagonal_.size(); ++i) {
-      set_[count] = i;
-      extend_set(count + 1, i + 1, skipped);
-      skipped *= diagonal_[i];
-    }
-  }
-
-  void add_terms(double weight) {
-    for (const auto& [rows, row_sign] : orders_) {
-      for (const auto& [columns, column_sign] : orders_) {
-        double term = weight * row_sign * column_sign;
-        for (size_t k = 1; k < set_.size(); ++k) {
-          term *= directions_[k - 1](set_[rows[k]], set_[columns[k]]);
-        }
-        result_(set_[columns[0]], set_[rows[0]]) += term;
-      }
-    }
-  }
-
-  const Vector& diagonal_;
-  const List<Matrix>& directions_;
-  Matrix result_;
-  List<WideProduct> tails_;  // The products of the diagonal from each position on.
-  List<int64_t> set_;
-  List<std::pair<List<int>, double>> orders_;  // The permutations, and their signs.
-};
-
-// Complete pivoting gives left a right = diag(pivots), where `left` and `right` are permuted unit
-// triangles that stay well conditioned however singular `a` is.
-struct Diagonalisation {
-  void compute(const Matrix& a) {
-    Matrix factors = lu.compute(a).matrixLU();
-    pivots = factors.diagonal();
-    for (int64_t i = 0; i < a.rows(); ++i) {
-      if (pivots[i] != 0) factors.row(i).tail(a.rows() - 1 - i) /= pivots[i];
-    }
-    left = lu.permutationP();
-    substitute<Eigen::UnitLower>(factors, left);
-    factors.transposeInPlace();
-    right = lu.permutationQ();
-    right.transposeInPlace();
-    substitute<Eigen::UnitLower>(factors, right);
-    right.transposeInPlace();
-    sign = static_cast<double>(lu.permutationP().determinant() * lu.permutationQ().determinant());
-  }
-
-  Eigen::FullPivLU<Matrix> lu;
-  Matrix left;
-  Vector pivots;
-  Matrix right;
-  double sign = 1;  // det(left) det(right)
-};
-
-// adj(a) = sign right adj(left a right) left, for every matrix, so for its derivatives too.
-void adjugate_kernel(const KernelCall& call) {
+// Elimination carries a NaN from any element to the diagonal.
+void determinant_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
-  Matrix a;
-  Matrix half;
-  Matrix result;
-  Diagonalisation form;
-  List<Matrix> directions(call.input_count() - 1);
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    if (!batch.repeats(i)) {
-      batch.load(i, 0, a);
-      form.compute(a);
-    }
-    if (!a.allFinite()) {
-      batch.fill_with_nan(i);
-      continue;
-    }
-    for (size_t k = 0; k < directions.size(); ++k) {
-      batch.load(i, k + 1, directions[k]);
-      half.noalias() = form.left * directions[k];
-      directions[k].noalias() = half * form.right;
-    }
-    half.noalias() = form.right * DiagonalAdjugate(form.pivots, directions).result();
-    result.noalias() = half * form.left;
-    batch.store(i, 0, result *= form.sign);
+  const int64_t n = batch.rows();
+  if (!is_small(batch)) {
+    return for_copies(batch, [&](int64_t i, const Rows& a) {
+      const Scratch<int32_t> pivots(n);
+      factor_lu(a, pivots.data());
+      set_determinant(
+          call, batch, i, [&](int64_t k) { return a.row(k)[k]; },
+          [&](int64_t k) { return pivots.data()[k]; });
+    });
   }
+  for_small_groups(batch, 0, [&](int64_t first, const Interleaved& a, auto& b, double* pivots) {
+    all_loops().elimination->lu(a, b, pivots);
+    for (int64_t i = 0; i < std::min(a.count, batch.size() - first); ++i) {
+      set_determinant(
+          call, batch, first + i, [&](int64_t k) { return a.data[k * (n + 1) * a.count + i]; },
+          [&](int64_t k) { return static_cast<int64_t>(pivots[k * a.count + i]); });
+    }
+  });
 }
 
 LAMINA_REGISTERS_KERNELS void register_elimination_kernels() {
@@ -302,7 +298,6 @@ LAMINA_REGISTERS_KERNELS void register_elimination_kernels() {
   register_kernel(DeviceType::kCpu, kSolve, solve_kernel);
   register_kernel(DeviceType::kCpu, kDet, determinant_kernel);
   register_kernel(DeviceType::kCpu, kSlogdet, determinant_kernel);
-  register_kernel(DeviceType::kCpu, kAdjugate, adjugate_kernel);
 }
 
 }  // namespace

@@ -1,24 +1,24 @@
 // The matrix exponential and its derivatives, by scaling and squaring a Taylor polynomial.
 #include <array>
 #include <cmath>
-#include <vector>
 
-#include "lamina/backends/cpu/linalg/batch.h"
+#include "lamina/backends/cpu/linalg/matrix.h"
+#include "lamina/backends/cpu/linalg/workspace.h"
 
 namespace lamina::internal::cpu {
 namespace {
 
 // A matrix together with its mixed derivatives along k directions. Entry s is the derivative along
 // the directions whose bits are set in s.
-using Jet = std::vector<Matrix, PoolAllocator<Matrix>>;
+using Jet = List<Matrix>;
 
 // The product rule.
 Jet multiply(const Jet& a, const Jet& b) {
   Jet product(a.size());
   for (size_t set = 0; set < a.size(); ++set) {
-    product[set].noalias() = a[0] * b[set];
+    multiply_into(product[set], a[0], b[set]);
     for (size_t part = set; part != 0; part = (part - 1) & set) {
-      product[set].noalias() += a[part] * b[set ^ part];
+      multiply_into(product[set], a[part], b[set ^ part], /*accumulate=*/true);
     }
   }
   return product;
@@ -69,18 +69,15 @@ void matrix_exp_kernel(const KernelCall& call) {
   const int64_t n = call.output().size(call.output().dim() - 1);
   Jet x(size_t{1} << (call.input_count() - 1), Matrix::Zero(n, n));
   for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, x[0]);
+    load(batch, i, 0, x[0]);
     if (!x[0].allFinite() || !std::isfinite(norm(x[0]))) {
       batch.fill_with_nan(i);
       continue;
     }
-    for (size_t k = 1; k < call.input_count(); ++k) batch.load(i, k, x[size_t{1} << (k - 1)]);
-    batch.store(i, 0, exponential(x).back());
+    for (size_t k = 1; k < call.input_count(); ++k) load(batch, i, k, x[size_t{1} << (k - 1)]);
+    store(batch, i, exponential(x).back());
   }
 }
-
-// Eigen keeps these sizes in a function-local static, which a fork could catch half initialised.
-[[gnu::constructor]] void find_cache_sizes() { Eigen::l1CacheSize(); }
 
 LAMINA_REGISTERS_KERNELS void register_exponential_kernel() {
   register_kernel(DeviceType::kCpu, kMatrixExp, matrix_exp_kernel);

@@ -1,299 +1,232 @@
 // The kernels that rest on reflections and rotations: eigenvalues, QR and singular values.
+#include <bit>
 #include <cmath>
 
-#include <Eigen/Eigenvalues>
-#include <Eigen/QR>
-
 #include "lamina/backends/cpu/linalg/batch.h"
+#include "lamina/backends/cpu/linalg/qr_iteration.h"
+#include "lamina/backends/cpu/linalg/reflections.h"
+#include "lamina/backends/cpu/loops/instruction_set.h"
 
 namespace lamina::internal::cpu {
 namespace {
 
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+MatrixRef<double> ref_of(const Columns& a) { return {a.data, 1, a.stride}; }
 
-// A power of two near `largest`. Dividing by it is exact, and keeps sums of squares in range.
-double unit_for(double largest) {
-  return largest == 0 ? 1 : std::ldexp(1.0, std::max(std::ilogb(largest), -1000));
+// Shares the batch among the threads, where a matrix takes `passes` times the work of a product.
+void share_batch(const MatrixBatch& batch, double passes,
+                 absl::FunctionRef<void(int64_t, int64_t)> body) {
+  const auto area = static_cast<double>(batch.rows() * batch.columns());
+  const auto side = static_cast<double>(std::min(batch.rows(), batch.columns()));
+  MatrixBatch::share(batch.size(), passes * area * (side / 4 + 16), body);
+}
+
+// Divides `count` elements by a power of two near the largest, which it returns. That is exact, and
+// keeps sums of squares in range. If an element is not finite, it returns infinity.
+double normalise(double* x, int64_t count) {
+  constexpr uint64_t kExponent = uint64_t{0x7ff} << 52;
+  uint64_t largest = std::bit_cast<uint64_t>(0x1p-1000);
+  for (int64_t i = 0; i < count; ++i)
+    largest = std::max(largest, std::bit_cast<uint64_t>(x[i]) & kExponent);
+  if (largest == kExponent) return std::bit_cast<double>(largest);
+  const double unit = std::min(std::bit_cast<double>(largest), 0x1p1000);
+  const double inverse = 1 / unit;
+  for (int64_t i = 0; i < count; ++i) x[i] *= inverse;
+  return unit;
+}
+
+void scale_column(const Columns& a, int64_t c, double factor) {
+  double* const x = a.column(c);
+  for (int64_t r = 0; r < a.rows; ++r) x[r] *= factor;
 }
 
 // The sign of a column's largest component. Rounding does not decide between equal ones.
-double leading_sign(const Matrix& vectors, int64_t column) {
+double leading_sign(const Columns& a, int64_t c) {
   double leader = 0;
-  for (const double x : vectors.col(column)) {
-    if (std::abs(x) > std::abs(leader) * (1 + 1e-9)) leader = x;
-  }
-  return leader < 0 ? -1 : 1;
+  for (int64_t r = 0; r < a.rows; ++r)
+    leader = std::abs(a(r, c)) > std::abs(leader) * (1 + 1e-9) ? a(r, c) : leader;
+  return std::copysign(1.0, leader);
 }
 
-// The first `columns` of the product of the Householder reflections that are stored below the
-// diagonal of `vectors`, or with a `shift`, that many rows lower.
-Matrix reflections(const Matrix& vectors, const Vector& coefficients, int64_t columns,
-                   int64_t shift = 0) {
-  Matrix q = Matrix::Identity(vectors.rows(), columns);
-  const int64_t count = coefficients.size() - shift;
-  if (count > 0) {
-    Eigen::householderSequence(vectors, coefficients)
-        .setLength(count)
-        .setShift(shift)
-        .applyThisOnTheLeft(q);
+// Sorts `values`, and the columns of two matrices with them. Either matrix may have no columns.
+template <class Order>
+void sort_with(double* values, int64_t n, Order order, const Columns& a, const Columns& b = {}) {
+  for (int64_t i = 0; i < n; ++i) {
+    const int64_t next = std::min_element(values + i, values + n, order) - values;
+    if (next == i) continue;
+    std::swap(values[i], values[next]);
+    for (const Columns* x : {&a, &b}) {
+      if (x->count > 0) std::swap_ranges(x->column(i), x->column(i) + x->rows, x->column(next));
+    }
   }
-  return q;
 }
 
 void eigh_kernel(const KernelCall& call) {
   const bool with_vectors = call.get<FactorAttributes>().factors != Factors::kNone;
   const MatrixBatch batch(call);
-  Matrix a;
-  Eigen::SelfAdjointEigenSolver<Matrix> solver;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, a);
-    a.triangularView<Eigen::StrictlyUpper>().setZero();
-    if (!a.allFinite()) {
-      batch.fill_with_nan(i, 2);
-      continue;
+  const int64_t n = batch.rows();
+  if (n == 0) return;
+  share_batch(batch, 4, [&](int64_t begin, int64_t end) {
+    const OwnedColumns a(n, n);
+    const OwnedColumns bands(n, 2);
+    const OwnedReflections reflections(n, n - 1, 1);
+    const Columns vectors = {a.data, n, with_vectors ? n : 0, a.stride};
+    double* const values = bands.column(0);
+    for (int64_t i = begin; i < end; ++i) {
+      batch.load_columns(i, 0, a.data, a.stride);
+      // The loops read the upper triangle only near the diagonal.
+      for (int64_t c = 0; c < n; ++c) {
+        const int64_t square = c / kPadding * kPadding;
+        std::fill_n(a.column(c), square, 0.0);
+        for (int64_t r = square; r < c; ++r) a(r, c) = a(c, r);
+      }
+      const double unit = normalise(a.data, a.stride * n);
+      if (std::isinf(unit)) {
+        batch.fill_with_nan(i, 2);
+        continue;
+      }
+      all_loops().orthogonal->tridiagonalise(a, reflections, values, bands.column(1));
+      if (with_vectors) form_q(reflections, vectors);
+      if (!diagonalise_symmetric(n, values, bands.column(1), vectors))
+        fail("eigh: no convergence for ", batch.name(i));
+      sort_with(values, n, std::less(), vectors);
+      scale_column(bands, 0, unit);
+      for (int64_t c = 0; c < vectors.count; ++c) scale_column(a, c, leading_sign(a, c));
+      batch.store(i, 0, {values, 0, 1});
+      batch.store(i, 1, ref_of(vectors));
     }
-    solver.compute(a, with_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
-    if (solver.info() != Eigen::Success) fail("eigh: no convergence for ", batch.name(i));
-    batch.store(i, 0, solver.eigenvalues());
-    if (!with_vectors) continue;
-    a = solver.eigenvectors();
-    for (int64_t c = 0; c < a.cols(); ++c) a.col(c) *= leading_sign(a, c);
-    batch.store(i, 1, a);
-  }
+  });
 }
 
 void qr_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
-  const int64_t inner = call.output().size(call.output().dim() - 1);
-  Matrix a;
-  Matrix r;
-  Vector units;
-  Eigen::HouseholderQR<Matrix> qr;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, a);
-    if (!a.allFinite()) {
-      batch.fill_with_nan(i, 2);
-      continue;
-    }
-    units.resize(a.cols());
-    for (int64_t c = 0; c < a.cols(); ++c) {
-      units[c] = unit_for(a.col(c).cwiseAbs().maxCoeff());
-      a.col(c) /= units[c];
-    }
-    qr.compute(a);
-    r = qr.matrixQR().topRows(inner);
-    r.triangularView<Eigen::StrictlyLower>().setZero();
-    for (int64_t c = 0; c < r.cols(); ++c) r.col(c) *= units[c];
-    batch.store(i, 0, reflections(qr.matrixQR(), qr.hCoeffs(), inner));
-    batch.store(i, 1, r);
-  }
-}
-
-// ---- Singular values.
-
-// The plane rotation that takes (x, y) to (length, 0).
-struct Rotation {
-  Rotation(double x, double y) : length(std::hypot(x, y)) {
-    if (length == 0) return;
-    c = x / length;
-    s = y / length;
-  }
-
-  void apply(double& x, double& y) const {
-    const double turned = c * x + s * y;
-    y = c * y - s * x;
-    x = turned;
-  }
-  void apply_to_columns(Matrix& m, int64_t i, int64_t j) const {
-    if (m.size() > 0) m.applyOnTheRight(i, j, Eigen::JacobiRotation<double>(c, -s));
-  }
-
-  double length;
-  double c = 1;
-  double s = 0;
-};
-
-// a = u diag(s) vᵀ for a finite `a`, by Golub and Kahan's method. Of Eigen's own two, JacobiSVD is
-// far slower on large matrices, and BDCSVD takes longer to compile than all these kernels together.
-class Svd {
- public:
-  Svd(Matrix a, Factors factors) {
-    const bool wide = a.rows() < a.cols();
-    if (wide) a.transposeInPlace();
-    const double unit = a.size() == 0 ? 1 : unit_for(a.cwiseAbs().maxCoeff());
-    bidiagonalise(a /= unit, factors);
-    diagonalise();
-    sort();
-    s *= unit;
-    if (wide) u.swap(v);
-    for (int64_t c = 0; c < v.cols(); ++c) {
-      const double sign = leading_sign(v, c);
-      v.col(c) *= sign;
-      if (c < s.size()) u.col(c) *= sign;
-    }
-    for (int64_t c = s.size(); c < u.cols(); ++c) u.col(c) *= leading_sign(u, c);
-  }
-
-  Matrix u;
-  Vector s;
-  Matrix v;
-
- private:
-  // Leaves the diagonal in `s`, and the one above it in `above_`.
-  void bidiagonalise(Matrix& a, Factors factors) {
-    const int64_t m = a.rows();
-    const int64_t n = a.cols();
-    s.resize(n);
-    above_.setZero(n);
-    Matrix right(n, n);
-    Vector left_coefficients(n);
-    Vector right_coefficients(n);
-    Vector scratch(m);
-    for (int64_t k = 0; k < n; ++k) {
-      const int64_t rest = n - k - 1;
-      a.col(k).tail(m - k).makeHouseholderInPlace(left_coefficients[k], s[k]);
-      if (rest == 0) break;
-      a.bottomRightCorner(m - k, rest)
-          .applyHouseholderOnTheLeft(a.col(k).tail(m - k - 1), left_coefficients[k],
-                                     scratch.data());
-      right.col(k).tail(rest) = a.row(k).tail(rest);
-      right.col(k).tail(rest).makeHouseholderInPlace(right_coefficients[k], above_[k]);
-      a.bottomRightCorner(m - k - 1, rest)
-          .applyHouseholderOnTheRight(right.col(k).tail(rest - 1), right_coefficients[k],
-                                      scratch.data());
-    }
-    if (factors == Factors::kNone) return;
-    u = reflections(a, left_coefficients, factors == Factors::kComplete ? m : n);
-    v = reflections(right, right_coefficients, n, /*shift=*/1);
-  }
-
-  static bool negligible(double x, double neighbour, double other) {
-    return std::abs(x) <= 1e-290 + kEpsilon * (std::abs(neighbour) + std::abs(other));
-  }
-
-  void diagonalise() {
-    int64_t steps_left = 100 * s.size();
-    for (int64_t last = s.size() - 1; last > 0;) {
-      // The block from `first` to `last` does not split.
-      int64_t first = last;
-      while (first > 0 && !negligible(above_[first - 1], s[first - 1], s[first])) --first;
-      if (first > 0) above_[first - 1] = 0;
-      if (first == last) {
-        --last;
+  const int64_t m = batch.rows();
+  const int64_t n = batch.columns();
+  share_batch(batch, 1, [&](int64_t begin, int64_t end) {
+    const OwnedColumns a(m, n);
+    const OwnedColumns q(m, call.output().size(call.output().dim() - 1));
+    const OwnedReflections reflections(m, std::min(m, n), 0);
+    const Scratch<double> units(n);
+    for (int64_t i = begin; i < end; ++i) {
+      batch.load_columns(i, 0, a.data, a.stride);
+      bool finite = true;
+      for (int64_t c = 0; c < n; ++c)
+        finite &= !std::isinf(units.data()[c] = normalise(a.column(c), m));
+      if (!finite) {
+        batch.fill_with_nan(i, 2);
         continue;
       }
-      if (--steps_left < 0) fail("svd: no convergence");
-      int64_t k = last;
-      while (k >= first && !negligible(s[k], above_[k], k > first ? above_[k - 1] : 0)) --k;
-      k >= first ? split_at_zero(k, first, last) : shifted_qr_step(first, last);
-    }
-  }
-
-  // Rotates away the entry beside a zero on the diagonal: along its row, or up the last column.
-  void split_at_zero(int64_t k, int64_t first, int64_t last) {
-    s[k] = 0;
-    const bool upwards = k == last;
-    double stray = std::exchange(above_[upwards ? k - 1 : k], 0);
-    const int64_t step = upwards ? -1 : 1;
-    for (int64_t j = k + step; j >= first && j <= last; j += step) {
-      const Rotation turn(s[j], stray);
-      s[j] = turn.length;
-      turn.apply_to_columns(upwards ? v : u, j, k);
-      stray = 0;
-      if (!upwards || j > first) turn.apply(above_[upwards ? j - 1 : j], stray);
-    }
-  }
-
-  // One implicit QR step on BᵀB, with Wilkinson's shift: a bulge is chased down the diagonal.
-  void shifted_qr_step(int64_t first, int64_t last) {
-    const double unit = std::max({std::abs(s[last]), std::abs(s[last - 1]), std::abs(s[first]),
-                                  std::abs(above_[last - 1]), std::abs(above_[first])});
-    const double end = s[last] / unit;
-    const double before = s[last - 1] / unit;
-    const double link = above_[last - 1] / unit;
-    const double top = s[first] / unit;
-    const double half_gap = ((before + end) * (before - end) + link * link) / 2;
-    const double coupling = end * link;
-    const double root = half_gap + std::copysign(std::hypot(half_gap, coupling), half_gap);
-    double x = (top + end) * (top - end) + (root == 0 ? 0 : coupling * coupling / root);
-    double bulge = top * (above_[first] / unit);
-    for (int64_t j = first; j < last; ++j) {
-      const Rotation columns(x, bulge);
-      if (j > first) above_[j - 1] = columns.length;
-      bulge = 0;
-      columns.apply(s[j], above_[j]);
-      columns.apply(bulge, s[j + 1]);
-      columns.apply_to_columns(v, j, j + 1);
-
-      const Rotation rows(s[j], bulge);
-      s[j] = rows.length;
-      bulge = 0;
-      rows.apply(above_[j], s[j + 1]);
-      rows.apply(bulge, above_[j + 1]);
-      rows.apply_to_columns(u, j, j + 1);
-      x = above_[j];
-    }
-  }
-
-  // Makes the values positive and descending.
-  void sort() {
-    const bool with_vectors = v.size() > 0;
-    for (int64_t i = 0; i < s.size(); ++i) {
-      int64_t largest = i;
-      for (int64_t j = i + 1; j < s.size(); ++j) {
-        if (std::abs(s[j]) > std::abs(s[largest])) largest = j;
+      triangularise(a, reflections);
+      form_q(reflections, q);
+      for (int64_t c = 0; c < n; ++c) {
+        for (int64_t r = 0; r < q.count; ++r) a(r, c) = r <= c ? a(r, c) * units.data()[c] : 0;
       }
-      std::swap(s[i], s[largest]);
-      if (with_vectors) {
-        u.col(i).swap(u.col(largest));
-        v.col(i).swap(v.col(largest));
-        if (s[i] < 0) v.col(i) *= -1;
-      }
-      s[i] = std::abs(s[i]);
+      batch.store(i, 0, ref_of(q));
+      batch.store(i, 1, ref_of(a));
     }
+  });
+}
+
+// a = u diag(s) vᵀ, by Golub and Kahan's method. A wide matrix is transposed first.
+class Svd {
+ public:
+  Svd(const MatrixBatch& batch, Factors factors)
+      : batch_(batch),
+        wide_(batch.rows() < batch.columns()),
+        m_(std::max(batch.rows(), batch.columns())),
+        n_(std::min(batch.rows(), batch.columns())),
+        a_(m_, factors == Factors::kComplete ? m_ : n_),
+        short_side_(n_, factors == Factors::kNone ? 0 : n_),
+        long_side_{a_.data, m_, factors == Factors::kNone ? 0 : a_.count, a_.stride},
+        bands_(n_, 2),
+        left_(m_, n_, 0),
+        right_(n_, std::max<int64_t>(n_ - 1, 0), 1) {}
+
+  // Returns false if matrix `i` is not finite.
+  bool compute(int64_t i) {
+    wide_ ? batch_.load_rows(i, 0, a_.data, a_.stride)
+          : batch_.load_columns(i, 0, a_.data, a_.stride);
+    const double unit = normalise(a_.data, a_.stride * n_);
+    if (std::isinf(unit)) return false;
+    all_loops().orthogonal->bidiagonalise({a_.data, m_, n_, a_.stride}, left_, right_, s(),
+                                          bands_.column(1));
+    if (long_side_.count > 0) form_q(left_, long_side_);
+    if (short_side_.count > 0) form_q(right_, short_side_);
+    if (!diagonalise_bidiagonal(n_, s(), bands_.column(1), long_side_, short_side_))
+      fail("svd: no convergence for ", batch_.name(i));
+    const auto larger = [](double x, double y) { return std::abs(x) > std::abs(y); };
+    sort_with(s(), n_, larger, long_side_, short_side_);
+    choose_signs();
+    for (int64_t c = 0; c < n_; ++c) s()[c] = std::abs(s()[c]) * unit;
+    return true;
   }
 
-  Vector above_;
+  double* s() const { return bands_.data; }
+  const Columns& u() const { return wide_ ? short_side_ : long_side_; }
+  const Columns& v() const { return wide_ ? long_side_ : short_side_; }
+
+ private:
+  void choose_signs() {
+    for (int64_t c = 0; c < v().count; ++c) {
+      const double sign = leading_sign(v(), c);
+      scale_column(v(), c, sign);
+      if (c < n_) scale_column(u(), c, s()[c] < 0 ? -sign : sign);
+    }
+    for (int64_t c = n_; c < u().count; ++c) scale_column(u(), c, leading_sign(u(), c));
+  }
+
+  const MatrixBatch& batch_;
+  const bool wide_;
+  const int64_t m_;
+  const int64_t n_;
+  const OwnedColumns a_;
+  const OwnedColumns short_side_;
+  const Columns long_side_;  // It takes over the memory of `a_`.
+  const OwnedColumns bands_;
+  const OwnedReflections left_;
+  const OwnedReflections right_;
 };
 
 void svd_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
-  Matrix a;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    batch.load(i, 0, a);
-    if (!a.allFinite()) {
-      batch.fill_with_nan(i, 3);
-      continue;
+  share_batch(batch, 8, [&](int64_t begin, int64_t end) {
+    Svd svd(batch, call.get<FactorAttributes>().factors);
+    for (int64_t i = begin; i < end; ++i) {
+      if (!svd.compute(i)) {
+        batch.fill_with_nan(i, 3);
+        continue;
+      }
+      batch.store(i, 0, {svd.s(), 0, 1});
+      batch.store(i, 1, ref_of(svd.u()));
+      batch.store(i, 2, ref_of(svd.v()));
     }
-    const Svd svd(a, call.get<FactorAttributes>().factors);
-    batch.store(i, 0, svd.s);
-    batch.store(i, 1, svd.u);
-    batch.store(i, 2, svd.v);
-  }
+  });
 }
 
 void pinv_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
-  Matrix a;
-  Matrix atol;
-  Matrix rtol;
-  Matrix inverse;
-  for (int64_t i = 0; i < batch.size(); ++i) {
-    int64_t& kept = call.output(1).data<int64_t>()[i] = 0;
-    batch.load(i, 0, a);
-    if (a.size() == 0 || !a.allFinite()) {
-      batch.fill_with_nan(i);
-      continue;
+  const int64_t m = batch.rows();
+  const int64_t n = batch.columns();
+  share_batch(batch, 8, [&](int64_t begin, int64_t end) {
+    Svd svd(batch, Factors::kReduced);
+    const Scratch<double> inverse(m * n);
+    for (int64_t i = begin; i < end; ++i) {
+      int64_t& kept = call.output(1).data<int64_t>()[i] = 0;
+      if (m * n == 0 || !svd.compute(i)) {
+        batch.fill_with_nan(i);
+        continue;
+      }
+      double atol = 0;
+      double rtol = 0;
+      batch.load_rows(i, 1, &atol, 1);
+      batch.load_rows(i, 2, &rtol, 1);
+      const double cutoff = std::max({0.0, atol, rtol * svd.s()[0]});
+      for (; kept < std::min(m, n) && svd.s()[kept] > cutoff; ++kept) {
+        for (int64_t r = 0; r < n; ++r) svd.v()(r, kept) /= svd.s()[kept];
+      }
+      gemm(n, m, kept, ref_of(svd.v()), {svd.u().data, svd.u().stride, 1}, inverse.data(), m);
+      batch.store(i, 0, {inverse.data(), m, 1});
     }
-    batch.load(i, 1, atol);
-    batch.load(i, 2, rtol);
-    Svd svd(a, Factors::kReduced);
-    const double cutoff = std::max({0.0, atol(0, 0), rtol(0, 0) * svd.s[0]});
-    for (; kept < svd.s.size() && svd.s[kept] > cutoff; ++kept) svd.v.col(kept) /= svd.s[kept];
-    svd.v.rightCols(svd.s.size() - kept).setZero();
-    inverse.noalias() = svd.v * svd.u.transpose();
-    batch.store(i, 0, inverse);
-  }
+  });
 }
 
 LAMINA_REGISTERS_KERNELS void register_orthogonal_kernels() {

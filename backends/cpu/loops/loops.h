@@ -113,6 +113,9 @@ struct TypedLoops : OpLoops {
   void (*multiply_listed)(const Product<T>& product, const RowLists& lists);
 };
 
+struct EliminationLoops;
+struct OrthogonalLoops;
+
 struct Loops {
   TypedLoops<float> float32;
   TypedLoops<double> float64;
@@ -121,6 +124,8 @@ struct Loops {
   // Uses Winograd's form, which turns an infinity into NaN. Returns false if any output is not
   // finite, and the result must then be discarded.
   bool (*convolve_3x3)(const Convolution3x3& convolution);
+  const EliminationLoops* elimination;
+  const OrthogonalLoops* orthogonal;
 };
 
 }  // namespace lamina::internal::cpu

@@ -7,6 +7,7 @@
 #include "lamina/backends/cpu/simd/multiply.h"
 #include "lamina/backends/cpu/simd/operations.h"
 #include "lamina/backends/cpu/simd/reduce.h"
+#include "lamina/backends/cpu/simd/tables.h"
 #include "lamina/backends/cpu/simd/transpose.h"
 #include "lamina/core/base/fork.h"
 #include "lamina/core/types/half.h"
@@ -115,6 +116,8 @@ extern "C" constinit const Loops LAMINA_LOOPS_SYMBOL = {
     .to_float16 = kElementLoop<narrow<Float16>>,
     .to_bfloat16 = kElementLoop<narrow<BFloat16>>,
     .convolve_3x3 = convolve_3x3,
+    .elimination = &kEliminationLoops,
+    .orthogonal = &kOrthogonalLoops,
 };
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET

@@ -1,0 +1,12 @@
+// The parts of the table of loops that have a source file of their own.
+#pragma once
+
+#include "lamina/backends/cpu/loops/loops.h"
+#include "lamina/backends/cpu/simd/packet.h"
+
+namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
+
+extern const EliminationLoops kEliminationLoops;
+extern const OrthogonalLoops kOrthogonalLoops;
+
+}  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET
