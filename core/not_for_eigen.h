@@ -14,6 +14,7 @@ class Matrix;
 template <class, int, int, int, int, int>
 class Array;
 
+// A matrix of tensors does not compile.
 template <int kRows, int kColumns, int kOptions, int kMostRows, int kMostColumns>
 class Matrix<lamina::Tensor, kRows, kColumns, kOptions, kMostRows, kMostColumns> {
   static_assert(kOptions < 0,
@@ -21,6 +22,7 @@ class Matrix<lamina::Tensor, kRows, kColumns, kOptions, kMostRows, kMostColumns>
                 "Use lamina::Real, from lamina/real/real.h.");
 };
 
+// Nor does an array of them.
 template <int kRows, int kColumns, int kOptions, int kMostRows, int kMostColumns>
 class Array<lamina::Tensor, kRows, kColumns, kOptions, kMostRows, kMostColumns>
     : Matrix<lamina::Tensor, kRows, kColumns, kOptions, kMostRows, kMostColumns> {};

@@ -14,6 +14,7 @@ struct Eigen::NumTraits<lamina::Real> : Eigen::GenericNumTraits<lamina::Real> {
   // An op is dear beside a copy, so Eigen is told to keep what it would otherwise compute twice.
   enum : uint8_t { RequireInitialization = 1, ReadCost = 1, AddCost = 20, MulCost = 20 };
 
+  // Those of double.
   static lamina::Real dummy_precision() { return NumTraits<double>::dummy_precision(); }
   static constexpr int digits10() { return std::numeric_limits<double>::digits10; }
 };

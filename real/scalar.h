@@ -76,13 +76,14 @@ class Real {
   friend bool isfinite(const Real& x);
   friend bool signbit(const Real& x);
 
-  // Comparisons as bool tensors, which read nothing, and the choice by such a tensor.
+  // Comparisons as bool tensors, which read no value.
   friend Tensor eq(const Real& a, const Real& b);
   friend Tensor ne(const Real& a, const Real& b);
   friend Tensor lt(const Real& a, const Real& b);
   friend Tensor le(const Real& a, const Real& b);
   friend Tensor gt(const Real& a, const Real& b) { return lt(b, a); }
   friend Tensor ge(const Real& a, const Real& b) { return le(b, a); }
+  // The choice by such a tensor.
   friend Real where(const Tensor& condition, const Real& a, const Real& b);
 
   // Those of <algorithm> and <cmath>. None of them reads a value.
@@ -94,18 +95,22 @@ class Real {
   friend Real fmin(const Real& a, const Real& b);
   friend Real fmax(const Real& a, const Real& b);
   friend Real fabs(const Real& x) { return abs(x); }
+  // `rint` and `nearbyint` round halves to even, and `round` rounds them away from zero.
   friend Real rint(const Real& x);
   friend Real nearbyint(const Real& x) { return rint(x); }
   friend Real round(const Real& x);
+  // These are made of other ops, so `fma` rounds twice.
   friend Real tgamma(const Real& x);
   friend Real fdim(const Real& a, const Real& b);
   friend Real fma(const Real& a, const Real& b, const Real& c) { return a * b + c; }
   friend Real lerp(const Real& a, const Real& b, const Real& t) { return a + t * (b - a); }
   friend Real hypot(const Real& a, const Real& b, const Real& c) { return hypot(hypot(a, b), c); }
+  // Each multiplies by a power of two.
   friend Real ldexp(const Real& x, int exponent) {
     return x * std::ldexp(1.0, exponent / 2) * std::ldexp(1.0, exponent - exponent / 2);
   }
   friend Real scalbn(const Real& x, int exponent) { return ldexp(x, exponent); }
+  // The functions of one and of two arguments that are each one op on a tensor.
   // clang-format off
 #define LAMINA_INTERNAL_REAL_UNARY(each)                                                          \
   each(abs) each(sqrt) each(cbrt) each(exp) each(exp2) each(expm1) each(log) each(log2)           \
@@ -149,6 +154,7 @@ struct std::numeric_limits<lamina::Real> : std::numeric_limits<double> {
   static lamina::Real lowest() { return numeric_limits<double>::lowest(); }
   static lamina::Real epsilon() { return numeric_limits<double>::epsilon(); }
   static lamina::Real round_error() { return numeric_limits<double>::round_error(); }
+  // The special values.
   static lamina::Real infinity() { return numeric_limits<double>::infinity(); }
   static lamina::Real denorm_min() { return numeric_limits<double>::denorm_min(); }
   // NOLINTBEGIN(readability-identifier-naming): the standard's names.

@@ -10,11 +10,15 @@ using ir::Kind;
 using ir::Op;
 using ir::Ref;
 
-// The prebuilt kernels are faster beyond these sides: for a batch that fills vectors, and
-// otherwise.
-constexpr int64_t kLongestInBatch = 32;
-constexpr int64_t kLongestAlone = 20;
-constexpr double kSmallestBatch = 4;
+// The longest side at which generated code beats the prebuilt kernel. Its vectors run across a
+// batch, and those of the prebuilt solves can also run along the right-hand sides.
+int64_t longest_side(const Flow& flow, const Term& term, const Shape& batch) {
+  const bool fills_vectors = hinted_count(batch) >= 4;
+  if (!term.is(kSolve) || at_most({flow.shape_of(term.inputs[1]).back()}, 7))
+    return fills_vectors ? 32 : 20;
+  if (!fills_vectors) return 12;
+  return term.attributes.as<SolveAttributes>().part == SolveAttributes::kWhole ? 32 : 20;
+}
 
 int64_t batch_rank(const Flow& flow, const Term& term) {
   return rank(flow.shape_of(term.inputs[0])) - (term.is(kPermutation) ? 1 : 2);
@@ -177,7 +181,7 @@ class LoopedAlgebra {
 bool suits_looped_routine(const Flow& flow, const Term& term, bool at_any_cost) {
   if (!is_matrix_routine(term) || term.is(kAdjugate)) return false;
   const Shape batch = batch_of(flow, term);
-  const int64_t longest = hinted_count(batch) >= kSmallestBatch ? kLongestInBatch : kLongestAlone;
+  const int64_t longest = longest_side(flow, term, batch);
   for (const Term::Input& input : term.inputs) {
     const Shape& shape = flow.shape_of(input);
     for (int64_t d = 0; d < rank(shape); ++d) {

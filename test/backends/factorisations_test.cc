@@ -1,4 +1,6 @@
 // The factorisations at the sizes where their algorithms change, on each instruction set.
+#include <cmath>
+
 #include "lamina/backends/cpu/loops/instruction_set.h"
 #include "lamina/test/support/support.h"
 

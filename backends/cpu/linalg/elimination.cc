@@ -40,10 +40,10 @@ void for_small_groups(const MatrixBatch& batch, int64_t sides, Body body) {
   const int64_t m = batch.rows();
   const int64_t n = batch.columns();
   const int64_t area = m * (n + sides);
-  const int64_t count = batch.size() < 3                   ? 1
+  const int64_t count = batch.size() < 3                  ? 1
                         : area <= 64 && batch.size() > 64 ? 4 * kPadding
-                                                           : kPadding;
-  const auto flops = static_cast<double>(count * area * (n / 8 + 2));
+                                                          : kPadding;
+  const auto flops = static_cast<double>(count * area * (n + 16)) / 8;
   MatrixBatch::share((batch.size() + count - 1) / count, flops, [&](int64_t begin, int64_t end) {
     const Scratch<double> memory((area + m) * count);
     const Interleaved a = {memory.data(), m, n, count};
@@ -213,7 +213,8 @@ void solve_in_strips(const MatrixBatch& batch, SolveAttributes::Part part, First
   const int64_t run = batch.run_length();
   const bool whole = part == SolveAttributes::kWhole;
   const bool copies = whole || batch.in_place(0, 0).data == nullptr;
-  const double flops = (cube(n) + static_cast<double>(n * n) * static_cast<double>(run * batch.columns(1))) / 4;
+  const double flops =
+      (cube(n) + static_cast<double>(n * n) * static_cast<double>(run * batch.columns(1))) / 4;
   MatrixBatch::share(batch.size() / run, flops, [&](int64_t begin, int64_t end) {
     const int64_t stride = n <= kSmallSide ? n : stride_for(n);
     const Scratch<double> memory(copies ? n * stride : 0);

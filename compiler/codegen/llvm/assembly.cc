@@ -99,7 +99,9 @@ class Assembler {
 
   // ---- The frame.
 
-  static int slot_class(Type type) { return std::bit_width(size_of(type) / 16U); }
+  static int slot_class(Type type) {
+    return std::countr_zero(std::max<unsigned>(size_of(type), 8)) - 3;
+  }
 
   void take_slot(int id) {
     const int size_class = slot_class(type_of(id));
