@@ -152,10 +152,20 @@ bool may_be_literal(const TensorType& type) {
          count <= kLargestExactLiteral;
 }
 
+// A quick test, which spares most float64 programs a copy of their graph.
+bool may_hold_literals(const Graph& graph) {
+  for (size_t id = 0; id < graph.value_count(); ++id) {
+    if (may_be_literal(graph.type({id}))) return true;
+  }
+  return any_node(graph, [](const Node& node) {
+    return as_opaque(node.primitive(), node.raw_attributes()) != nullptr;
+  });
+}
+
 }  // namespace
 
 std::optional<WidenedGraph> with_exact_literals(const Graph& graph, size_t first_source) {
-  if (!any_node(graph, converts_to_float64)) return std::nullopt;
+  if (!may_hold_literals(graph) || !any_node(graph, converts_to_float64)) return std::nullopt;
   Flags flags;
   for (size_t i = 0; i < graph.source_count(); ++i)
     flags.push_back(i >= first_source && may_be_literal(graph.type(graph.source(i))));
