@@ -188,9 +188,17 @@ bool diagonalise_symmetric(int64_t n, double* diagonal, double* beside, const Co
   // A bulge is the product of two elements beside the diagonal, and must not underflow.
   const bool converged = deflate(n, diagonal, beside, 1e-150, [&](int64_t first, int64_t last) {
     const double half_gap = (diagonal[last - 1] - diagonal[last]) / 2;
-    double x = diagonal[first] - diagonal[last] + shift_of(half_gap, beside[last - 1]);
+    const double shift = shift_of(half_gap, beside[last - 1]);
+    double x = diagonal[first] - diagonal[last] + shift;
     double bulge = beside[first];
     pending.start_sweep(first, last);
+    // For two rows the shift gives the eigenvalues themselves, with less rounding than a sweep.
+    if (last == first + 1) {
+      pending.add(Rotation(x, std::exchange(beside[first], 0)));
+      diagonal[first] += shift;
+      diagonal[last] -= shift;
+      return;
+    }
     for (int64_t j = first; j < last; ++j) {
       const Rotation turn(x, bulge);
       pending.add(turn);

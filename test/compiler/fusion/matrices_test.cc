@@ -26,7 +26,7 @@ Tensors routines(X a, X b) {
 
 TEST(GeneratedMatrices, MatchThePrebuiltKernelsUnrolledAndLooped) {
   for (const Shape& batch : {Shape{}, {11}}) {
-    for (const int64_t side : {1, 2, 3, 6, 13}) {
+    for (const int64_t side : {1, 2, 3, 6, 12, 13}) {
       const DType dtype = side == 3 ? DType::kFloat32 : DType::kFloat64;
       const Tensor a = wave(internal::joined(batch, {side, side}), 1, dtype) / 4 +
                        2 * flip(eye(side, dtype), 0),
@@ -35,7 +35,10 @@ TEST(GeneratedMatrices, MatchThePrebuiltKernelsUnrolledAndLooped) {
       const Tensors actual = fast(a, b), expected = routines(a, b);
       for (size_t i = 0; i < expected.size(); ++i)
         EXPECT_TRUE(close(actual[i], expected[i])) << a.type() << ", result " << i;
-      EXPECT_THAT(fast.explain(), testing::Not(HasSubstr("faster on matrices of this size")))
+      // The inverse of a lone matrix of that size has enough columns to fill the prebuilt vectors.
+      const bool leaves_inverse = batch.empty() && side == 13;
+      EXPECT_THAT(fast.explain(),
+                  HasSubstr(leaves_inverse ? " 1 unfused op\n  solve:" : " 0 unfused ops"))
           << a.type();
     }
   }
