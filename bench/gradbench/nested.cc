@@ -11,7 +11,7 @@ using namespace lamina;  // NOLINT(google-build-using-namespace)
 using Function = std::function<Tensor(const Tensor&)>;
 
 constexpr double kTolerance = 1e-5;
-// Reverse mode needs a bound on a loop. One that meets it gives NaN.
+// A loop that has not converged by then gives NaN.
 constexpr int64_t kMostSteps = 1000;
 
 Function gradient_of(char mode, const Function& f) {

@@ -113,7 +113,9 @@ void evaluate(const json& message, json& response) {
   const int64_t least_runs = input.is_object() ? input.value("min_runs", 1) : 1;
   const double least_seconds = input.is_object() ? input.value("min_seconds", 0.0) : 0;
 
-  const auto compiled = lamina::compile(task.function, {.fullgraph = true});
+  // What a task captures never changes. The hand-written tool's compiler contracts too.
+  const auto compiled = lamina::compile(
+      task.function, {.fullgraph = true, .captures = lamina::Captures::kTrusted, .contract = true});
   Tensors results;
   json timings;
   const auto run = [&](const char* name) {

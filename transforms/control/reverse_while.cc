@@ -77,13 +77,11 @@ class WhilePullback {
   TensorList pull(Tensors totals, const Flags& moving) const {
     // The state is the number of steps left, the top slot, the stack and the totals.
     const auto back = [&](Tensors state) {
-      const Tensor& left = state[0];
-      const TensorList pushed = push_until(left - 1, state.subspan(1, 2 + carried_));
-      const Tensor& top = pushed[0];
-      const TensorList sources = list_of(read_slot(Tensors(pushed).subspan(2), top), captures_);
-      return list_of({left - 1, top - 1}, Tensors(pushed).subspan(1),
-                     pull_step([&](Tensors all) { return step_if_going(all); }, sources, carried_,
-                               carried_, moving, state.subspan(3 + carried_), {}));
+      const TensorList pushed = push_until(state[0] - 1, state.subspan(1, 2 + carried_));
+      const Tensors stack = Tensors(pushed).subspan(1);
+      const TensorList next =
+          pop_run(stack, list_of({state[0], pushed[0]}, state.subspan(3 + carried_)), moving);
+      return list_of(Tensors(next).first(2), stack, Tensors(next).subspan(2));
     };
     const TensorList last =
         loop([](Tensors state) { return state[0] > 0; }, back, list_of(count_steps(), totals));
@@ -99,6 +97,22 @@ class WhilePullback {
         [&] { return list_of(sources.first(carried_)); });
   }
   TensorList next_state(Tensors state) const { return step_if_going(list_of(state, captures_)); }
+
+  // Goes back for as long as the top checkpoint is that of the last step left. This loop only reads
+  // the stack, so it can be one kernel. Takes and gives the steps left, the top slot and the
+  // totals.
+  TensorList pop_run(Tensors stack, Tensors first, const Flags& moving) const {
+    const auto is_ready = [&](Tensors state) {
+      return read_slot(stack.first(1), maximum(state[1], 0))[0] == state[0] - 1;
+    };
+    const auto pop = [&](Tensors state) {
+      const TensorList sources = list_of(read_slot(stack.subspan(1), state[1]), captures_);
+      return list_of({state[0] - 1, state[1] - 1},
+                     pull_step([&](Tensors all) { return step_if_going(all); }, sources, carried_,
+                               carried_, moving, state.subspan(2), {}));
+    };
+    return loop(is_ready, pop, first);
+  }
 
   // Gives the number of steps, the top slot and the stack.
   TensorList count_steps() const {
