@@ -223,6 +223,17 @@ class Printer {
                scalar, ", i32 ", lane);
   }
 
+  std::string splat(const std::string& scalar, Type type) {
+    if (type.kind == Kind::kBool) {
+      // LLVM would repeat a bool as bytes, and pack every mask that meets it into bytes too.
+      const Type words = {Kind::kInt32, type.lanes};
+      const std::string all = splat(let("sext i1 ", scalar, " to i32"), words);
+      return let("icmp slt ", spelled(words), " ", all, ", zeroinitializer");
+    }
+    return let("shufflevector ", spelled(type), " ", inserted("poison", type, scalar, 0), ", ",
+               spelled(type), " poison, <", type.lanes, " x i32> zeroinitializer");
+  }
+
   // Calls glibc's vector library if it has the function at this width, or else halves the vector.
   std::string library(Library function, Type type, const std::vector<std::string>& operands) {
     const bool single = type.kind == Kind::kFloat32;
@@ -399,8 +410,7 @@ class Printer {
       case Op::kLibrary:
         return library(static_cast<Library>(immediate), type, names);
       case Op::kSplat:
-        return let("shufflevector ", spelled(type), " ", inserted("poison", type, names[0], 0),
-                   ", ", spelled(type), " poison, <", type.lanes, " x i32> zeroinitializer");
+        return splat(names[0], type);
       case Op::kLanes:
         return sequence(spelled({type.kind}), 0, type.lanes);
       case Op::kExtract:
