@@ -44,18 +44,6 @@ Shape filter_shape(int64_t first, int64_t second, const Dims& kernel) {
   return shape;
 }
 
-// The means of `count` windows along `dim`, which may overlap.
-Tensor adaptive_means(const Tensor& x, int64_t dim, int64_t count) {
-  const SymInt size = x.size(dim);
-  if (count == 1) return x.mean(dim, true);
-  if (size % count == 0) return x.unflatten(dim, {count, size / count}).mean(dim);
-  std::vector<Tensor> means;
-  for (int64_t i = 0; i < count; ++i) {
-    means.push_back(x.slice(dim, i * size / count, ((i + 1) * size + count - 1) / count).mean(dim));
-  }
-  return stack(means, dim);
-}
-
 }  // namespace
 
 Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
@@ -157,13 +145,7 @@ template struct ConvTranspose<2>;
 // ---- Pooling.
 
 Tensor AdaptiveAvgPool2d::operator()(const Tensor& x) const {
-  const char* op = "AdaptiveAvgPool2d";
-  const Dims size = per_dim(op, "output_size", output_size, 2, 1);
-  if ((x.dim() != 3 && x.dim() != 4) || x.size(-2) == 0 || x.size(-1) == 0) {
-    fail(op, ": the input must be [N, C, H, W] or [C, H, W] with pixels in it, and is ", x.type());
-  }
-  if (size == Dims{1, 1}) return x.mean({-2, -1}, true);
-  return adaptive_means(adaptive_means(x, -1, size[1]), -2, size[0]);
+  return adaptive_avg_pool2d(x, per_dim("AdaptiveAvgPool2d", "output_size", output_size, 2, 1));
 }
 
 }  // namespace lamina::nn

@@ -6,6 +6,7 @@
 #include "lamina/nn/attention.h"
 #include "lamina/nn/clipping.h"
 #include "lamina/nn/gradients.h"
+#include "lamina/nn/gru.h"
 #include "lamina/nn/layers.h"
 #include "lamina/nn/lbfgs.h"
 #include "lamina/nn/lstm.h"

@@ -149,6 +149,10 @@ Tensor bitwise_not(const Tensor& x);
 Tensor bitwise_and(const Operand& a, const Operand& b);
 Tensor bitwise_or(const Operand& a, const Operand& b);
 Tensor bitwise_xor(const Operand& a, const Operand& b);
+// For integers. A right shift keeps the sign. A count that is negative, or not less than the
+// dtype's width, shifts every bit out.
+Tensor bitwise_left_shift(const Operand& a, const Operand& count);
+Tensor bitwise_right_shift(const Operand& a, const Operand& count);
 
 // `neg` and `bitwise_not`.
 inline Tensor operator-(const Tensor& x) { return neg(x); }

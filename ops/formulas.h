@@ -147,6 +147,8 @@ LAMINA_FORMULA(SigmoidSlope, 1, kFloats, kElementary,
   return small / m.fma(small, small + 2, m.like(a, 1)););
 LAMINA_FORMULA(TanhSlope, 1, kFloats, kElementary, return 4 * SigmoidSlope::of(m, a + a););
 
+// For a value that a composite has computed, and that is to have the derivatives of a function of `a`.
+LAMINA_FORMULA(Second, 2, kFloats, 1, return b;);
 LAMINA_FORMULA(Add, 2, kAnything, 1, return wrapping_add(a, b););
 LAMINA_FORMULA(Sub, 2, kNumbers, 1, return wrapping_sub(a, b););
 LAMINA_FORMULA(Mul, 2, kAnything, 1, return wrapping_mul(a, b););

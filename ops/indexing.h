@@ -29,6 +29,19 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
 // With a `reduce` of "add" or "multiply", every write to a position counts.
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source,
                std::string_view reduce);
+// With a `reduce` of "sum", "prod", "mean", "amax" or "amin" over the writes to a position, and
+// with `include_self`, over the old element too. Tied extremes share the derivative evenly.
+Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                      std::string_view reduce, bool include_self = true);
+
+// `x` with the elements of `source`, in row-major order, where the bool `mask` holds. `x` and the
+// mask broadcast.
+Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
+// `x` with `source` in the place of select(x, dim, index), or of slice(x, dim, start, end, step).
+Tensor select_scatter(const Tensor& x, const Tensor& source, int64_t dim, SymInt index);
+Tensor slice_scatter(const Tensor& x, const Tensor& source, int64_t dim = 0,
+                     std::optional<SymInt> start = {}, std::optional<SymInt> end = {},
+                     SymInt step = 1);
 
 // The whole entries along `dim` that the vector `index` names.
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index);

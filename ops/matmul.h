@@ -1,4 +1,5 @@
-// Products of vectors and matrices. Apart from `outer`, the operands must have one dtype.
+// Products of vectors and matrices. Apart from `outer` and `kron`, the operands must have one
+// dtype.
 #pragma once
 
 #include "lamina/core/tensor.h"
@@ -21,6 +22,9 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scalar
 
 // The matrix of a[i] * b[j], for two vectors.
 Tensor outer(const Tensor& a, const Tensor& b);
+
+// The Kronecker product. The operand with fewer dims gets more in front.
+Tensor kron(const Tensor& a, const Tensor& b);
 
 // The cross product along `dim`, which has size 3. The other dims broadcast.
 Tensor cross(const Tensor& a, const Tensor& b, int64_t dim = -1);

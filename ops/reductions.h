@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <tuple>
 
 #include "lamina/core/tensor.h"
 
@@ -50,6 +51,22 @@ Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype = {}
 // Running sums and products along `dim`, each of which includes its own entry.
 Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 Tensor cumprod(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
+
+// {values, positions} of the running extremes. NaN wins, and of equal elements the last.
+std::tuple<Tensor, Tensor> cummax(const Tensor& x, int64_t dim);
+std::tuple<Tensor, Tensor> cummin(const Tensor& x, int64_t dim);
+// log(cumsum(exp(x), dim)), without overflow.
+Tensor logcumsumexp(const Tensor& x, int64_t dim);
+
+// The differences of neighbours along `dim`, taken `n` times. `prepend` and `append` are first
+// joined to `x`, unless `n` is 0.
+Tensor diff(const Tensor& x, int64_t n = 1, int64_t dim = -1, const Tensor& prepend = {},
+            const Tensor& append = {});
+
+// The integral along `dim` by the trapezoidal rule, for points that are `dx` apart or that lie at
+// `x`. That is a vector, or broadcasts with `y`.
+Tensor trapezoid(const Tensor& y, double dx = 1, int64_t dim = -1);
+Tensor trapezoid(const Tensor& y, const Tensor& x, int64_t dim = -1);
 
 // The sum of a matrix's diagonal.
 Tensor trace(const Tensor& x);

@@ -39,6 +39,10 @@ struct SearchsortedOptions {
 Tensor searchsorted(const Tensor& sequence, const Operand& values,
                     const SearchsortedOptions& options = {});
 
+// `searchsorted` in a vector of boundaries, with the arguments the other way round.
+Tensor bucketize(const Operand& values, const Tensor& boundaries, bool out_int32 = false,
+                 bool right = false);
+
 // {values, positions} of the first extreme along `dim`, which gets the whole derivative. NaN wins.
 std::tuple<Tensor, Tensor> max(const Tensor& x, int64_t dim, bool keepdim = false);
 std::tuple<Tensor, Tensor> min(const Tensor& x, int64_t dim, bool keepdim = false);

@@ -47,6 +47,25 @@ Tensor floor_quotient(const char* op, const Operand& a, const Operand& b) {
   return floor(where(by_zero, plain, copysign(whole, plain))).to(division.result);
 }
 
+// The operands of a shift, in int64.
+struct Shift {
+  Shift(const char* op, const Operand& a, const Operand& count) : dtype(result_type(a, count)) {
+    if (!is_integral(dtype))
+      fail(op, ": needs integers, and got ", describe(a), " and ", describe(count));
+    broadcast_shape(op, {a, count});
+    value = as_tensor(a, DType::kInt64, device_of({a, count}));
+    const Tensor bits = as_tensor(count, DType::kInt64, value.device());
+    is_in_range = (bits >= 0) & (bits < 8 * element_size(dtype));
+    factor = pow(2, where(is_in_range, bits, 0));
+  }
+
+  const DType dtype;
+  Tensor value;
+  Tensor is_in_range;
+  // 2 to the power of the count. For 63 it wraps to a negative number.
+  Tensor factor;
+};
+
 // `x`, with `bound` where `beyond` holds or the bound is NaN.
 Tensor limited(const Tensor& x, const Operand& bound, const Tensor& beyond) {
   if (bound.is_tensor()) {
@@ -127,9 +146,25 @@ Tensor xlogy(const Operand& x, const Operand& y) {
   const DType dtype = floating_dtype(result_type(x, y));
   const Promoted pair("xlogy", x, y, compute_dtype(dtype));
   const Tensor inner = as_tensor(pair.b, pair.dtype, device_of({x, y}));
-  const Tensor logarithm = log(inner);
-  const Tensor vanishes = eq(pair.a, zeros({}, inner.options())) & ~isnan(inner);
-  return where(vanishes, scale(logarithm, pair.a), mul(logarithm, pair.a)).to(dtype);
+  return product_with_logarithm(pair.a, log(inner), inner).to(dtype);
+}
+
+Tensor internal::product_with_logarithm(const Operand& x, const Tensor& logarithm,
+                                        const Tensor& y) {
+  const Tensor vanishes = eq(x, zeros({}, y.options())) & ~isnan(y);
+  return where(vanishes, scale(logarithm, x), mul(logarithm, x));
+}
+
+Tensor bitwise_left_shift(const Operand& a, const Operand& count) {
+  const Shift shift("bitwise_left_shift", a, count);
+  return where(shift.is_in_range, shift.value * shift.factor, 0).to(shift.dtype);
+}
+
+Tensor bitwise_right_shift(const Operand& a, const Operand& count) {
+  const Shift shift("bitwise_right_shift", a, count);
+  return where(shift.is_in_range & (shift.factor > 0), floor_divide(shift.value, shift.factor),
+               where(shift.value < 0, -1, 0))
+      .to(shift.dtype);
 }
 
 Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {

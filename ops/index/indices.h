@@ -43,6 +43,10 @@ struct Scatter {
   Tensor updates;
 };
 
+// Checks the arguments of a scatter for `op`, and gives the part of `source` that `index` covers.
+Tensor scattered_part(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
+                      const Tensor& source);
+
 // The coordinates where the bool `mask` holds, one vector per dim. It reads their count on the
 // host, and otherwise fails with `op` and `remedy`.
 TensorList coordinates(const char* op, const Tensor& mask, const char* remedy);

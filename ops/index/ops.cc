@@ -142,6 +142,11 @@ Tensor take_flat(const char* op, const Tensor& x, const Tensor& index) {
 
 }  // namespace
 
+Tensor internal::scattered_part(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
+                                const Tensor& source) {
+  return shaped(of_elements(op, kScatter, x, dim, index, source).updates, index.shape());
+}
+
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   dim = normalize_dim("gather", dim, x);
   if (is_excused(index, x, dim)) return zeros(index.shape(), x.options());

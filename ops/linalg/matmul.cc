@@ -159,6 +159,21 @@ Tensor outer(const Tensor& a, const Tensor& b) {
   return reshaped(a, {a.size(0), 1}) * b;
 }
 
+Tensor kron(const Tensor& a, const Tensor& b) {
+  check_same_device("kron", a, b);
+  Shape coarse;
+  Shape fine;
+  Shape shape;
+  for (int64_t back = std::max(a.dim(), b.dim()); back > 0; --back) {
+    const SymInt blocks = back <= a.dim() ? a.size(-back) : SymInt(1);
+    const SymInt block = back <= b.dim() ? b.size(-back) : SymInt(1);
+    coarse = joined(coarse, {blocks, 1});
+    fine = joined(fine, {1, block});
+    shape.push_back(blocks * block);
+  }
+  return reshaped(reshaped(a, coarse) * reshaped(b, fine), shape);
+}
+
 Tensor cross(const Tensor& a, const Tensor& b, int64_t dim) {
   check_same_dtype("cross", a, b);
   dim = normalize_dim("cross", dim, a);

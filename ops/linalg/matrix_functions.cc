@@ -1,6 +1,9 @@
 #include "lamina/ops/linalg/matrix_functions.h"
 
+#include "lamina/ops/assemble.h"
 #include "lamina/ops/linalg/matrices.h"
+#include "lamina/ops/linalg/solvers.h"
+#include "lamina/ops/matmul.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
@@ -133,6 +136,18 @@ Tensor matrix_exp(const Tensor& a) {
   }
   const Tensor wide = a.to(internal::compute_dtype(a.dtype()));
   return internal::dispatch(internal::kMatrixExp, {wide}).to(a.dtype());
+}
+
+Tensor matrix_power(const Tensor& a, int64_t n) {
+  internal::check_square("matrix_power", a);
+  if (n == 0 || n == 1) return clone(n == 0 ? internal::identity_like(a) : a);
+  Tensor square = n < 0 ? inv(a) : a;
+  Tensor result;
+  for (uint64_t bits = n < 0 ? -static_cast<uint64_t>(n) : n; bits != 0; bits >>= 1) {
+    if ((bits & 1) != 0) result = result.defined() ? matmul(result, square) : square;
+    if (bits > 1) square = matmul(square, square);
+  }
+  return result;
 }
 
 }  // namespace lamina

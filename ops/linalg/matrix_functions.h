@@ -19,4 +19,7 @@ std::tuple<Tensor, Tensor> slogdet(const Tensor& a);
 // The sum of aᵏ / k!. It takes the 16-bit floats too.
 Tensor matrix_exp(const Tensor& a);
 
+// The product of `n` copies of `a`, or for a negative `n`, of its inverse.
+Tensor matrix_power(const Tensor& a, int64_t n);
+
 }  // namespace lamina

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "lamina/ops/elementwise.h"
+#include "lamina/ops/factories.h"
+#include "lamina/ops/indexing.h"
 #include "lamina/ops/linalg/decompositions.h"
 #include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/reductions.h"
@@ -51,7 +53,36 @@ Tensor over_matrices(const Tensor& a, const Dims& dims, bool keepdim, std::optio
                  internal::with_size(internal::with_size(a.shape(), pair[0], 1), pair[1], 1));
 }
 
+// The norms along the last dim, which may be empty.
+Tensor distances(const char* op, const Tensor& a, const Tensor& b, double p) {
+  internal::check_floating(op, a);
+  if (!(p >= 0)) fail(op, ": p must not be negative, and is ", p);
+  const Tensor differences = internal::widened(a) - internal::widened(b);
+  return (a.size(-1) == 0 ? sum(differences, -1) : norm_of_order(differences, p, -1, false))
+      .to(a.dtype());
+}
+
 }  // namespace
+
+Tensor cdist(const Tensor& a, const Tensor& b, double p) {
+  internal::check_same_dtype("cdist", a, b);
+  internal::check_same_device("cdist", a, b);
+  Shape batch = internal::batch_shape(a);
+  if (a.dim() < 2 || b.dim() < 2 || a.size(-1) != b.size(-1) ||
+      !internal::broadcast_into(batch, internal::batch_shape(b))) {
+    fail("cdist: needs [..., m, d] and [..., n, d], and got ", a.type(), " and ", b.type());
+  }
+  return distances("cdist", unsqueeze(a, -2), unsqueeze(b, -3), p);
+}
+
+Tensor pdist(const Tensor& x, double p) {
+  internal::check_rank("pdist", x, 2);
+  const SymInt n = x.size(0);
+  const Tensor rows = arange(n, x.device());
+  const Tensor pairs = nonzero_static(unsqueeze(rows, 1) < rows, floordiv(n * (n - 1), 2));
+  const Tensor first = index_select(x, 0, select(pairs, 1, 0));
+  return distances("pdist", first, index_select(x, 0, select(pairs, 1, 1)), p);
+}
 
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim,
                    std::optional<DType> dtype) {
@@ -91,6 +122,26 @@ Tensor matrix_norm(const Tensor& a, double ord, const Dims& dims, bool keepdim,
     }
     return extreme(candidates, ord);
   });
+}
+
+Tensor normalize(const Tensor& x, double p, const Dims& dims, double eps) {
+  internal::check_floating("normalize", x);
+  const Tensor wide = internal::widened(x);
+  const Tensor norm = vector_norm(wide, p, internal::normalize_dims("normalize", dims, x), true);
+  return (wide / clamp_min(norm, eps)).to(x.dtype());
+}
+
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim, double eps) {
+  const Shape shape = internal::broadcast_shape("cosine_similarity", {a, b});
+  const DType dtype = result_type(a, b);
+  if (!is_floating_point(dtype))
+    fail("cosine_similarity: needs floating point, and got ", a.type(), " and ", b.type());
+  const auto direction = [&](const Tensor& x) {
+    const Tensor whole = expand(x.to(internal::compute_dtype(dtype)), shape);
+    return normalize(whole, 2, internal::normalize_dim("cosine_similarity", dim, whole), eps);
+  };
+  const Tensor first = direction(a);
+  return sum(first * direction(b), dim).to(dtype);
 }
 
 }  // namespace lamina

@@ -25,4 +25,17 @@ Tensor matrix_norm(const Tensor& a, std::string_view ord = "fro", const Dims& di
 Tensor matrix_norm(const Tensor& a, double ord, const Dims& dims = {-2, -1}, bool keepdim = false,
                    std::optional<DType> dtype = {});
 
+// [..., m, n]: the distances in the norm of order `p` between the rows of a [..., m, d] and those
+// of b [..., n, d], whose leading dims broadcast. They are computed from the differences, so they
+// are accurate for points that are close. Eager code stores those m n d numbers.
+Tensor cdist(const Tensor& a, const Tensor& b, double p = 2);
+// The distances between the rows i < j of one matrix, as a vector in row-major order.
+Tensor pdist(const Tensor& x, double p = 2);
+
+// `x` over its norm of order `p` along `dims`, or over `eps` if that is larger.
+Tensor normalize(const Tensor& x, double p = 2, const Dims& dims = 1, double eps = 1e-12);
+// The cosine of the angle between the vectors along `dim` of `a` and `b`, which broadcast. A norm
+// below `eps` counts as `eps`.
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim = 1, double eps = 1e-8);
+
 }  // namespace lamina

@@ -28,4 +28,28 @@ Tensor leaky_relu(const Tensor& x, double negative_slope, bool inplace = false);
 Tensor softplus(const Tensor& x);
 Tensor softplus(const Tensor& x, double beta, double threshold = 20);
 
+// log(sigmoid(x)), without overflow.
+Tensor logsigmoid(const Tensor& x);
+
+// x * tanh(softplus(x)).
+Tensor mish(const Tensor& x);
+Tensor mish(const Tensor& x, bool inplace);
+
+// `x` limited to [min_val, max_val], by default [-1, 1], with derivative 0 on a bound. It takes
+// integers too.
+Tensor hardtanh(const Tensor& x);
+Tensor hardtanh(const Tensor& x, double min_val, double max_val = 1, bool inplace = false);
+
+// hardtanh(x + 3, 0, 6) / 6, and x times that.
+Tensor hardsigmoid(const Tensor& x);
+Tensor hardsigmoid(const Tensor& x, bool inplace);
+Tensor hardswish(const Tensor& x);
+Tensor hardswish(const Tensor& x, bool inplace);
+
+// `leaky_relu` with one slope for all, or a vector with one for each channel, which is dim 1.
+Tensor prelu(const Tensor& x, const Tensor& weight);
+
+// The first half of `x` along `dim`, times the sigmoid of the second half.
+Tensor glu(const Tensor& x, int64_t dim = -1);
+
 }  // namespace lamina

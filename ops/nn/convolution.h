@@ -33,7 +33,7 @@ class ConvPadding {
   bool same_ = false;
 };
 
-// The options of `conv1d` and `conv2d`.
+// The options of a convolution.
 struct ConvOptions {
   // The step between windows, the zeros around the input, and the step within a window.
   Dims stride = 1;
@@ -48,9 +48,11 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
+// This one copies `x` once for each layer of the kernel's depth.
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
 
-// The options of `conv_transpose1d` and `conv_transpose2d`: those of the convolution that is
-// transposed.
+// The options of a transposed convolution: those of the convolution that is transposed.
 struct ConvTransposeOptions {
   Dims stride = 1;
   Dims padding = 0;
@@ -66,6 +68,8 @@ struct ConvTransposeOptions {
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
 
 }  // namespace lamina

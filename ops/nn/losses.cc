@@ -184,4 +184,18 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, std::string_view reduct
                          });
 }
 
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, std::string_view reduction,
+              bool log_target) {
+  const char* op = "kl_div";
+  check_floating(op, log_probabilities);
+  check_floating(op, target);
+  const DType dtype = result_type(log_probabilities, target);
+  const Promoted pair(op, log_probabilities, target, compute_dtype(dtype));
+  const Tensor& x = pair.a.tensor();
+  const Tensor& t = pair.b.tensor();
+  const Tensor losses = log_target ? weighted(t - x, exp(t)) : xlogy(t, t) - weighted(x, t);
+  if (reduction != "batchmean") return reduced(op, reduction, losses, dtype);
+  return (sum(losses) / (x.dim() == 0 ? SymInt(1) : x.size(0))).to(dtype);
+}
+
 }  // namespace lamina

@@ -60,4 +60,10 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, std::string_view reduction
 Tensor huber_loss(const Tensor& x, const Tensor& target, std::string_view reduction = "mean",
                   double delta = 1, const Tensor& weight = {});
 
+// The Kullback-Leibler divergence target * (log(target) - log_probabilities), where the two
+// broadcast. With `log_target`, `target` holds logarithms too. A further reduction, "batchmean",
+// divides the sum by the size of the first dim.
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target,
+              std::string_view reduction = "mean", bool log_target = false);
+
 }  // namespace lamina

@@ -60,20 +60,54 @@ void check_channels(const char* op, const Tensor& x) {
 }
 
 // Both writes are checked before either statistic changes.
-void update_running(const Tensor& running_mean, const Tensor& running_var, const Moments& batch,
-                    SymInt count, double momentum) {
+void update_running(const char* op, const Tensor& running_mean, const Tensor& running_var,
+                    const Moments& batch, SymInt count, double momentum) {
   const auto moved = [&](const Tensor& running, const Tensor& target) {
-    const Tensor step = reshaped(detach(target), running.shape()) * momentum;
+    const Tensor pooled = identical(target.size(0), 1) ? detach(target) : mean(detach(target), 0);
+    const Tensor step = reshaped(pooled, running.shape()) * momentum;
     Tensor value = (widened(running) * (1 - momentum) + step).to(running.dtype());
-    check_write("batch_norm", running, value);
+    check_write(op, running, value);
     return value;
   };
-  const Tensor mean = moved(running_mean, batch.mean);
+  const Tensor centre = moved(running_mean, batch.mean);
   const Tensor biased =
       batch.unit.defined() ? batch.mean_square * batch.unit * batch.unit : batch.mean_square;
   const Tensor variance = moved(running_var, biased + biased / (count - 1));
-  write("batch_norm", running_mean, mean);
-  write("batch_norm", running_var, variance);
+  write(op, running_mean, centre);
+  write(op, running_var, variance);
+}
+
+// With `per_example`, the statistics do not run over the batch.
+Tensor normalised_channels(const char* op, bool per_example, const Tensor& x,
+                           const Tensor& running_mean, const Tensor& running_var,
+                           const Tensor& weight, const Tensor& bias,
+                           const BatchNormOptions& options) {
+  check_channels(op, x);
+  if (running_mean.defined() != running_var.defined()) {
+    fail(op, ": pass both running_mean and running_var, or neither");
+  }
+  const Tensor old_mean = channel_parameter(op, "running_mean", running_mean, x);
+  const Tensor old_variance = channel_parameter(op, "running_var", running_var, x);
+  const Tensor gain = channel_parameter(op, "weight", weight, x);
+  const Tensor shift = channel_parameter(op, "bias", bias, x);
+  const auto finish = [&](const Tensor& centred, const Tensor& inverse_root) {
+    return affine(centred, affine(inverse_root, gain, {}), shift).to(x.dtype());
+  };
+  if (!options.training) {
+    if (!running_mean.defined()) fail(op, ": needs running_mean and running_var unless training");
+    return finish(widened(x) - old_mean, rsqrt(old_variance + options.eps));
+  }
+
+  Dims dims = per_example ? Dims() : Dims{0};
+  for (int64_t d = 2; d < x.dim(); ++d) dims.push_back(d);
+  const SymInt count = reduced_count(x, dims);
+  if (count == 1) fail(op, ": training needs more than one value per channel, and got ", x.type());
+  const Moments moments(widened(x), dims, Moments::kCentred, options.eps);
+  Tensor result = finish(moments.values, moments.inverse_root());
+  if (running_mean.defined() && count * x.size(0) != 0) {
+    update_running(op, running_mean, running_var, moments, count, options.momentum);
+  }
+  return result;
 }
 
 }  // namespace
@@ -115,33 +149,15 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, con
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  const char* op = "batch_norm";
-  check_channels(op, x);
-  if (running_mean.defined() != running_var.defined()) {
-    fail(op, ": pass both running_mean and running_var, or neither");
-  }
-  const Tensor old_mean = channel_parameter(op, "running_mean", running_mean, x);
-  const Tensor old_variance = channel_parameter(op, "running_var", running_var, x);
-  const Tensor gain = channel_parameter(op, "weight", weight, x);
-  const Tensor shift = channel_parameter(op, "bias", bias, x);
-  const auto finish = [&](const Tensor& centred, const Tensor& inverse_root) {
-    return affine(centred, affine(inverse_root, gain, {}), shift).to(x.dtype());
-  };
-  if (!options.training) {
-    if (!running_mean.defined()) fail(op, ": needs running_mean and running_var unless training");
-    return finish(widened(x) - old_mean, rsqrt(old_variance + options.eps));
-  }
+  return normalised_channels("batch_norm", /*per_example=*/false, x, running_mean, running_var,
+                             weight, bias, options);
+}
 
-  const SymInt count = product(without_dim(x.shape(), 1));
-  if (count == 1) fail(op, ": training needs more than one value per channel, and got ", x.type());
-  Dims dims = {0};
-  for (int64_t d = 2; d < x.dim(); ++d) dims.push_back(d);
-  const Moments moments(widened(x), dims, Moments::kCentred, options.eps);
-  Tensor result = finish(moments.values, moments.inverse_root());
-  if (running_mean.defined() && count != 0) {
-    update_running(running_mean, running_var, moments, count, options.momentum);
-  }
-  return result;
+Tensor instance_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                     const Tensor& weight, const Tensor& bias, const InstanceNormOptions& options) {
+  return normalised_channels("instance_norm", /*per_example=*/true, x, running_mean, running_var,
+                             weight, bias,
+                             {options.use_input_stats, options.momentum, options.eps});
 }
 
 }  // namespace lamina

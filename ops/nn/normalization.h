@@ -39,4 +39,18 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
                   const Tensor& weight = {}, const Tensor& bias = {},
                   const BatchNormOptions& options = {});
 
+// The options of `instance_norm`.
+struct InstanceNormOptions {
+  // Use each example's statistics, and move the running statistics towards their means.
+  bool use_input_stats = true;
+  // As in BatchNormOptions.
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+// Like `batch_norm`, but each channel of each example is normalised by itself.
+Tensor instance_norm(const Tensor& x, const Tensor& running_mean = {},
+                     const Tensor& running_var = {}, const Tensor& weight = {},
+                     const Tensor& bias = {}, const InstanceNormOptions& options = {});
+
 }  // namespace lamina

@@ -1,5 +1,5 @@
-// Pooling over windows of the last two dims of [N, C, H, W] or [C, H, W]. A size or option that is
-// a list has one entry per dim, or one for both.
+// Pooling over windows of the last one, two or three dims. `x` is [N, C, ...] or, for one example,
+// [C, ...]. A size or option that is a list has one entry per spatial dim, or one for all.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace lamina {
 
-// The options of `avg_pool2d`.
+// The options of average pooling.
 struct AvgPoolOptions {
   // If empty, the kernel's size.
   Dims stride;
@@ -24,9 +24,11 @@ struct AvgPoolOptions {
 };
 
 // The mean of each window.
+Tensor avg_pool1d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
 Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
+Tensor avg_pool3d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
 
-// The options of `max_pool2d`.
+// The options of max pooling.
 struct MaxPoolOptions {
   // If empty, the kernel's size.
   Dims stride;
@@ -39,9 +41,32 @@ struct MaxPoolOptions {
 };
 
 // The maximum of each window. NaN wins, and a window's first maximum gets the whole derivative.
+Tensor max_pool1d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
 Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
-// {values, positions}, where a position is row * W + column.
+Tensor max_pool3d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
+// {values, positions}. A position counts through the spatial dims, as row * W + column does.
+std::tuple<Tensor, Tensor> max_pool1d_with_indices(const Tensor& x, const Dims& kernel_size,
+                                                   const MaxPoolOptions& options = {});
 std::tuple<Tensor, Tensor> max_pool2d_with_indices(const Tensor& x, const Dims& kernel_size,
                                                    const MaxPoolOptions& options = {});
+std::tuple<Tensor, Tensor> max_pool3d_with_indices(const Tensor& x, const Dims& kernel_size,
+                                                   const MaxPoolOptions& options = {});
+
+// The means of the windows that give `output_size`. Of m windows along a dim of size n, window i
+// runs from floor(i n / m) up to ceil((i + 1) n / m).
+Tensor adaptive_avg_pool1d(const Tensor& x, const Shape& output_size);
+Tensor adaptive_avg_pool2d(const Tensor& x, const Shape& output_size);
+Tensor adaptive_avg_pool3d(const Tensor& x, const Shape& output_size);
+// The maxima of those windows.
+Tensor adaptive_max_pool1d(const Tensor& x, const Shape& output_size);
+Tensor adaptive_max_pool2d(const Tensor& x, const Shape& output_size);
+Tensor adaptive_max_pool3d(const Tensor& x, const Shape& output_size);
+// {values, positions}, as for `max_pool2d_with_indices`.
+std::tuple<Tensor, Tensor> adaptive_max_pool1d_with_indices(const Tensor& x,
+                                                            const Shape& output_size);
+std::tuple<Tensor, Tensor> adaptive_max_pool2d_with_indices(const Tensor& x,
+                                                            const Shape& output_size);
+std::tuple<Tensor, Tensor> adaptive_max_pool3d_with_indices(const Tensor& x,
+                                                            const Shape& output_size);
 
 }  // namespace lamina

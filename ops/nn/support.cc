@@ -11,8 +11,8 @@ Tensor widened_for_convolution(const char* op, const Tensor& x) {
 
 Tensor per_channel(const Tensor& values, int64_t rank) { return along(values, 0, rank - 1); }
 
-Pair spatial_option(const char* op, const char* name, const Dims& given, int64_t count,
-                    int64_t least) {
+PerAxis spatial_option(const char* op, const char* name, const Dims& given, int64_t count,
+                       int64_t least) {
   if (given.size() != 1 && std::ssize(given) != count) {
     fail(op, ": ", name, " must be one number, or one for each of ", count,
          " spatial dims, and is ", given);
@@ -23,7 +23,9 @@ Pair spatial_option(const char* op, const char* name, const Dims& given, int64_t
     if (value < least) fail(op, ": ", name, " must be at least ", least, ", and is ", given);
     if (value > kLargest) fail(op, ": ", name, " must be at most ", kLargest, ", and is ", given);
   }
-  return {count == 1 ? least : given.front(), given.back()};
+  PerAxis values = {least, least, least};
+  for (int64_t i = 0; i < count; ++i) values[kAxes - count + i] = given[given.size() == 1 ? 0 : i];
+  return values;
 }
 
 }  // namespace lamina::internal

@@ -154,6 +154,11 @@ Tensor searchsorted(const Tensor& sequence, const Operand& values,
   return shaped(positions, shape).to(options.out_int32 ? DType::kInt32 : DType::kInt64);
 }
 
+Tensor bucketize(const Operand& values, const Tensor& boundaries, bool out_int32, bool right) {
+  check_rank("bucketize", boundaries, 1);
+  return searchsorted(boundaries, values, {.out_int32 = out_int32, .right = right});
+}
+
 std::tuple<Tensor, Tensor> max(const Tensor& x, int64_t dim, bool keepdim) {
   return extreme("max", kArgmax, x, dim, keepdim);
 }

@@ -93,6 +93,8 @@ Tensor with_cone(const JvpCall& call, const Tensor& tangent, const Tensor& at_ti
 Tensor scale_matmul(const Tensor& a, const Tensor& b);
 // `result`, with no NaN where the `cotangent` that it is linear in is zero all along `dims`.
 Tensor zero_where_unread(const Tensor& result, const Tensor& cotangent, const Dims& dims);
+// x * logarithm, and 0 where `x` is 0 unless the logarithm's argument `y` is NaN.
+Tensor product_with_logarithm(const Operand& x, const Tensor& logarithm, const Tensor& y);
 // Zeros that have the derivative of `x`.
 Tensor perturbation(const Tensor& x);
 Tensor add_tangents(const Tensor& a, const Tensor& b);

@@ -1,4 +1,5 @@
 #include "lamina/ops/elementwise.h"
+#include "lamina/ops/special.h"
 #include "lamina/test/conformance/op_table.h"
 
 namespace lamina::conformance {
@@ -56,6 +57,24 @@ std::vector<Op> elementwise_ops() {
       unary("tan", tan),
       unary("tanh", tanh),
       unary("trunc", trunc),
+      unary("bessel_j0", bessel_j0),
+      unary("bessel_j1", bessel_j1),
+      unary("erfcx", erfcx),
+      unary("erfinv", erfinv),
+      unary("i0", i0),
+      unary("i0e", i0e),
+      unary("i1", i1),
+      unary("i1e", i1e),
+      unary("log_ndtr", log_ndtr),
+      unary("ndtr", ndtr),
+      unary("ndtri", ndtri),
+      unary("sinc", sinc),
+      op("logit(input, eps=null)", with<In, std::optional<double>>(logit)),
+      binary("bitwise_left_shift", bitwise_left_shift),
+      binary("bitwise_right_shift", bitwise_right_shift),
+      binary("igamma", igamma),
+      binary("igammac", igammac),
+      binary("xlog1py", xlog1py),
       op(
           "relu(input, inplace=false)",
           +[](In x, bool inplace) { return inplace ? x.copy_(relu(x)) : relu(x); }),

@@ -9,6 +9,11 @@ Tensor contract_pairs(In a, In b, const std::vector<Dims>& dims) {
   return tensordot(a, b, dims[0], dims[1]);
 }
 
+std::tuple<Tensor, Tensor> factor_with_pivoting(In a, bool pivot) {
+  if (!pivot) throw Failure("lu_factor always pivots");
+  return lu_factor(a);
+}
+
 }  // namespace
 
 std::vector<Op> linalg_ops() {
@@ -42,6 +47,20 @@ std::vector<Op> linalg_ops() {
          solve_triangular),
       op("cholesky_solve(B, L, upper=false)", cholesky_solve),
       op("pinv(A|input, *, atol=null, rtol=null, hermitian=false)", pinv),
+      op("cholesky_ex(A|input, *, upper=false)", cholesky_ex),
+      op("lu_factor(A|input, *, pivot=true)", factor_with_pivoting),
+      op("lu_solve(LU, pivots, B, *, left=true, adjoint=false)", lu_solve),
+      op("solve_ex(A|input, B, *, left=true)", solve_ex),
+      op("matrix_power(A|input, n)", matrix_power),
+      op("kron(input, other)", kron),
+      op("pdist(input, p=2)", pdist),
+      op(
+          "cdist(x1, x2, p=2, compute_mode=null)",
+          +[](In a, In b, double p, std::optional<Text> /*only how PyTorch rounds*/) {
+            return cdist(a, b, p);
+          }),
+      op("normalize(input, p=2, dim=1, eps=1e-12)", normalize),
+      op("cosine_similarity(x1, x2, dim=1, eps=1e-8)", cosine_similarity),
       op("vector_norm(x, ord=2, dim=null, keepdim=false, *, dtype=null)", vector_norm),
   };
 }

@@ -30,6 +30,7 @@ struct Deciders {
 // The operands whose values decide a shape in this call. `args` is in the signature's order.
 Deciders shape_deciders(const std::string& name, const Argument::List& args, const Values& values) {
   if (name == "nonzero") return {refs_in(args[0]), "nonzero_static"};
+  if (name == "bincount") return {refs_in(args[0]), "index_add"};
   if (name == "masked_select") return {refs_in(args[1]), "where"};
   if (name == "repeat_interleave") {
     if (args.size() == 1) return {refs_in(args[0]), "output_size"};

@@ -1,5 +1,6 @@
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/sorting.h"
+#include "lamina/ops/statistics.h"
 #include "lamina/test/conformance/op_table.h"
 
 namespace lamina::conformance {
@@ -74,6 +75,37 @@ std::vector<Op> reduction_ops() {
       op("cumsum(input, dim, *, dtype=null)", cumsum),
       op("cumprod(input, dim, *, dtype=null)", cumprod),
       op("trace(input)", trace),
+      op("cummax(input, dim)", cummax),
+      op("cummin(input, dim)", cummin),
+      op("logcumsumexp(input, dim)", logcumsumexp),
+      op(
+          "diff(input, n=1, dim=-1, prepend=null, append=null)",
+          +[](In x, int64_t n, int64_t dim, MaybeIn prepend, MaybeIn append) {
+            return diff(x, n, dim, or_absent(prepend), or_absent(append));
+          }),
+      op("trapezoid(y, *, dx=1, dim=-1)", with<In, double, int64_t>(trapezoid)),
+      op("trapezoid(y, x, *, dim=-1)", with<In, In, int64_t>(trapezoid)),
+
+      op("count_nonzero(input, dim=null)", count_nonzero),
+      op("nansum(input, dim=null, keepdim=false, *, dtype=null)", nansum),
+      op("nanmean(input, dim=null, keepdim=false, *, dtype=null)", nanmean),
+      op("median(input)", with<In>(median)),
+      op(
+          "median(input, dim, keepdim=false)",
+          +[](In x, int64_t dim, bool keepdim) { return median(x, dim, keepdim); }),
+      op(R"(quantile(input, q, dim=null, keepdim=false, *, interpolation="linear"))", quantile),
+      op(
+          "cov(input, *, correction=1, fweights=null, aweights=null)",
+          +[](In x, double correction, MaybeIn counts, MaybeIn weights) {
+            return cov(x, {correction, or_absent(counts), or_absent(weights)});
+          }),
+      op(
+          "bincount(input, weights=null, minlength=0)",
+          +[](In x, MaybeIn weights, SymInt least) {
+            return bincount(x, or_absent(weights), least);
+          }),
+      op("histc(input, bins=100, min=0, max=0)", histc),
+      op("bucketize(input, boundaries, *, out_int32=false, right=false)", bucketize),
 
       op("max(input)", with<In>(max)),
       op("min(input)", with<In>(min)),

@@ -93,12 +93,10 @@ DType variable_dtype(const Case& test) {
   return DType::kFloat64;
 }
 
-// An element-wise op with one operand has no terms that could cancel, unless it is a series that
-// passes through zero, as those of the gamma family do.
+// An element-wise op with one operand has no terms that could cancel.
 bool is_one_real_function(const Case& test) {
   static const std::vector<Op> kElementwise = elementwise_ops();
   return test.steps.size() == 1 && test.inputs.size() == 1 &&
-         !absl::StrContains(test.steps[0].op, "gamma") &&
          absl::c_any_of(kElementwise, [&](const Op& op) { return op.name() == test.steps[0].op; });
 }
 
@@ -160,10 +158,12 @@ bool Runner::passes(const Case& test) {
       Trial trial = shared;
       trial.replays = &replays;
       trial.expected = answer.value_or(Values());
+      const InexactAnswer* inexact = inexact_answer(test);
+      if (inexact != nullptr)
+        trial.answer_error = quantity.derive != nullptr ? inexact->derivative : inexact->value;
       if (quantity.derive != nullptr) {
         trial.function = quantity.derive(shared.function, variable_dtype(test));
-        trial.answer_error = derivative_answer_error(test);
-      } else if (is_one_real_function(test)) {
+      } else if (inexact == nullptr && is_one_real_function(test)) {
         trial.scale = Scale::kElement;
       }
       for (const Way& way : kWays) {

@@ -59,6 +59,8 @@ TEST_F(StandIn, ConformanceCasesPass) {
          std::filesystem::directory_iterator(shared + std::string("/conformance"))) {
       if (file.path().extension() == ".jsonl") files.push_back(file.path());
     }
+    for (const char* wide : {"arrays", "layers", "special"})
+      files.push_back(shared + std::string("/conformance/wide/") + wide + ".jsonl");
   }
   std::sort(files.begin(), files.end());
   std::ostringstream out;

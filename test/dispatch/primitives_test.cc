@@ -3,6 +3,7 @@
 #include <string>
 
 #include "lamina/dispatch/kernel.h"
+#include "lamina/ops/special/support.h"
 #include "lamina/ops/support/range.h"
 #include "lamina/ops/support/rules.h"
 #include "test/support/support.h"
@@ -26,7 +27,7 @@ std::vector<Function> programs() {
   for (const auto unary : std::initializer_list<Tensor (*)(X)>{
            exp,  expm1, log,  log1p, log2, log10, sqrt,  sigmoid, sin,        cos,    tan,     asin,
            acos, atan,  sinh, cosh,  tanh, asinh, atanh, erf,     erfc,       lgamma, digamma, abs,
-           neg,  clone, sum,  prod,  amax, amin,  det,   inv,     matrix_exp, cbrt}) {
+           neg,  clone, sum,  prod,  amax, amin,  det,   inv,     matrix_exp, cbrt,   erfinv}) {
     all.emplace_back(unary);
   }
   for (const auto binary : std::initializer_list<Tensor (*)(const Operand&, const Operand&)>{
@@ -77,6 +78,14 @@ std::vector<Function> programs() {
       [=](X x) { return std::get<0>(cholesky_ex(definite(x))); },
       [](X x) { return std::get<0>(lu_factor(x.flip(0))); },
       [](X x) { return logsumexp(x, 0); },
+      [](X x) {
+        // Newton's method finds the point below which 60% of the distribution lies.
+        const Tensor a = detach(x) * 4 + 1;
+        Tensor y = a;
+        for (int step = 0; step < 6; ++step)
+          y = y - (igamma(a, y) - 0.6) * exp(y + lgamma(a) - (a - 1) * log(y));
+        return internal::special::as_log_gamma_quantile(x * 4 + 1, log(y));
+      },
       [=](X x) { return join(eigh(definite(x))); },
       [=](X x) { return join(svd(x)); },
       [=](X x) { return join(qr(x)); },

@@ -309,6 +309,35 @@ TEST(LSTM, EqualsALoopOverLayersDirectionsAndSteps) {
   EXPECT_TRUE(close(std::get<1>(last), cn));
 }
 
+TEST(GRU, EqualsALoopOverLayersDirectionsAndSteps) {
+  const auto gru = nn::to(nn::GRU(2, 3, {.num_layers = 2, .bidirectional = true}), kDouble);
+  const nn::StateDict p = nn::state_dict(gru);
+  const Tensor x = wave({4, 5, 2}, 0);
+  const Tensor h0 = wave({4, 5, 3}, 1);
+  const Tensor hn = h0.clone();
+  Tensor input = x;
+  for (int layer = 0; layer < 2; ++layer) {
+    const Tensor output = zeros({4, 5, 6}, kDouble);
+    for (int back = 0; back < 2; ++back) {
+      const std::string end = "_l" + std::to_string(layer) + (back == 1 ? "_reverse" : "");
+      const Tensor h = hn[2 * layer + back];
+      for (int k = 0; k < 4; ++k) {
+        const int t = back == 1 ? 3 - k : k;
+        const Tensors a =
+            linear(input[t], p.at("weight_ih" + end), p.at("bias_ih" + end)).split(3, 1);
+        const Tensors b = linear(h, p.at("weight_hh" + end), p.at("bias_hh" + end)).split(3, 1);
+        const Tensor z = sigmoid(a[1] + b[1]);
+        output[t].narrow(1, 3 * back, 3) =
+            h.copy_((1 - z) * tanh(a[2] + sigmoid(a[0] + b[0]) * b[2]) + z * h);
+      }
+    }
+    input = output;
+  }
+  const auto [y, last] = gru(x, h0);
+  EXPECT_TRUE(close(y, input));
+  EXPECT_TRUE(close(last, hn));
+}
+
 TEST(LSTM, OneGraphOfItsGradientServesEveryLength) {
   const auto lstm = nn::to(nn::LSTM(2, 3, {.proj_size = 2}), kDouble);
   const auto slope =

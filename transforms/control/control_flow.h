@@ -25,6 +25,13 @@ struct ScanOptions {
   std::optional<SymInt> length;
 };
 
+// The options of `associative_scan`.
+struct AssociativeScanOptions {
+  // The dim to run along, and whether to start from its end.
+  int64_t dim = 0;
+  bool reverse = false;
+};
+
 namespace internal {
 
 using Thunk = absl::FunctionRef<TensorList()>;
@@ -35,6 +42,10 @@ TensorList while_lists(ListFunction step, Tensors state, std::optional<SymInt> m
 // `step` takes the carry and one entry of each of `xs`, and gives the carry and then its outputs.
 TensorList scan_lists(ListFunction step, Tensors carry, Tensors xs, const ScanOptions& options);
 TensorList checkpoint_lists(Thunk f);
+using Branch = absl::FunctionRef<TensorList(size_t)>;
+TensorList switch_lists(const Tensor& index, size_t count, Branch branch);
+TensorList associative_scan_lists(absl::FunctionRef<TensorList(Tensors, Tensors)> join, Tensors xs,
+                                  const AssociativeScanOptions& options);
 
 // Checks that `predicate` is a bool tensor of one element, and reshapes it to 0-dim.
 Tensor as_predicate(const char* op, const Tensor& predicate);
@@ -60,6 +71,16 @@ auto call_spread(F& f, Args&... args) {
   }
 }
 
+// Calls `visit` with entry `i` of a tuple or a vector.
+template <class List, class Visit>
+void visit_entry(const List& list, size_t i, Visit visit) {
+  if constexpr (kIsA<List, std::tuple>) {
+    std::apply([&](const auto&... each) { ((i-- == 0 ? visit(each) : void()), ...); }, list);
+  } else {
+    visit(list[i]);
+  }
+}
+
 }  // namespace internal
 
 // if_true(operands...) where the one element of the bool `predicate` holds, and otherwise
@@ -77,6 +98,33 @@ auto cond(const Tensor& predicate, True&& if_true, False&& if_false, Args&&... o
         return leaves_alike<Result>("cond", "the results of the two branches",
                                     call_spread(if_false, operands...), *model);
       });
+  Result result = with_leaves(*model, leaves);
+  return or_void(result);
+}
+
+// `cond` with many branches: it calls the one that the one element of the integer `index` names.
+// `branches` is a tuple of functions, or a vector or array of them. An index out of range throws.
+template <class Branches, class... Args>
+auto switch_on(const Tensor& index, const Branches& branches, Args&&... operands) {
+  using namespace internal;  // NOLINT(google-build-using-namespace)
+  const auto [count, first] = [&] {
+    if constexpr (kIsA<Branches, std::tuple>) {
+      return std::pair(std::tuple_size_v<Branches>, &std::get<0>(branches));
+    } else {
+      return std::pair(std::size(branches), std::data(branches));
+    }
+  }();
+  using Result = decltype(call_spread(*first, operands...));
+  std::optional<Result> model;
+  const TensorList leaves = switch_lists(index, count, [&](size_t i) {
+    TensorList own;
+    visit_entry(branches, i, [&](const auto& branch) {
+      const Result result = call_spread(branch, operands...);
+      own = leaves_alike<Result>("switch_on", "the results of the branches", result,
+                                 model ? *model : model.emplace(result));
+    });
+    return own;
+  });
   Result result = with_leaves(*model, leaves);
   return or_void(result);
 }
@@ -130,6 +178,27 @@ auto scan(F&& f, const Carry& initial, const Xs& xs, const ScanOptions& options 
   const TensorList all = scan_lists(step, first, leaves_of(entries), options);
   return std::make_tuple(with_leaves(carry, Tensors(all).first(first.size())),
                          with_leaves(*ys, Tensors(all).subspan(first.size())));
+}
+
+// The running totals of `xs` under the associative `join(earlier, later)`, which takes and gives
+// trees like `xs`:
+//
+//   auto products = associative_scan([](auto a, auto b) { return matmul(b, a); }, matrices);
+//
+// `join` gets many entries at once, along the first dim. It is called about 2 log2(n) times, and
+// not traced, so this is many ops to a transform. In reverse, `earlier` is what lies nearer the
+// end.
+template <class Join, class Xs>
+auto associative_scan(Join&& join, const Xs& xs, const AssociativeScanOptions& options = {}) {
+  using namespace internal;  // NOLINT(google-build-using-namespace)
+  const Owned<Xs> model = owned(xs);
+  const auto on_leaves = [&](Tensors first, Tensors second) {
+    auto earlier = with_leaves(model, first);
+    auto later = with_leaves(model, second);
+    return leaves_alike<Owned<Xs>>("associative_scan", "the operands and the result",
+                                   call_owned(join, earlier, later), model);
+  };
+  return with_leaves(model, associative_scan_lists(on_leaves, leaves_of(model), options));
 }
 
 // f(args...), of which reverse mode keeps only the tensors that go in. The backward pass computes

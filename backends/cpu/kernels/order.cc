@@ -1,9 +1,7 @@
-// The kernels that find positions by comparing values.
+// The kernels that find one position by comparing values.
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
-#include <vector>
 
 #include "lamina/backends/cpu/arrays/convert.h"
 #include "lamina/backends/cpu/arrays/lines.h"
@@ -12,18 +10,6 @@
 
 namespace lamina::internal::cpu {
 namespace {
-
-// An integer that orders as the value does, with the zeros equal and NaN last.
-template <class T>
-int64_t sort_key(T value) {
-  if constexpr (std::is_integral_v<T>) {
-    return value;
-  } else {
-    if (std::isnan(value)) return std::numeric_limits<int64_t>::max();
-    const auto magnitude = std::bit_cast<int64_t>(std::abs(static_cast<double>(value)));
-    return value < 0 ? -magnitude : magnitude;
-  }
-}
 
 Input comparable(const Dense& x) { return {x, wide_dtype(x.dtype()), Input::kContiguous}; }
 
@@ -61,35 +47,37 @@ void find_extreme(const KernelCall& call) {
   });
 }
 
-void argsort(const KernelCall& call) {
-  const auto& attributes = call.get<SortAttributes>();
-  const Input x = comparable(call.input());
-  const Lines lines(*x, attributes.dim);
-  auto* const out = call.output().data<int64_t>();
-  // Positions break the ties, which makes the sort stable.
-  using Entries =
-      std::vector<std::pair<int64_t, int64_t>, PoolAllocator<std::pair<int64_t, int64_t>>>;
-  const int64_t count = call.output().size(attributes.dim);
-  const auto sort_line = [&](int64_t line, Entries& entries) {
-    visit_wide(x->dtype(), [&]<class T>(T) {
-      const T* in = x->data<T>() + lines.start(line);
-      for (int64_t i = 0; i < lines.length; ++i) {
-        const int64_t key = sort_key(in[i * lines.inner]);
-        entries[i] = {attributes.descending ? ~key : key, i};
-      }
-    });
-    if (count <= lines.length / 8) {
-      std::partial_sort(entries.begin(), entries.begin() + count, entries.end());
-    } else {
-      std::sort(entries.begin(), entries.end());
+// Bisects for several values at once, and without branches, so that their steps overlap. NaN is the
+// largest value. It stays inside `entries` even if they are not sorted.
+template <int kCount, bool kRight, class T>
+void bisect(const T* entries, int64_t length, const T* values, int64_t step, int64_t* out) {
+  int64_t low[kCount] = {};
+  int64_t high[kCount];
+  std::fill_n(high, kCount, length);
+  for (int64_t left = length; left > 0; left /= 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      // A search that has ended looks at its last entry again, which changes nothing.
+      const int64_t middle = std::min((low[i] + high[i]) >> 1, length - 1);
+      const T entry = entries[middle];
+      const T value = values[i * step];
+      const int64_t goes_up = -(kRight ? int64_t{entry <= value} | int64_t{std::isnan(value)}
+                                       : int64_t{!(entry >= value)} & int64_t{!std::isnan(entry)});
+      low[i] += (middle + 1 - low[i]) & goes_up;
+      high[i] = middle + ((high[i] - middle) & goes_up);
     }
-    int64_t* positions = out + line / lines.inner * count * lines.inner + line % lines.inner;
-    for (int64_t i = 0; i < count; ++i) positions[i * lines.inner] = entries[i].second;
-  };
-  share(lines.count(), 32 * lines.length, [&](int64_t begin, int64_t end) {
-    Entries entries(lines.length);
-    for (int64_t line = begin; line < end; ++line) sort_line(line, entries);
-  });
+  }
+  std::copy_n(high, kCount, out);
+}
+
+template <bool kRight, class T>
+void search_row(const T* entries, int64_t length, const T* values, int64_t step, int64_t count,
+                int64_t* out) {
+  constexpr int kTogether = 8;
+  int64_t i = 0;
+  for (; i + kTogether <= count; i += kTogether)
+    bisect<kTogether, kRight>(entries, length, values + i * step, step, out + i);
+  for (; i < count; ++i) bisect<1, kRight>(entries, length, values + i * step, step, out + i);
 }
 
 void searchsorted(const KernelCall& call) {
@@ -105,23 +93,15 @@ void searchsorted(const KernelCall& call) {
                      broadcast_stride(*values, back)}});
   }
   visit_wide(sorted->dtype(), [&]<class T>(T) {
-    const auto search = [&](const Offsets& at) {
-      const T* entries = sorted->data<T>() + at[1];
-      const int64_t key = sort_key(values->data<T>()[at[2]]);
-      // Written out, since std::partition_point is undefined on entries that are not sorted.
-      int64_t low = 0;
-      for (int64_t high = length; low < high;) {
-        const int64_t middle = low + (high - low) / 2;
-        const int64_t entry = sort_key(entries[middle]);
-        if (right ? entry <= key : entry < key) {
-          low = middle + 1;
-        } else {
-          high = middle;
-        }
-      }
-      out.data<int64_t>()[at[0]] = low;
-    };
-    nest.share(32, [&](LoopNest& part) { part.for_each(search); });
+    const auto search = right ? search_row<true, T> : search_row<false, T>;
+    nest.share(16, [&](LoopNest& part) {
+      const bool shares_entries = part.inner().strides[1] == 0 && part.inner().strides[0] == 1;
+      const Axis row = shares_entries ? part.take_inner() : Axis{1, {}};
+      part.for_each([&](const Offsets& at) {
+        search(sorted->data<T>() + at[1], length, values->data<T>() + at[2], row.strides[2],
+               row.size, out.data<int64_t>() + at[0]);
+      });
+    });
   });
 }
 
@@ -129,7 +109,6 @@ LAMINA_REGISTERS_KERNELS void register_ordering() {
   add_kernels({
       {kArgmax, find_extreme<true>},
       {kArgmin, find_extreme<false>},
-      {kArgsort, argsort},
       {kSearchsorted, searchsorted},
   });
 }
