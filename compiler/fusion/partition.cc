@@ -135,7 +135,9 @@ bool is_better_prebuilt(const Partition& p, const Group& group) {
     return false;
   }
   const SymInt stride = p.in_memory[term.inputs[0].datum].value().strides.back();
-  return !identical(stride, 0) && !identical(stride, 1);
+  // Up to this many elements, the call of a prebuilt kernel costs more than it saves.
+  constexpr double kFewElements = 256;
+  return !identical(stride, 0) && !identical(stride, 1) && hinted_count(g.domain) > kFewElements;
 }
 
 void write_body(const Partition& p, FusedKernel& kernel, ir::Target target,

@@ -33,7 +33,9 @@ KeyOf<T> key_of(T value) {
 
 template <class Word>
 struct Entry {
-  friend auto operator<=>(const Entry&, const Entry&) = default;
+  friend bool operator<(const Entry& a, const Entry& b) {
+    return a.key != b.key ? a.key < b.key : a.position < b.position;
+  }
   Word key;
   Word position;
 };

@@ -8,8 +8,7 @@ namespace {
 using testing::HasSubstr;
 using X = const Tensor&;
 
-Tensors routines(X a, X b) {
-  const Tensor definite = matmul(a, a.mT()) + eye(a.size(-1), a.options());
+Tensors routines(X a, X definite, X b) {
   const auto [lu, pivots] = lu_factor(a);
   const auto [sign, magnitude] = slogdet(a);
   return {cholesky(definite),
@@ -31,8 +30,12 @@ TEST(GeneratedMatrices, MatchThePrebuiltKernelsUnrolledAndLooped) {
       const Tensor a = wave(internal::joined(batch, {side, side}), 1, dtype) / 4 +
                        2 * flip(eye(side, dtype), 0),
                    b = wave({side, 2}, 2, dtype);
+      // Whether this product is generated depends on the width of the vectors, so it stands apart.
+      const auto gram = [](X m) { return matmul(m, m.mT()) + eye(m.size(-1), m.options()); };
+      const Tensor definite = gram(a);
+      EXPECT_TRUE(close(compile(gram)(a), definite)) << a.type();
       const auto fast = compile(routines, {.fullgraph = true});
-      const Tensors actual = fast(a, b), expected = routines(a, b);
+      const Tensors actual = fast(a, definite, b), expected = routines(a, definite, b);
       for (size_t i = 0; i < expected.size(); ++i)
         EXPECT_TRUE(close(actual[i], expected[i])) << a.type() << ", result " << i;
       // The inverse of a lone matrix of that size has enough columns to fill the prebuilt vectors.
@@ -41,6 +44,15 @@ TEST(GeneratedMatrices, MatchThePrebuiltKernelsUnrolledAndLooped) {
                   HasSubstr(leaves_inverse ? " 1 unfused op\n  solve:" : " 0 unfused ops"))
           << a.type();
     }
+  }
+}
+
+TEST(GeneratedMatrices, LeaveOnlyLargeTranspositionsToThePrebuiltKernel) {
+  for (const int64_t side : {13, 40}) {
+    const Tensor a = wave({side, side}, 1);
+    const auto fast = compile([](X m) { return clone(m.t()); });
+    EXPECT_TRUE(close(fast(a), a.t()));
+    EXPECT_THAT(fast.explain(), HasSubstr(side == 13 ? " 0 unfused ops" : " 1 unfused op"));
   }
 }
 
