@@ -5,6 +5,7 @@
 namespace lamina::test {
 namespace {
 
+using testing::ContainsRegex;
 using testing::HasSubstr;
 using X = const Tensor&;
 
@@ -30,10 +31,17 @@ TEST(GeneratedMatrices, MatchThePrebuiltKernelsUnrolledAndLooped) {
       const Tensor a = wave(internal::joined(batch, {side, side}), 1, dtype) / 4 +
                        2 * flip(eye(side, dtype), 0),
                    b = wave({side, 2}, 2, dtype);
-      // Whether this product is generated depends on the width of the vectors, so it stands apart.
       const auto gram = [](X m) { return matmul(m, m.mT()) + eye(m.size(-1), m.options()); };
       const Tensor definite = gram(a);
-      EXPECT_TRUE(close(compile(gram)(a), definite)) << a.type();
+      const auto fast_gram = compile(gram, {.fullgraph = true});
+      EXPECT_TRUE(close(fast_gram(a), definite)) << a.type();
+      // The product is always generated. With AVX-512, a large batch is first transposed by the
+      // prebuilt kernel.
+      const bool may_transpose = !batch.empty() && side >= 12;
+      EXPECT_THAT(fast_gram.explain(),
+                  ContainsRegex(may_transpose ? " 0 unfused ops| 1 unfused op\n  clone:"
+                                              : " 0 unfused ops"))
+          << a.type();
       const auto fast = compile(routines, {.fullgraph = true});
       const Tensors actual = fast(a, definite, b), expected = routines(a, definite, b);
       for (size_t i = 0; i < expected.size(); ++i)
