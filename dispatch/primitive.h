@@ -167,6 +167,9 @@ struct Primitive {
   // kernel makes a contiguous copy of the operand, and the view is taken of the copy.
   std::optional<Layout> (*view)(const Call&, const Layout&) = nullptr;
 
+  // For a primitive that is a composite with a faster kernel: the same outputs, from other ops.
+  TensorList (*decompose)(const Call&) = nullptr;
+
   // For an opaque op, such as a loop or a user's function, in place of `infer` and a kernel: the
   // types of any number of outputs, and their values for plain operands.
   TypeList (*infer_opaque)(const Call&) = nullptr;
