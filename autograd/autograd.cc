@@ -43,9 +43,11 @@ Tensor cotangent_for(const char* op, const Tensor& output, const Tensor& given) 
            ", and only one of a single element needs no gradient.\n"
            "  Sum it, or pass a gradient of its shape.");
     }
+    if (output.is_complex())
+      fail(op, ": the output is ", output.type(), ", and only a real one needs no gradient.");
     return ones_like(output);
   }
-  if (given.shape() != output.shape() || !given.is_floating_point())
+  if (given.shape() != output.shape() || !has_derivative(given.dtype()))
     fail(op, ": the output is ", output.type(), ", and the gradient given for it ", given.type());
   return given.to(output.options());
 }
@@ -77,7 +79,7 @@ Tensor Tensor::requires_grad_(bool required) const {
     start_history(dense, {});
     return *this;
   }
-  if (!is_floating_point())
+  if (!has_derivative(dtype()))
     fail("requires_grad_: ", type(), " is not floating point. Convert it with to().");
   const std::shared_ptr<HistoryStep> leaf = HistoryStep::make(nullptr);
   leaf->outputs.push_back(placeholder(type()));

@@ -14,7 +14,7 @@ namespace {
 
 // A view of a saved value, with the history that it had when it was saved.
 Tensor tracked_again(const Tensor& value, const HistorySource& source) {
-  if (!source || is_placeholder(value) || !value.is_floating_point()) return value;
+  if (!source || is_placeholder(value) || !has_derivative(value.dtype())) return value;
   const Dense& dense = *as_dense(value);
   Tensor view = dense.view(dense.type, dense.layout);
   start_history(*as_dense(view), source);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "lamina/core/types/pairs.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/aliasing/strided_value.h"
 
@@ -31,22 +32,29 @@ struct StepOps {
   }
 };
 
-// Some elements of a storage, and their source.
+// Some elements of a storage, as pairs if they are complex, and their source.
 using Region = StridedValue<StepOps>;
 
+Region region_at(const TensorType& type, const Layout& layout, HistorySource source) {
+  if (is_complex(type.dtype) && source)
+    source = record_linear_step(kViewAsReal, std::move(source), type, pair_type(type));
+  return {pair_layout(type.dtype, layout), {pair_type(type), std::move(source)}};
+}
+
 Region region_of(const Dense& x, HistorySource source = {}) {
-  return {x.layout, {x.type, std::move(source)}};
+  return region_at(x.type, x.layout, std::move(source));
 }
 
 // `source` describes the elements at `type` and `layout`. All other elements are constants.
 struct Memory : Lineage {
-  Region region() const { return {layout, {type, source}}; }
+  Region region() const { return region_at(type, layout, source); }
 
   TensorType type;
   Layout layout;
   // For a detached view, the lineage of what it views.
   std::weak_ptr<Lineage> viewed;
-  // The views that have been read since the last write, so that each has one source.
+  // The views that have been read since the last write, so that each has one source. These
+  // are not in pairs.
   ObjectMutex mutex;
   std::vector<Region> reads;
 };
@@ -67,12 +75,18 @@ Region widened(Region region, const Region& part) {
   return Region::covering(both, {&region, 1});
 }
 
-HistorySource read(const Region& region, const Region& view) {
+HistorySource read_pairs(const Region& region, const Region& view) {
   if (region.is_at(view.shape(), view.layout)) return region.value.source;
   // An empty view may lie anywhere, and no derivative passes through it.
   if (product(view.shape()) == 0)
     return record_linear_step(kDetach, region.value.source, region.value.type(), view.value.type());
   return widened(region, view).read(view.shape(), view.layout).source;
+}
+
+HistorySource read(const Region& region, const Dense& view) {
+  HistorySource source = read_pairs(region, region_of(view));
+  if (!is_complex(view.dtype())) return source;
+  return record_linear_step(kViewAsComplex, std::move(source), pair_type(view.type), view.type);
 }
 
 void write(Memory& memory, const Region& part) {
@@ -128,13 +142,13 @@ HistorySource source_of(const Dense& x) {
   if (!x.is_tracked()) return {};
   auto& memory = static_cast<Memory&>(*x.lineage());
   if (x.history != nullptr && x.history->version == memory.version) return x.history->source;
-  Region view = region_of(x);
   const std::lock_guard lock(memory.mutex);
   for (const Region& known : memory.reads) {
-    if (known.is_at(view.shape(), view.layout)) return known.value.source;
+    if (known.value.type().dtype == x.dtype() && known.is_at(x.type.shape, x.layout))
+      return known.value.source;
   }
-  view.value.source = read(memory.region(), view);
-  return memory.reads.emplace_back(std::move(view)).value.source;
+  memory.reads.push_back({x.layout, {x.type, read(memory.region(), x)}});
+  return memory.reads.back().value.source;
 }
 
 void start_history(const Dense& x, HistorySource source, bool leaf) {
@@ -154,7 +168,7 @@ void set_view_source(const Dense& view, HistorySource source) {
 }
 
 void derive_history(const Dense& view, const Dense& base) {
-  set_view_source(view, read(region_of(base, source_of(base)), region_of(view)));
+  set_view_source(view, read(region_of(base, source_of(base)), view));
 }
 
 void cut_history(const Dense& view) {

@@ -73,7 +73,7 @@ TensorList process(const Call& call) {
     const Dense& output = *as_dense(outputs[i]);
     step->outputs.push_back(reads == Reads::kEverything ? output.snapshot()
                                                         : placeholder(output.type));
-    if (!tracked[i] || !is_floating_point(output.dtype())) continue;
+    if (!tracked[i] || !has_derivative(output.dtype())) continue;
     if (output.is_tracked()) {
       set_view_source(output, {step, i});
     } else {

@@ -1,6 +1,6 @@
 """Finds the CUDA toolkit. Where there is none, //backends/cuda still builds, and has no devices."""
 
-_HEADERS = ["cuda.h", "nvrtc.h", "cublasLt.h", "cusolverDn.h", "cccl/cub/cub.cuh"]
+_HEADERS = ["cuda.h", "nvrtc.h", "cublasLt.h", "cufftXt.h", "cusolverDn.h", "cccl/cub/cub.cuh"]
 
 _BUILD = """load("@rules_cc//cc:defs.bzl", "cc_library")
 

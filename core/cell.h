@@ -19,8 +19,8 @@ class Cell {
   explicit Cell(LevelId birth) : birth(birth) {}
   virtual ~Cell() = default;
 
-  // The pure value that a view with this shape and layout now has.
-  virtual Tensor read(const Shape& shape, const Layout& layout, bool detached) = 0;
+  // The pure value that a view with this type and layout now has.
+  virtual Tensor read(const TensorType& type, const Layout& layout, bool detached) = 0;
 
   // Calls `visit` on each value that the cell holds.
   virtual void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const = 0;
@@ -79,7 +79,7 @@ class Alias final : public TensorImpl, public LiveEntry {
   bool is_up_to_date() const { return version_ == cell->version && value_.defined(); }
   const Tensor& value() {
     if (!is_up_to_date()) {
-      value_ = cell->read(type.shape, layout, detached);
+      value_ = cell->read(type, layout, detached);
       version_ = cell->version;
     }
     return value_;

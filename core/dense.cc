@@ -5,6 +5,7 @@
 #include "lamina/core/device_memory.h"
 #include "lamina/core/exact_literal.h"
 #include "lamina/core/shared_copy.h"
+#include "lamina/core/types/pairs.h"
 
 namespace lamina::internal {
 namespace {
@@ -101,6 +102,8 @@ Tensor Dense::view(const TensorType& type, Layout layout) const {
   if (history != nullptr) dense->history = std::make_unique<History>(history->lineage);
   return result;
 }
+
+Tensor Dense::pairs() const { return view(pair_type(type), pair_layout(dtype(), layout)); }
 
 Tensor Dense::snapshot() const {
   const size_t size = extent_bytes();

@@ -17,6 +17,8 @@ class Dense final : public TensorImpl {
 
   // Another view of the same storage, with the same lineage.
   Tensor view(const TensorType& type, Layout layout) const;
+  // A view of its elements as pairs: see core/types/pairs.h.
+  Tensor pairs() const;
   // An untracked tensor with these values, which no later write changes. It is copy-on-write,
   // unless it is small or the user could write to it through a raw pointer, when it is copied at
   // once.

@@ -32,9 +32,11 @@ std::vector<int64_t> shown_positions(const Dense& values, int64_t dim) {
 
 void collect(const Dense& values, int64_t dim, int64_t offset, std::vector<Scalar>& shown) {
   if (dim == values.dim()) {
-    return visit_dtype(values.dtype(), [&]<class T>(T) {
+    return visit_dtype(real_dtype(values.dtype()), [&]<class T>(T) {
       using Wide = std::conditional_t<std::is_class_v<T>, float, T>;
-      shown.emplace_back(static_cast<Wide>(values.data<T>()[offset]));
+      const int64_t parts = is_complex(values.dtype()) ? 2 : 1;
+      for (int64_t k = 0; k < parts; ++k)
+        shown.emplace_back(static_cast<Wide>(values.data<T>()[offset * parts + k]));
     });
   }
   for (const int64_t i : shown_positions(values, dim)) {
@@ -96,6 +98,22 @@ std::vector<std::string> format_floats(const std::vector<Scalar>& shown, DType d
   return texts;
 }
 
+// `shown` has the two parts of each number.
+std::vector<std::string> format_complex(const std::vector<Scalar>& shown, DType dtype) {
+  std::vector<Scalar> parts[2];
+  for (size_t i = 0; i < shown.size(); ++i) parts[i % 2].push_back(shown[i]);
+  std::vector<std::string> texts = format_floats(parts[0], dtype);
+  std::vector<std::string> imaginary = format_floats(parts[1], dtype);
+  size_t width = 0;
+  for (std::string& item : imaginary) {
+    if (item[0] != '-') item.insert(0, "+");
+    width = std::max(width, item.insert(item.find_last_not_of(' ') + 1, "j").size());
+  }
+  for (size_t i = 0; i < texts.size(); ++i)
+    texts[i].append(width - imaginary[i].size(), ' ').append(imaginary[i]);
+  return texts;
+}
+
 class Arranger {
  public:
   Arranger(const Dense& values, std::vector<std::string> texts, size_t indent)
@@ -143,7 +161,9 @@ std::string format_values(const Dense& values, size_t indent) {
   std::vector<Scalar> shown;
   collect(values, 0, 0, shown);
   std::vector<std::string> texts;
-  if (is_floating_point(values.dtype())) {
+  if (is_complex(values.dtype())) {
+    texts = format_complex(shown, real_dtype(values.dtype()));
+  } else if (is_floating_point(values.dtype())) {
     texts = format_floats(shown, values.dtype());
   } else {
     for (const Scalar& item : shown) texts.push_back(text(item));

@@ -85,6 +85,8 @@ class Tensor {
   SymInt numel() const { return internal::product(shape()); }
   // Whether its dtype is floating point.
   bool is_floating_point() const { return lamina::is_floating_point(dtype()); }
+  // Whether its dtype is complex.
+  bool is_complex() const { return lamina::is_complex(dtype()); }
   // A negative dim counts from the end.
   SymInt size(int64_t dim) const;
   // In elements.
@@ -160,6 +162,8 @@ class Tensor {
   // The transpose of a tensor of at most two dims, and that of the last two dims.
   Tensor t() const;
   Tensor mT() const;  // NOLINT(readability-identifier-naming): PyTorch's name
+  // The conjugate of `mT`. For a complex tensor it is a copy.
+  Tensor mH() const;  // NOLINT(readability-identifier-naming): PyTorch's name
   Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
   Tensor unfold(int64_t dim, SymInt size, SymInt step) const;
   std::vector<Tensor> unbind(int64_t dim = 0) const;
@@ -197,6 +201,9 @@ class Tensor {
   // Element-wise.
   Tensor abs() const;
   Tensor neg() const;
+  Tensor real() const;
+  Tensor imag() const;
+  Tensor conj() const;
   Tensor exp() const;
   Tensor log() const;
   Tensor sin() const;
@@ -287,12 +294,16 @@ class Operand {
   Operand(const Tensor& tensor) : tensor_(&tensor) {}
   Operand(const Scalar& number) : number_(number) {}
   template <class T>
-  requires std::is_arithmetic_v<T> || std::same_as<T, SymInt> Operand(T number) : number_(number) {}
+  requires std::is_arithmetic_v<T> || std::same_as<T, SymInt> || internal::ComplexNumber<T> Operand(
+      T number)
+      : number_(number) {}
 
   // Which it is, and its value. Ask only for the one that it is.
   bool is_tensor() const { return tensor_ != nullptr; }
   const Tensor& tensor() const { return *tensor_; }
   const Scalar& number() const { return number_; }
+  // Whether it is a complex tensor or number.
+  bool is_complex() const { return is_tensor() ? tensor_->is_complex() : number_.is_complex(); }
 
  private:
   const Tensor* tensor_ = nullptr;

@@ -1,5 +1,7 @@
 #include "lamina/dispatch/dispatch.h"
 
+#include <algorithm>
+
 #include "lamina/core/device_memory.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
@@ -14,7 +16,15 @@ const Wrapper* as_wrapper(const Tensor& x) {
   return impl.kind == TensorImpl::Kind::kWrapper ? static_cast<const Wrapper*>(&impl) : nullptr;
 }
 
+[[gnu::noinline]] TensorList in_real_ops(const Call& call) {
+  if (call.primitive.on_complex != nullptr) return call.primitive.on_complex(call);
+  const Operand& z = *std::ranges::find_if(call.operands, &Operand::is_complex);
+  fail(call.primitive.name, ": is not defined for complex numbers, and got ",
+       z.is_tensor() ? text(z.tensor().type()) : text(z.number()), ". Take real() or abs().");
+}
+
 TensorList dispatch_through_levels(const Call& original) {
+  if (original.needs_real_ops()) return in_real_ops(original);
   Level* level = level_stack.top;
   if (level != nullptr && !original.primitive.draws) level = level->ambient();
 
@@ -55,7 +65,7 @@ const Tensor& resolve(const Tensor& x, Tensor& scratch) {
   Cell* cell = impl.kind == TensorImpl::Kind::kDense ? static_cast<Dense&>(impl).storage->cell.get()
                                                      : static_cast<Wrapper&>(impl).cell.get();
   if (cell == nullptr || cell->version == 0) return visible;
-  scratch = cell->read(visible.shape(), layout_of(visible), /*detached=*/false);
+  scratch = cell->read(visible.type(), layout_of(visible), /*detached=*/false);
   return scratch;
 }
 
@@ -72,7 +82,7 @@ bool is_plain(const Call& call) {
   for (const Operand& operand : call.operands) {
     if (operand.is_tensor() && as_plain(operand.tensor()) == nullptr) return false;
   }
-  return true;
+  return !call.needs_real_ops();
 }
 
 TypeList infer_all(const Call& call) {
@@ -92,7 +102,7 @@ TensorList run_kernel(const Call& call) {
 Tensor dispatch(const Call& call) {
   if (is_plain(call)) return execute(call, call.primitive.infer(call, 0));
   if (const auto [top, observer] = level_stack;
-      top != nullptr && top->takes_calls() && observer == nullptr) {
+      top != nullptr && top->takes_calls() && observer == nullptr && !call.needs_real_ops()) {
     return top->process_direct(call);
   }
   return std::move(dispatch_through_levels(call)[0]);

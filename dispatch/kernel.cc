@@ -24,9 +24,19 @@ Tensor execute_view(const Call& call, const TensorType& type) {
   }
   const Timed timed(call.primitive.name);
   const Tensor copy = Dense::allocate(base.type);
-  if (base.numel > 0) find_kernel(call.primitive, type.device)(KernelCall(call, {&copy, 1}));
+  if (base.numel > 0) store(*as_dense(copy), base);
   const Dense& row_major = *as_dense(copy);
   return row_major.view(type, call.primitive.view(call, row_major.layout).value());
+}
+
+// For the copies that code below the dispatcher makes, also to another precision or device.
+[[gnu::noinline]] Tensor execute_on_pairs(const Call& call, const TensorType& type) {
+  Tensor output = Dense::allocate(type);
+  const Tensor from = as_dense(call.x())->pairs();
+  const Tensor to = as_dense(output)->pairs();
+  if (as_dense(to)->numel > 0)
+    find_kernel(call.primitive, type.device)(KernelCall({call.primitive, {from}, {}}, {&to, 1}));
+  return output;
 }
 
 Tensor donated_or_new(const Tensor& base) {
@@ -65,14 +75,17 @@ Kernel find_kernel(const Primitive& primitive, Device device) {
   return kernel;
 }
 
-StoreKernel* find_store_kernel(Device device) {
-  StoreKernel* const kernel = supplied<StoreKernel>(device.type());
-  if (kernel == nullptr) fail_no_kernel("copy_", device);
-  return kernel;
+void store(const Dense& destination, const Dense& source) {
+  if (is_complex(source.dtype()))
+    return store(*as_dense(destination.pairs()), *as_dense(source.pairs()));
+  StoreKernel* const kernel = supplied<StoreKernel>(destination.type.device.type());
+  if (kernel == nullptr) fail_no_kernel("copy_", destination.type.device);
+  kernel(destination, source);
 }
 
 Tensor execute(const Call& call, const TensorType& type) {
   if (call.primitive.view != nullptr) return execute_view(call, type);
+  if (is_complex(type.dtype)) return execute_on_pairs(call, type);
   const Kernel kernel = find_kernel(call.primitive, type.device);
   const Timed timed(call.primitive.name);
   Tensor output = call.donates ? donated_or_new(call.x()) : Dense::allocate(type);

@@ -26,6 +26,7 @@ class KernelCall {
   DType operand_dtype() const {
     return input(input_count() - (is_number(input_count() - 1) ? 2 : 1)).dtype();
   }
+  AttributesRef attributes() const { return call_.attributes; }
   template <class T>
   const T& get() const {
     return call_.get<T>();
@@ -63,7 +64,8 @@ Kernel find_kernel(const Primitive& primitive, Device device);
 // Copies `source`, broadcast, into the elements of `destination`, which has any strides. They have
 // one dtype and do not overlap. This is the only way that memory in use changes.
 using StoreKernel = void(const Dense& destination, const Dense& source);
-StoreKernel* find_store_kernel(Device device);
+// Runs that of their device, on pairs if they are complex.
+void store(const Dense& destination, const Dense& source);
 
 // Runs a call whose tensors are all dense, given what the shape rule said of its one output.
 Tensor execute(const Call& call, const TensorType& type);

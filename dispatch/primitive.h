@@ -31,6 +31,9 @@ struct Call {
   // result may take that tensor's memory if nothing else refers to it.
   bool donates = false;
 
+  // Whether it has complex operands, which its primitive leaves to `on_complex`.
+  inline bool needs_real_ops() const;
+
   // Operand `i`, which must be a tensor.
   const Tensor& x(size_t i = 0) const {
     if (i >= operands.size() || !operands[i].is_tensor()) fail_operand(i);
@@ -92,6 +95,7 @@ enum class Family : uint8_t {
   kMatrixProduct,
   kConvolution,
   kMatrixFunction,  // Each output matrix depends on the whole of its operand matrices.
+  kFourier,         // Each element depends on all those along the dims of its FftAttributes.
   kOpaque,          // It holds code, or means something only to whatever runs a graph.
 };
 
@@ -205,8 +209,24 @@ struct Primitive {
   // It exists only on tapes, and no level sees it: a replay calls `run`, which calls other ops.
   bool expands = false;
 
+  // Whether levels and kernels are given its complex operands, as those of views and opaque ops
+  // are.
+  bool takes_complex = false;
+
+  // For any other primitive: the same call in ops on real and imaginary parts, so that no level
+  // needs a complex rule. ops/complex/ sets it. It is null if complex operands are an error.
+  mutable TensorList (*on_complex)(const Call&) = nullptr;
+
   mutable Kernel kernels[kDeviceTypeCount] = {};
 };
+
+bool Call::needs_real_ops() const {
+  for (const Operand& operand : operands) {
+    if (operand.is_complex()) [[unlikely]]
+      return primitive.view == nullptr && primitive.run == nullptr && !primitive.takes_complex;
+  }
+  return false;
+}
 
 // For `validate`: throws `what` unless the condition holds.
 inline void expect(bool holds, const char* what) {

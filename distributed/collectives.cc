@@ -74,6 +74,7 @@ constinit const Primitive kCollectives[] = {
     collective(Transfer::kReduce),        collective(Transfer::kExchange)};
 
 Tensor communicate(const Tensor& x, const CollectiveAttributes& attributes) {
+  if (x.is_complex()) return from_pairs(communicate(as_pairs(x), attributes));
   const Transfer& transfer = attributes.transfer;
   // MPI cannot add narrow floats, NCCL cannot add int16, and Open MPI's vector sums of narrow
   // integers saturate where Lamina's wrap.
@@ -110,7 +111,7 @@ Tensor all_reduce(const Tensor& x, const Group& group, Reduction reduction) {
   if (reduction == Reduction::kMin) return amin(all_gather(x.unsqueeze(0), group), 0);
   const CollectiveAttributes attributes = {group.communicator(), {Transfer::kAllReduce}};
   if (reduction == Reduction::kSum) return communicate(x, attributes);
-  if (!x.is_floating_point())
+  if (!has_derivative(x.dtype()))
     fail("all_reduce: a mean needs floating point, and got ", x.type(), ". Convert it with to().");
   const Tensor wide = element_size(x.dtype()) < 4 ? x.to(DType::kFloat32) : x;
   return (communicate(wide, attributes) / group.size()).to(x.dtype());

@@ -53,7 +53,7 @@ constinit const Primitive kItem = {
         [](const Call& call) {
           const auto& item = call.get<ItemAttributes>();
           expect(item.op != nullptr && item.remedy != nullptr, "it names no op");
-          expect(!call.x().is_floating_point() && call.x().numel() == 1,
+          expect(!has_derivative(call.x().dtype()) && call.x().numel() == 1,
                  "it must read one integer");
         },
 };

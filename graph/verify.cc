@@ -11,8 +11,14 @@ TypeList verified_types(const Call& call) {
       (primitive.operand_count < 0 ? count == 0 : count != primitive.operand_count)) {
     fail("it cannot have ", count, " inputs");
   }
+  if (call.needs_real_ops()) fail("it cannot have complex inputs");
   if (primitive.validate != nullptr) primitive.validate(call);
-  return infer_all(call);
+  TypeList types = infer_all(call);
+  if (primitive.view == nullptr && primitive.run == nullptr && !primitive.takes_complex &&
+      is_complex(types[0].dtype)) {
+    fail("it cannot have a complex output");
+  }
+  return types;
 }
 
 }  // namespace lamina::internal

@@ -15,6 +15,7 @@
 
 #include "lamina/core/device_memory.h"
 #include "lamina/io/blob.h"
+#include "lamina/ops/complex.h"
 
 namespace lamina {
 namespace internal::dlpack {
@@ -38,8 +39,9 @@ Managed* lend(const Tensor& x) {
   };
   auto loan = std::make_unique<Loan>();
   DLTensor& to = loan->managed.dl_tensor;
-  to.data = visit_dtype(x.dtype(), [&]<class T>(T) -> void* {
-    return is_read_only(x) ? const_cast<T*>(x.data_ptr<const T>()) : x.data_ptr<T>();
+  const Tensor reals = real_view(x);
+  to.data = visit_dtype(reals.dtype(), [&]<class T>(T) -> void* {
+    return is_read_only(x) ? const_cast<T*>(reals.data_ptr<const T>()) : reals.data_ptr<T>();
   });
   const Shape strides = x.strides();
   loan->tensor = x;

@@ -26,7 +26,7 @@ namespace internal {
 struct ModuleContents {
   struct Item {
     bool is_parameter() const {
-      return !declared_buffer && slot->defined() && slot->is_floating_point();
+      return !declared_buffer && slot->defined() && has_derivative(slot->dtype());
     }
 
     std::string name;

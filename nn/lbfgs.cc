@@ -4,6 +4,7 @@
 
 #include "lamina/nn/checks.h"
 #include "lamina/ops/assemble.h"
+#include "lamina/ops/complex.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 
@@ -50,7 +51,8 @@ class Flat {
     std::vector<Tensor> parts(first_.size());
     for_each_part(flat, [&](size_t i, const Tensor& part) { parts[i] = part; });
     for (size_t i = 0; i < values.size(); ++i) {
-      if (values[i].defined() && parts[first_[i]].defined()) parts[first_[i]] += values[i].detach();
+      if (values[i].defined() && parts[first_[i]].defined())
+        parts[first_[i]] += internal::real_view(values[i].detach());
     }
     return flat;
   }
@@ -60,7 +62,7 @@ class Flat {
   }
 
  private:
-  const Tensor& parameter(size_t i) const { return *module_.items[i].slot; }
+  Tensor parameter(size_t i) const { return internal::real_view(*module_.items[i].slot); }
 
   void for_each_part(const Tensor& flat, absl::FunctionRef<void(size_t, const Tensor&)> f) const {
     SymInt start = 0;

@@ -34,7 +34,8 @@ bool may_be_absent(const Item& item) {
 std::string mismatch(const Item& item, const Tensor& given, bool assign) {
   const Tensor& own = *item.slot;
   if (!given.defined()) return item.name + " is undefined";
-  if (given.shape() != own.shape() || (item.is_parameter() && !given.is_floating_point())) {
+  if (given.shape() != own.shape() || (item.is_parameter() && !has_derivative(given.dtype())) ||
+      (given.is_complex() && !own.is_complex())) {
     return text(item.name, " is ", given.type(), ", and the module's is ", own.type());
   }
   for (int64_t d = 0; d < own.dim() && !assign && !own.is_contiguous(); ++d) {
@@ -114,7 +115,7 @@ nn::IncompatibleKeys load_contents(const ModuleContents& contents, const nn::Sta
     } else {
       // A checkpoint that was converted as a whole has floating-point counters.
       const Tensor value = entry->second.detach();
-      const bool alike = value.is_floating_point() == item.slot->is_floating_point();
+      const bool alike = category(value.dtype()) == category(item.slot->dtype());
       given[i] = alike ? value : value.to(item.slot->dtype());
     }
   }
@@ -155,7 +156,8 @@ void convert_contents(const ModuleContents& contents, const TensorOptions& optio
     fail("nn::to: the dtype must be floating point, and is ", *options.dtype);
   }
   replace_items(contents, [&](size_t, const Tensor& x) {
-    const DType dtype = x.is_floating_point() ? options.dtype.value_or(x.dtype()) : x.dtype();
+    DType dtype = has_derivative(x.dtype()) ? options.dtype.value_or(x.dtype()) : x.dtype();
+    if (x.is_complex()) dtype = complex_dtype(dtype);
     const Device device = options.device.value_or(x.device());
     return dtype == x.dtype() && device == x.device() ? Tensor() : x.to({dtype, device});
   });

@@ -1,6 +1,8 @@
 #include "lamina/nn/optimizer.h"
 
+#include "lamina/core/types/pairs.h"
 #include "lamina/nn/checks.h"
+#include "lamina/ops/complex.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/range.h"
@@ -13,7 +15,7 @@ using Kind = UpdateRule::Kind;
 
 // In 16 bits, a gradient's square and `eps` would underflow.
 DType working_dtype(const Tensor& x) {
-  return x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  return real_dtype(x.dtype()) == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
 const char* step_name(const UpdateRule& rule) {
@@ -31,7 +33,9 @@ struct Update {
 void check_state(const char* op, const ModuleContents::Item& item, const ParameterState& state) {
   const Tensor& x = *item.slot;
   const Tensor& kept = state.exp_avg.defined() ? state.exp_avg : state.momentum_buffer;
-  if (!kept.defined() || kept.type() == TensorType{x.shape(), working_dtype(x), x.device()}) return;
+  if (!kept.defined() ||
+      kept.type() == TensorType{pair_shape(x.type()), working_dtype(x), x.device()})
+    return;
   fail(op, ": the parameter \"", item.name, "\" is ", x.type(), ", and its state is ", kept.type(),
        ".\n  Make the optimiser after the module has been converted.");
 }
@@ -136,7 +140,9 @@ Tensor adam_change(const UpdateRule& rule, const ParameterState& state, const Te
 void apply_updates(const optim::Optimizer& optimizer, const ModuleContents& module,
                    const std::vector<Tensor>& slopes) {
   const UpdateRule& rule = optimizer.rule;
-  const auto seen = [&](const Tensor& x) { return rule.differentiable ? x : x.detach(); };
+  const auto seen = [&](const Tensor& x) {
+    return real_view(rule.differentiable ? x : x.detach());
+  };
   for (const Update& update : plan_updates(optimizer, module, slopes)) {
     const ParameterState& state = *update.state;
     const Tensor parameter = seen(*update.parameter);
@@ -230,7 +236,7 @@ void Optimizer::start(const char* op, const ModuleContents& module, double rate,
     own.weight_decay = group != nullptr ? group->weight_decay.value_or(weight_decay) : weight_decay;
     const bool adam = rule.kind != Kind::kSgd;
     const auto moment = [&](bool needed) {
-      return needed ? zeros_like(x, working_dtype(x)) : Tensor();
+      return needed ? zeros(pair_shape(x.type()), {working_dtype(x), x.device()}) : Tensor();
     };
     if (adam || rule.dampening != 0) own.step = zeros_like(step_count);
     own.momentum_buffer = moment(rule.momentum != 0);

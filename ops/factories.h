@@ -16,12 +16,13 @@ class Literal {
   Literal() : shape_({0}) {}
   Literal(const Scalar& value) : values_({value}), dtype_(value.default_dtype()) {}
   template <class T>
-  requires std::is_arithmetic_v<T> || std::same_as<T, SymInt> Literal(T value)
+  requires std::is_arithmetic_v<T> || std::same_as<T, SymInt> || internal::ComplexNumber<T> Literal(
+      T value)
       : Literal(Scalar(value)) {}
   Literal(std::initializer_list<Literal> rows) : Literal(rows.begin(), rows.size()) {}
   template <class T>
   Literal(const std::vector<T>& rows) {
-    if constexpr (std::is_arithmetic_v<T>) {
+    if constexpr (std::is_arithmetic_v<T> || internal::ComplexNumber<T>) {
       shape_ = {rows.size()};
       values_.assign(rows.begin(), rows.end());
       dtype_ = dtype_of<typename std::conditional_t<kHasDType<T>, T, int64_t>>();
@@ -35,7 +36,7 @@ class Literal {
   friend Tensor tensor(const Literal& values, const TensorOptions& options);
 
   template <class T>
-  static constexpr bool kHasDType = std::is_signed_v<T> || sizeof(T) == 1;
+  static constexpr bool kHasDType = !std::is_unsigned_v<T> || sizeof(T) == 1;
 
   Literal(const Literal* rows, size_t count);
 

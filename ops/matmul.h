@@ -16,6 +16,9 @@ Tensor mv(const Tensor& a, const Tensor& b);
 Tensor mm(const Tensor& a, const Tensor& b);
 Tensor bmm(const Tensor& a, const Tensor& b);
 
+// dot(conj(a), b).
+Tensor vdot(const Tensor& a, const Tensor& b);
+
 // beta * input + alpha * mm(a, b). With a beta of 0, `input` is ignored, NaN included.
 Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scalar& beta = 1,
              const Scalar& alpha = 1);

@@ -3,7 +3,8 @@
 //
 // No primitive promotes: its tensor operands have one dtype and one device unless it says
 // otherwise. Dims are normalised and sizes explicit. Arithmetic on the 16-bit floats is done in
-// float and rounded once. Integer arithmetic wraps.
+// float and rounded once. Integer arithmetic wraps. Of those here, only the views are
+// given complex operands.
 #pragma once
 
 #include <atomic>
@@ -177,6 +178,10 @@ struct StridedAttributes {
     field(unless_default("accumulate"), a.accumulate...);
   }
 };
+
+// From complex numbers to their pairs, and back: see core/types/pairs.h. They are the only views
+// that change the dtype, and the only way that a derivative enters or leaves a complex tensor.
+extern const Primitive kViewAsReal, kViewAsComplex;
 
 // The operand's values with no derivative.
 extern const Primitive kDetach;

@@ -141,7 +141,7 @@ FactsList Analysis::follow(const Graph& graph, const Node& node, const FactsList
   const auto apply = [&](Rule rule) {
     FactsList outputs;
     for (size_t i = 0; i < node.outputs().size(); ++i) {
-      const bool passes = primitive.jvp != zero_jvp && is_floating_point(step.type(i).dtype);
+      const bool passes = primitive.jvp != zero_jvp && has_derivative(step.type(i).dtype);
       const Tensor found = rule(step, i);
       outputs.push_back(
           {expanded(moves && !passes ? emptied(found) : found, step.shape(i)), moves && passes});

@@ -104,7 +104,7 @@ void follow_for_ever(const Step& step, const Graph& body, FactsList& sources) {
   for (size_t i = 0; i < body.inputs().size(); ++i) {
     if (body.outputs()[i] == body.inputs()[i]) continue;
     sources[i] = analysis.parameter(step.shape(i));
-    if (!moves || !is_floating_point(step.type(i).dtype)) continue;
+    if (!moves || !has_derivative(step.type(i).dtype)) continue;
     sources[i] = {new_sets(step.shape(i)), true};
     for (Set& set : elements(sources[i].sets)) set = analysis.sets.open();
     opened.push_back(i);
@@ -181,7 +181,7 @@ FactsList follow_custom(const Step& step, const Opaque& op) {
   Flags wanted;
   const Tensor all = everything(step, 0);
   for (size_t i = 0; i < step.node.outputs().size(); ++i) {
-    const bool moves = any_moves(step.operands) && is_floating_point(step.type(i).dtype);
+    const bool moves = any_moves(step.operands) && has_derivative(step.type(i).dtype);
     results.push_back(moves ? Facts{expanded(all, step.shape(i)), true}
                             : analysis.parameter(step.shape(i)));
     wanted.push_back(moves && !op.hides(i));

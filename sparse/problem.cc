@@ -64,6 +64,7 @@ void Problem::set_axes(Tensors inputs, const Counts& per_argument, const TypeLis
         std::accumulate(per_argument.begin(), per_argument.begin() + argument, size_t{0});
     const size_t before = variables.size();
     for (size_t i = first; i < first + per_argument[argument]; ++i) {
+      if (inputs[i].is_complex()) check_floating(op, inputs[i]);
       if (!inputs[i].is_floating_point()) continue;
       axes_.variables.push_back(i);
       variables.push_back(inputs[i].type());

@@ -4,6 +4,7 @@
 
 #include "lamina/graph/item.h"
 #include "lamina/graph/rewrite.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/sparse/analysis.h"
 #include "lamina/transforms/levels/opaque.h"
 
@@ -44,6 +45,7 @@ struct FixedCopy {
 TensorList floating_results(const Outputs& outputs) {
   TensorList results;
   for (size_t i = 0; i < outputs.primary; ++i) {
+    if (outputs.slots[i]->is_complex()) check_floating("a sparse derivative", *outputs.slots[i]);
     if (outputs.slots[i]->is_floating_point()) results.push_back(*outputs.slots[i]);
   }
   return results;

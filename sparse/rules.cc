@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "lamina/ops/assemble.h"
+#include "lamina/ops/fft/primitives.h"
 #include "lamina/ops/linalg/primitives.h"
 #include "lamina/ops/support/rules.h"
 
@@ -124,6 +125,25 @@ Tensor reduction(const Step& step, size_t /*output*/) {
                   step.shape());
 }
 
+// A complex element has one set, for both of its parts.
+Tensor both_parts(const Step& step, size_t /*output*/) {
+  const Tensor sets = step.sets();
+  if (&step.node.primitive() == &kViewAsReal)
+    return reshaped(sets, with_dim(sets.shape(), sets.dim(), 1));
+  return reshaped(step.analysis.reduced(sets, {sets.dim() - 1}), step.shape());
+}
+
+Tensor spectrum(const Step& step, size_t /*output*/) {
+  const auto& fft = step.get<FftAttributes>();
+  Dims dims = fft.dims;
+  Shape shape = step.sets().shape();
+  if (fft.kind != FftAttributes::kFromReal) dims.push_back(rank(shape) - 1);
+  std::sort(dims.begin(), dims.end());
+  shape = reduced_shape(std::move(shape), dims, /*keepdim=*/true);
+  shape.resize(step.shape().size(), 1);
+  return reshaped(step.analysis.reduced(step.sets(), dims), shape);
+}
+
 Tensor norm_along(const Step& step, size_t /*output*/) {
   return reshaped(step.analysis.reduced(step.sets(), step.get<NormAttributes>().dims),
                   step.shape());
@@ -167,7 +187,10 @@ Rule find_rule(const Primitive& primitive) {
     case Family::kDiscrete:
       return fixed;
     case Family::kMovement:
+      if (op == &kViewAsReal || op == &kViewAsComplex) return both_parts;
       return op == &kStridedScatter ? strided_scatter : moved;
+    case Family::kFourier:
+      return spectrum;
     case Family::kReduction:
       return op == &kProd ? product_along : (op == &kNorm ? norm_along : reduction);
     case Family::kScan:

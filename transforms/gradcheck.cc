@@ -3,10 +3,12 @@
 #include <functional>
 #include <string>
 
+#include "lamina/core/types/pairs.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/transforms/jacobian.h"
 #include "lamina/transforms/levels/dual_level.h"
 
@@ -15,23 +17,27 @@ namespace {
 
 using Function = std::function<Tensor(const Tensor&)>;
 
-// All the floating-point elements in one float64 vector.
+// All the floating-point elements, and the parts of the complex ones, in one float64 vector.
 Tensor flattened(Tensors tensors) {
   std::vector<Tensor> parts;
   for (const Tensor& x : tensors) {
-    if (x.is_floating_point()) parts.push_back(x.reshape({x.numel()}).to(DType::kFloat64));
+    if (has_derivative(x.dtype())) parts.push_back(as_pairs(x).flatten().to(DType::kFloat64));
   }
   return parts.empty() ? zeros({0}, DType::kFloat64) : cat(parts);
 }
 
-// The tensors with their floating-point elements taken from `flat`, as copies.
+// The tensors with those numbers taken from `flat`, as copies.
 TensorList unflattened(const Tensor& flat, Tensors tensors) {
   TensorList copies;
   SymInt start = 0;
   for (const Tensor& x : tensors) {
-    const bool variable = x.is_floating_point();
-    copies.push_back(clone(variable ? flat.narrow(0, start, x.numel()).reshape(x.shape()) : x));
-    if (variable) start += x.numel();
+    Tensor value = x;
+    if (has_derivative(x.dtype())) {
+      const Shape shape = pair_shape(x.type());
+      value = flat.narrow(0, start, product(shape)).reshape(shape);
+      start += product(shape);
+    }
+    copies.push_back(clone(x.is_complex() ? from_pairs(value) : value));
   }
   return copies;
 }
@@ -75,8 +81,9 @@ bool run_gradcheck(const GradcheckOptions& options, Tensors inputs, Body body) {
   if (options.order < 1 || !(options.eps > 0)) fail("gradcheck: order and eps must be positive");
   check_differentiable("gradcheck", inputs, {inputs.size()});
   for (const Tensor& input : inputs) {
-    if (!input.is_floating_point() || input.dtype() == DType::kFloat64) continue;
-    fail("gradcheck: finite differences need float64 inputs, and one is ", input.type());
+    if (!has_derivative(input.dtype()) || real_dtype(input.dtype()) == DType::kFloat64) continue;
+    fail("gradcheck: finite differences need float64 or complex128 inputs, and one is ",
+         input.type());
   }
   const Function f = [&](const Tensor& flat) {
     const Outputs outputs = body(unflattened(flat, inputs));

@@ -30,7 +30,7 @@ class Basis {
   explicit Basis(Tensors leaves) : leaves_(leaves) {
     for (const Tensor& leaf : leaves) {
       starts_.push_back(size_);
-      if (leaf.is_floating_point()) size_ += leaf.numel();
+      if (has_derivative(leaf.dtype())) size_ += leaf.numel();
     }
   }
 
@@ -40,7 +40,7 @@ class Basis {
   TensorList vectors(const Chunk& chunk, const BatchedLevel& level) const {
     TensorList parts(leaves_.size());
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (!leaves_[i].is_floating_point()) continue;
+      if (!has_derivative(leaves_[i].dtype())) continue;
       const Tensor vectors = rows(i, chunk);
       // Scaling by 1 tells the compiler that these zeros are a derivative's, and may be dropped.
       parts[i] = level.wrap(
@@ -53,7 +53,7 @@ class Basis {
   Tensor part(size_t i, const Tensor& batch) const {
     const Tensor& leaf = leaves_[i];
     const Shape shape = joined(leaf.shape(), without_dim(batch.shape(), 0));
-    if (!leaf.is_floating_point()) return zeros(shape, batch.options());
+    if (!has_derivative(leaf.dtype())) return zeros(shape, batch.options());
     return reshaped(leaf.numel() == size_ ? batch : sliced(batch, 0, starts_[i], leaf.numel()),
                     shape);
   }
@@ -73,6 +73,16 @@ class Basis {
   Shape starts_;
   SymInt size_ = 0;
 };
+
+// A complex number has two directions, and the derivatives along them make one complex number only
+// if the function is holomorphic.
+void check_real(const char* transform, const char* what, Tensors leaves) {
+  for (const Tensor& leaf : leaves) {
+    if (!leaf.is_complex()) continue;
+    fail(transform, ": ", what, " must be real, and one is ", leaf.type(),
+         ".\n  Go through view_as_real() and view_as_complex().");
+  }
+}
 
 TensorList unwrap_all(const BatchedLevel& level, Tensors derivatives, Tensors models) {
   TensorList batches;
@@ -104,6 +114,7 @@ Slots aux_slots(const Outputs& outputs) {
 TensorList run_jacfwd(const BatchOptions& options, Tensors primals, const Counts& per_argument,
                       const Slots& others, Body body) {
   check_differentiable("jacfwd", primals, per_argument);
+  check_real("jacfwd", "the arguments", primals);
   if (ScriptLevel* script = staging_level(options)) {
     return stage_jacobian(*script, /*forward=*/true, options.randomness, primals, others, body);
   }
@@ -142,6 +153,7 @@ TensorList run_jacrev(const BatchOptions& options, Tensors primals, const Counts
   }
   Recorded recorded = record("jacrev", primals, others, body);
   const Tape& tape = recorded.tape;
+  check_real("jacrev", "the results", tape.output_types);
   make_independent(aux_slots(recorded.outputs));
   if (tape.output_types.size() == 1 && tape.output_types[0].dim() == 0 && !options.chunk_size) {
     return finish_derivatives(

@@ -12,7 +12,7 @@ TensorList run_jvp(Tensors primals, Tensors tangents, Body body) {
   if (ScriptLevel* script = staging_level()) return stage_jvp(*script, primals, tangents, body);
   TensorList seeds(primals.size());
   for (size_t i = 0; i < seeds.size(); ++i) {
-    if (primals[i].is_floating_point()) seeds[i] = snapshot(tangents[i]);
+    if (has_derivative(primals[i].dtype())) seeds[i] = snapshot(tangents[i]);
   }
   const Slots no_others;
   Arguments arguments("jvp", primals, no_others);

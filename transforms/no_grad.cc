@@ -19,7 +19,7 @@ class NoGradLevel final : public Level {
     for (size_t i = 0; i < operands.size() && &call.primitive != &kDetach; ++i) {
       if (!operands[i].is_tensor()) continue;
       const Tensor& x = operands[i].tensor();
-      if (as_plain(x) != nullptr || !x.is_floating_point()) continue;
+      if (as_plain(x) != nullptr || !has_derivative(x.dtype())) continue;
       detached[i] = dispatch(kDetach, {x});
       operands[i] = detached[i];
     }

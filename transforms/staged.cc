@@ -38,7 +38,7 @@ class BlockBody {
 
 Flags floating_flags(Tensors tensors) {
   Flags flags;
-  for (const Tensor& x : tensors) flags.push_back(x.is_floating_point());
+  for (const Tensor& x : tensors) flags.push_back(has_derivative(x.dtype()));
   return flags;
 }
 
@@ -114,7 +114,7 @@ class StagedCall {
   void run_derivative(ScriptLevel& script, const char* transform, Tensors primals, Body body) {
     Block block(script, Block::Kind::kDerivative, transform, &arguments);
     for (size_t i = 0; i < primals.size(); ++i) {
-      if (!primals[i].is_floating_point()) continue;
+      if (!has_derivative(primals[i].dtype())) continue;
       arguments.replace(i, block.add_input(primals[i].type(), operands[i]), primals[i].strides());
     }
     run(block, body);

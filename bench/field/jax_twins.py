@@ -184,9 +184,42 @@ def hmm(theta: Array, y: Array) -> Array:
     return jax.nn.logsumexp(lax.scan(step, jnp.zeros_like(mu), y)[0])
 
 
+def flow() -> None:
+    n, viscosity, dt, steps = 128, 0.001, 0.02, 100
+    kx, ky = np.fft.rfftfreq(n, 1 / n)[None], np.fft.fftfreq(n, 1 / n)[:, None]
+    k2 = kx**2 + ky**2
+    inverse_k2 = np.divide(1, k2, out=np.zeros_like(k2), where=k2 > 0)
+    kept = (np.maximum(kx, abs(ky)) * 3 < n).astype(float)
+    rfft2, irfft2 = jnp.fft.rfft2, jnp.fft.irfft2
+
+    def tendency(w: Array) -> Array:
+        psi = w * inverse_k2
+        u, v = irfft2(1j * (ky * psi)), irfft2(-1j * (kx * psi))
+        advection = u * irfft2(1j * (kx * w)) + v * irfft2(1j * (ky * w))
+        return -(rfft2(advection) * kept + viscosity * k2 * w)
+
+    def step(w: Array, _: None) -> Array:
+        a = tendency(w)
+        b = tendency(w + dt / 2 * a)
+        c = tendency(w + dt / 2 * b)
+        d = tendency(w + dt * c)
+        return w + dt / 6 * (a + 2 * (b + c) + d), None
+
+    def evolve(vorticity: Array) -> Array:
+        return irfft2(lax.scan(step, rfft2(vorticity) * kept, length=steps)[0])
+
+    def mismatch(vorticity: Array, target: Array) -> Array:
+        return jnp.mean((evolve(vorticity) - target) ** 2)
+
+    vorticity, target = 10 * noise((n, n), 1), noise((n, n), 2)
+    bench("flow", evolve, vorticity)
+    bench("flow_grad", jax.value_and_grad(mismatch), vorticity, target)
+
+
 def main() -> None:
     jax.config.update("jax_enable_x64", True)
     grids()
+    flow()
     stiff("rober", rober, 1e11, [1.0, 0.0, 0.0], [0.04, 3e7, 1e4])
     rates = [1.71, 0.43, 8.32, 0.69, 0.035, 8.32, 280.0, 0.69, 0.69, 0.0007]
     stiff("hires", hires, 321.8122, [1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0057], rates)

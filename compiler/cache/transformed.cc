@@ -139,7 +139,8 @@ class TransformedPlans::Op final : public Opaque {
 
   Flags reached(const Flags& moving, Tensors outputs) const override {
     Flags flags = state().code.reached(moving);
-    for (size_t i = 0; i < flags.size(); ++i) flags[i] = flags[i] && outputs[i].is_floating_point();
+    for (size_t i = 0; i < flags.size(); ++i)
+      flags[i] = flags[i] && has_derivative(outputs[i].dtype());
     return flags;
   }
   TensorList jvp(const Point& at, Tensors tangents) const override {

@@ -7,6 +7,7 @@
 #include "lamina/compiler/codegen/cpp/text.h"
 #include "lamina/compiler/export/routines.h"
 #include "lamina/compiler/passes/exact_literals.h"
+#include "lamina/core/dense.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/item.h"
@@ -88,9 +89,12 @@ Graph closed(const Graph& graph, const std::vector<Tensor>& captures) {
   std::vector<Value> sources;
   for (const Value input : graph.inputs()) sources.push_back(builder.add_input(graph.type(input)));
   for (const Tensor& x : captures) {
-    const Tensor values = contiguous(readable("export_cpp", x, "Export outside the transform."));
-    sources.push_back(
-        add_node(builder, kConstant, {}, ConstantAttributes{values}, {values.type()})[0]);
+    Tensor values = contiguous(readable("export_cpp", x, "Export outside the transform."));
+    if (x.is_complex()) values = as_dense(values)->pairs();
+    const Value pairs =
+        add_node(builder, kConstant, {}, ConstantAttributes{values}, {values.type()})[0];
+    sources.push_back(x.is_complex() ? add_node(builder, kViewAsComplex, {pairs}, {}, {x.type()})[0]
+                                     : pairs);
   }
   const auto rule = [&](OldNode& old) {
     return is_draw(old.node) ? Values{builder.add_input(old.types[0])} : copy_node(builder, old);
@@ -152,13 +156,14 @@ class Exporter {
     const std::string open =
         name.empty() ? "" : StrCat("namespace ", absl::StrJoin(name, "::"), " {\n");
     const std::string close = name.empty() ? "" : "}\n";
-    std::string includes;
+    const std::string types = has_complex_ ? "#include <complex>\n" : "";
+    std::string includes = types;
     for (const char* header : {"algorithm", "array", "cmath", "cstdint", "cstring", "memory",
                                "numeric", "type_traits", "vector"}) {
       absl::StrAppend(&includes, "#include <", header, ">\n");
     }
     return {
-        StrCat("#include <cstdint>\n\n", open, notes_, signature, ";\n", close),
+        StrCat(types, "#include <cstdint>\n\n", open, notes_, signature, ";\n", close),
         StrCat("// Written by Lamina. Build it with -O2 ", std::string(ir::kCppFlags), ".\n",
                includes, ir::cpp_prelude(), "\n", open, "namespace {\nnamespace ", inner, " {\n",
                exporting::kHelpers, "\n", routines.text(), entry_, "}\n}\n\n", out_.text(), close)};
@@ -167,7 +172,9 @@ class Exporter {
  private:
   std::string add_tensor(const std::string& name, Value value, bool written) {
     const TensorType& type = graph_.type(value);
-    const std::string element = exporting::c_type(type.dtype);
+    std::string element = exporting::c_type(real_dtype(type.dtype));
+    if (is_complex(type.dtype)) element = StrCat("std::complex<", element, ">");
+    has_complex_ = has_complex_ || is_complex(type.dtype);
     parameters_.push_back(StrCat(written ? "" : "const ", element.ends_with("_t") ? "std::" : "",
                                  element, "* ", name));
     Texts dims;
@@ -233,6 +240,7 @@ class Exporter {
   Texts results_;
   std::string notes_;
   std::string entry_;
+  bool has_complex_ = false;
 };
 
 }  // namespace

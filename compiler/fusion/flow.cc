@@ -231,6 +231,10 @@ class FlowBuilder {
       return {term.inputs[0].datum};
     }
     const TensorType& type = types[0];
+    // An op that takes complex operands is prebuilt, and the views around it are copies.
+    if (is_complex(type.dtype) || (!term.inputs.empty() && term.inputs[0].datum != kNone &&
+                                   is_complex(at(term.inputs[0].datum).type.dtype)))
+      return append(std::move(term), types);
     if (primitive.view != nullptr)
       return {add_view(term.inputs[0].datum, primitive, term.attributes, type.shape)};
     if (term.is(kConstant))

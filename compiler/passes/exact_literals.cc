@@ -119,7 +119,8 @@ class Widener {
 
   Value add_twin(Value value) {
     const Known& known = values_[value.id];
-    const TensorType type = {builder_.graph().type(value).shape, DType::kFloat64};
+    const auto [shape, narrow, device] = builder_.graph().type(value);
+    const TensorType type = {shape, promote_types(narrow, DType::kFloat64)};
     if (known.producer == nullptr) {
       const bool is_input = scanned_ && value.id < graph_.inputs().size();
       (is_input ? more_inputs : more_captures).push_back(value.id);

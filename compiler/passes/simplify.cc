@@ -1,6 +1,7 @@
 #include "lamina/compiler/passes/simplify.h"
 
 #include "lamina/compiler/passes/node_table.h"
+#include "lamina/compiler/passes/pairs.h"
 #include "lamina/compiler/passes/prune.h"
 #include "lamina/compiler/passes/share_scans.h"
 #include "lamina/ops/primitives.h"
@@ -24,7 +25,7 @@ class Simplifier {
       return inline_code(*opaque->graphs()[0], old, 1);
     const bool is_true = &primitive == &kEq && old.inputs[0].index() == 0 &&
                          old.inputs[1].index() == 0 && old.input(0) == old.input(1) &&
-                         !is_floating_point(builder.graph().type(old.input(0)).dtype);
+                         !has_derivative(builder.graph().type(old.input(0)).dtype);
     Values* known = table_.find(old);
     if (known != nullptr && !known->empty()) return *known;
     const Values outputs = opaque != nullptr && opaque->control() ? add_control(*opaque, old)
@@ -66,5 +67,9 @@ Graph merged(const Graph& source) {
 }  // namespace
 
 Graph simplify(const Graph& source) { return prune(keep_costly_values(prune(merged(source)))); }
+
+Graph simplify_in_pairs(const Graph& source) {
+  return has_complex_values(source) ? simplify(in_pairs(merged(source))) : simplify(source);
+}
 
 }  // namespace lamina::internal

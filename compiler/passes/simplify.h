@@ -10,4 +10,7 @@ namespace lamina::internal {
 // The result no longer has the derivatives of `source`, so it is only for running on plain tensors.
 Graph simplify(const Graph& source);
 
+// The same, with pairs for its complex values, as fusion needs: see pairs.h.
+Graph simplify_in_pairs(const Graph& source);
+
 }  // namespace lamina::internal

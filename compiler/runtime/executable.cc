@@ -5,6 +5,7 @@
 #include "lamina/backends/cpu/threads/scratch.h"
 #include "lamina/compiler/fusion/describe.h"
 #include "lamina/compiler/passes/simplify.h"
+#include "lamina/compiler/runtime/complex_boundary.h"
 #include "lamina/compiler/runtime/in_place.h"
 #include "lamina/compiler/runtime/prebuilt.h"
 #include "lamina/compiler/runtime/region_run.h"
@@ -59,7 +60,7 @@ std::optional<ir::Target> target_for(Device device) {
 
 struct Executable::State {
   State(const Graph& source, const fusion::FlowOptions& options, bool fuses)
-      : graph(simplify(source)),
+      : graph(simplify_in_pairs(source)),
         interpreter(graph, /*has_outer_symbols=*/live_symbols() != nullptr),
         device(options.device),
         target(fuses ? target_for(device) : std::nullopt),
@@ -276,7 +277,9 @@ class Executable::Run {
   ScratchArray<Tensor> tensors_;
 };
 
-Executable::Executable(const Graph& source, const fusion::FlowOptions& options) {
+Executable::Executable(const Graph& source, fusion::FlowOptions options)
+    : boundary_(ComplexBoundary::of(source)) {
+  if (boundary_ != nullptr) boundary_->to_pairs(options.strides);
   try {
     state_ = std::make_unique<State>(source, options, /*fuses=*/true);
   } catch (const ir::NoCode&) {
@@ -288,7 +291,9 @@ Executable::~Executable() = default;
 
 const Graph& Executable::graph() const { return state_->graph; }
 
-const DirectCall* Executable::direct_call() const { return state_->direct.get(); }
+const DirectCall* Executable::direct_call() const {
+  return boundary_ == nullptr ? state_->direct.get() : nullptr;
+}
 
 std::string Executable::steps() const { return steps_of(state_->schedule); }
 
@@ -296,6 +301,13 @@ std::string Executable::summary() const { return summary_of(state_->schedule); }
 
 TensorList Executable::run(Tensors sources, SymbolValues& sizes, Tensors destinations,
                            bool may_write) const {
+  if (boundary_ == nullptr) return run_on_reals(sources, sizes, destinations, may_write);
+  return boundary_->to_complex(
+      run_on_reals(boundary_->to_pairs(sources), sizes, {}, /*may_write=*/false), sources);
+}
+
+TensorList Executable::run_on_reals(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                                    bool may_write) const {
   // Kernels load loop invariants even if the loop is empty, so empty sources go to the interpreter.
   const auto is_empty = [](const Tensor& x) { return x.numel() == 0; };
   if (!state_->symbolic_shapes || std::none_of(sources.begin(), sources.end(), is_empty)) {

@@ -9,11 +9,13 @@
 
 namespace lamina::internal {
 
+class ComplexBoundary;
+
 // It is immutable, so many threads may run it at once.
 class Executable {
  public:
   // The graph's symbols must be in scope.
-  Executable(const Graph& source, const fusion::FlowOptions& options);
+  Executable(const Graph& source, fusion::FlowOptions options);
   ~Executable();
 
   // The simplified graph.
@@ -40,6 +42,11 @@ class Executable {
  private:
   struct State;
   class Run;
+
+  TensorList run_on_reals(Tensors sources, SymbolValues& sizes, Tensors destinations,
+                          bool may_write) const;
+
+  const std::unique_ptr<const ComplexBoundary> boundary_;
   std::unique_ptr<const State> state_;
 };
 

@@ -129,7 +129,7 @@ void WritesInPlace::undo() {
       const Operand operands[] = {saved.target, saved.index, saved.values};
       run_kernel({kScatter, operands, DimAttributes{saved.dim}}, saved.target);
     } else {
-      find_store_kernel(Device())(*as_dense(saved.target), *as_dense(saved.values));
+      store(*as_dense(saved.target), *as_dense(saved.values));
     }
   }
 }

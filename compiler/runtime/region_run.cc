@@ -95,7 +95,7 @@ class RegionRun final : public ir::Callee {
   }
 
   void store(const Tensor& to, const Tensor& from) const {
-    if (to.numel() != 0) find_store_kernel(code_.device())(*as_dense(to), *as_dense(from));
+    if (to.numel() != 0) internal::store(*as_dense(to), *as_dense(from));
   }
 
   // A tensor with the same elements that outlasts the step.

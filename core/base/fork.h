@@ -39,6 +39,7 @@ enum class Lock : uint8_t {
   kSharedCopies,
   kSnapshots,
   kLoading,
+  kFourierTables,
   kBuffers,
   kCount,
 };

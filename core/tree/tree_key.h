@@ -56,8 +56,10 @@ class TreeKey : public TreeVisitor {
       count(value.size());
       for (const auto& entry : value) host(entry);
     } else if constexpr (std::same_as<T, Scalar>) {
-      count(value.is_bool() + 2 * value.is_floating_point() + 4 * value.is_symbolic());
+      count(value.is_bool() + 2 * value.is_floating_point() + 4 * value.is_symbolic() +
+            8 * value.is_complex());
       add_bits(bits_of(value));
+      if (value.is_complex()) add_bits(value.imag());
     } else if constexpr (std::same_as<T, TensorOptions>) {
       walk(value.dtype, *this);
       walk(value.device, *this);

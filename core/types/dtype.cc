@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ostream>
 
+#include "lamina/core/base/error.h"
+
 namespace lamina {
 using namespace internal;
 
@@ -30,7 +32,7 @@ constexpr bool holds(DType wide, DType narrow) {
 
 // The least dtype that holds both. Of two incomparable candidates, the more precise wins.
 constexpr DType join(DType a, DType b) {
-  DType least = DType::kFloat64;
+  DType least = DType::kComplex128;
   for (const DTypeInfo& row : kDTypes) {
     if (!holds(row.dtype, a) || !holds(row.dtype, b) || holds(row.dtype, least)) continue;
     if (holds(least, row.dtype) || row.epsilon < epsilon(least)) least = row.dtype;
@@ -54,6 +56,10 @@ DType promote_types(DType a, DType b) {
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << info_of(dtype).name; }
+
+void internal::fail_not_real(DType dtype) {
+  fail("a real number is needed here, and this one is ", dtype, ". Take its real() or abs().");
+}
 
 std::optional<DType> internal::dtype_spelled(const char* DTypeInfo::*column,
                                              std::string_view spelling) {

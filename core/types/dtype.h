@@ -31,12 +31,14 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kComplex64,
+  kComplex128,
 };
 
 namespace internal {
 
 // In promotion, a higher category wins over any width of a lower one.
-enum class Category : uint8_t { kBool, kInteger, kFloating };
+enum class Category : uint8_t { kBool, kInteger, kFloating, kComplex };
 
 // All that the library knows of one dtype.
 struct DTypeInfo {
@@ -50,11 +52,12 @@ struct DTypeInfo {
   // The name that is printed and stored, and the short name used in graphs and device code.
   const char* name;
   const char* short_name;
-  // The dtype's names in other formats. NumPy lacks some.
+  // The dtype's names in other formats. A format may lack some.
   const char* safetensors_name;
   const char* numpy_code;
   uint8_t dlpack_code;
-  // For floating point: the gap between 1 and the next value, and the largest finite value.
+  // For floating point and complex: the gap between 1 and the next value, and the largest finite
+  // value.
   double epsilon = 0;
   double largest = 0;
 };
@@ -78,10 +81,14 @@ inline constexpr auto kDTypes = [] {
        "float16", "f16", "F16", "f2", 2, 0x1p-10, 65504},
       {kBFloat16, kFloating, 2, kFloat32, {kFloat32, kFloat32},
        "bfloat16", "bf16", "BF16", nullptr, 4, 0x1p-7, 0x1.fep127},
-      {kFloat32, kFloating, 4, kFloat32, {kFloat64, kFloat64},
+      {kFloat32, kFloating, 4, kFloat32, {kFloat64, kComplex64},
        "float32", "f32", "F32", "f4", 2, 0x1p-23, std::numeric_limits<float>::max()},
-      {kFloat64, kFloating, 8, kFloat64, {kFloat64, kFloat64},
+      {kFloat64, kFloating, 8, kFloat64, {kComplex128, kComplex128},
        "float64", "f64", "F64", "f8", 2, 0x1p-52, std::numeric_limits<double>::max()},
+      {kComplex64, Category::kComplex, 8, kComplex64, {kComplex128, kComplex128},
+       "complex64", "c64", "C64", "c8", 5, 0x1p-23, std::numeric_limits<float>::max()},
+      {kComplex128, Category::kComplex, 16, kComplex128, {kComplex128, kComplex128},
+       "complex128", "c128", nullptr, "c16", 5, 0x1p-52, std::numeric_limits<double>::max()},
   });
 }();
 // clang-format on
@@ -99,10 +106,33 @@ constexpr bool is_narrow(DType dtype) { return compute_dtype(dtype) != dtype; }
 constexpr const char* short_name(DType dtype) { return info_of(dtype).short_name; }
 constexpr double epsilon(DType dtype) { return info_of(dtype).epsilon; }
 constexpr double largest_finite(DType dtype) { return info_of(dtype).largest; }
+// Whether tensors of it can be differentiated.
+constexpr bool has_derivative(DType dtype) { return category(dtype) >= Category::kFloating; }
+
+// The dtype of a complex number's parts. Any other is its own.
+constexpr DType real_dtype(DType dtype) {
+  if (dtype == DType::kComplex128) return DType::kFloat64;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : dtype;
+}
+// The narrowest complex dtype that holds a floating-point or complex one.
+constexpr DType complex_dtype(DType dtype) {
+  return real_dtype(dtype) == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
+
+// std::complex of float or double. <complex> is a heavy header, which few programs need.
+template <class T>
+concept ComplexNumber = std::floating_point<typename T::value_type> &&
+                            sizeof(T) == 2 * sizeof(typename T::value_type) &&
+                        requires(const T& z) {
+  T(z.real(), z.imag());
+};
 
 }  // namespace internal
 
-// False for bool and the integers.
+// True for complex64 and complex128, whose parts are float32 and float64.
+constexpr bool is_complex(DType dtype) { return dtype >= DType::kComplex64; }
+
+// False for bool, the integers and the complex dtypes.
 constexpr bool is_floating_point(DType dtype) {
   return internal::category(dtype) == internal::Category::kFloating;
 }
@@ -118,7 +148,9 @@ std::ostream& operator<<(std::ostream& out, DType dtype);
 
 namespace internal {
 
-// Calls `visitor(T{})` with the element type of `dtype`.
+[[noreturn, gnu::cold]] void fail_not_real(DType dtype);
+
+// Calls `visitor(T{})` with the element type of `dtype`, which is not complex.
 template <class Visitor>
 constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   // clang-format off
@@ -135,6 +167,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::kBFloat16: return visitor(BFloat16{});
     case DType::kFloat32: return visitor(float{});
     case DType::kFloat64: break;
+    case DType::kComplex64: case DType::kComplex128: fail_not_real(dtype);
   }  // NOLINTEND(bugprone-branch-clone)
   // clang-format on
   return visitor(double{});
@@ -171,15 +204,19 @@ To convert_element(From value) {
 // The dtype whose elements are of the C++ type T. Signed integers of one size are all alike.
 template <class T>
 constexpr DType dtype_of() {
-  constexpr auto* kRow =
-      std::ranges::find_if(internal::kDTypes, [](const internal::DTypeInfo& row) {
-        return internal::visit_dtype(row.dtype, []<class E>(E) {
-          return std::same_as<T, E> ||
-                 (std::signed_integral<T> && std::signed_integral<E> && sizeof(T) == sizeof(E));
+  if constexpr (internal::ComplexNumber<T>) {
+    return internal::complex_dtype(dtype_of<typename T::value_type>());
+  } else {
+    constexpr auto* kRow =
+        std::ranges::find_if(internal::kDTypes, [](const internal::DTypeInfo& row) {
+          return !is_complex(row.dtype) && internal::visit_dtype(row.dtype, []<class E>(E) {
+            return std::same_as<T, E> ||
+                   (std::signed_integral<T> && std::signed_integral<E> && sizeof(T) == sizeof(E));
+          });
         });
-      });
-  static_assert(kRow != internal::kDTypes.end(), "no dtype has elements of this type");
-  return kRow->dtype;
+    static_assert(kRow != internal::kDTypes.end(), "no dtype has elements of this type");
+    return kRow->dtype;
+  }
 }
 
 }  // namespace lamina

@@ -34,6 +34,7 @@ void swap_each(const Dense& x, Swap swap) {
 }
 
 void swap_bytes(const Dense& x) {
+  if (is_complex(x.dtype())) return swap_bytes(*as_dense(x.pairs()));
   const int64_t width = element_size(x.dtype());
   if (width == 2) swap_each<uint16_t>(x, [](uint16_t word) { return __builtin_bswap16(word); });
   if (width == 4) swap_each<uint32_t>(x, [](uint32_t word) { return __builtin_bswap32(word); });

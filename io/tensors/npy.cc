@@ -17,7 +17,7 @@ constexpr uint32_t kLargestDict = 65535;
 const char* lacking(std::string_view code) {
   constexpr std::pair<std::string_view, const char*> kKinds[] = {
       {"[(", "structured records"},
-      {"c", "complex numbers"},
+      {"c", "complex numbers of that width"},
       {"O", "pickled Python objects"},
       {"SU", "strings"},
       {"Mm", "dates and times"},

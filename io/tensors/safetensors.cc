@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lamina/core/types/pairs.h"
 #include "lamina/io/files/json.h"
 
 namespace lamina::internal::stored {
@@ -10,6 +11,9 @@ namespace {
 // The format's own limit.
 constexpr uint64_t kLargestHeader = 100'000'000;
 constexpr const char* kMetadataKey = "__metadata__";
+// The format has no complex128. Such a tensor is stored as its pairs, with this and its name as a
+// key of the metadata.
+constexpr std::string_view kComplexKey = "lamina.complex128:";
 
 // An unsigned dtype that Lamina lacks is read through the signed one of its width.
 std::optional<Encoding> encoding_of(std::string_view name) {
@@ -20,6 +24,8 @@ std::optional<Encoding> encoding_of(std::string_view name) {
   const auto with_sign = name.starts_with('U') ? spelled(text("I", name.substr(1))) : std::nullopt;
   return with_sign ? std::optional(Encoding{*with_sign, /*is_unsigned=*/true}) : std::nullopt;
 }
+
+std::string complex_key(const std::string& name) { return std::string(kComplexKey) + name; }
 
 void check_header_size(uint64_t size) {
   if (size <= kLargestHeader) return;
@@ -109,6 +115,16 @@ SafetensorsFile::SafetensorsFile(const Input& input) : input_(input) {
     entries_[field.first] =
         within([&] { return entry_of(field.second); }, "the tensor ", shown(field.first));
   }
+  for (auto& [name, entry] : entries_) {
+    io::Member& member = entry.member;
+    // Another program may have kept the metadata and changed the tensor.
+    if (metadata_.erase(complex_key(name)) == 0 || member.dtype != DType::kFloat64 ||
+        member.shape.empty() || member.shape.back() != 2) {
+      continue;
+    }
+    member.dtype = DType::kComplex128;
+    member.shape.pop_back();
+  }
   check_tiling(entries_, input.size() - data_start_);
 }
 
@@ -121,9 +137,11 @@ Members SafetensorsFile::members() const {
 Tensor SafetensorsFile::read(const Entry& entry, const std::shared_ptr<char>& mapping) const {
   const std::optional<Encoding> encoding = encoding_of(entry.member.stored_type);
   if (!encoding) fail<NoDTypeError>("Lamina has no dtype for ", shown(entry.member.stored_type));
-  const TensorType type = {entry.member.shape, encoding->dtype};
+  const bool is_pairs = entry.member.dtype == DType::kComplex128;
+  const TensorType type = {entry.member.shape, is_pairs ? DType::kComplex128 : encoding->dtype};
   const uint64_t position = data_start_ + entry.begin;
-  if (mapping != nullptr && position % element_size(type.dtype) == 0 && entry.end > entry.begin) {
+  if (mapping != nullptr && position % element_size(real_dtype(type.dtype)) == 0 &&
+      entry.end > entry.begin) {
     return decoded(
         Dense::borrow(type, contiguous_strides(type.shape), mapping.get() + position, mapping),
         *encoding);
@@ -154,20 +172,21 @@ void write_safetensors(Output& out, const NamedTensors& tensors, const Metadata&
     return element_size(a->second.dtype()) > element_size(b->second.dtype());
   });
   Json::object_t header;
-  if (!metadata.empty()) {
-    header.emplace(kMetadataKey, Json::object_t(metadata.begin(), metadata.end()));
-  }
+  Json::object_t notes(metadata.begin(), metadata.end());
   SymInt end = 0;
   for (const auto* entry : order) {
     const Tensor& x = entry->second;
-    const std::vector<int64_t> sizes(x.shape().begin(), x.shape().end());
+    const TensorType type = x.dtype() == DType::kComplex128 ? pair_type(x.type()) : x.type();
+    if (type.dtype != x.dtype()) notes[complex_key(entry->first)] = "pairs";
+    const std::vector<int64_t> sizes(type.shape.begin(), type.shape.end());
     const int64_t begin = end;
-    end += byte_count(checked_shape(sizes), x.dtype());
+    end += byte_count(checked_shape(sizes), type.dtype);
     header.emplace(entry->first,
-                   Json::object_t{{"dtype", info_of(x.dtype()).safetensors_name},
+                   Json::object_t{{"dtype", info_of(type.dtype).safetensors_name},
                                   {"shape", Json::array_t(sizes.begin(), sizes.end())},
                                   {"data_offsets", Json::array_t{begin, int64_t{end}}}});
   }
+  if (!notes.empty()) header.emplace(kMetadataKey, std::move(notes));
   std::string json = json_text(std::move(header));
   json.append((0 - sizeof(uint64_t) - json.size()) % kAlignment, ' ');
   check_header_size(json.size());

@@ -1,5 +1,6 @@
 #include "lamina/ops/aliasing/aliasing.h"
 
+#include "lamina/core/types/pairs.h"
 #include "lamina/dispatch/kernel.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/dispatch/profile.h"
@@ -22,6 +23,7 @@ const std::shared_ptr<Cell>& cell_slot(const Tensor& x) {
 
 // A cell that starts with the value of the whole of a plain tensor's storage.
 std::shared_ptr<ValueCell> cell_over(const Dense& x) {
+  if (is_complex(x.dtype())) return cell_over(*as_dense(x.pairs()));
   const auto count = static_cast<int64_t>(x.storage->bytes) / element_size(x.dtype());
   const Shape shape = x.contiguous && x.numel == count ? x.type.shape : Shape{count};
   const Layout layout = {contiguous_strides(shape), 0};
@@ -96,17 +98,16 @@ void check_writable(const char* op, const Dense& x) {
        " tensor over read-only memory.\n  Write into a clone() of it.");
 }
 
-void store(const Dense& destination, const Tensor& value) {
+void write_memory(const Dense& destination, const Tensor& value) {
   const Dense& origin = *as_dense(value);
   const Tensor apart =
       share_memory(destination, origin) ? execute({kClone, {value}, {}}, value.type()) : Tensor();
   const Dense& source = apart.defined() ? *as_dense(apart) : origin;
-  StoreKernel* const kernel = find_store_kernel(destination.type.device);
   const Timed timed("copy_");
   prepare_write(destination);
   if (destination.lineage() != nullptr || origin.is_tracked())
     recorder->record_write(destination, origin);
-  kernel(destination, source);
+  store(destination, source);
 }
 
 }  // namespace
@@ -152,7 +153,7 @@ Tensor restride(const Tensor& x, const Shape& shape, const Layout& layout) {
   // The value comes from `base` alone. The shared cell would mix in any tensor that overlaps it.
   ValueCell alone(birth_of(base));
   alone.add_origin(layout_of(base), current(base));
-  Tensor value = alone.read(shape, moved, is_detached(base));
+  Tensor value = alone.read(type, moved, is_detached(base));
   return make_alias(base, type, std::move(moved), std::move(value), /*detached=*/false);
 }
 
@@ -189,7 +190,7 @@ void check_write(const char* op, const Tensor& destination, const Tensor& value)
         "  To update the leaf, write inside a NoGrad scope. Otherwise write into a clone() of it.");
   }
   if (const Cell* cell = find_cell(target); cell != nullptr && target.numel() != 0) {
-    static_cast<const ValueCell*>(cell)->check_write(op, target.shape(), layout);
+    static_cast<const ValueCell*>(cell)->check_write(op, target.type(), layout);
   }
 }
 
@@ -208,7 +209,7 @@ void write(const char* op, const Tensor& destination, const Tensor& value) {
   if (target.numel() == 0) return;
   const Tensor pure = current(value);
   const Dense* dense = as_dense(target);
-  if (dense != nullptr && as_dense(pure) != nullptr) return store(*dense, pure);
+  if (dense != nullptr && as_dense(pure) != nullptr) return write_memory(*dense, pure);
   std::shared_ptr<Cell> cell = cell_of(target);
   static_cast<ValueCell&>(*cell).write(layout_of(target), snapshot(pure));
   if (dense != nullptr) dense->storage->cell = std::move(cell);
@@ -227,12 +228,15 @@ const void* space_of(const Tensor& x, SymInt& offset) {
   if (!dense->storage->borrowed) return dense->storage;
   // Two storages can borrow the same memory, so positions count from address zero.
   static constexpr char kBorrowedSpaces[kDTypes.size()] = {};
-  offset = reinterpret_cast<uintptr_t>(dense->bytes()) / element_size(x.dtype());
-  return &kBorrowedSpaces[static_cast<size_t>(x.dtype())];
+  const auto address = reinterpret_cast<uintptr_t>(dense->bytes());
+  offset = address / element_size(x.dtype());
+  const bool is_aligned = address % element_size(x.dtype()) == 0;
+  return &kBorrowedSpaces[static_cast<size_t>(is_aligned ? real_dtype(x.dtype()) : x.dtype())];
 }
 
-Footprint::Footprint(const Tensor& x) : shape(x.shape()), layout(layout_of(x)) {
+Footprint::Footprint(const Tensor& x) : shape(pair_shape(x.type())), layout(layout_of(x)) {
   space = space_of(x, layout.offset);
+  layout = pair_layout(x.dtype(), std::move(layout));
   end = layout.offset + extent(shape, layout.strides);
 }
 

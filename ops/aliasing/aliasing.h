@@ -47,7 +47,8 @@ Tensor independent(Tensor x);
 // may be rebased to that space.
 const void* space_of(const Tensor& x, SymInt& offset);
 
-// Where a tensor's elements lie, in a form that can be compared with any other tensor's.
+// Where a tensor's elements lie, in a form that can be compared with any other tensor's. Complex
+// elements count as pairs.
 struct Footprint {
   explicit Footprint(const Tensor& x);
 

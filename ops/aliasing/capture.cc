@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "lamina/core/base/hash_map.h"
+#include "lamina/core/types/pairs.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/views.h"
@@ -21,25 +22,29 @@ bool spans(const Footprint& outer, const Footprint& inner) {
 }
 
 ResultView view_of(size_t result, const Tensor& x, bool of_source, size_t base,
-                   const Layout& base_layout) {
-  Layout layout = layout_of(x);
-  layout.offset -= base_layout.offset;
+                   const Shape& base_strides, SymInt base_offset) {
+  Layout layout = pair_layout(x.dtype(), layout_of(x));
+  layout.offset -= base_offset;
   return {result,
           of_source,
           base,
-          base_layout.strides,
-          x.shape(),
+          base_strides,
+          pair_shape(x.type()),
           std::move(layout),
           is_detached_view(x)};
 }
 
-Tensor rebuild(const ResultView& view, const Tensor& base) {
+SymInt pair_offset(const Tensor& x) { return pair_layout(x.dtype(), layout_of(x)).offset; }
+
+Tensor rebuild(const ResultView& view, const Tensor& base, bool is_complex) {
   if (view.whole) return base;
-  const Layout at = layout_of(base);
+  const Tensor pairs = base.is_complex() ? apply_view(kViewAsReal, base) : base;
+  const Layout at = layout_of(pairs);
   const Layout layout = {view.layout.strides, at.offset + view.layout.offset};
-  const Tensor result =
-      view.shape == base.shape() && layout == at ? base : restride(base, view.shape, layout);
-  return view.detached ? detach(result) : result;
+  Tensor result =
+      view.shape == pairs.shape() && layout == at ? pairs : restride(pairs, view.shape, layout);
+  if (is_complex) result = apply_view(kViewAsComplex, result);
+  return view.detached ? detach(result) : std::move(result);
 }
 
 }  // namespace
@@ -128,8 +133,8 @@ void Capture::find_views(Tensors results, Effects& effects) const {
     } else if (identical(result.numel(), 0)) {
       continue;
     } else if (base != sources_.end()) {
-      effects.views.push_back(
-          view_of(i, result, true, base - sources_.begin(), layout_of(base->proxy)));
+      effects.views.push_back(view_of(i, result, true, base - sources_.begin(),
+                                      base->proxy.strides(), pair_offset(base->proxy)));
     } else {
       groups[Footprint(result).space].push_back(i);
     }
@@ -167,10 +172,14 @@ void Capture::find_views(Tensors results, Effects& effects) const {
       layout.strides = contiguous_strides(results[base].shape());
     } else {
       Cell& cell = *static_cast<const Alias&>(results[first].impl()).cell;
-      effects.results.push_back(cell.read({whole.end - layout.offset}, layout, false));
+      effects.results.push_back(cell.read({{whole.end - layout.offset},
+                                           real_dtype(results[first].dtype()),
+                                           results[first].device()},
+                                          layout, false));
     }
     for (const size_t i : group->second) {
-      if (i != base) effects.views.push_back(view_of(i, results[i], false, base, layout));
+      if (i != base)
+        effects.views.push_back(view_of(i, results[i], false, base, layout.strides, layout.offset));
     }
   }
 }
@@ -229,8 +238,11 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
     return same_strides(source.shape(), source.strides(), view.base_strides) &&
            (cell == nullptr || !cell->repeats_positions());
   };
+  absl::InlinedVector<bool, 8> is_complex(results.size());
   for (const ResultView& view : views) {
-    if (holds(view)) results[view.result] = {};
+    Tensor& result = results[view.result];
+    is_complex[view.result] = result.defined() && result.is_complex();
+    if (holds(view)) result = {};
   }
   // Values may be views of the sources, so all are made independent before the first write.
   for (Tensor& result : results) {
@@ -249,7 +261,8 @@ TensorList commit(const char* op, Tensors sources, TensorList results,
   }
   for (const ResultView& view : views) {
     if (!holds(view)) continue;
-    results[view.result] = rebuild(view, view.of_source ? sources[view.base] : results[view.base]);
+    results[view.result] = rebuild(view, view.of_source ? sources[view.base] : results[view.base],
+                                   is_complex[view.result]);
   }
   return results;
 }

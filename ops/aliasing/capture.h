@@ -20,8 +20,9 @@ struct ResultView {
   bool of_source;
   size_t base;
   Shape base_strides;
+  // Those of its pairs, if it is complex. The offset counts from the base's first real number.
   Shape shape;
-  Layout layout;  // Its offset counts from the base's first element.
+  Layout layout;
   bool detached = false;
   // The result is the source itself, whatever its shape and layout.
   bool whole = false;

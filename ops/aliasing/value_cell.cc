@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lamina/core/types/pairs.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/support/rules.h"
 
@@ -28,21 +29,31 @@ Tensor ValueCell::TensorOps::scattered(const Tensor& base, const Tensor& update,
 }
 
 size_t ValueCell::add_origin(const Layout& layout, const Tensor& value) {
+  Origin added = {pair_shape(value.type()), pair_layout(value.dtype(), layout)};
   const auto meets = [&](const Piece& piece) {
-    return piece.range().meets({value.shape(), layout});
+    return piece.range().meets({added.shape, added.layout});
   };
+  if (version > 0) split_complex_pieces();
   if (version > 0 && std::any_of(pieces_.begin(), pieces_.end(), meets)) {
     // `value` predates the writes, so it may only fill the gaps between the origins so far.
     absl::InlinedVector<Piece, 1> pieces = {{layout, value}};
     for (const Origin& origin : origins_) {
-      pieces.push_back({origin.layout, read(origin.shape, origin.layout, /*detached=*/false)});
+      const TensorType type = {origin.shape, real_dtype(value.dtype()), value.device()};
+      pieces.push_back({origin.layout, read(type, origin.layout, /*detached=*/false)});
     }
     pieces_ = std::move(pieces);
   } else {
     pieces_.push_back({layout, value});
   }
-  origins_.push_back({value.shape(), layout});
+  origins_.push_back(std::move(added));
   return origins_.size() - 1;
+}
+
+void ValueCell::split_complex_pieces() {
+  for (Piece& piece : pieces_) {
+    if (piece.value.is_complex())
+      piece = {pair_layout(piece.value.dtype(), piece.layout), as_pairs(piece.value)};
+  }
 }
 
 bool ValueCell::repeats_positions() const {
@@ -79,15 +90,18 @@ ValueCell::Piece& ValueCell::piece_under(const Shape& shape, const Layout& layou
   return pieces_.emplace_back(std::move(whole));
 }
 
-Tensor ValueCell::read(const Shape& shape, const Layout& layout, bool detached) {
+Tensor ValueCell::read(const TensorType& type, const Layout& layout, bool detached) {
   // The value belongs to the levels that the memory was created under, and must not depend on which
   // younger ones, such as a no-grad scope, happen to be live when it is first read.
   const Suspend younger(level_at_or_before(birth));
-  if (product(shape) == 0) {
-    const Tensor& any = pieces_.front().value;
-    return zeros_of({shape, any.dtype(), any.device()});
-  }
-  Tensor value = piece_under(shape, layout).read(shape, layout);
+  if (product(type.shape) == 0) return zeros_of(type);
+  split_complex_pieces();
+  const auto read_at = [&](const Shape& shape, const Layout& at) {
+    return piece_under(shape, at).read(shape, at);
+  };
+  Tensor value = is_complex(type.dtype)
+                     ? from_pairs(read_at(pair_shape(type), pair_layout(type.dtype, layout)))
+                     : read_at(type.shape, layout);
   return detached ? dispatch(kDetach, {value}) : std::move(value);
 }
 
@@ -95,10 +109,10 @@ bool ValueCell::reaches(const Origin& origin, const Shape& shape, const Layout& 
   return origins_.size() == 1 || overlap(origin.shape, origin.layout, shape, layout);
 }
 
-void ValueCell::check_write(const char* op, const Shape& shape, const Layout& layout) const {
+void ValueCell::check_write(const char* op, const TensorType& type, const Layout& layout) const {
   for (const Origin& origin : origins_) {
     if (!origin.written && overlaps_itself(origin.shape, origin.layout.strides) &&
-        reaches(origin, shape, layout)) {
+        reaches(origin, pair_shape(type), pair_layout(type.dtype, layout))) {
       fail<TraceError>(op, ": cannot write into an argument or a captured tensor of shape ",
                        origin.shape,
                        " that shows one element in several places, as after expand().",
@@ -109,6 +123,8 @@ void ValueCell::check_write(const char* op, const Shape& shape, const Layout& la
 
 void ValueCell::write(const Layout& layout, const Tensor& value) {
   const Suspend younger(level_at_or_before(birth));
+  if (value.is_complex()) return write(pair_layout(value.dtype(), layout), as_pairs(value));
+  split_complex_pieces();
   const Shape& shape = value.shape();
   piece_under(shape, layout).write(layout, value);
   for (Origin& origin : origins_) origin.written = origin.written || reaches(origin, shape, layout);

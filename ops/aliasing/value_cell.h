@@ -33,16 +33,17 @@ class ValueCell : public Cell {
   // value would keep the next write from being made in place.
   bool copies_reads_of(const Shape& shape) const;
 
-  Tensor read(const Shape& shape, const Layout& layout, bool detached) override;
+  Tensor read(const TensorType& type, const Layout& layout, bool detached) override;
   void visit_values(absl::FunctionRef<void(const Tensor&)> visit) const override {
     for (const Piece& piece : pieces_) visit(piece.value);
   }
 
   // Throws, naming `op`, if the write would reach an origin whose elements are not distinct.
-  void check_write(const char* op, const Shape& shape, const Layout& layout) const;
+  void check_write(const char* op, const TensorType& type, const Layout& layout) const;
   void write(const Layout& layout, const Tensor& value);
 
  private:
+  // Real and complex views may share a cell, so origins and pieces count in pairs.
   struct Origin {
     Shape shape;
     Layout layout;
@@ -60,6 +61,9 @@ class ValueCell : public Cell {
 
   static bool is_copied(const Shape& part, const Shape& whole);
   bool reaches(const Origin& origin, const Shape& shape, const Layout& layout) const;
+
+  // A complex origin stays as it is until it is needed, since most cells are never read.
+  void split_complex_pieces();
 
   // The one Piece that covers a view: either exactly the view, or contiguous.
   Piece& piece_under(const Shape& shape, const Layout& layout);

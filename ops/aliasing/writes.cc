@@ -102,12 +102,12 @@ Tensor& Tensor::operator=(const Scalar& value) && {
 // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
 
 const Tensor& Tensor::add_(const Operand& other, const Scalar& alpha) const {
-  return update("add_", alpha.to<double>() == 1 ? &kAdd : nullptr, *this, other,
+  return update("add_", is_one(alpha) ? &kAdd : nullptr, *this, other,
                 [&] { return lamina::add(*this, other, alpha); });
 }
 
 const Tensor& Tensor::sub_(const Operand& other, const Scalar& alpha) const {
-  return update("sub_", alpha.to<double>() == 1 ? &kSub : nullptr, *this, other,
+  return update("sub_", is_one(alpha) ? &kSub : nullptr, *this, other,
                 [&] { return lamina::sub(*this, other, alpha); });
 }
 

@@ -21,6 +21,8 @@ struct Division : Promoted {
       : Promoted(op, dividend, divisor, compute_dtype(result_type(dividend, divisor))),
         result(result_type(dividend, divisor)) {
     if (dtype == DType::kBool) fail(op, ": is not defined for bool. Convert with to().");
+    if (is_complex(dtype))
+      fail(op, ": complex numbers have no order to round in. Take real() or abs().");
     check_fits(op, a, dtype);
     check_fits(op, b, dtype);
   }
@@ -86,6 +88,7 @@ Tensor square(const Tensor& x) { return pow(x, 2); }
 
 Tensor trunc(const Tensor& x) {
   if (x.dtype() == DType::kBool) fail("trunc: is not defined for ", x.type());
+  if (x.is_complex()) check_floating("trunc", x);
   return x.is_floating_point() ? where(x < 0, ceil(x), floor(x)) : clone(x);
 }
 
@@ -104,6 +107,7 @@ Tensor relu(const Tensor& x) {
 
 Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
                   std::optional<double> neginf) {
+  if (x.is_complex()) return from_pairs(nan_to_num(as_pairs(x), nan, posinf, neginf));
   if (!x.is_floating_point()) return clone(x);
   const double largest = largest_finite(x.dtype());
   return where(x == kInfinity, posinf.value_or(largest),
@@ -168,7 +172,7 @@ Tensor bitwise_right_shift(const Operand& a, const Operand& count) {
 }
 
 Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
-  check_floating("lerp", start);
+  check_inexact("lerp", start);
   check_same_dtype("lerp", start, end);
   broadcast_shape("lerp", {start, end, weight});
   const DType wide = compute_dtype(start.dtype());
@@ -217,10 +221,12 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
 Tensor isnan(const Tensor& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
 Tensor isinf(const Tensor& x) {
+  if (x.is_complex()) return isinf(x.real()) | isinf(x.imag());
   return x.is_floating_point() ? abs(x) == kInfinity : zeros_like(x, DType::kBool);
 }
 
 Tensor isfinite(const Tensor& x) {
+  if (x.is_complex()) return isfinite(x.real()) & isfinite(x.imag());
   return x.is_floating_point() ? abs(x) < kInfinity : ones_like(x, DType::kBool);
 }
 

@@ -59,9 +59,9 @@ inline Tensor over(const JvpCall& call, const Tensor& tangent, const Tensor& div
   return unscale(tangent, divisor);
 }
 
-// Applies a primitive that takes only floating point. Bool and integers become the default dtype.
+// Applies a primitive that takes no bool or integers. Those become the default dtype.
 inline Tensor on_floats(const Primitive& primitive, const Tensor& x) {
-  if (x.is_floating_point()) return dispatch(primitive, {x});
+  if (has_derivative(x.dtype())) return dispatch(primitive, {x});
   return dispatch(primitive, {x.to(default_dtype())});
 }
 

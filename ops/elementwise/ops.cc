@@ -14,7 +14,7 @@ namespace {
 
 Tensor rounding(const Primitive& primitive, const Tensor& x) {
   if (x.dtype() == DType::kBool) fail(primitive.name, ": is not defined for ", x.type());
-  return dispatch(x.is_floating_point() ? primitive : kClone, {x});
+  return dispatch(has_derivative(x.dtype()) ? primitive : kClone, {x});
 }
 
 // Whether the operands can go to a primitive as they are: the usual case, decided quickly.
@@ -79,10 +79,11 @@ Tensor logical(const char* op, const Primitive& primitive, const Tensor& a, cons
 Tensor with_alpha(const Primitive& primitive, const Operand& a, const Operand& b,
                   const Scalar& alpha) {
   const DType dtype = result_type(a, b);
-  if (alpha.is_floating_point() && !is_floating_point(dtype)) {
+  if (alpha.is_floating_point() && !has_derivative(dtype)) {
     fail(primitive.name, ": alpha is ", alpha, ", and must be an integer for ", dtype, " operands");
   }
-  if (alpha.to<double>() == 1) return arithmetic(primitive, a, b);
+  if (alpha.is_complex()) check_fits(primitive.name, alpha, dtype);
+  if (is_one(alpha)) return arithmetic(primitive, a, b);
   const Promoted pair(primitive.name, a, b, compute_dtype(dtype));
   const Tensor scaled = dispatch(kMul, {as_tensor(pair.b, pair.dtype, device_of({a, b})), alpha});
   return dispatch(primitive, {pair.a, scaled}).to(dtype);
@@ -127,8 +128,8 @@ Tensor sub(const Operand& a, const Operand& b, const Scalar& alpha) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
-  if (!exponent.is_tensor() && is_negative(exponent.number()) &&
-      !is_floating_point(result_type(base, exponent))) {
+  if (!exponent.is_tensor() && !has_derivative(result_type(base, exponent)) &&
+      is_negative(exponent.number())) {
     fail("pow: cannot raise the integers ", describe(base), " to the negative power ",
          exponent.number(), ". Convert them with to().");
   }

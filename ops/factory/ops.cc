@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "lamina/core/exact_literal.h"
+#include "lamina/core/types/pairs.h"
 #include "lamina/dispatch/level.h"
+#include "lamina/ops/complex/parts.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/promotion.h"
@@ -20,6 +22,13 @@ TensorType type_from(const Shape& shape, const TensorOptions& options, DType oth
 Tensor filled(const char* op, const TensorType& type, const Scalar& value) {
   check_sizes(op, type.shape);
   check_fits(op, value, type.dtype);
+  if (is_complex(type.dtype)) {
+    if (bits_of(value) == 0 && value.imag() == 0) return from_pairs(filled(op, pair_type(type), 0));
+    const auto part = [&](const Scalar& number) {
+      return expanded(filled(op, {{}, real_dtype(type.dtype), type.device}, number), type.shape);
+    };
+    return joined_parts(part(value.real()), part(value.imag()));
+  }
   return dispatch(kFull, {}, FullAttributes{type, value});
 }
 
@@ -72,6 +81,13 @@ Literal::Literal(const Literal* rows, size_t count) {
 Tensor tensor(const Literal& values, const TensorOptions& options) {
   const TensorType type =
       type_from(values.shape_, options, values.dtype_.value_or(default_dtype()));
+  if (is_complex(type.dtype)) {
+    Literal pairs;
+    pairs.shape_ = pair_shape(type);
+    for (const Scalar& value : values.values_)
+      pairs.values_.insert(pairs.values_.end(), {value.real(), value.imag()});
+    return from_pairs(tensor(pairs, {real_dtype(type.dtype), type.device}));
+  }
   if (std::any_of(values.values_.begin(), values.values_.end(),
                   [](const Scalar& value) { return value.is_symbolic(); })) {
     TensorList entries;
@@ -84,7 +100,7 @@ Tensor tensor(const Literal& values, const TensorOptions& options) {
   visit_dtype(type.dtype, [&]<class T>(T) {
     T* element = as_dense(host)->data<T>();
     for (const Scalar& value : values.values_) {
-      if constexpr (std::is_integral_v<T>) check_fits("tensor", value, type.dtype);
+      if (std::is_integral_v<T> || value.is_complex()) check_fits("tensor", value, type.dtype);
       *element++ = value.to<T>();
     }
   });
@@ -96,7 +112,7 @@ Tensor internal::borrow(void* data, DType dtype, const Shape& shape,
                         const std::optional<Shape>& strides, bool read_only) {
   check_sizes("from_blob", shape);
   if (data == nullptr && product(shape) != 0) fail("from_blob: the pointer is null");
-  if (reinterpret_cast<uintptr_t>(data) % element_size(dtype) != 0) {
+  if (reinterpret_cast<uintptr_t>(data) % element_size(real_dtype(dtype)) != 0) {
     fail("from_blob: the pointer is not aligned for ", dtype);
   }
   if (strides && (strides->size() != shape.size() ||
@@ -203,7 +219,8 @@ Tensor linspace(const Scalar& start, const Scalar& end, SymInt steps,
 Tensor eye(SymInt n, const TensorOptions& options) { return eye(n, n, options); }
 
 Tensor eye(SymInt rows, SymInt columns, const TensorOptions& options) {
-  return dispatch(kEye, {}, TypeAttributes{type_from({rows, columns}, options, default_dtype())});
+  const auto [shape, dtype, device] = type_from({rows, columns}, options, default_dtype());
+  return dispatch(kEye, {}, TypeAttributes{{shape, real_dtype(dtype), device}}).to(dtype);
 }
 
 }  // namespace lamina

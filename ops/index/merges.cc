@@ -57,7 +57,7 @@ Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const T
   if (reduce == "sum") return scatter_add(base, dim, index, updates);
   const Tensor total = scatter_add(widened(base), dim, index, widened(updates));
   const Tensor terms = include_self ? counts + 1 : maximum(counts, 1);
-  return (x.is_floating_point() ? total / terms : floor_divide(total, terms)).to(x.dtype());
+  return (has_derivative(x.dtype()) ? total / terms : floor_divide(total, terms)).to(x.dtype());
 }
 
 Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source) {

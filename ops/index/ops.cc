@@ -126,7 +126,7 @@ Scatter of_entries(const char* op, const Primitive& primitive, const Tensor& x, 
   dim = normalize_dim(op, dim, x);
   const Tensor positions = entry_index(op, x, dim, index);
   check_entries(op, x, dim, index, source);
-  if ((alpha.is_floating_point() && !x.is_floating_point()) || !fits(alpha, x.dtype())) {
+  if ((alpha.is_floating_point() && !has_derivative(x.dtype())) || !fits(alpha, x.dtype())) {
     fail(op, ": cannot scale ", source.type(), " by an alpha of ", alpha);
   }
   const Tensor updates = at_least_1d(source);

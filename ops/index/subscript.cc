@@ -22,7 +22,7 @@ class UnreadCell final : public ValueCell {
     add_origin({contiguous_strides(type.shape), 0}, zeros_of(type));
   }
 
-  Tensor read(const Shape& /*shape*/, const Layout& /*layout*/, bool /*detached*/) override {
+  Tensor read(const TensorType& /*type*/, const Layout& /*layout*/, bool /*detached*/) override {
     raise();
   }
   [[noreturn]] void raise() {

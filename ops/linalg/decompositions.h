@@ -1,5 +1,6 @@
-// Factorisations. Each takes float32 or float64 matrices in the last two dims; the dims before
-// those are a batch. The signs of orthogonal factors' columns are arbitrary. A matrix that is not
+// Factorisations. Each takes float32, float64 or complex matrices in the last two dims; the dims
+// before those are a batch. For complex ones, read "symmetric" as Hermitian, and ᵀ as the conjugate
+// transpose. The signs of orthogonal factors' columns are arbitrary. A matrix that is not
 // finite gives NaN, except that `cholesky` throws on NaN.
 //
 // Derivatives are those of the function as computed, so a triangle that is not read gets none.
@@ -39,6 +40,12 @@ std::tuple<Tensor, Tensor> lu_factor(const Tensor& a);
 // stands for. The values ascend, and the vectors are columns.
 std::tuple<Tensor, Tensor> eigh(const Tensor& a, std::string_view uplo = "L");
 Tensor eigvalsh(const Tensor& a, std::string_view uplo = "L");
+
+// {eigenvalues, eigenvectors} of any square matrix. Both are complex. The values ascend by their
+// real parts, and then by their imaginary ones. The vectors are columns of length 1 whose largest
+// component is real and positive. Derivatives need a full set of independent vectors.
+std::tuple<Tensor, Tensor> eig(const Tensor& a);
+Tensor eigvals(const Tensor& a);
 
 // {Q, R} with a = Q R. For an [m, n] matrix and k = min(m, n), they are [m, k] and [k, n] in the
 // mode "reduced", and [m, m] and [m, n] in "complete". In "r", Q is an empty vector. There is a

@@ -316,7 +316,7 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
   }
   const bool plain_sum =
       operands.size() == 1 && parsed.output().size() < parsed.terms()[0].labels.size();
-  if (plain_sum && !is_floating_point(dtype)) dtype = DType::kInt64;
+  if (plain_sum && !internal::has_derivative(dtype)) dtype = DType::kInt64;
   return contract_all(parsed.terms(), parsed.output(), dtype);
 }
 

@@ -4,6 +4,7 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/index/indices.h"
+#include "lamina/ops/linalg/complex_primitives.h"
 #include "lamina/ops/linalg/decompositions.h"
 #include "lamina/ops/linalg/matrices.h"
 #include "lamina/ops/matmul.h"
@@ -38,6 +39,16 @@ TensorList lu_jvp(const JvpCall& call) {
   return results(matmul(l, tril(x, -1)) + matmul(triu(x), u), Tensor());
 }
 
+constexpr Primitive lu_record() {
+  return {.name = "lu_factor",
+          .family = Family::kMatrixFunction,
+          .infer = infer_lu,
+          .jvp = lu_jvp,
+          .batch = batch_leading,
+          .output_count = 2,
+          .can_fail = false};
+}
+
 TensorType infer_permutation(const Call& call, int /*output*/) {
   const Tensor& pivots = call.x();
   const Shape& rows = call.get<ShapeAttributes>().shape;
@@ -49,13 +60,8 @@ TensorType infer_permutation(const Call& call, int /*output*/) {
 
 }  // namespace
 
-constinit const Primitive kLu = {.name = "lu_factor",
-                                 .family = Family::kMatrixFunction,
-                                 .infer = infer_lu,
-                                 .jvp = lu_jvp,
-                                 .batch = batch_leading,
-                                 .output_count = 2,
-                                 .can_fail = false};
+constinit const Primitive kLu = lu_record();
+constinit const Primitive kComplexLu = complex_form("complex_lu_factor", lu_record());
 
 constinit const Primitive kPermutation = {.name = "permutation",
                                           .family = Family::kDiscrete,

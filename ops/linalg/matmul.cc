@@ -78,7 +78,7 @@ TensorType infer_product(const Call& call, int /*output*/) {
   const Tensor& b = call.x(1);
   check_rank_at_least("matmul", a, 2);
   check_rank("matmul", b, a.dim());
-  if (&call.primitive == &kScaleMatmul) check_floating("scale_matmul", a);
+  if (&call.primitive == &kScaleMatmul) check_inexact("scale_matmul", a);
   return {joined(check_product("matmul", a, b), {a.size(-2), b.size(-1)}), a.dtype(), a.device()};
 }
 
@@ -128,6 +128,9 @@ using namespace internal;
 
 Tensor matmul(const Tensor& a, const Tensor& b) { return checked_product("matmul", a, b); }
 Tensor dot(const Tensor& a, const Tensor& b) { return product_of_ranks("dot", a, 1, b, 1); }
+Tensor vdot(const Tensor& a, const Tensor& b) {
+  return product_of_ranks("vdot", a.conj(), 1, b, 1);
+}
 Tensor mv(const Tensor& a, const Tensor& b) { return product_of_ranks("mv", a, 2, b, 1); }
 Tensor mm(const Tensor& a, const Tensor& b) { return product_of_ranks("mm", a, 2, b, 2); }
 
@@ -147,10 +150,11 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Scalar
   }
   const auto times = [](const Tensor& x, const Scalar& factor) {
     const Tensor wide = widened(x);
-    return factor.to<double>() == 1 ? wide : dispatch(kMul, {wide, factor});
+    return is_one(factor) ? wide : dispatch(kMul, {wide, factor});
   };
   const Tensor scaled = times(product, alpha);
-  return (beta.to<double>() == 0 ? scaled : scaled + times(input, beta)).to(a.dtype());
+  return (!beta.is_complex() && beta.to<double>() == 0 ? scaled : scaled + times(input, beta))
+      .to(a.dtype());
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {

@@ -12,8 +12,9 @@ namespace lamina::internal {
 
 void check_matrices(const char* op, const Tensor& a) {
   if (a.dim() < 2) fail(op, ": expected a matrix or a batch of matrices, but got ", a.type());
-  if (a.dtype() != DType::kFloat32 && a.dtype() != DType::kFloat64) {
-    fail(op, ": expected float32 or float64, but got ", a.type(), ". Convert it with to().");
+  if (a.dtype() != DType::kFloat32 && a.dtype() != DType::kFloat64 && !a.is_complex()) {
+    fail(op, ": expected float32, float64 or a complex dtype, but got ", a.type(),
+         ". Convert it with to().");
   }
 }
 
@@ -45,7 +46,8 @@ Tensor with_rank(const Tensor& x, int64_t rank) {
 
 Tensor mirror_lower(const Tensor& a) {
   const SymInt n = a.size(-1);
-  return where(tril(ones({n, n}, {DType::kBool, a.device()})), a, a.mT());
+  const Tensor whole = where(tril(ones({n, n}, {DType::kBool, a.device()})), a, a.mH());
+  return a.is_complex() ? where(eye(n, {DType::kBool, a.device()}), a.real(), whole) : whole;
 }
 
 Tensor first_flagged(const Tensor& flags) {

@@ -130,7 +130,7 @@ std::tuple<Tensor, Tensor> slogdet(const Tensor& a) {
 }
 
 Tensor matrix_exp(const Tensor& a) {
-  internal::check_floating("matrix_exp", a);
+  internal::check_inexact("matrix_exp", a);
   if (a.dim() < 2 || a.size(-2) != a.size(-1)) {
     internal::fail("matrix_exp: expected square matrices, but got ", a.type());
   }

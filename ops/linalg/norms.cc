@@ -17,16 +17,25 @@ namespace {
 
 using internal::fail;
 
-// The dtype of a norm of `x`.
+// The dtype that `x` is converted to for a norm, which has the real dtype of that.
 DType norm_dtype(const char* op, const Tensor& x, std::optional<DType> dtype) {
-  internal::check_floating(op, x);
-  if (dtype && !is_floating_point(*dtype)) {
-    fail(op, ": dtype must be floating point, but got ", *dtype);
+  internal::check_inexact(op, x);
+  if (dtype && internal::category(*dtype) != internal::category(x.dtype())) {
+    fail(op, ": dtype must be ", x.is_complex() ? "complex" : "floating point", ", but got ",
+         *dtype);
   }
   return dtype.value_or(x.dtype());
 }
 
 Tensor norm_of_order(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
+  if (x.is_complex() && ord == 2) {
+    // Unlike the moduli, the parts are smooth at 0.
+    Dims all = internal::reduced_dims("vector_norm", x, dims);
+    all.push_back(x.dim());
+    const Tensor norms = norm_of_order(internal::as_pairs(x), ord, all, keepdim);
+    return keepdim ? squeeze(norms, -1) : norms;
+  }
+  if (x.is_complex()) return norm_of_order(abs(x), ord, dims, keepdim);
   if (ord == 0) return sum(x != 0, dims, keepdim, x.dtype());
   if (ord == 1) return sum(abs(x), dims, keepdim);
   if (std::isinf(ord)) return ord > 0 ? amax(abs(x), dims, keepdim) : amin(abs(x), dims, keepdim);
@@ -47,7 +56,8 @@ Tensor over_matrices(const Tensor& a, const Dims& dims, bool keepdim, std::optio
   internal::check_rank_at_least("matrix_norm", a, 2);
   if (dims.size() != 2) fail("matrix_norm: expected two dims, but got ", dims);
   const Dims pair = internal::normalize_dims("matrix_norm", dims, a);
-  Tensor norms = norm(movedim(internal::widened(a.to(result)), pair, {-2, -1})).to(result);
+  Tensor norms = norm(movedim(internal::widened(a.to(result)), pair, {-2, -1}))
+                     .to(internal::real_dtype(result));
   if (!keepdim) return norms;
   return reshape(norms,
                  internal::with_size(internal::with_size(a.shape(), pair[0], 1), pair[1], 1));
@@ -96,7 +106,8 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim,
       fail("vector_norm: the norm of order ", ord, " has no value over an empty dim of ", x.type());
     }
   }
-  return norm_of_order(internal::widened(x.to(result)), ord, reduced, keepdim).to(result);
+  return norm_of_order(internal::widened(x.to(result)), ord, reduced, keepdim)
+      .to(internal::real_dtype(result));
 }
 
 Tensor matrix_norm(const Tensor& a, std::string_view ord, const Dims& dims, bool keepdim,
@@ -125,7 +136,7 @@ Tensor matrix_norm(const Tensor& a, double ord, const Dims& dims, bool keepdim,
 }
 
 Tensor normalize(const Tensor& x, double p, const Dims& dims, double eps) {
-  internal::check_floating("normalize", x);
+  internal::check_inexact("normalize", x);
   const Tensor wide = internal::widened(x);
   const Tensor norm = vector_norm(wide, p, internal::normalize_dims("normalize", dims, x), true);
   return (wide / clamp_min(norm, eps)).to(x.dtype());

@@ -99,7 +99,7 @@ TensorList pinv_jvp(const JvpCall& call) {
 
 // A tolerance for the matrices of `a`, as the primitive takes it.
 Tensor tolerance_for(const char* op, const Tensor& a, const Operand& value) {
-  const Tensor tolerance = as_tensor(value, a.dtype(), a.device());
+  const Tensor tolerance = as_tensor(value, real_dtype(a.dtype()), a.device());
   if (!broadcasts_to(tolerance.shape(), batch_shape(a))) {
     fail(op, ": the tolerance ", describe(value), " does not broadcast to the batch of ", a.type());
   }
@@ -215,11 +215,11 @@ Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool le
     internal::fail("lu_solve: the pivots ", pivots.type(), " do not go with the factors ",
                    lu.type());
   }
-  if (!left) return clone(lu_solve(lu, pivots, b.mT(), true, !adjoint).mT());
+  if (!left) return clone(lu_solve(lu, pivots, b.mH(), true, !adjoint).mH());
   const Tensor order = internal::row_order("lu_solve", pivots, lu.size(-1));
   if (adjoint) {
     const Tensor x =
-        solve_triangular(lu.mT(), solve_triangular(lu.mT(), b, false), true, true, true);
+        solve_triangular(lu.mH(), solve_triangular(lu.mH(), b, false), true, true, true);
     return internal::rows_in_order(x, argsort(order, -1));
   }
   return solve_triangular(
@@ -239,8 +239,8 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,
 Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
   internal::check_square("cholesky_solve", factor);
   internal::check_system("cholesky_solve", factor, b, /*left=*/true, /*vectors=*/false);
-  const Tensor l = upper ? factor.mT() : factor;
-  return solve_left(l.mT(), solve_left(l, b, {SolveAttributes::kLower}), {SolveAttributes::kUpper});
+  const Tensor l = upper ? factor.mH() : factor;
+  return solve_left(l.mH(), solve_left(l, b, {SolveAttributes::kLower}), {SolveAttributes::kUpper});
 }
 
 Tensor pinv(const Tensor& a, const std::optional<Operand>& atol, const std::optional<Operand>& rtol,
@@ -273,11 +273,14 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> lstsq(const Tensor& a, const Tensor& 
   const Shape batch = internal::batch_shape(x);
   const bool gives_residuals = driver != "gelsy" && a.size(-2) > a.size(-1);
   const SymInt k = sym_min(a.size(-2), a.size(-1));
+  const Tensor none = zeros({0}, {internal::real_dtype(a.dtype()), a.device()});
+  const auto squares = [](const Tensor& z) {
+    return z.is_complex() ? (z * z.conj()).real() : square(z);
+  };
   return {vectors ? squeeze(x, -1) : x,
-          gives_residuals ? sum(square(matmul(a, x) - columns), -2) : zeros({0}, a.options()),
+          gives_residuals ? sum(squares(matmul(a, x) - columns), -2) : none,
           driver != "gels" ? clone(expand(inverse[1], batch)) : zeros({0}, inverse[1].options()),
-          gives_all ? clone(expand(svdvals(a), internal::joined(batch, {k})))
-                    : zeros({0}, a.options())};
+          gives_all ? clone(expand(svdvals(a), internal::joined(batch, {k}))) : clone(none)};
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 // The methods of Tensor that only forward to a free function.
 #include "lamina/ops/assemble.h"
+#include "lamina/ops/complex/parts.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/reductions.h"
@@ -13,6 +14,10 @@ Tensor Tensor::to(const TensorOptions& options) const {
   const internal::ConvertAttributes target{options.dtype.value_or(dtype()),
                                            options.device.value_or(device())};
   if (target.dtype == dtype() && target.device == device()) return *this;
+  if (lamina::is_complex(target.dtype) && !is_complex()) {
+    return internal::joined_parts(
+        internal::parts_of(to({internal::real_dtype(target.dtype), target.device})));
+  }
   return internal::dispatch(internal::kConvert, {*this}, target);
 }
 

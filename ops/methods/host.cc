@@ -20,6 +20,12 @@ constexpr const char* kBranchRemedy = "To branch on it, use where() or cond().";
 // A dense tensor as `dtype` on the CPU, contiguous if asked. No level sees the copy.
 Tensor host_copy(const Tensor& dense, DType dtype, bool contiguous) {
   const TensorType type = {dense.shape(), dtype, Device::cpu()};
+  if (dense.is_complex() && !is_complex(dtype)) fail_not_real(dense.dtype());
+  if (is_complex(dtype) && !dense.is_complex()) {
+    const Suspend plain(nullptr);
+    const Tensor parts = host_copy(dense, real_dtype(dtype), false);
+    return as_dense(parts)->snapshot().to(dtype);
+  }
   // In a tensor any byte but 0 is true. A C++ bool may hold only 0 or 1.
   if (dense.dtype() == DType::kBool && dtype == DType::kBool) {
     return host_copy(host_copy(dense, DType::kUInt8, false), dtype, contiguous);
@@ -54,6 +60,11 @@ Scalar Tensor::read_item() const {
   const Tensor dense = readable("item", *this, kBranchRemedy);
   if (dtype() == DType::kBool) return read_from(device(), as_dense(dense)->data<uint8_t>()) != 0;
   const Tensor value = host_copy(dense, dtype(), false);
+  if (is_complex()) {
+    const Tensor wide = host_copy(value, DType::kComplex128, false);
+    const double* const parts = as_dense(wide)->data<double>();
+    return Scalar::complex(parts[0], parts[1]);
+  }
   return visit_dtype(dtype(), [&]<class T>(T) -> Scalar {
     return static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(
         *as_dense(value)->data<T>());

@@ -17,7 +17,7 @@ using namespace internal;
 namespace {
 
 DType accumulator(const Tensor& x, std::optional<DType> dtype) {
-  return dtype.value_or(x.is_floating_point() ? x.dtype() : DType::kInt64);
+  return dtype.value_or(has_derivative(x.dtype()) ? x.dtype() : DType::kInt64);
 }
 
 Tensor accumulate(const Primitive& primitive, const Tensor& x, const Dims& dims, bool keepdim,
@@ -90,6 +90,9 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim, std::optional<DType
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
   const Dims named = reduced_dims("mean", x, dims);
   const Tensor input = x.to(dtype.value_or(x.dtype()));
+  if (input.is_complex())
+    return from_pairs(named.empty() ? clone(as_pairs(input))
+                                    : mean(as_pairs(input), named, keepdim));
   check_floating("mean", input);
   const Tensor wide = widened(input);
   const SymInt count = reduced_count(x, named);
@@ -125,6 +128,8 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor var(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
+  if (x.is_complex())
+    return var(x.real(), dims, correction, keepdim) + var(x.imag(), dims, correction, keepdim);
   check_floating("var", x);
   const Dims named = reduced_dims("var", x, dims);
   const Tensor squares = square(deviations(widened(x), named));
@@ -137,6 +142,10 @@ Tensor var(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
 }
 
 Tensor stddev(const Tensor& x, const Dims& dims, double correction, bool keepdim) {
+  if (x.is_complex()) {
+    return hypot(stddev(x.real(), dims, correction, keepdim),
+                 stddev(x.imag(), dims, correction, keepdim));
+  }
   check_floating("stddev", x);
   const Dims named = reduced_dims("stddev", x, dims);
   const Tensor wide = widened(x);

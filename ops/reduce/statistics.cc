@@ -20,7 +20,9 @@ using namespace internal;
 
 namespace {
 
-Tensor without_nans(const Tensor& x) { return x.is_floating_point() ? where(isnan(x), 0, x) : x; }
+Tensor without_nans(const Tensor& x) {
+  return has_derivative(x.dtype()) ? where(isnan(x), 0, x) : x;
+}
 
 // The sums of `weights`, or the int64 counts, at checked positions.
 Tensor tally(const Tensor& positions, const Tensor& weights, SymInt size) {

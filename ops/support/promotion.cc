@@ -16,6 +16,7 @@ void include(std::optional<DType>& group, DType dtype) {
 // The lower-priority operands decide the dtype only if their category is higher.
 std::optional<DType> prefer(std::optional<DType> stronger, std::optional<DType> weaker) {
   if (!stronger || !weaker) return stronger ? stronger : weaker;
+  if (is_floating_point(*stronger) && is_complex(*weaker)) return complex_dtype(*stronger);
   return category(*weaker) > category(*stronger) ? weaker : stronger;
 }
 
@@ -45,6 +46,7 @@ DType promoted_dtype(Operands operands) {
 }
 
 bool fits(const Scalar& value, DType dtype) {
+  if (value.is_complex()) return is_complex(dtype);
   if (!is_integral(dtype)) return true;
   if (value.is_symbolic()) {
     if (dtype == DType::kInt64) return true;
@@ -90,12 +92,13 @@ Tensor as_tensor(const Operand& x, DType dtype, Device device) {
 Promoted::Promoted(const char* op, const Operand& first, const Operand& second, DType dtype)
     : a(first), b(second), dtype(dtype) {
   if (a.is_tensor() && b.is_tensor()) broadcast_shape(op, {a, b});
+  const auto wanted = [&](const Operand& x) { return x.is_complex() ? dtype : real_dtype(dtype); };
   if (a.is_tensor() ? a.tensor().dtype() != dtype : !b.is_tensor()) {
-    held_a_ = as_tensor(a, dtype, Device::cpu());
+    held_a_ = as_tensor(a, wanted(a), Device::cpu());
     a = held_a_;
   }
   if (b.is_tensor() && b.tensor().dtype() != dtype) {
-    held_b_ = b.tensor().to(dtype);
+    held_b_ = b.tensor().to(wanted(b));
     b = held_b_;
   }
 }
@@ -112,8 +115,13 @@ void check_fits(const char* op, const Operand& x, DType dtype) {
 
 void check_floating(const char* op, const Tensor& x) {
   if (!x.is_floating_point()) {
-    fail(op, ": needs a floating-point tensor, and got ", x.type(), ". Convert it with to().");
+    fail(op, ": needs a floating-point tensor, and got ", x.type(),
+         x.is_complex() ? ". Take its real() or abs()." : ". Convert it with to().");
   }
+}
+
+void check_inexact(const char* op, const Tensor& x) {
+  if (!x.is_complex()) check_floating(op, x);
 }
 
 void check_same_dtype(const char* op, const Tensor& a, const Tensor& b) {

@@ -62,6 +62,8 @@ bool is_small_part(const Shape& part, const Shape& whole) {
 }
 
 Tensor zeros_of(const TensorType& type) {
+  if (is_complex(type.dtype))
+    return expanded(from_pairs(zeros_of({{2}, real_dtype(type.dtype), type.device})), type.shape);
   Tensor zero = dispatch(kFull, {}, FullAttributes{{{}, type.dtype, type.device}, 0});
   if (type.shape.empty()) return zero;
   return dispatch(kExpand, {zero}, ShapeAttributes{type.shape});
@@ -79,6 +81,10 @@ Tensor expanded(Tensor x, const Shape& shape) {
   if (!x.defined() || identical(x.shape(), shape)) return x;
   return dispatch(kExpand, {x}, ShapeAttributes{shape});
 }
+
+Tensor as_pairs(const Tensor& z) { return z.is_complex() ? dispatch(kViewAsReal, {z}) : z; }
+
+Tensor from_pairs(const Tensor& pairs) { return dispatch(kViewAsComplex, {pairs}); }
 
 Tensor sliced(const Tensor& x, int64_t dim, SymInt start, SymInt length) {
   return dispatch(kSlice, {x}, SliceAttributes{dim, start, length, 1});

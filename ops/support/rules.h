@@ -31,6 +31,9 @@ Tensor reshaped(const Tensor& x, const Shape& shape);
 Tensor expanded(Tensor x, const Shape& shape);
 Tensor sliced(const Tensor& x, int64_t dim, SymInt start, SymInt length);
 Tensor concatenated(Tensors parts, int64_t dim);
+// See core/types/pairs.h. The first returns a real tensor as it is.
+Tensor as_pairs(const Tensor& z);
+Tensor from_pairs(const Tensor& pairs);
 
 // The dims before those of a matrix. A vector has none.
 inline Shape batch_shape(const Tensor& x) {

@@ -31,7 +31,7 @@ const Tensor* referent(const Argument& arg, const Values& values) {
 std::map<std::string, std::vector<Op>> make_table() {
   std::map<std::string, std::vector<Op>> table;
   for (const auto family :
-       {elementwise_ops, shape_ops, reduction_ops, indexing_ops, linalg_ops, nn_ops}) {
+       {elementwise_ops, shape_ops, reduction_ops, indexing_ops, linalg_ops, nn_ops, complex_ops}) {
     for (const Op& entry : family()) table[entry.name()].push_back(entry);
   }
   return table;

@@ -61,6 +61,7 @@ std::vector<Op> reduction_ops();
 std::vector<Op> indexing_ops();
 std::vector<Op> linalg_ops();
 std::vector<Op> nn_ops();
+std::vector<Op> complex_ops();
 
 // Each `read` converts an argument to a parameter's type, or gives nothing if it is of another
 // kind.

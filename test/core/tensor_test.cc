@@ -113,9 +113,9 @@ TEST(Promotion, IsTheJoinOfALattice) {
   for (const internal::DTypeInfo& a : internal::kDTypes) {
     EXPECT_EQ(promote_types(a.dtype, kBool), a.dtype);
     EXPECT_EQ(promote_types(a.dtype, a.dtype), a.dtype);
-    internal::visit_dtype(a.dtype, [&]<class T>(T) {
-      EXPECT_EQ(dtype_of<T>(), a.dtype);
-      EXPECT_EQ(sizeof(T), a.bytes);
+    internal::visit_dtype(internal::real_dtype(a.dtype), [&]<class T>(T) {
+      EXPECT_EQ(dtype_of<T>(), internal::real_dtype(a.dtype));
+      EXPECT_EQ(sizeof(T) * (is_complex(a.dtype) ? 2 : 1), a.bytes);
     });
     for (const internal::DTypeInfo& b : internal::kDTypes) {
       const DType join = promote_types(a.dtype, b.dtype);

@@ -47,6 +47,7 @@ TEST_F(StandIn, TheRealLibrariesHaveEveryFunctionThatIsCalled) {
   EXPECT_NO_THROW(gpu::Blas());
   EXPECT_NO_THROW(gpu::BlasLt());
   EXPECT_NO_THROW(gpu::Dnn());
+  EXPECT_NO_THROW(gpu::Fourier());
   EXPECT_NO_THROW(gpu::Solver());
   EXPECT_TRUE(throws([] { gpu::Library("libnothing.so.1"); }, "cannot load libnothing.so.1"));
   gpu::substitute_libraries(find);
@@ -56,11 +57,9 @@ TEST_F(StandIn, ConformanceCasesPass) {
   std::vector<std::string> files = {"test/conformance/cases.jsonl"};
   if (const char* shared = std::getenv("LAMINA_SHARED"); shared != nullptr && *shared != 0) {
     for (const auto& file :
-         std::filesystem::directory_iterator(shared + std::string("/conformance"))) {
+         std::filesystem::recursive_directory_iterator(shared + std::string("/conformance"))) {
       if (file.path().extension() == ".jsonl") files.push_back(file.path());
     }
-    for (const char* wide : {"arrays", "layers", "special"})
-      files.push_back(shared + std::string("/conformance/wide/") + wide + ".jsonl");
   }
   std::sort(files.begin(), files.end());
   std::ostringstream out;
@@ -105,6 +104,7 @@ TEST_F(StandIn, OpsGoToTheLibrariesAndNeverWaitForTheDevice) {
   uses("cudnnConvolutionBackwardFilter", [&] { grad(loss)(Tensors{x, x}); });
   uses("lamina_cub_sort_pairs", [&] { argsort(x.flatten(), 0); });
   uses("lamina_cub_inclusive_sum", [&] { cumsum(arange(100, x.device()), 0); });
+  uses("cufftXtExec", [&] { irfft2(rfft2(x)); });
   uses("cusolverDnXgeqrf", [&] { qr(x); });
   uses(LAMINA_CUDA_NAME(cuMemcpyHtoDAsync), [&] { softmax(x + there(ones({6})), -1); });
   EXPECT_EQ(calls_of("cuStreamSynchronize"), waits);

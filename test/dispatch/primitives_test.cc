@@ -94,6 +94,11 @@ std::vector<Function> programs() {
         return pinv(cat({x, x * x}));
       },
       [](X x) { return grad(det)(x); },
+      [](X x) { return irfft2(rfft2(x) * fft(x)); },
+      [=](X x) {
+        const Tensor z = complex(x, cos(x.t() * 3));
+        return view_as_real(join(std::tuple(std::get<0>(lu_factor(z)), qr(z), eigh(z), svd(z), eig(z))));
+      },
       [](X x) {
         const auto loss = [](X a, X b) { return sum(square(conv2d(a, b, {}, {.padding = 1}))); };
         const auto [da, db] = grad<0, 1>(loss)(x.view({1, 1, 2, 2}), x.t().reshape({1, 1, 2, 2}));

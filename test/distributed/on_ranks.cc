@@ -117,7 +117,8 @@ void OnRanks::expect_every_dtype(Device device) const {
     if (dtype == DType::kBool) continue;
     // Enough for MPI's vector loops. The integers' sums wrap, and the floats' are exact in float32.
     Tensor values = arange(size * 12 * 100).view({size, -1}) * 37 % 11 - 5;
-    if (!is_floating_point(dtype))
+    if (is_complex(dtype)) values = complex(values * 1.0, values * -2.0);
+    if (internal::is_integral(dtype))
       values = values * ((int64_t{1} << (8 * element_size(dtype) - 4)) + 1);
     const Tensor all = values.to(dtype);
     const Tensor wide = is_floating_point(dtype) ? all.to(DType::kFloat64) : all;

@@ -26,7 +26,8 @@ NamedTensors samples(bool for_numpy) {
   for (size_t i = 0; i < internal::kDTypes.size(); ++i) {
     const auto dtype = static_cast<DType>(i);
     if (for_numpy && internal::is_narrow(dtype) && dtype != DType::kFloat16) continue;
-    const Tensor x = round(wave({2, 3, 5}, static_cast<double>(i)) * 9).to(dtype);
+    const Tensor reals = round(wave({2, 3, 5}, static_cast<double>(i)) * 9);
+    const Tensor x = (is_complex(dtype) ? complex(reals, reals.flip(0) / 7) : reals).to(dtype);
     const std::string name = internal::text(dtype);
     all[name] = x;
     all[name + ".0-dim"] = x[1][2][3];
@@ -111,8 +112,8 @@ TEST_F(Files, BadSafetensorsAreRefusedByCause) {
       {safetensors(R"({"__metadata__":{"n":1}})"), "metadata \"n\": expected a string"},
       {safetensors(R"({"a":{"dtype":"U8"}})"), "\"shape\" is missing"},
       {R"({"metadata": {}, "weight_map": {}})", "its name must end in \".json\""},
-      {one("C64", "1", "8,0", 8), "between its offsets 8 and 0"},
-      {one("C64", "1", "0,9", 8), "cut short"},
+      {one("F4", "1", "8,0", 8), "between its offsets 8 and 0"},
+      {one("F4", "1", "0,9", 8), "cut short"},
       {one("F32", "-1", "0,4", 4), "negative"},
       {one("F32", "1.5", "0,4", 4), "expected an integer"},
       {one("F32", "4294967296,4294967296", "0,0", 0), "too large"},
@@ -172,7 +173,7 @@ TEST_F(Files, BadNpyIsRefusedByCause) {
       {npy("{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': ()}"), "structured"},
       {npy("{'descr': [('a', '<f4')"), "a closing bracket"},
       {npy("{'descr"), "expected a string"},
-      {npy("<c8", "()", ""), "complex"},
+      {npy("<c32", "()", ""), "complex"},
       {npy("|O", "()", ""), "pickled"},
       {npy("<U3", "()", ""), "strings"},
       {npy("<V2", "()", ""), "bfloat16"},

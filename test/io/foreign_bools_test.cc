@@ -98,7 +98,7 @@ TEST_F(ForeignBools, GiveWhatZerosAndOnesGiveInEveryOp) {
                                            m[3], [&] { return ramp * 2; }, [&] { return -ramp; });
                                      }};
   for (size_t i = 0; i < internal::kDTypes.size(); ++i) {
-    functions.emplace_back([i](X m) { return m.to(static_cast<DType>(i)); });
+    functions.emplace_back([i](X m) { return internal::real_view(m.to(static_cast<DType>(i))); });
   }
   for (const Function& f : functions) {
     const auto expected = f(truths()).to_vector<double>();

@@ -103,6 +103,8 @@ Tensors everything(const Tensors& inputs) {
   keep(internal::dispatch(internal::kAnyExample, {sum(x) > 0}), logsumexp(x, 0),
        cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
   keep(erfinv(x), rand_gamma(x[0][0]));
+  const Tensor z = complex(a, a * a);
+  keep(irfft2(rfft2(x) * z[0].slice(0, 1), {x.size(0), 3}), lu_factor(z), qr(z), eigh(z), svd(z), eig(z));
   return out;
 }
 

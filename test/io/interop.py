@@ -33,6 +33,7 @@ DTYPES = {
     "float16": "F16",
     "float32": "F32",
     "float64": "F64",
+    "complex64": "C64",
 }
 WIDENED = {"uint16": "int32", "uint32": "int64", "uint64": "int64"}
 NOT_IN_NUMPY = {"bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2"}
@@ -160,7 +161,7 @@ def check_refusal(lamina: Lamina, array: Any, cause: str) -> None:
 
 def cases() -> Iterator[tuple[str, Callable[[Lamina], None]]]:
     everything: Arrays = {}
-    for dtype in [*DTYPES, *WIDENED]:
+    for dtype in [*DTYPES, *WIDENED, "complex128"]:
         for index, shape in enumerate(SHAPES):
             array = sample(dtype, shape)
             swapped = array.byteswap().view(array.dtype.newbyteorder(">"))
@@ -199,7 +200,7 @@ def cases() -> Iterator[tuple[str, Callable[[Lamina], None]]]:
     yield "safetensors of nothing", partial(check_safetensors, arrays={}, metadata=None)
 
     for array, cause in [
-        (np.zeros(2, np.complex64), "complex"),
+        (np.zeros(2, np.clongdouble), "complex"),
         (np.array(["text"]), "strings"),
         (np.array([{}]), "pickled"),
         (np.zeros(2, "datetime64[s]"), "dates"),

@@ -147,12 +147,12 @@ TEST_F(Shards, AreOpenedOnlyForTheChosenTensors) {
 }
 
 TEST_F(Shards, MayHoldATensorThatNoDTypeHolds) {
-  put(model_ / "two", safetensors("{" + entry("b", "C64", "", "0,8") + "}", "12345678"));
+  put(model_ / "two", safetensors("{" + entry("b", "C32", "", "0,8") + "}", "12345678"));
   NamedTensors loaded = io::load_safetensors(index_);
   EXPECT_EQ(take_undefined(loaded), std::vector{"b"s});
   EXPECT_EQ(loaded.size(), 2);
   EXPECT_TRUE(throws([&] { io::load_safetensors(index_, {.names = {"b"}}); },
-                     R"(the shard "two": the member "b": Lamina has no dtype for "C64")"));
+                     R"(the shard "two": the member "b": Lamina has no dtype for "C32")"));
 }
 
 TEST_F(Shards, ThatDoNotMatchTheirIndexAreRefusedByCause) {

@@ -48,7 +48,7 @@ TEST(DLPack, LendsAViewUntilItsDeleterIsCalled) {
 
 TEST(DLPack, SharesEveryDTypeBothWays) {
   // In the order of DType, as DLPack 1.1 numbers them.
-  const int codes[] = {6, 1, 0, 0, 0, 0, 10, 12, 2, 4, 2, 2};
+  const int codes[] = {6, 1, 0, 0, 0, 0, 10, 12, 2, 4, 2, 2, 5, 5};
   for (size_t i = 0; i < internal::kDTypes.size(); ++i) {
     for (const Shape& shape : {Shape{}, Shape{0, 2}, Shape{2, 3}}) {
       const Tensor x = zeros(shape, static_cast<DType>(i));

@@ -49,6 +49,8 @@ testing::AssertionResult vmap_agrees(const ListFunction& f, const Tensors& input
 testing::AssertionResult close(const Tensor& actual, const Tensor& expected,
                                std::optional<double> tolerance) {
   bool same = actual.type() == expected.type();
+  if (same && actual.is_complex())
+    return close(view_as_real(actual), view_as_real(expected), tolerance);
   if (same && actual.dtype() == DType::kInt64 && !tolerance) {
     same = actual.to_vector<int64_t>() == expected.to_vector<int64_t>();
   } else if (same) {

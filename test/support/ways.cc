@@ -13,7 +13,7 @@ Tensors EveryWay::run(const ListFunction& f, const Tensors& inputs) {
         for (size_t i = 0; i < inputs.size(); ++i) inputs[i].copy_(originals[i]);
       };
       for (const Tensor& x : inputs) {
-        if (x.is_floating_point()) x += 0.25;
+        if (internal::has_derivative(x.dtype())) x += 0.25;
       }
       return make_fx(f, {.mode = mode})(inputs);
     }();

@@ -93,7 +93,7 @@ class Custom final : public Opaque {
   Flags reached(const Flags& /*moving*/, Tensors outputs) const override {
     Flags flags;
     for (size_t i = 0; i < outputs.size(); ++i)
-      flags.push_back(!hides(i) && outputs[i].is_floating_point());
+      flags.push_back(!hides(i) && has_derivative(outputs[i].dtype()));
     return flags;
   }
 

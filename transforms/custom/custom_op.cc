@@ -70,7 +70,7 @@ class CustomOp::Call final : public Opaque {
 
   Flags reached(const Flags& /*moving*/, Tensors outputs) const override {
     for (const Tensor& output : outputs) {
-      if (output.is_floating_point()) refuse_derivative();
+      if (has_derivative(output.dtype())) refuse_derivative();
     }
     return Flags(outputs.size(), false);
   }

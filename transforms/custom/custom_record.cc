@@ -75,7 +75,7 @@ std::optional<Places> find_places(const Flags& present, const TypeList& types,
   if (!count || places.size() == *count) return places;
   std::erase(places, std::nullopt);
   if (places.size() == *count) return places;
-  std::erase_if(places, [&](const auto& place) { return !is_floating_point(types[*place].dtype); });
+  std::erase_if(places, [&](const auto& place) { return !has_derivative(types[*place].dtype); });
   return places.size() == *count ? std::optional(places) : std::nullopt;
 }
 
@@ -146,7 +146,7 @@ TensorList CustomRecord::call_rule(bool backward, Tensors saved, Tensors given) 
   TensorList derivatives(to.size());
   for (size_t i = 0; i < returned.size(); ++i) {
     const std::optional<size_t> place = (*targets)[i];
-    if (!place || !returned[i].defined() || !is_floating_point(to[*place].dtype)) continue;
+    if (!place || !returned[i].defined() || !has_derivative(to[*place].dtype)) continue;
     const Tensor& value = returned[i];
     const TensorType& type = to[*place];
     // A cotangent may have the shape that its input was broadcast to, and a tangent may need

@@ -28,7 +28,7 @@ class Unobserved {
 };
 
 int64_t count_where(Tensor (*test)(const Tensor&), const Tensor& x) {
-  if (!x.is_floating_point()) return 0;
+  if (!has_derivative(x.dtype())) return 0;
   return sum(test(dispatch(kDetach, {x}))).item<int64_t>();
 }
 

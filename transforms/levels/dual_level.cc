@@ -124,7 +124,7 @@ void check_differentiable(const char* transform, Tensors leaves, const Counts& p
     const Tensors argument = leaves.first(count);
     leaves.remove_prefix(count);
     if (count == 0 || std::any_of(argument.begin(), argument.end(),
-                                  [](const Tensor& x) { return x.is_floating_point(); })) {
+                                  [](const Tensor& x) { return has_derivative(x.dtype()); })) {
       continue;
     }
     fail(transform, ": cannot differentiate by ", argument[0].type(),

@@ -127,7 +127,7 @@ TensorList opaque_jvp(const JvpCall& call) {
                           derivative.reached);
   }
   for (size_t i = 0; i < tangents.size(); ++i) {
-    if (op->hides(i) && call.y(i).is_floating_point()) tangents[i] = derivative.outputs[i];
+    if (op->hides(i) && has_derivative(call.y(i).dtype())) tangents[i] = derivative.outputs[i];
   }
   return tangents;
 }

@@ -25,7 +25,7 @@ bool passes_masks(const Node& node, const std::vector<Tensor>& values) {
   return std::none_of(node.inputs().begin(), node.inputs().end(), [&](const Node::Input& input) {
     const Value* value = std::get_if<Value>(&input);
     return value != nullptr && values[value->id].defined() &&
-           values[value->id].is_floating_point() && op->jvp != linear_jvp;
+           has_derivative(values[value->id].dtype()) && op->jvp != linear_jvp;
   });
 }
 

@@ -49,7 +49,7 @@ Flags Subgraph::spread(absl::Span<const bool> sources, bool derivative) const {
     for (size_t i = 0; i < node.outputs().size(); ++i) {
       const Value output = node.outputs()[i];
       marked[output.id] =
-          derivative ? is_floating_point(graph_.type(output).dtype) : !some || (*some)[i];
+          derivative ? has_derivative(graph_.type(output).dtype) : !some || (*some)[i];
     }
   }
   Flags flags;

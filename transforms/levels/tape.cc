@@ -85,7 +85,7 @@ Recorded record(const char* transform, Tensors primals, const Slots& others, Bod
     TensorList tangents;
     for (const Tensor& primal : primals) {
       Tensor tangent = level.add_input(primal.type());
-      tangents.push_back(primal.is_floating_point() ? std::move(tangent) : Tensor());
+      tangents.push_back(has_derivative(primal.dtype()) ? std::move(tangent) : Tensor());
     }
     DualOutputs result =
         push_tangents(transform, Mode::kReverse, arguments, primals, tangents, body);
@@ -110,7 +110,7 @@ Recorded record_linear(absl::Span<const TensorType> inputs,
   TensorList tangents;
   for (const TensorType& type : inputs) {
     Tensor tangent = level.add_input(type);
-    tangents.push_back(is_floating_point(type.dtype) ? std::move(tangent) : zeros_of(type));
+    tangents.push_back(has_derivative(type.dtype) ? std::move(tangent) : zeros_of(type));
   }
   for (const Tensor& result : f(tangents)) {
     // A result that ignores the inputs can only be zero.

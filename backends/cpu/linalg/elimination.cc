@@ -128,7 +128,7 @@ void lu_kernel(const KernelCall& call) {
 void permutation_kernel(const KernelCall& call) {
   const Tensor copy = Dense::allocate(call.input().type);
   const Dense& pivots = *as_dense(copy);
-  if (pivots.numel > 0) find_store_kernel(Device::cpu())(pivots, call.input());
+  if (pivots.numel > 0) store(pivots, call.input());
   const Dense& out = call.output();
   const int64_t rows = out.size(out.dim() - 1);
   const int64_t* pivot = pivots.data<int64_t>();

@@ -114,6 +114,7 @@ struct TypedLoops : OpLoops {
 };
 
 struct EliminationLoops;
+struct FourierLoops;
 struct OrthogonalLoops;
 
 struct Loops {
@@ -124,6 +125,7 @@ struct Loops {
   // Uses Winograd's form, which turns an infinity into NaN. Returns false if any output is not
   // finite, and the result must then be discarded.
   bool (*convolve_3x3)(const Convolution3x3& convolution);
+  const FourierLoops* fourier;
   const EliminationLoops* elimination;
   const OrthogonalLoops* orthogonal;
 };

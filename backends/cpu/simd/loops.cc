@@ -116,6 +116,7 @@ extern "C" constinit const Loops LAMINA_LOOPS_SYMBOL = {
     .to_float16 = kElementLoop<narrow<Float16>>,
     .to_bfloat16 = kElementLoop<narrow<BFloat16>>,
     .convolve_3x3 = convolve_3x3,
+    .fourier = &kFourierLoops,
     .elimination = &kEliminationLoops,
     .orthogonal = &kOrthogonalLoops,
 };

@@ -6,6 +6,7 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
+extern const FourierLoops kFourierLoops;
 extern const EliminationLoops kEliminationLoops;
 extern const OrthogonalLoops kOrthogonalLoops;
 

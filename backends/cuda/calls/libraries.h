@@ -1,8 +1,9 @@
-// The functions of cuBLAS, cuBLASLt, cuDNN and cuSOLVER that Lamina calls.
+// The functions of cuBLAS, cuBLASLt, cuDNN, cuFFT and cuSOLVER that Lamina calls.
 #pragma once
 
 #include <cublasLt.h>
 #include <cudnn.h>
+#include <cufftXt.h>
 #include <cusolverDn.h>
 
 #include <cublas_v2.h>
@@ -65,6 +66,17 @@ struct Dnn {
   LAMINA_CUDA_FUNCTION(cudnnConvolutionBackwardFilter);
 };
 
+struct Fourier {
+  Library library{"libcufft.so." LAMINA_CUDA_NAME(CUFFT_VER_MAJOR)};
+  LAMINA_CUDA_FUNCTION(cufftCreate);
+  LAMINA_CUDA_FUNCTION(cufftDestroy);
+  LAMINA_CUDA_FUNCTION(cufftSetAutoAllocation);
+  LAMINA_CUDA_FUNCTION(cufftMakePlanMany64);
+  LAMINA_CUDA_FUNCTION(cufftSetStream);
+  LAMINA_CUDA_FUNCTION(cufftSetWorkArea);
+  LAMINA_CUDA_FUNCTION(cufftXtExec);
+};
+
 struct Solver {
   Library library{"libcusolver.so." LAMINA_CUDA_NAME(CUSOLVER_VER_MAJOR)};
   LAMINA_CUDA_FUNCTION(cusolverDnCreate);
@@ -102,6 +114,11 @@ inline std::string describe_status(cublasStatus_t status) {
 template <>
 inline std::string describe_status(cudnnStatus_t status) {
   return loaded<Dnn>().cudnnGetErrorString.unchecked(status);
+}
+
+template <>
+inline std::string describe_status(cufftResult status) {
+  return status == CUFFT_ALLOC_FAILED ? "out of memory" : "cufftResult " + std::to_string(status);
 }
 
 template <>

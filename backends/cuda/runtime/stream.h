@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "lamina/core/types/device.h"
 
@@ -97,6 +98,12 @@ struct Stream {
   cudnnContext* dnn = nullptr;
   cusolverDnContext* solver = nullptr;
   cusolverDnParams* solver_settings = nullptr;
+  struct FourierPlan {
+    std::array<int64_t, 3> key;
+    int handle = 0;
+    size_t workspace_bytes = 0;
+  };
+  std::vector<FourierPlan> fourier_plans;
 };
 
 // While it lives, `active_stream` is this thread's stream on the device.

@@ -337,6 +337,7 @@ void install() {
   provide_products();
   provide_dnn();
   provide_solvers();
+  provide_fourier();
   internal::gpu::substitute_libraries([](const char* name) {
     const auto found = state().functions.find(name);
     return found != state().functions.end() ? found->second.address : nullptr;

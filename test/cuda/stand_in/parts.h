@@ -110,5 +110,6 @@ void provide_kernels();
 void provide_products();
 void provide_dnn();
 void provide_solvers();
+void provide_fourier();
 
 }  // namespace lamina::stand_in
