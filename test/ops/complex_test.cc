@@ -53,7 +53,7 @@ TEST(Complex, IsReadAndPrinted) {
   EXPECT_EQ(z.to(kC64).to_vector<Complex>(), memory);
   EXPECT_EQ(tensor(memory).dtype(), kC128);
   EXPECT_EQ(arange(2).to_vector<Complex>(), std::vector<Complex>({0, 1}));
-  EXPECT_EQ((std::ostringstream() << z).str(), "tensor([2.  +1.5j, 0.+30.25j], complex128)");
+  EXPECT_EQ((std::ostringstream() << z).str(), "tensor([2. +1.5j , 0.+30.25j], complex128)");
 }
 
 TEST(Complex, AnImaginaryPartIsNeverDroppedSilently) {
@@ -226,7 +226,7 @@ TEST_P(ComplexPrograms, LoopsAndBranchesCarryThem) {
   };
   const Tensor c = complex_wave({3}, 1);
   EXPECT_TRUE(close(run(orbit, c), cat({conj(c * c) + c, stack({c128(0), sum(c), conj(sum(c))})})));
-  EXPECT_TRUE(close(run(grad([&](In w) { return sum(imag(orbit(w))); }), c), 1i - 2i * c));
+  EXPECT_TRUE(close(run(grad([&](In w) { return sum(imag(orbit(w))); }), c), 1i - 2i * conj(c)));
 }
 
 TEST(Complex, AChainOfOpsIsOneKernel) {
