@@ -31,6 +31,14 @@ TEST(FromBlob, CallsItsDeleterOnceTheLastUserIsGone) {
   EXPECT_EQ(pullback(ones({1000}, DType::kFloat64))[0].item<double>(), 5);
 }
 
+TEST(Eigen, SharesComplexMatrices) {
+  using Complex = std::complex<double>;
+  Eigen::MatrixXcd m = Eigen::MatrixXcd::Constant(2, 3, Complex(1, 2));
+  imag(io::from_eigen(m))[1][2] = 7;
+  EXPECT_EQ(m(1, 2), Complex(1, 7));
+  EXPECT_TRUE(io::eigen_matrix<const Complex>(io::from_eigen(m).mH()) == m.adjoint());
+}
+
 TEST(DLPack, LendsAViewUntilItsDeleterIsCalled) {
   bool freed = false;
   float data[6] = {0, 1, 2, 3, 4, 5};

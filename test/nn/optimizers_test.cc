@@ -47,6 +47,23 @@ TEST(Adam, FollowsItsRecurrence) {
   EXPECT_NEAR(kAdamW({.lr = 1}, {0}), 0.99, 1e-14);
 }
 
+TEST(Optimizers, TreatAComplexParameterAsTwoRealOnes) {
+  const Tensor z = complex(f64({1, 2}), f64({3, -1}));
+  const Tensor pairs = view_as_real(z).clone();
+  const optim::Adam of_complex(z, {.lr = 0.1});
+  const optim::Adam of_pairs(pairs, {.lr = 0.1});
+  for (int step = 0; step < 3; ++step) {
+    of_complex.step(z, z * z);
+    of_pairs.step(pairs, view_as_real(square(view_as_complex(pairs))));
+  }
+  EXPECT_TRUE(close(view_as_real(z), pairs, 0));
+
+  const Tensor goal = complex(f64({0, 5}), f64({-2, 1}));
+  const auto loss = value_and_grad([&](const Tensor& w) { return sum(square(abs(w - goal))); });
+  optim::LBFGS(z).step(z, [&] { return loss(z); });
+  EXPECT_TRUE(close(z, goal, 1e-6));
+}
+
 TEST(Adam, MovesAHalfPrecisionParameterWithATinyGradient) {
   const Tensor x = ones({2}, DType::kFloat16);
   optim::Adam(x, {.lr = 0.25}).step(x, tensor({1e-4, 0.0}, DType::kFloat16));

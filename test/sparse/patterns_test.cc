@@ -45,6 +45,12 @@ TEST(Patterns, EveryPrimitiveHasARule) {
   EXPECT_FALSE(internal::registered_primitives().empty());
 }
 
+TEST(Patterns, PassThroughComplexNumbersAndSpectra) {
+  expect_tight({3, 5}, {[](X x) { return abs(exp(complex(x, x.flip(1) * x))  + 3); },
+                        [](X x) { return irfft(square(rfft(x)), 5); }});
+  EXPECT_TRUE(throws([] { sparse_jacobian([](X x) { return fft(x); })(wave({3}, 1)); }, "real()"));
+}
+
 TEST(Patterns, AFunctionThatIsNotZeroAtZeroIsNotTakenForZero) {
   const Function f = [](X x) {
     const Tensor padded = pad(x.slice(0, 0, 1), {0, 1});

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <complex>
 
 #include "test/compiler/export/exported_functions.h"
 #include "test/support/support.h"
@@ -17,6 +18,7 @@ bool factored(const double*, double*);
 bool careful(const double*, double*);
 bool chain_jacobians(const double*, const double*, double*, double*);
 bool noisy_walk(const double*, uint64_t, uint64_t*, double*);
+bool filtered(const std::complex<double>*, std::complex<double>*);
 bool counted(const float*, int64_t*, float*);
 }  // namespace robot
 #endif
@@ -46,6 +48,14 @@ TEST(Export, ServesOtherSizesAndRefusesBadIndicesAndBrokenGuards) {
     rows[5] = tensor(n);
     EXPECT_FALSE(run(40));
   }
+}
+
+TEST(Export, TakesComplexNumbersAndFourierTransforms) {
+  using Complex = std::complex<double>;
+  const Tensor z = complex(wave({6}, 1), wave({6}, 2));
+  const Tensor out = zeros_like(z);
+  ASSERT_TRUE(robot::filtered(z.data_ptr<Complex>(), out.data_ptr<Complex>()));
+  EXPECT_TRUE(close(out, filtered(z), 1e-14));
 }
 
 TEST(Export, KeepsLoopsAndBranches) {

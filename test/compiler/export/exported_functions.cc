@@ -14,6 +14,7 @@ std::vector<lamina::ExportedCpp> lamina::exported_functions() {
       export_cpp(make_fx(test::chain_jacobians)(ones({11}, kFloat64), ones({3}, kFloat64)),
                  "robot::chain_jacobians", {.vector_bytes = 32}),
       export_cpp(make_fx(test::noisy_walk)(ones({5}, kFloat64)), "robot::noisy_walk"),
+      export_cpp(make_fx(test::filtered)(ones({6}, DType::kComplex128)), "robot::filtered"),
       export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
   };
 }

@@ -72,6 +72,11 @@ inline Tensor noisy_walk(const Tensor& x) {
   return std::get<1>(scan(step, rand({}, x.options()), x));
 }
 
+inline Tensor filtered(const Tensor& z) {
+  static const Tensor gains = polar(arange(6, DType::kFloat64), ones({}, DType::kFloat64));
+  return ifft(fft(z) * gains) / exp(z);
+}
+
 inline Tensor counted(const Tensor& x, const Tensor& calls) {
   calls += 1;
   return x * calls;
