@@ -32,7 +32,7 @@ Tensor additive(const char* name, const Tensor& mask, DType dtype) {
 
 // All the masks as one that is added to the scores [N, heads, L, S], or undefined.
 Tensor joint_mask(const MultiheadAttentionCall& call, const Shape& scores, bool batched,
-                  const TensorOptions& type) {
+                  bool adds_causal, const TensorOptions& type) {
   const SymInt n = scores[0], heads = scores[1], queries = scores[2], keys = scores[3];
   Tensor total;
   const auto add = [&](const Tensor& term) { total = total.defined() ? total + term : term; };
@@ -51,7 +51,7 @@ Tensor joint_mask(const MultiheadAttentionCall& call, const Shape& scores, bool 
     }
     add(additive("key_padding_mask", mask.reshape({n, 1, 1, keys}), *type.dtype));
   }
-  if (call.is_causal) add(triu(full({queries, keys}, -kInfinity, type), 1));
+  if (adds_causal) add(triu(full({queries, keys}, -kInfinity, type), 1));
   return total;
 }
 
@@ -119,8 +119,10 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(
   const SymInt width = out_proj.weight.size(0);
   if (parts[1].size(0) != n || parts[2].size(0) != n) refuse("their batch sizes differ");
   if (parts[1].size(1) != parts[2].size(1)) refuse("there must be one value per key");
+  // Every query sees the extra keys, which come last, so those need the causal mask spelled out.
+  const bool spells_mask = options.need_weights || bias_k.defined() || add_zero_attn;
   Tensor mask = joint_mask(options, {n, num_heads, parts[0].size(1), parts[1].size(1)}, batched,
-                           query.options());
+                           options.is_causal && spells_mask, query.options());
 
   const bool packed = in_proj_weight.defined();
   const Tensor separate[] = {q_proj_weight, k_proj_weight, v_proj_weight};
@@ -162,8 +164,9 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(
     if (options.average_attn_weights) weights = weights.mean(1);
     if (!batched) weights = weights[0];
   } else {
-    mixed = scaled_dot_product_attention(parts[0], parts[1], parts[2],
-                                         {.attn_mask = mask, .dropout_p = p});
+    mixed = scaled_dot_product_attention(
+        parts[0], parts[1], parts[2],
+        {.attn_mask = mask, .dropout_p = p, .is_causal = options.is_causal && !spells_mask});
   }
   const Tensor joined = mixed.transpose(1, 2).flatten(2);
   return {out_proj(batched ? batch_major(joined) : joined[0]), weights};

@@ -80,6 +80,18 @@ FactsList Analysis::follow(const Traced& traced, FactsList inputs) {
   return follow(traced.code->graph(), inputs);
 }
 
+const Analysis::Traced& Analysis::decomposition(const Graph& graph, const Node& node) {
+  const Traced*& traced = decompositions_[&node];
+  if (traced != nullptr) return *traced;
+  TensorList inputs;
+  for_each_use(node, [&](Value value) { inputs.push_back(placeholder_of(graph, value)); });
+  traced = &trace(inputs, [&](Tensors x) {
+    return node.primitive().decompose(
+        {node.primitive(), OperandList(x.begin(), x.end()), node.raw_attributes()});
+  });
+  return *traced;
+}
+
 // ---- Graphs.
 
 FactsList Analysis::follow(const Graph& graph, const FactsList& sources) {
@@ -150,6 +162,7 @@ FactsList Analysis::follow(const Graph& graph, const Node& node, const FactsList
   };
   try {
     if (FactsList known = compute(node, operands); !known.empty()) return known;
+    if (primitive.decompose != nullptr) return follow(decomposition(graph, node), operands);
     return apply(find_rule(primitive));
   } catch (const TooLarge&) {
     throw;

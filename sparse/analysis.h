@@ -84,6 +84,7 @@ class Analysis {
  private:
   FactsList follow(const Graph& graph, const Node& node, const FactsList& operands);
   FactsList compute(const Node& node, const FactsList& operands) const;
+  const Traced& decomposition(const Graph& graph, const Node& node);
   template <class Combine>
   Tensor combined(const Tensor& a, const Tensor& b, Combine combine);
 
@@ -91,6 +92,7 @@ class Analysis {
   Tensor zero_;
   Tensor fixed_;
   std::vector<std::unique_ptr<Traced>> traced_;
+  std::map<const Node*, const Traced*> decompositions_;
   std::map<const Graph*, Liveness> liveness_;
 };
 

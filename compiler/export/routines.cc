@@ -9,6 +9,10 @@
 #include "lamina/compiler/fusion/region.h"
 #include "lamina/compiler/passes/simplify.h"
 #include "lamina/core/dense.h"
+#include "lamina/dispatch/level.h"
+#include "lamina/graph/rewrite.h"
+#include "lamina/transforms/levels/opaque.h"
+#include "lamina/transforms/levels/subgraph.h"
 
 namespace lamina::internal::exporting {
 namespace {
@@ -30,6 +34,35 @@ std::string start_of(const Writer& out, const BufferView& view) {
 void write_block(Writer& out, const std::string& name, SymInt bytes) {
   const bool on_stack = !bytes.is_symbolic() && bytes > 0 && bytes <= kLargestOnStack;
   out.line("Block<", on_stack ? out.size(bytes) : "", "> ", name, "(", out.size(bytes), ");");
+}
+
+bool decomposes(const Node& node) { return node.primitive().decompose != nullptr; }
+
+// Exported code has no prebuilt kernels, so each primitive that has a decomposition gives way to
+// it.
+Graph decomposed(const Graph& graph) {
+  GraphBuilder builder;
+  rewrite(graph, builder, [&](OldNode& old) {
+    const Primitive& primitive = old.node.primitive();
+    const AttributesRef attributes = old.node.raw_attributes();
+    if (const Opaque* opaque = as_opaque(primitive, attributes); opaque && opaque->control()) {
+      std::vector<Graph> bodies;
+      for (const Graph* body : opaque->graphs()) bodies.push_back(decomposed(*body));
+      return add_node(builder, primitive, old.inputs,
+                      opaque->with_bodies(std::move(bodies))->attributes().get(), old.types);
+    }
+    if (!decomposes(old.node)) return copy_node(builder, old);
+    Values sources;
+    TensorList inputs;
+    for (size_t i = 0; i < old.inputs.size(); ++i)
+      inputs.push_back(placeholder(builder.graph().type(sources.emplace_back(old.input(i)))));
+    const Closure closure("export_cpp", inputs, [&](Tensors x) {
+      return primitive.decompose({primitive, OperandList(x.begin(), x.end()), attributes});
+    });
+    return inline_graph(closure.code->graph(), sources,
+                        [&](OldNode& inner) { return copy_node(builder, inner); });
+  });
+  return builder.finish();
 }
 
 }  // namespace
@@ -191,7 +224,8 @@ void Routines::write_step(Writer& out, const fusion::Step& step) {
 }
 
 std::string Routines::add(const Graph& source) {
-  const Graph graph = simplify(source);
+  Graph graph = simplify(source);
+  if (any_node(graph, decomposes)) graph = simplify(decomposed(graph));
   const fusion::Schedule schedule = fusion::lowered_schedule(
       graph, {.packed_results = true, .contracts = contracts_, .standalone = true}, target_);
   names_.clear();

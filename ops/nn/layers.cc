@@ -1,5 +1,6 @@
 #include "lamina/ops/nn/layers.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -11,6 +12,7 @@
 #include "lamina/ops/index/indices.h"
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/matmul.h"
+#include "lamina/ops/nn/attention.h"
 #include "lamina/ops/nn/support.h"
 #include "lamina/ops/random.h"
 #include "lamina/ops/reduce/moments.h"
@@ -52,12 +54,12 @@ Tensor frequencies(const Tensor& positions, SymInt rows) {
 
 // ---- Attention.
 
-constexpr const char* kAttention = "scaled_dot_product_attention";
+constexpr const char* kAttentionOp = "scaled_dot_product_attention";
 
 // Keys or values with one head for each of the query's.
 Tensor shared_heads(const Tensor& x, const Tensor& query) {
   if (x.dim() < 3 || query.dim() < 3 || x.size(-3) == 0 || query.size(-3) % x.size(-3) != 0) {
-    fail(kAttention, ": with enable_gqa, the heads (dim -3) of ", x.type(),
+    fail(kAttentionOp, ": with enable_gqa, the heads (dim -3) of ", x.type(),
          " must divide those of the query ", query.type());
   }
   const SymInt copies = query.size(-3) / x.size(-3);
@@ -67,14 +69,14 @@ Tensor shared_heads(const Tensor& x, const Tensor& query) {
 // The shape of the scores.
 Shape check_attention(const Tensor& query, const Tensor& key, const Tensor& value) {
   const auto refuse = [&](const char* why) {
-    fail(kAttention, ": the query ", query.type(), ", key ", key.type(), " and value ",
+    fail(kAttentionOp, ": the query ", query.type(), ", key ", key.type(), " and value ",
          value.type(), " do not fit: ", why);
   };
-  check_floating(kAttention, query);
+  check_floating(kAttentionOp, query);
   for (const Tensor* x : {&query, &key, &value}) {
     if (x->dim() < 2) refuse("each needs at least two dims");
     if (x->dtype() != query.dtype()) refuse("their dtypes differ");
-    check_same_device(kAttention, query, *x);
+    check_same_device(kAttentionOp, query, *x);
   }
   if (query.size(-1) != key.size(-1)) refuse("the query and the key must agree in their last size");
   if (key.size(-2) != value.size(-2)) refuse("there must be one value per key");
@@ -90,12 +92,12 @@ Shape check_attention(const Tensor& query, const Tensor& key, const Tensor& valu
 void check_mask(const Tensor& mask, const Tensor& query, const Shape& scores) {
   if (mask.dtype() != DType::kBool && mask.dtype() != DType::kFloat32 &&
       mask.dtype() != query.dtype()) {
-    fail(kAttention, ": attn_mask must be bool, float32 or like the query ", query.type(),
+    fail(kAttentionOp, ": attn_mask must be bool, float32 or like the query ", query.type(),
          ", and is ", mask.type());
   }
-  check_same_device(kAttention, query, mask);
+  check_same_device(kAttentionOp, query, mask);
   if (!broadcasts_to(mask.shape(), scores)) {
-    fail(kAttention, ": cannot broadcast attn_mask ", mask.type(), " to the scores' shape ",
+    fail(kAttentionOp, ": cannot broadcast attn_mask ", mask.type(), " to the scores' shape ",
          scores);
   }
 }
@@ -107,9 +109,14 @@ Tensor scaled(const Tensor& query, std::optional<double> scale) {
   return query * rsqrt(full({}, width, {DType::kFloat64, query.device()}));
 }
 
-Tensor causal_mask(const Tensor& scores) {
-  return along(arange(scores.size(-2), scores.device()), 0, 2) >=
-         arange(scores.size(-1), scores.device());
+// Whether to use the primitive. Ordinary ops fuse, and are faster while the scores are few or have
+// a short side, when they take little memory too. A symbolic size may be large.
+bool tiling_pays(SymInt queries, SymInt keys) {
+  constexpr int64_t kShortestSide = 64;
+  constexpr int64_t kFewestScores = 1 << 15;
+  const auto side = [](SymInt size) { return size.is_symbolic() ? kFewestScores : int64_t{size}; };
+  const auto [shorter, longer] = std::minmax({side(queries), side(keys)});
+  return shorter >= kShortestSide && longer >= kFewestScores / shorter;
 }
 
 }  // namespace
@@ -160,25 +167,22 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Shape shape = check_attention(query, keys, values);
   const Tensor& mask = options.attn_mask;
   if (mask.defined()) check_mask(mask, query, shape);
-  require_share(kAttention, "dropout_p", options.dropout_p);
+  require_share(kAttentionOp, "dropout_p", options.dropout_p);
 
-  Tensor scores = matmul(scaled(widened(query), options.scale), widened(keys).mT());
-  Tensor sees_any;
-  if (mask.defined()) {
-    // The scores of a query that sees no key stay finite, and its output is replaced.
-    const bool additive = mask.dtype() != DType::kBool;
-    Tensor sees = additive ? mask != -kInfinity : mask;
-    if (options.is_causal) sees = sees & causal_mask(scores);
-    sees_any = any(sees, -1, true);
-    scores = where(sees, additive ? scores + mask.to(scores.dtype()) : scores,
-                   where(sees_any, -kInfinity, 0).to(scores.dtype()));
-  } else if (options.is_causal) {
-    scores = where(causal_mask(scores), scores, -kInfinity);
-  }
-  Tensor weights = softmax(scores, -1);
-  if (options.dropout_p > 0) weights = dropout(weights, options.dropout_p);
-  const Tensor result = matmul(weights, widened(values));
-  return (sees_any.defined() ? where(sees_any, result, 0) : result).to(query.dtype());
+  AttentionInputs inputs = {.query = scaled(widened(query), options.scale),
+                            .key = widened(keys),
+                            .value = widened(values),
+                            .mask = mask.defined() && mask.is_floating_point()
+                                        ? mask.to(compute_dtype(query.dtype()))
+                                        : mask,
+                            .attributes = {options.is_causal, mask.defined(), options.dropout_p}};
+  if (inputs.attributes.drops())
+    inputs.seeds =
+        dispatch(kNextKey, {}, KeyAttributes{default_generator().impl(), query.device()});
+  const Tensor result = tiling_pays(query.size(-2), key.size(-2))
+                            ? tiled_attention(inputs)
+                            : WholeAttention(std::move(inputs)).output();
+  return result.to(query.dtype());
 }
 
 }  // namespace lamina

@@ -41,6 +41,7 @@ struct AttentionOptions {
 };
 
 // softmax(scale * query key^T) value, for query [..., L, E], key [..., S, E] and value [..., S, V].
+// Its memory, and its gradient's, is linear in L and S. A hidden key has no effect, even if NaN.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -113,6 +113,8 @@ struct TypedLoops : OpLoops {
   void (*multiply_listed)(const Product<T>& product, const RowLists& lists);
 };
 
+template <class T>
+struct AttentionLoops;
 struct EliminationLoops;
 struct OrthogonalLoops;
 
@@ -124,6 +126,8 @@ struct Loops {
   // Uses Winograd's form, which turns an infinity into NaN. Returns false if any output is not
   // finite, and the result must then be discarded.
   bool (*convolve_3x3)(const Convolution3x3& convolution);
+  const AttentionLoops<float>* attention32;
+  const AttentionLoops<double>* attention64;
   const EliminationLoops* elimination;
   const OrthogonalLoops* orthogonal;
 };

@@ -116,6 +116,8 @@ extern "C" constinit const Loops LAMINA_LOOPS_SYMBOL = {
     .to_float16 = kElementLoop<narrow<Float16>>,
     .to_bfloat16 = kElementLoop<narrow<BFloat16>>,
     .convolve_3x3 = convolve_3x3,
+    .attention32 = &kAttentionLoops32,
+    .attention64 = &kAttentionLoops64,
     .elimination = &kEliminationLoops,
     .orthogonal = &kOrthogonalLoops,
 };

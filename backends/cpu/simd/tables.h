@@ -6,6 +6,8 @@
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
+extern const AttentionLoops<float> kAttentionLoops32;
+extern const AttentionLoops<double> kAttentionLoops64;
 extern const EliminationLoops kEliminationLoops;
 extern const OrthogonalLoops kOrthogonalLoops;
 
