@@ -69,6 +69,10 @@ Tensor WholeAttention::after_dropout(const Tensor& x) const {
   return x.defined() && dropped_.defined() ? where(dropped_, 0, x * in_.attributes.gain()) : x;
 }
 
+Tensor WholeAttention::summed_for_mask(const Tensor& x) const {
+  return sum_to(x, with_size(scores_.shape(), scores_.dim() - 2, in_.mask.size(-2)));
+}
+
 Tensor WholeAttention::output() const {
   const Tensor weights = after_dropout(softmax(scores_, -1));
   const Tensor result =
@@ -110,7 +114,8 @@ TensorList WholeAttention::pullback(const Tensor& cotangent) const {
       scale(centred(after_dropout(times(cotangent, in_.value.mT())), weights), weights);
   return results(wanted.of_query ? times(of_scores, in_.key) : Tensor(),
                  wanted.of_key ? times(of_scores.mT(), in_.query) : Tensor(),
-                 wanted.of_value ? times(after_dropout(weights).mT(), cotangent) : Tensor());
+                 wanted.of_value ? times(after_dropout(weights).mT(), cotangent) : Tensor(),
+                 wanted.of_mask ? summed_for_mask(of_scores) : Tensor());
 }
 
 // The product rule, through each line of `pullback`. A name that starts with d is a tangent.
@@ -126,7 +131,7 @@ TensorList WholeAttention::pullback_tangents(const Tensor& cotangent,
   const Tensor of_scores = scale(excess, weights);
   const Tensor d_of_scores = add_tangents(scale(d_excess, weights), scale(d_weights, excess));
   const AttentionAttributes& wanted = in_.attributes;
-  TensorList tangents(3);
+  TensorList tangents(4);
   if (wanted.of_query)
     tangents[0] = add_tangents(times(d_of_scores, in_.key), times(of_scores, t.key.value));
   if (wanted.of_key) {
@@ -134,6 +139,7 @@ TensorList WholeAttention::pullback_tangents(const Tensor& cotangent,
         add_tangents(times(flipped(d_of_scores), in_.query), times(of_scores.mT(), t.query.value));
   }
   if (wanted.of_value) tangents[2] = times(flipped(after_dropout(d_weights)), cotangent);
+  if (wanted.of_mask) tangents[3] = summed_for_mask(d_of_scores);
   return tangents;
 }
 

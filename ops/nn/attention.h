@@ -35,15 +35,16 @@ class WholeAttention {
 
   // The tangent of `output`.
   Tensor pushforward(const AttentionTangents& tangents) const;
-  // The cotangents of the query, the key and the value. Those that are not wanted are undefined.
+  // The outputs of kAttentionPullback. Those that are not wanted are undefined.
   TensorList pullback(const Tensor& cotangent) const;
   // The tangents of `pullback`, for a constant `cotangent`. An undefined one is zero.
   TensorList pullback_tangents(const Tensor& cotangent, const AttentionTangents& tangents) const;
 
  private:
-  // These take and give tensors like the scores. An undefined one is zero.
+  // In these, `x` is like the scores, and an undefined tensor is zero.
   Tensor visible(const Tensor& x) const;
   Tensor after_dropout(const Tensor& x) const;
+  Tensor summed_for_mask(const Tensor& x) const;
   Tensor weight_tangent(const Tensor& weights, const AttentionTangents& tangents) const;
 
   AttentionInputs in_;

@@ -6,6 +6,10 @@
 namespace lamina::internal {
 namespace {
 
+// The mask's position among the inputs, and the number of inputs that may have a derivative.
+constexpr size_t kMask = 3;
+constexpr size_t kMoving = 4;
+
 const AttentionAttributes& attributes_of(const Call& call) {
   return call.get<AttentionAttributes>();
 }
@@ -15,14 +19,15 @@ size_t cotangent_position(const Call& call) { return attributes_of(call).input_c
 
 WholeAttention whole(const Call& call) {
   const AttentionAttributes& attributes = attributes_of(call);
-  return WholeAttention({call.x(0), call.x(1), call.x(2), attributes.masked ? call.x(3) : Tensor(),
-                         attributes.drops() ? call.x(attributes.input_count() - 1) : Tensor(),
-                         attributes});
+  return WholeAttention(
+      {call.x(0), call.x(1), call.x(2), attributes.masked ? call.x(kMask) : Tensor(),
+       attributes.drops() ? call.x(attributes.input_count() - 1) : Tensor(), attributes});
 }
 
 AttentionTangents tangents_of(const JvpCall& call) {
   const auto of = [&](size_t i) { return AttentionTangents::Tangent{call.t(i), call.is_steep(i)}; };
-  return {of(0), of(1), of(2), attributes_of(call).masked ? of(3) : AttentionTangents::Tangent()};
+  return {of(0), of(1), of(2),
+          attributes_of(call).masked ? of(kMask) : AttentionTangents::Tangent()};
 }
 
 // ---- Shape rules.
@@ -51,7 +56,7 @@ void check_inputs(const Call& call, size_t more) {
   require(key, key.size(-1) == query.size(-1));
   require(value, value.size(-2) == key.size(-2));
   if (attributes.masked) {
-    const Tensor& mask = call.x(3);
+    const Tensor& mask = call.x(kMask);
     require(mask, (mask.dtype() == DType::kBool || mask.dtype() == query.dtype()) &&
                       mask.dim() == query.dim() &&
                       broadcasts_to(mask.shape(), joined(batch, {query.size(-2), key.size(-2)})));
@@ -84,7 +89,12 @@ TensorType infer_pullback(const Call& call, int output) {
     if (const TensorType type = output_type(call, i % 2); x.type() != type)
       fail(call.primitive.name, ": needs ", type, " in place of ", x.type());
   }
-  return attributes_of(call).wants(output) ? call.x(output).type() : with_width(call.x(output), 0);
+  if (!attributes_of(call).wants(output)) return with_width(call.x(0), 0);
+  if (output != kMask) return call.x(output).type();
+  if (!attributes_of(call).masked || !call.x(kMask).is_floating_point())
+    fail(call.primitive.name, ": only a floating-point mask has a cotangent");
+  const Shape shape = joined(batch_shape(call.x(0)), {call.x(kMask).size(-2), call.x(1).size(-2)});
+  return {shape, call.x(0).dtype(), call.x(0).device()};
 }
 
 // ---- Batching. Only the mask need not be expanded.
@@ -92,7 +102,7 @@ TensorType infer_pullback(const Call& call, int output) {
 TensorList batch(const BatchCall& call) {
   TensorList held;
   for (size_t i = 0; i < call.operands.size(); ++i) {
-    const bool is_mask = i == 3 && attributes_of(call).masked;
+    const bool is_mask = i == kMask && attributes_of(call).masked;
     held.push_back(is_mask ? with_leading_dim(call, i) : with_batch(call, i));
   }
   return dispatch_all(Call{call.primitive, OperandList(held.begin(), held.end()), call.attributes});
@@ -100,8 +110,8 @@ TensorList batch(const BatchCall& call) {
 
 // ---- Derivatives.
 
-// It takes the inputs and the outputs of kAttention, and the tangents of the query, the key and the
-// value, each of which may be the number 0.
+// It takes the inputs and the outputs of kAttention, and the tangents of the query, the key, the
+// value and the mask, each of which may be the number 0.
 constinit const Primitive kAttentionTangent = {
     .name = "attention_tangent",
     .family = Family::kOpaque,
@@ -113,11 +123,15 @@ constinit const Primitive kAttentionTangent = {
           attributes.of_query = call.linear[first];
           attributes.of_key = call.linear[first + 1];
           attributes.of_value = call.linear[first + 2];
+          attributes.of_mask = call.linear[first + kMask];
           OperandList operands(call.operands.begin(), call.operands.begin() + first);
           operands.emplace_back(call.cotangent());
           TensorList cotangents(first);
-          for (Tensor& x : dispatch_all(Call{kAttentionPullback, operands, attributes}))
-            cotangents.push_back(call.linear[cotangents.size()] ? std::move(x) : Tensor());
+          for (Tensor& x : dispatch_all(Call{kAttentionPullback, operands, attributes})) {
+            const size_t i = cotangents.size();
+            cotangents.push_back(call.linear[i] ? sum_to(std::move(x), call.x(i).shape())
+                                                : Tensor());
+          }
           return cotangents;
         },
     .run =
@@ -126,7 +140,7 @@ constinit const Primitive kAttentionTangent = {
             const Operand& tangent = call.operands[cotangent_position(call) + i];
             return {tangent.is_tensor() ? tangent.tensor() : Tensor()};
           };
-          return results(whole(call).pushforward({of(0), of(1), of(2)}));
+          return results(whole(call).pushforward({of(0), of(1), of(2), of(kMask)}));
         },
     .operand_count = -1,
     .expands = true,
@@ -134,27 +148,25 @@ constinit const Primitive kAttentionTangent = {
 
 TensorList attention_jvp(const JvpCall& call) {
   const AttentionTangents tangents = tangents_of(call);
-  // A mask's cotangent is a sum over the cotangents of all the scores, which no kernel keeps.
-  if (!call.recorded || tangents.mask.value.defined())
-    return results(whole(call).pushforward(tangents), Tensor());
+  if (!call.recorded) return results(whole(call).pushforward(tangents), Tensor());
   OperandList operands(call.operands.begin(), call.operands.end());
   operands.insert(operands.end(), call.outputs.begin(), call.outputs.end());
-  for (const Tensor& tangent : call.tangents.first(3))
-    operands.push_back(tangent.defined() ? Operand(tangent) : Operand(0));
+  for (const auto* tangent : {&tangents.query, &tangents.key, &tangents.value, &tangents.mask})
+    operands.push_back(tangent->value.defined() ? Operand(tangent->value) : Operand(0));
   return results(dispatch_all(Call{kAttentionTangent, operands, call.attributes})[0], Tensor());
 }
 
 TensorList pullback_jvp(const JvpCall& call) {
   const size_t last = cotangent_position(call);
   const Tensors of_inputs = call.tangents.first(attributes_of(call).input_count());
-  TensorList tangents(3);
+  TensorList tangents(kMoving);
   if (std::ranges::any_of(of_inputs, [](const Tensor& x) { return x.defined(); }))
     tangents = whole(call).pullback_tangents(call.x(last), tangents_of(call));
   if (!call.t(last).defined()) return tangents;
   OperandList operands(call.operands.begin(), call.operands.end());
   operands[last] = call.t(last);
   const TensorList linear = dispatch_all(Call{kAttentionPullback, operands, call.attributes});
-  for (size_t i = 0; i < 3; ++i) {
+  for (size_t i = 0; i < kMoving; ++i) {
     if (attributes_of(call).wants(i)) tangents[i] = add_tangents(tangents[i], linear[i]);
   }
   return tangents;
@@ -167,7 +179,7 @@ TensorList transpose_pullback(const TransposeCall& call) {
     return {attributes_of(call).wants(i) ? call.cotangent(i) : Tensor()};
   };
   TensorList cotangents(call.operands.size());
-  cotangents.back() = whole(call).pushforward({of(0), of(1), of(2)});
+  cotangents.back() = whole(call).pushforward({of(0), of(1), of(2), of(kMask)});
   return cotangents;
 }
 
@@ -201,13 +213,13 @@ constinit const Primitive kAttentionPullback = {
     .decompose =
         [](const Call& call) {
           TensorList cotangents = whole(call).pullback(call.x(cotangent_position(call)));
-          for (size_t i = 0; i < 3; ++i) {
-            if (!cotangents[i].defined()) cotangents[i] = zeros_of(with_width(call.x(i), 0));
+          for (size_t i = 0; i < kMoving; ++i) {
+            if (!cotangents[i].defined()) cotangents[i] = zeros_of(with_width(call.x(0), 0));
           }
           return cotangents;
         },
     .operand_count = -1,
-    .output_count = 3,
+    .output_count = kMoving,
     .can_fail = false,
 };
 

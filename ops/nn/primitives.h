@@ -59,7 +59,8 @@ struct ConvAttributes {
 extern const Primitive kAttention;
 
 // Takes the inputs, the two outputs of kAttention, and the cotangent of the first. Gives the
-// cotangents of the query, the key and the value. One that is not wanted has a last size of zero.
+// cotangents of the query, the key, the value and the mask. The mask's is [..., L or 1, S]: it is
+// summed over the queries if the mask has one row. One that is not wanted has a last size of zero.
 // It multiplies as kScale does: an exact zero wins. The outputs of kAttention only save a kernel
 // from computing them again, so the rules read the inputs instead.
 extern const Primitive kAttentionPullback;
@@ -76,9 +77,7 @@ struct AttentionAttributes {
   // The factor of the weights that are kept.
   double gain() const { return dropout.to<double>() == 1 ? 1 : 1 / (1 - dropout.to<double>()); }
   size_t input_count() const { return 3 + masked + drops(); }
-  bool wants(size_t input) const {
-    return input == 0 ? of_query : (input == 1 ? of_key : of_value);
-  }
+  bool wants(size_t input) const { return std::array{of_query, of_key, of_value, of_mask}[input]; }
 
   // Query i sees only keys 0 to i.
   bool causal = false;
@@ -89,6 +88,7 @@ struct AttentionAttributes {
   bool of_query = true;
   bool of_key = true;
   bool of_value = true;
+  bool of_mask = false;
   static void fields(auto& field, auto&... a) {
     field(unless_default("causal"), a.causal...);
     field(unless_default("masked"), a.masked...);
@@ -96,6 +96,7 @@ struct AttentionAttributes {
     field(unless_default("of_query"), a.of_query...);
     field(unless_default("of_key"), a.of_key...);
     field(unless_default("of_value"), a.of_value...);
+    field(unless_default("of_mask"), a.of_mask...);
   }
 };
 

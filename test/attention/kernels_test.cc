@@ -97,6 +97,23 @@ TEST_P(Tiles, GiveEachCotangentAlone) {
   }
 }
 
+TEST_P(Tiles, GiveTheCotangentOfAMask) {
+  const Tensors clean = inputs({2}, 70, 530);
+  const Tensor sees = arange(530) != 3;
+  const Tensors dirty = {clean[0], where(sees.unsqueeze(1), clean[1], NAN), clean[2]};
+  for (const Shape& shape : {Shape{2, 70, 530}, {70, 530}, {2, 1, 530}, {530}}) {
+    const auto slope = [&](Attend attend, const Tensors& x, bool causal) {
+      manual_seed(1);
+      return grad([&](const Tensor& bias) {
+        return sum(sin(attend(x[0], x[1], x[2], {where(sees, bias, -HUGE_VAL), 0.2, causal})));
+      })(wave(shape, 4));
+    };
+    EXPECT_TRUE(close(slope(tiled, clean, false), slope(textbook, clean, false))) << shape;
+    EXPECT_TRUE(close(slope(tiled, clean, true), slope(textbook, clean, true))) << shape;
+    EXPECT_TRUE(close(slope(tiled, dirty, true), slope(textbook, clean, true))) << shape;
+  }
+}
+
 TEST_P(Tiles, WeighScoresOfAnySizeToTheLastDigits) {
   // With these values, the output is the weights.
   for (const DType dtype : {kFloat, DType::kFloat64}) {

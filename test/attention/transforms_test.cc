@@ -58,6 +58,11 @@ TEST(Attention, HasAGradientWithDerivativesToSecondOrder) {
   Tensors x = inputs({}, 2, 3, 2, 1);
   x.push_back(wave({2, 3}, 4));
   EXPECT_TRUE(derivatives_agree(of_key, x));
+  const auto biased = [](const Tensors& in) { return sum(sin(forced(in, in[3]))); };
+  for (const Shape& shape : {Shape{2, 3}, {3}, {2, 1}}) {
+    x[3] = wave(shape, 4);
+    EXPECT_TRUE(derivatives_agree(grad(biased), x)) << shape;
+  }
 }
 
 TEST(Attention, TransposesItsPullback) {
@@ -87,9 +92,13 @@ TEST(Attention, KeepsHiddenTangentsOutOfForwardModeAndSecondDerivatives) {
 }
 
 TEST(Attention, AndItsGradientHoldNoScores) {
-  const ListFunction f =
-      gradients(kOp, {.attn_mask = arange(4096) > 9, .dropout_p = 0.1, .is_causal = true});
-  const auto traced = make_fx(f, {.mode = TraceMode::kFake})(inputs({2}, 4096, 4096));
+  const auto loss = [](const Tensors& x) {
+    return sum(
+        sin(kOp(x[0], x[1], x[2], {.attn_mask = x[3], .dropout_p = 0.1, .is_causal = true})));
+  };
+  Tensors x = inputs({2}, 4096, 4096);
+  x.push_back(wave({4096}, 4));
+  const auto traced = make_fx(grad(loss), {.mode = TraceMode::kFake})(x);
   for (const Node& node : traced.graph().nodes()) {
     for (const Value output : node.outputs())
       EXPECT_LE(internal::product(traced.graph().type(output).shape), 2 * 4096 * 8) << node.op();

@@ -43,6 +43,14 @@ TEST_F(Attention, TakesMasksAndKeepsTheirZeros) {
   }
 }
 
+TEST_F(Attention, GivesTheCotangentOfAMask) {
+  const auto loss = [](const Tensors& x) {
+    return sum(sin(scaled_dot_product_attention(x[0], x[1], x[1], {x[2], 0, /*is_causal=*/true})));
+  };
+  for (const Shape& shape : {Shape{260, 130}, {130}})
+    EXPECT_TRUE(agrees(grad(loss), {wave({260, 1}, 1), wave({130, 1}, 2), wave(shape, 3)}));
+}
+
 TEST_F(Attention, CompilesAndDrawsForEachExample) {
   const auto f = [](const Tensors& x) {
     const auto loss = [&](const Tensor& value) {

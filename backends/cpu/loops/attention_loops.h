@@ -39,6 +39,9 @@ struct HeadPullback {
   T* query;
   T* key;
   T* value;
+  T* mask;
+  // Zero if the queries share one row.
+  int64_t mask_row_stride;
 };
 
 template <class T>

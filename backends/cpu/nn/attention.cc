@@ -191,6 +191,7 @@ class Query {
     const int64_t width = head_.width;
     for (int64_t j = 0; j < count_; ++j) {
       const T change = scale(changes.data()[j] - mean, weights_[j]);
+      if (to.mask != nullptr) to.mask[i_ * to.mask_row_stride + j] += change;
       if (to.query != nullptr) add_row(to.query + i_ * width, width, change, head_.key, j);
       if (to.key != nullptr) add_row(to.key + j * width, width, change, head_.query, i_);
       if (to.value != nullptr) {
@@ -270,7 +271,7 @@ class Pullback {
  public:
   Pullback(const KernelCall& call, int64_t position) : head_(Batch<T>(call).head(position)) {
     const Batch<T> batch(call);
-    for (size_t i = 0; i < 3; ++i) {
+    for (size_t i = 0; i < std::size(results_); ++i) {
       const int64_t count = call.output(i).numel / batch.count();
       if (count > 0) results_[i] = {call.output(i).data<T>() + position * count, size_t(count)};
     }
@@ -280,7 +281,9 @@ class Pullback {
            batch.matrix(next + 2, position),
            results_[0].data(),
            results_[1].data(),
-           results_[2].data()};
+           results_[2].data(),
+           results_[3].data(),
+           std::ssize(results_[3]) > head_.keys ? head_.keys : 0};
   }
 
   int64_t groups() const {
@@ -308,7 +311,7 @@ class Pullback {
 
  private:
   const Head<T> head_;
-  absl::Span<T> results_[3];
+  absl::Span<T> results_[4];
   HeadPullback<T> to_;
 };
 

@@ -143,7 +143,7 @@ class QueryBlock {
         update(scores_.data() + i, count_, [&](P score) { return decay(score - shift) * factor; });
       }
       const bool drops = find_dropout(left);
-      if (to.query != nullptr || to.key != nullptr) {
+      if (to.query != nullptr || to.key != nullptr || to.mask != nullptr) {
         product({count_, lanes_, value_width, from(head_.value, left, 0), tile(cotangents),
                  changes.data(), kBlock, false});
         if (drops) apply_dropout(changes.data());
@@ -151,6 +151,9 @@ class QueryBlock {
           return (change - load<P>(means + i)) * weight;
         });
       }
+      if (to.mask != nullptr)
+        add_to_rows(to.mask + top_ * to.mask_row_stride + left, to.mask_row_stride, changes.data(),
+                    count_);
       if (to.value != nullptr) {
         if (drops) apply_dropout(scores_.data());
         product({count_, value_width, rows_, tile(scores_), cotangent,
@@ -163,10 +166,7 @@ class QueryBlock {
                  sums.data(), kBlock, true});
       }
     }
-    if (to.query == nullptr) return;
-    transpose<P>(query_rows.data(), width, sums.data(), kBlock, rows_, width);
-    T* const total = to.query + top_ * width;
-    std::transform(total, total + rows_ * width, query_rows.data(), total, std::plus());
+    if (to.query != nullptr) add_to_rows(to.query + top_ * width, width, sums.data(), width);
   }
 
  private:
@@ -217,6 +217,14 @@ class QueryBlock {
       std::fill(to + i * stride + width, to + (i + 1) * stride, T{0});
     }
     return {to, stride, 1};
+  }
+
+  // Adds each query's column of `x` to a row.
+  void add_to_rows(T* row, int64_t stride, const T* x, int64_t width) const {
+    const Scratch<T> terms(rows_ * width);
+    transpose<P>(terms.data(), width, x, kBlock, rows_, width);
+    for (int64_t i = 0; i < rows_; ++i, row += stride)
+      std::transform(row, row + width, terms.data() + i * width, row, std::plus());
   }
 
   // The weighted mean of the weights' cotangents is the output times its cotangent. It is summed in

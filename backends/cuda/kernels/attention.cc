@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "lamina/backends/cuda/calls/blas.h"
 #include "lamina/backends/cuda/device/attention_arguments.h"
+#include "lamina/backends/cuda/kernels/reduce.h"
 #include "lamina/backends/cuda/kernels/registry.h"
 #include "lamina/backends/cuda/runtime/module.h"
 #include "lamina/ops/nn/primitives.h"
@@ -101,19 +102,27 @@ void attend(const KernelCall& call) {
 
 void pull_back(const KernelCall& call) {
   const Array of_query = call.output(0), of_key = call.output(1), of_value = call.output(2);
-  fill(of_key, 0);
-  fill(of_value, 0);
+  const Array of_mask = call.output(3);
+  for (const Array* total : {&of_key, &of_value, &of_mask}) fill(*total, 0);
   for (Strips strip(call); strip.next();) {
     const auto add = [&](const Array& total, const Array& a, const Array& b) {
       const Array part = strip.of_keys(total);
       if (part.count() > 0) map("a + b", part, {part, product(a.transposed(), b, true)});
     };
     const Array cotangent = strip.of_queries(call.input(call.input_count() - 1));
-    const Array changes = of_query.count() + of_key.count() == 0
+    const Array changes = of_query.count() + of_key.count() + of_mask.count() == 0
                               ? Array()
                               : product(cotangent, strip.of_keys(strip.value).transposed(), true);
     add(of_value, strip.weights(nullptr, changes.data), cotangent);
     add(of_key, changes, strip.of_queries(strip.query));
+    if (of_mask.count() > 0) {
+      const Array part = strip.of_keys(of_mask.transposed()).transposed();
+      if (of_mask.size(-2) == 1) {
+        map("a + b", part, {part, reduced(Reduction::kSum, changes, {changes.dim() - 2})});
+      } else {
+        copy(strip.of_queries(part), changes);
+      }
+    }
     if (of_query.count() > 0)
       copy(strip.of_queries(of_query), product(changes, strip.of_keys(strip.key), true));
   }
