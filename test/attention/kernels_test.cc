@@ -26,7 +26,7 @@ testing::AssertionResult is_textbook(const Tensors& x, const AttentionOptions& o
 TEST_P(Tiles, CoverAnySizes) {
   const std::array<int64_t, 4> sizes[] = {{64, 64, 64, 64}, {65, 129, 1, 3},   {131, 67, 17, 70},
                                           {80, 200, 33, 1}, {130, 1100, 8, 8}, {64, 70, 3, 0},
-                                          {1, 300, 9, 4},   {2, 5, 3, 3},      {3, 1, 2, 2},
+                                          {1, 300, 9, 4},   {2, 5, 3, 3},      {5, 1, 2, 2},
                                           {0, 4, 2, 2},     {4, 0, 2, 2},      {1, 0, 2, 2}};
   for (const auto [queries, keys, width, value_width] : sizes) {
     for (const DType dtype : {kFloat, DType::kFloat64}) {

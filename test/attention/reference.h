@@ -13,7 +13,7 @@ namespace lamina::test {
 inline Tensor textbook(const Tensor& query, const Tensor& key, const Tensor& value,
                        const AttentionOptions& options) {
   const auto wide = [](const Tensor& x) { return x.to(DType::kFloat64); };
-  const double width = static_cast<int64_t>(query.size(-1));
+  const auto width = static_cast<double>(query.size(-1));
   Tensor scores =
       matmul(wide(query), wide(key).mT()) * options.scale.value_or(1 / std::sqrt(width));
   Tensor sees = ones({query.size(-2), key.size(-2)}, DType::kBool);
@@ -29,7 +29,7 @@ inline Tensor textbook(const Tensor& query, const Tensor& key, const Tensor& val
 // The primitive, even at sizes for which the op takes ordinary ops.
 inline Tensor tiled(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionOptions& options) {
-  const double width = static_cast<int64_t>(query.size(-1));
+  const auto width = static_cast<double>(query.size(-1));
   const Tensor& mask = options.attn_mask;
   internal::AttentionInputs in = {
       .query = query * options.scale.value_or(1 / std::sqrt(width)),

@@ -134,10 +134,7 @@ class Query {
         i_(i),
         count_(head.causal ? std::min(head.keys, i + 1) : head.keys),
         memory_(2 * count_) {
-    const MatrixRef<T> query = {head.query.data + i * head.query.row_stride, 0,
-                                head.query.column_stride};
-    gemm(1, count_, head.width, query, {head.key.data, head.key.column_stride, head.key.row_stride},
-         weights_, count_);
+    dot_with_each(weights_, head.query, head.key, head.width);
     T shift = std::numeric_limits<T>::lowest();
     for (int64_t j = 0; j < count_; ++j) {
       if (head.bias.data != nullptr) weights_[j] += at(head.bias, i, j);
@@ -180,13 +177,17 @@ class Query {
   // Adds this query's terms.
   void pull_back(const HeadPullback<T>& to) const {
     const Scratch<T> changes(count_);
+    dot_with_each(changes.data(), to.cotangent, head_.value, head_.value_width);
     T mean = 0;
     for (int64_t j = 0; j < count_; ++j) {
-      T change = 0;
-      for (int64_t c = 0; c < head_.value_width && weights_[j] != 0; ++c)
-        change += scale(at(to.cotangent, i_, c), at(head_.value, j, c));
-      changes.data()[j] = scale(change, kept_[j]);
-      mean += scale(changes.data()[j], weights_[j]);
+      T& change = changes.data()[j];
+      if (std::isnan(change)) {
+        change = 0;
+        for (int64_t c = 0; c < head_.value_width && weights_[j] != 0; ++c)
+          change += scale(at(to.cotangent, i_, c), at(head_.value, j, c));
+      }
+      change = scale(change, kept_[j]);
+      mean += scale(change, weights_[j]);
     }
     const int64_t width = head_.width;
     for (int64_t j = 0; j < count_; ++j) {
@@ -202,9 +203,19 @@ class Query {
   }
 
  private:
+  // The products of this query's row of `x` with each key's row of `y`.
+  void dot_with_each(T* out, const MatrixRef<T>& x, const MatrixRef<T>& y, int64_t width) const {
+    gemm(1, count_, width, {x.data + i_ * x.row_stride, 0, x.column_stride},
+         {y.data, y.column_stride, y.row_stride}, out, count_);
+  }
+
+  // Adds a multiple of a row of `x`, in which zeros win.
   static void add_row(T* total, int64_t width, T factor, MatrixRef<T> x, int64_t row) {
-    if (factor == 0) return;
-    for (int64_t c = 0; c < width; ++c) total[c] += scale(factor, at(x, row, c));
+    if (!std::isfinite(factor)) {
+      for (int64_t c = 0; c < width; ++c) total[c] += scale(factor, at(x, row, c));
+    } else if (factor != 0) {
+      for (int64_t c = 0; c < width; ++c) total[c] += factor * at(x, row, c);
+    }
   }
 
   const Head<T>& head_;
@@ -219,6 +230,9 @@ class Query {
 
 // ---- The kernels.
 
+// With fewer queries, as in decoding, most of a tile's lanes would be idle.
+constexpr int64_t kFewestTiled = 4;
+
 template <class T>
 int64_t cost_of(const Head<T>& head) {
   return product_cost(head.queries, head.keys, head.width + head.value_width);
@@ -226,8 +240,6 @@ int64_t cost_of(const Head<T>& head) {
 
 template <class T>
 void attend_block(const Head<T>& head, int64_t block, T* output, T* normalisers) {
-  // With fewer queries, as in decoding, most of a tile's lanes would be idle.
-  constexpr int64_t kFewestTiled = 3;
   if (head.queries < kFewestTiled) {
     for (int64_t i = 0; i < head.queries; ++i) Query<T>(head, i).attend(output, normalisers);
     return;
@@ -303,13 +315,24 @@ class Pullback {
   }
 
   void mend() const {
-    if (std::ranges::all_of(results_, [](auto x) { return all_finite(x.data(), std::ssize(x)); }))
-      return;
+    if (!std::ranges::all_of(results_, [](auto x) { return all_finite(x.data(), std::ssize(x)); }))
+      by_queries();
+  }
+
+  void run_alone() const {
+    if (head_.queries < kFewestTiled) return by_queries();
+    clear();
+    for (int64_t task = 0; task < groups() * groups(); ++task)
+      add(task / groups(), task % groups());
+    mend();
+  }
+
+ private:
+  void by_queries() const {
     clear();
     for (int64_t i = 0; i < head_.queries; ++i) Query<T>(head_, i).pull_back(to_);
   }
 
- private:
   const Head<T> head_;
   absl::Span<T> results_[4];
   HeadPullback<T> to_;
@@ -325,13 +348,8 @@ void pull_back(const KernelCall& call) {
       for (int64_t position = begin; position < end; ++position) visit(Pullback<T>(call, position));
     });
   };
-  if (groups == 1 || shares_whole(batch.count(), cost)) {
-    return for_each_head([&](const Pullback<T>& head) {
-      head.clear();
-      for (int64_t task = 0; task < groups * groups; ++task) head.add(task / groups, task % groups);
-      head.mend();
-    });
-  }
+  if (groups == 1 || shares_whole(batch.count(), cost))
+    return for_each_head([](const Pullback<T>& head) { head.run_alone(); });
   for_each_head([](const Pullback<T>& head) { head.clear(); });
   for (int64_t round = 0; round < groups; ++round) {
     parallel_for(batch.count() * groups, 1, [&](int64_t begin, int64_t end) {
