@@ -3,6 +3,7 @@
 #include <string>
 
 #include "lamina/dispatch/kernel.h"
+#include "lamina/ops/nn/attention.h"
 #include "lamina/ops/special/support.h"
 #include "lamina/ops/support/range.h"
 #include "lamina/ops/support/rules.h"
@@ -98,6 +99,12 @@ std::vector<Function> programs() {
         const auto loss = [](X a, X b) { return sum(square(conv2d(a, b, {}, {.padding = 1}))); };
         const auto [da, db] = grad<0, 1>(loss)(x.view({1, 1, 2, 2}), x.t().reshape({1, 1, 2, 2}));
         return da * db;
+      },
+      [](X x) {
+        const auto loss = [](X a) {
+          return sum(sin(internal::tiled_attention({a, a.t(), a * a, {}, {}, {.causal = true}})));
+        };
+        return grad(loss)(x);
       }};
   all.insert(all.end(), rest.begin(), rest.end());
   return all;

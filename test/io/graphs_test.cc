@@ -103,6 +103,8 @@ Tensors everything(const Tensors& inputs) {
   keep(internal::dispatch(internal::kAnyExample, {sum(x) > 0}), logsumexp(x, 0),
        cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
   keep(erfinv(x), rand_gamma(x[0][0]));
+  keep(grad([](X y) { return sum(sin(scaled_dot_product_attention(y, y, y))); })(
+      repeat_interleave(x, 64, 0)));
   return out;
 }
 
