@@ -113,6 +113,8 @@ struct TypedLoops : OpLoops {
   void (*multiply_listed)(const Product<T>& product, const RowLists& lists);
 };
 
+template <class T>
+struct AttentionLoops;
 struct EliminationLoops;
 struct FourierLoops;
 struct OrthogonalLoops;
@@ -126,6 +128,8 @@ struct Loops {
   // finite, and the result must then be discarded.
   bool (*convolve_3x3)(const Convolution3x3& convolution);
   const FourierLoops* fourier;
+  const AttentionLoops<float>* attention32;
+  const AttentionLoops<double>* attention64;
   const EliminationLoops* elimination;
   const OrthogonalLoops* orthogonal;
 };
