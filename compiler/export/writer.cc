@@ -7,6 +7,7 @@ namespace lamina::internal::exporting {
 using absl::StrCat;
 
 const char kHelpers[] = R"(using std::int32_t;
+using std::uint16_t;
 using std::int64_t;
 using Bytes = unsigned char*;
 
@@ -22,6 +23,25 @@ template <class T> T load(Bytes p, int64_t i) { T x; std::memcpy(&x, p + i * siz
 template <> inline bool load<bool>(Bytes p, int64_t i) { return load<unsigned char>(p, i) != 0; }
 template <class T> void store(Bytes p, int64_t i, T x) { std::memcpy(p + i * sizeof x, &x, sizeof x); }
 template <class T> T from_bits(std::uint64_t bits) { T x; std::memcpy(&x, &bits, sizeof x); return x; }
+
+// The 16-bit floats are stored as their bits, and computed with as float.
+inline float from_bfloat16(uint16_t h) { return from_bits<float>(std::uint32_t{h} << 16); }
+inline uint16_t to_bfloat16(float x) {
+  const auto word = load<std::uint32_t>(bytes_at(&x), 0);
+  return (std::isnan(x) ? word | 0x400000 : word + 0x7fff + (word >> 16 & 1)) >> 16;
+}
+inline float from_float16(uint16_t h) {
+  const int exponent = h >> 10 & 31, fraction = h & 1023;
+  const float x = exponent == 31 ? (fraction != 0 ? NAN : INFINITY)
+                  : exponent == 0 ? fraction * 0x1p-24f : std::ldexp(1024.0f + fraction, exponent - 25);
+  return h >> 15 != 0 ? -x : x;
+}
+inline uint16_t to_float16(float x) {
+  const int sign = std::signbit(x) ? 0x8000 : 0;
+  if (!(std::fabs(x) < 65520)) return sign | (std::isnan(x) ? 0x7e00 : 0x7c00);
+  const int exponent = std::fabs(x) < 0x1p-14f ? -14 : std::ilogb(x);
+  return sign | ((exponent + 14) * 1024 + static_cast<int>(std::rint(std::ldexp(std::fabs(x), 10 - exponent))));
+}
 
 // Integers wrap.
 template <class T> using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
@@ -58,8 +78,9 @@ class Block {
 const char* c_type(DType dtype) {
   if (!fusion::is_generated(dtype)) {
     fail("export_cpp: the graph has a ", dtype,
-         " tensor, and exported code has only bool, int32, int64, float32 and float64");
+         " tensor, and exported code has only bool, int32, int64, and floats of 16 bits or more");
   }
+  if (is_narrow(dtype)) return "uint16_t";
   if (is_floating_point(dtype)) return dtype == DType::kFloat32 ? "float" : "double";
   return dtype == DType::kBool ? "bool" : (dtype == DType::kInt32 ? "int32_t" : "int64_t");
 }
@@ -84,6 +105,7 @@ std::string Writer::bytes(const TensorType& type) const {
 }
 
 std::string Writer::number(const Scalar& value, DType dtype) const {
+  dtype = compute_dtype(dtype);
   if (value.is_symbolic()) return StrCat(c_type(dtype), size(value.to<SymInt>()));
   return StrCat("from_bits<", c_type(dtype), ">(", element_bits(value, dtype), "u)");
 }
@@ -101,13 +123,16 @@ std::string Writer::offset(const fusion::BufferView& view, const Texts& indices)
 }
 
 std::string Writer::load(const fusion::BufferView& view, const Texts& indices) const {
-  return StrCat("load<", c_type(view.type.dtype), ">(b", view.buffer, ", ", offset(view, indices),
-                ")");
+  const DType dtype = view.type.dtype;
+  const std::string element =
+      StrCat("load<", c_type(dtype), ">(b", view.buffer, ", ", offset(view, indices), ")");
+  return is_narrow(dtype) ? internal::text("from_", dtype, "(", element, ")") : element;
 }
 
 void Writer::store(const fusion::BufferView& view, const Texts& indices, const std::string& value) {
-  line("store<", c_type(view.type.dtype), ">(b", view.buffer, ", ", offset(view, indices), ", ",
-       value, ");");
+  const DType dtype = view.type.dtype;
+  line("store<", c_type(dtype), ">(b", view.buffer, ", ", offset(view, indices), ", ",
+       is_narrow(dtype) ? internal::text("to_", dtype, "(", value, ")") : value, ");");
 }
 
 void Writer::loops(const Shape& shape, absl::FunctionRef<void(const Texts&)> body) {

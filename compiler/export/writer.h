@@ -10,7 +10,7 @@ namespace lamina::internal::exporting {
 
 using Texts = std::vector<std::string>;
 
-// Throws for a dtype that exported code lacks.
+// The type of an element in memory. Throws for a dtype that exported code lacks.
 const char* c_type(DType dtype);
 
 class Writer {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lamina/compiler/ir/halves.h"
 #include "lamina/compiler/ir/nest.h"
 #include "lamina/ops/formulas.h"
 #include "lamina/ops/primitives.h"
@@ -132,14 +133,36 @@ Ref with_product(const Term& term, absl::Span<const Ref> x, bool tangent) {
   return fma(a, x[1], c);
 }
 
+Ref unrounded(const Flow& flow, const Term& term, absl::Span<const Ref> x) {
+  const Datum& output = flow.data[term.outputs[0]];
+  const DType dtype = compute_dtype(output.type.dtype);
+  if (term.product != nullptr) return with_product(term, x, output.tangent);
+  if (term.is(kAdd)) return sum_of(x[0], x[1], output.tangent);
+  if (term.is(kSub))
+    return output.tangent && x[0].number() == 0 && !x[1].bits() ? -x[1] : x[0] - x[1];
+  if (term.is(kSeldom)) return ir::rare(x[0], x[1], x[2]);
+  if (term.is(kConvert)) return converted(x[0], kind_of(dtype));
+  if (const std::optional<double> y = simple_exponent(term, dtype)) return power(x[0], *y);
+  const ScalarDefinition& scalar = term.primitive->scalar;
+  const auto operand = [&](size_t i) { return i < x.size() ? x[i] : Ref(); };
+  if (scalar.calls_library(dtype))
+    return elementary_call(ir::library_named(scalar.library.name), x[0], operand(1));
+  return kGenerated[scalar.formula].emit(x[0], operand(1), operand(2));
+}
+
+ir::HalfFormat format_of(DType dtype) {
+  return dtype == DType::kFloat16 ? ir::HalfFormat::kFloat16 : ir::HalfFormat::kBFloat16;
+}
+
 }  // namespace
 
 DType working_dtype(const Flow& flow, const Term& term) {
   // The last tensor, since the first of `where` is its condition.
   for (size_t k = term.arity(); k-- > 0;) {
-    if (term.inputs[k].datum != kNone) return flow.data[term.inputs[k].datum].type.dtype;
+    if (term.inputs[k].datum != kNone)
+      return compute_dtype(flow.data[term.inputs[k].datum].type.dtype);
   }
-  return flow.data[term.outputs[0]].type.dtype;
+  return compute_dtype(flow.data[term.outputs[0]].type.dtype);
 }
 
 Kind kind_of(DType dtype) {
@@ -147,6 +170,12 @@ Kind kind_of(DType dtype) {
   return dtype == DType::kBool ? Kind::kBool
                                : (dtype == DType::kInt32 ? Kind::kInt32 : Kind::kInt64);
 }
+
+Kind kind_in_memory(DType dtype) { return is_narrow(dtype) ? Kind::kBits16 : kind_of(dtype); }
+
+Ref from_memory(Ref x, DType dtype) { return is_narrow(dtype) ? unpacked(x, format_of(dtype)) : x; }
+Ref to_memory(Ref x, DType dtype) { return is_narrow(dtype) ? packed(x, format_of(dtype)) : x; }
+Ref rounded_to(Ref x, DType dtype) { return is_narrow(dtype) ? rounded(x, format_of(dtype)) : x; }
 
 int64_t arithmetic_cost(const Flow& flow, const Term& term) {
   const DType dtype = working_dtype(flow, term);
@@ -169,20 +198,8 @@ Ref sum_of(Ref a, Ref b, bool tangent) {
 }
 
 Ref arithmetic(const Flow& flow, const Term& term, absl::Span<const Ref> x) {
-  const Datum& output = flow.data[term.outputs[0]];
-  const DType dtype = output.type.dtype;
-  if (term.product != nullptr) return with_product(term, x, output.tangent);
-  if (term.is(kAdd)) return sum_of(x[0], x[1], output.tangent);
-  if (term.is(kSub))
-    return output.tangent && x[0].number() == 0 && !x[1].bits() ? -x[1] : x[0] - x[1];
-  if (term.is(kSeldom)) return ir::rare(x[0], x[1], x[2]);
-  if (term.is(kConvert)) return converted(x[0], kind_of(dtype));
-  if (const std::optional<double> y = simple_exponent(term, dtype)) return power(x[0], *y);
-  const ScalarDefinition& scalar = term.primitive->scalar;
-  const auto operand = [&](size_t i) { return i < x.size() ? x[i] : Ref(); };
-  if (scalar.calls_library(dtype))
-    return elementary_call(ir::library_named(scalar.library.name), x[0], operand(1));
-  return kGenerated[scalar.formula].emit(x[0], operand(1), operand(2));
+  if (term.is(kClone)) return x[0];
+  return rounded_to(unrounded(flow, term, x), flow.data[term.outputs[0]].type.dtype);
 }
 
 }  // namespace lamina::internal::fusion

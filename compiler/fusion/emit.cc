@@ -60,7 +60,8 @@ class Emitter {
     if (g_.ending == Geometry::Ending::kAccumulation) return accumulate(parts, elements);
     Place place;
     for (size_t i = 0; i < parts.size(); ++i) {
-      place.registers.push_back(reduced(std::move(parts[i])));
+      const Ref result = reduced(std::move(parts[i]));
+      place.registers.push_back(is_rounded() ? result : rounded_to(result, output_.type.dtype));
       if (stored) places_.write(elements[i], place.registers.back());
     }
     places_.put(term_.outputs[0], std::move(place));
@@ -73,6 +74,12 @@ class Emitter {
   }
   const Shape& shape(size_t k) const { return flow_.data[term_.inputs[k].datum].type.shape; }
   Ref constant(double value) { return body_.builder.constant({kind_}, value); }
+
+  // Whether the term's rule has rounded its value, or the term only moves elements.
+  bool is_rounded() const {
+    return has_rule(term_, g_) || term_.is(kGather) || term_.is(kScatter) ||
+           (term_.is(kStridedScatter) && !get<StridedAttributes>().accumulate);
+  }
 
   // ---- Reading operands.
 
@@ -334,7 +341,7 @@ class Emitter {
 
   void accumulate(const std::vector<std::vector<Ref>>& parts,
                   const std::vector<Element>& elements) {
-    const bool wide = is_long_sum(kLongestNarrowColumn);
+    const bool wide = is_narrow(output_.type.dtype) || is_long_sum(kLongestNarrowColumn);
     const Place sums = add_accumulator(wide);
     for (size_t i = 0; i < parts.size(); ++i) {
       add_to(sums, elements[i], convert(pairwise(parts[i]), wide ? Kind::kFloat64 : kind_));
@@ -342,12 +349,14 @@ class Emitter {
   }
 
   void scatter_sums() {
-    const Place sums = add_accumulator(false);
+    const bool wide = is_narrow(output_.type.dtype);
+    const Place sums = add_accumulator(wide);
     const SymInt size = output_.type.shape[get<DimAttributes>().dim];
     for_each_position(unrolled_, [&](const Dims& point) {
       point_ = point;
       const Ref index = looked_up_in(size, x(1));
-      add_to(sums, element_of(term_.outputs[0], g_.output, {}, index), x(2));
+      add_to(sums, element_of(term_.outputs[0], g_.output, {}, index),
+             convert(x(2), wide ? Kind::kFloat64 : kind_));
     });
   }
 
@@ -363,9 +372,9 @@ class Emitter {
           is_strided ? Element{output, indices()}
                      : element_of(output, g_.output, {},
                                   looked_up_in(output_.type.shape[get<DimAttributes>().dim], x(1)));
-      const Ref value = x(term_.arity() - 1);
-      body_.touch(adds ? Op::kAccumulate : Op::kWrite, kind_, places_.place_of(output), layout,
-                  element, value);
+      const Ref value = to_memory(x(term_.arity() - 1), output_.type.dtype);
+      body_.touch(adds ? Op::kAccumulate : Op::kWrite, value.kind(), places_.place_of(output),
+                  layout, element, value);
     });
   }
 

@@ -21,6 +21,8 @@ constexpr int64_t kLongestStreamedSide = 32;
 constexpr int64_t kLargestStreamedInStack = 4096;
 // In elements. The prebuilt kernels are faster on larger updates.
 constexpr double kLargestGeneratedUpdate = 16384;
+// In instructions, for a result of 16 bits.
+constexpr int64_t kRoundingCost = 4;
 
 class Surveyor {
  public:
@@ -38,6 +40,7 @@ class Surveyor {
     g_.domain = output();
     g_.inputs.resize(term_.inputs.size());
     if (!survey()) return std::nullopt;
+    if (is_narrow(flow_.data[term_.outputs[0]].type.dtype)) g_.weight += kRoundingCost;
     for (size_t k = 0; k < term_.inputs.size(); ++k) {
       if (term_.inputs[k].datum != kNone && !tie(shape(k), g_.inputs[k])) return std::nullopt;
     }
@@ -192,7 +195,9 @@ class Surveyor {
     g_.ending = Geometry::Ending::kUpdate;
     g_.weight = 4;
     const bool adds = last == 2 ? term_.is(kScatterAdd) : get<StridedAttributes>().accumulate;
-    if (adds && flow_.data[term_.outputs[0]].type.dtype == DType::kBool) return false;
+    // Adding in place would round a 16-bit sum after each term.
+    const DType dtype = flow_.data[term_.outputs[0]].type.dtype;
+    if (adds && (dtype == DType::kBool || is_narrow(dtype))) return false;
     // A write to a source keeps its prebuilt kernel, which can take it back.
     return !flow_.base_of(term_.inputs[0].datum).written &&
            hinted_count(g_.domain) <= kLargestGeneratedUpdate;
@@ -361,7 +366,8 @@ bool Geometry::is_indirect(size_t input) const { return input >= first_shifted |
 
 bool is_generated(DType dtype) {
   return dtype == DType::kBool || dtype == DType::kInt32 || dtype == DType::kInt64 ||
-         dtype == DType::kFloat32 || dtype == DType::kFloat64;
+         dtype == DType::kFloat16 || dtype == DType::kBFloat16 || dtype == DType::kFloat32 ||
+         dtype == DType::kFloat64;
 }
 
 int Geometry::axis_of(int64_t dim) const {

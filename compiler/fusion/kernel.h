@@ -16,7 +16,7 @@ struct Accumulator {
   int buffer;
   SymInt elements;
   DType dtype;
-  // The sums are float64, and the output is float32.
+  // The sums are float64, and the output is a shorter float.
   bool wide;
   // Different pieces add to the same elements, so each needs sums of its own.
   bool shared;

@@ -17,8 +17,8 @@ template <class T>
 int64_t bits_in_ir(T value) {
   if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<int64_t>(value);
-  } else if constexpr (std::is_same_v<T, float>) {
-    return std::bit_cast<int32_t>(value);
+  } else if constexpr (std::is_same_v<T, float> || std::is_class_v<T>) {
+    return std::bit_cast<int32_t>(static_cast<float>(value));
   } else {
     return convert_element<int64_t>(value);
   }
@@ -38,7 +38,8 @@ std::optional<int64_t> fixed_offset(const Layout& layout, const Element& element
 }  // namespace
 
 Ref Body::number(const Scalar& value, DType dtype) {
-  if (value.is_symbolic()) return convert(size(value.to<SymInt>()), kind_of(dtype));
+  if (value.is_symbolic())
+    return rounded_to(convert(size(value.to<SymInt>()), kind_of(dtype)), dtype);
   return builder.constant_bits(
       {kind_of(dtype)}, visit_dtype(dtype, [&]<class T>(T) { return bits_in_ir(value.to<T>()); }));
 }
@@ -156,8 +157,10 @@ Ref Places::read_memory(const Element& element, Mask mask) {
     mask.box->last[axis] = body.kernel.nest.extents[axis];
   }
   const Datum& datum = flow.data[element.datum];
-  return body.touch(Op::kRead, kind_of(datum.type.dtype), place_of(datum.base),
-                    in_memory_[element.datum].value(), element, body.holds(mask));
+  const DType dtype = datum.type.dtype;
+  return from_memory(body.touch(Op::kRead, kind_in_memory(dtype), place_of(datum.base),
+                                in_memory_[element.datum].value(), element, body.holds(mask)),
+                     dtype);
 }
 
 Ref Places::read(const Element& element, const Mask& mask) {
@@ -193,6 +196,7 @@ std::vector<Ref> Places::read_all(int datum) {
 
 void Places::write(const Element& element, Ref value) {
   const Place buffer = {{}, body.kernel.nest.place({ir::Argument::kBuffer, element.datum})};
+  value = to_memory(value, flow.data[element.datum].type.dtype);
   body.touch(Op::kWrite, value.kind(), buffer, in_memory_[element.datum].value(), element, value);
 }
 

@@ -162,9 +162,9 @@ class Rule {
       if (from != kNone) indices[from] = {at_[d].offset - box[d].start, at_[d].axis, at_[d].step};
     }
     const Ref update = operand(1, indices, mask);
-    return within(
-        mask, get<StridedAttributes>().accumulate ? sum_of(base, update, output_.tangent) : update,
-        base);
+    if (!get<StridedAttributes>().accumulate) return within(mask, update, base);
+    return within(mask, rounded_to(sum_of(base, update, output_.tangent), output_.type.dtype),
+                  base);
   }
 
   Places& places_;

@@ -153,10 +153,12 @@ class ControlEmitter {
   // `start` counts the elements before these.
   void store(size_t output, const Values& values, Ref start) {
     Body& body = places_.body;
+    const DType dtype = places_.flow.data[term_.outputs[output]].type.dtype;
     const Place buffer = {
         {}, body.kernel.nest.place({ir::Argument::kBuffer, term_.outputs[output]}), start};
     for (size_t i = 0; i < values.size(); ++i) {
-      body.touch(Op::kWrite, values[i].kind(), buffer, {{}, i}, {}, values[i]);
+      body.touch(Op::kWrite, kind_in_memory(dtype), buffer, {{}, i}, {},
+                 to_memory(values[i], dtype));
     }
   }
 

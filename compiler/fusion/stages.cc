@@ -1,6 +1,5 @@
 #include "lamina/compiler/fusion/stages.h"
 
-#include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/inlining.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/graph/item.h"
@@ -238,8 +237,10 @@ void Staged::contract_products() {
   for (size_t t = 0; t < flow.terms.size(); ++t) {
     Term& sum = flow.terms[t];
     std::optional<Geometry>& g = geometries[t];
-    if (!g || !(sum.is(kAdd) || sum.is(kSub)) || !is_floating_point(working_dtype(flow, sum)))
-      continue;
+    if (!g || !(sum.is(kAdd) || sum.is(kSub))) continue;
+    // A 16-bit product is rounded to its dtype before it is added.
+    const DType dtype = flow.data[sum.outputs[0]].type.dtype;
+    if (!is_floating_point(dtype) || is_narrow(dtype)) continue;
     for (const size_t k : {1, 0}) {
       const int datum = sum.inputs[k].datum;
       const int p = datum == kNone ? kNone : flow.data[datum].producer;

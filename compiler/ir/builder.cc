@@ -110,6 +110,7 @@ Ref Builder::constant(Type type, double value) {
 
 Ref Builder::constant_bits(Type type, int64_t bits) {
   if (type.kind == Kind::kBool) bits &= 1;
+  if (type.kind == Kind::kBits16) bits &= 0xffff;
   if (bytes_of(type.kind) == 4) bits = static_cast<int32_t>(bits);
   return add(Op::kConstant, type, {}, {}, {}, bits);
 }

@@ -140,6 +140,7 @@ Ref fold(Op op, Type type, Ref a, Ref b, Ref c, int64_t immediate) {
   if (op == Op::kScaleAdd && c.number() == 0) return apply(Op::kScale, a, b);
   if (const std::optional<double> y = b.number()) return fold_identity(op, a, b, c, *y);
   if ((op == Op::kNeg || op == Op::kBitcast) && is_op(a, op)) return operand_of(a, 0);
+  if (op == Op::kToFloat16 && is_op(a, Op::kFromFloat16)) return operand_of(a, 0);
   if (op == Op::kExtract && is_op(a, Op::kSplat)) return operand_of(a, 0);
   if (op == Op::kExtract && is_op(a, Op::kLanes)) return a.builder->constant_bits(type, immediate);
   if (op == Op::kNe && a.id == b.id && !is_float(a.kind())) return a.builder->constant(type, 0);

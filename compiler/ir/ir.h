@@ -11,11 +11,13 @@
 
 namespace lamina::internal::ir {
 
-// In memory, a bool is a byte of 0 or 1.
-enum class Kind : uint8_t { kBool, kInt32, kInt64, kFloat32, kFloat64, kPointer };
+// In memory, a bool is a byte of 0 or 1. kBits16 is the element of a 16-bit float (halves.h), which
+// has no arithmetic, and converts to and from kInt32 as an unsigned integer.
+enum class Kind : uint8_t { kBool, kInt32, kInt64, kFloat32, kFloat64, kPointer, kBits16 };
 
 constexpr bool is_float(Kind kind) { return kind == Kind::kFloat32 || kind == Kind::kFloat64; }
 constexpr int bytes_of(Kind kind) {
+  if (kind == Kind::kBits16) return 2;
   return kind == Kind::kBool ? 1 : (kind == Kind::kInt32 || kind == Kind::kFloat32 ? 4 : 8);
 }
 
@@ -40,6 +42,9 @@ enum class Op : uint8_t {
   kRound,    // Halves go to even.
   kConvert,  // As a C cast. A float must fit the integer that it becomes.
   kBitcast,  // Between kinds of one size.
+  // Between kBits16 and float32, on a target that `converts_float16`. Halves go to even.
+  kFromFloat16,
+  kToFloat16,
 
   kAdd,
   kSub,
@@ -171,6 +176,7 @@ struct Target {
   // Threads take the place of lanes. A body stays scalar, calls the device's own maths functions,
   // and never adds into memory, since the order of that would vary.
   bool is_gpu = false;
+  bool converts_float16 = is_gpu;
 };
 
 }  // namespace lamina::internal::ir

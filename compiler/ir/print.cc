@@ -10,7 +10,7 @@ namespace {
 using absl::StrCat;
 
 std::string spelled(Type type) {
-  static constexpr const char* kNames[] = {"bool", "i32", "i64", "f32", "f64", "ptr"};
+  static constexpr const char* kNames[] = {"bool", "i32", "i64", "f32", "f64", "ptr", "b16"};
   return StrCat(kNames[static_cast<size_t>(type.kind)],
                 type.lanes == 1 ? "" : StrCat("x", type.lanes));
 }
@@ -117,6 +117,8 @@ const char* name_of(Op op) {
     case Op::kRound: return "round";
     case Op::kConvert: return "convert";
     case Op::kBitcast: return "bitcast";
+    case Op::kFromFloat16: return "from_float16";
+    case Op::kToFloat16: return "to_float16";
     case Op::kAdd: return "add";
     case Op::kSub: return "sub";
     case Op::kMul: return "mul";

@@ -26,6 +26,9 @@ bool is_well_typed(const Function& function, const Instruction& instruction) {
   };
   const Type mask = {Kind::kBool, type.lanes};
   const Type element = {type.kind};
+  const Type halves = {Kind::kBits16, type.lanes};
+  const Type words = {Kind::kInt32, type.lanes};
+  const Type singles = {Kind::kFloat32, type.lanes};
   switch (instruction.op) {
     case Op::kConstant:
     case Op::kParameter:
@@ -44,14 +47,20 @@ bool is_well_typed(const Function& function, const Instruction& instruction) {
     case Op::kRound:
       return takes({type}) && is_float(type.kind);
     case Op::kConvert:
+      if (type == halves) return takes({words});
+      if (takes({halves})) return type == words;
       return count == 1 && x[0].lanes == type.lanes;
     case Op::kBitcast:
       return count == 1 && x[0].lanes == type.lanes && bytes_of(x[0].kind) == bytes_of(type.kind);
+    case Op::kFromFloat16:
+      return takes({halves}) && type == singles;
+    case Op::kToFloat16:
+      return takes({singles}) && type == halves;
     case Op::kAdd:
     case Op::kSub:
     case Op::kMul:
     case Op::kDiv:
-      return takes({type, type});
+      return takes({type, type}) && type != halves;
     case Op::kRem:
     case Op::kAnd:
     case Op::kOr:

@@ -62,6 +62,8 @@ class Sums {
 
   void finish() const {
     if (apart_.data() == nullptr) return;
+    if (accumulator_.dtype == DType::kFloat16) return gather<double, Float16>();
+    if (accumulator_.dtype == DType::kBFloat16) return gather<double, BFloat16>();
     if (accumulator_.wide) return gather<double, float>();
     if (accumulator_.dtype == DType::kFloat32) return gather<float, float>();
     if (accumulator_.dtype == DType::kFloat64) return gather<double, double>();
@@ -78,7 +80,7 @@ class Sums {
       for (int64_t i = 0; i < count; ++i) sums[i] += more[i];
     }
     auto* const out = reinterpret_cast<Out*>(output_);
-    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Out>(sums[i]);
+    for (int64_t i = 0; i < count; ++i) out[i] = convert_element<Out>(sums[i]);
   }
 
   const Accumulator& accumulator_;

@@ -19,6 +19,10 @@ using device::i32;
 using device::i64;
 using device::u32;
 using device::u64;
+using u16 = unsigned short;
+
+inline f32 from_float16(u16 bits) { return float_of_half(bits); }
+inline u16 to_float16(f32 x) { return half_of_float(x); }
 
 template <class To, class From>
 To bits(From a) {

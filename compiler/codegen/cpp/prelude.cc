@@ -23,6 +23,7 @@ namespace lamina_code {
 // Integers are unsigned, so that they wrap, and are cast where their sign matters. A vector of
 // bools is a mask: integers with no bits set or all.
 using u8 = std::uint8_t;
+using u16 = std::uint16_t;
 using u32 = std::uint32_t;
 using u64 = std::uint64_t;
 using i32 = std::int32_t;

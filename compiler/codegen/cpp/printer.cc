@@ -18,7 +18,8 @@ constexpr bool is_mask(Type type) { return type.kind == Kind::kBool && type.lane
 constexpr Kind integer_like(Kind kind) { return bytes_of(kind) == 4 ? Kind::kInt32 : Kind::kInt64; }
 
 const char* element(Kind kind) {
-  static constexpr const char* kNames[] = {"bool", "k::u32", "k::u64", "float", "double", "char*"};
+  static constexpr const char* kNames[] = {"bool",   "k::u32", "k::u64", "float",
+                                           "double", "char*",  "k::u16"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -55,6 +56,7 @@ std::string splat(int lanes, const std::string& scalar) {
 std::string scalar_constant(Kind kind, int64_t bits) {
   if (kind == Kind::kBool) return bits != 0 ? "true" : "false";
   if (kind == Kind::kPointer) return StrCat("reinterpret_cast<char*>(", bits, ")");
+  if (kind == Kind::kBits16) return StrCat("k::u16{", bits, "}");
   const bool narrow = bytes_of(kind) == 4;
   const uint64_t pattern = narrow ? static_cast<uint32_t>(bits) : static_cast<uint64_t>(bits);
   const std::string digits = pattern < 4096 ? StrCat(pattern) : StrCat("0x", absl::Hex(pattern));
@@ -104,7 +106,7 @@ CppPrinter::CppPrinter(const Function& function, const char* maths)
   int narrow = 0;
   for (const Instruction& instruction : function) {
     if (instruction.type.lanes == 1 || instruction.type.kind == Kind::kBool) continue;
-    narrow += bytes_of(instruction.type.kind) == 4 ? 1 : -1;
+    narrow += bytes_of(instruction.type.kind) <= 4 ? 1 : -1;
   }
   usual_mask_ = narrow > 0 ? Kind::kInt32 : Kind::kInt64;
   for (const Instruction& instruction : function) held_.push_back(held_kind(instruction));
@@ -229,9 +231,20 @@ std::string CppPrinter::expression(int id) const {
       return converted(held_[a], held, value(a));
     case Op::kBitcast:
       return cast("bits", element(held), value(a));
+    case Op::kFromFloat16:
+      return StrCat("k::from_float16(", value(a), ")");
+    case Op::kToFloat16:
+      return StrCat("k::to_float16(", value(a), ")");
     case Op::kSelect:
       if (type_of(a).lanes == 1) {
         return StrCat(value(a), " ? ", value(b, held), " : ", value(c, held));
+      }
+      // No mask has lanes so short.
+      if (held == Kind::kBits16) {
+        const auto word = [&](int x) { return converted(held, Kind::kInt32, value(x)); };
+        return converted(
+            Kind::kInt32, held,
+            StrCat("k::select(", value(a, Kind::kInt32), ", ", word(b), ", ", word(c), ")"));
       }
       return StrCat("k::select(", value(a, held), ", ", value(b, held), ", ", value(c, held), ")");
     case Op::kSplat:

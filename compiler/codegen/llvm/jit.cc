@@ -19,7 +19,7 @@
 namespace lamina::internal::ir {
 namespace {
 
-// NEON always has multiply-adds.
+// NEON always has multiply-adds and float16 conversions, as does every processor with AVX2 and FMA.
 #ifdef __aarch64__
 constexpr bool kIsArm = true;
 #else
@@ -115,7 +115,10 @@ void check_can_generate() {
 }
 
 Target target_of(cpu::InstructionSet set) {
-  return {16 << static_cast<int>(set), kIsArm || set != cpu::InstructionSet::kBaseline};
+  const bool is_recent = kIsArm || set != cpu::InstructionSet::kBaseline;
+  return {.vector_bytes = 16 << static_cast<int>(set),
+          .has_fma = is_recent,
+          .converts_float16 = is_recent};
 }
 
 std::string prefix_of(int64_t module) {

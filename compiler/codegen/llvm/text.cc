@@ -20,7 +20,7 @@ std::string vector_of(const char* element, int lanes) {
 }
 
 std::string spelled(Type type) {
-  static constexpr const char* kNames[] = {"i1", "i32", "i64", "float", "double", "ptr"};
+  static constexpr const char* kNames[] = {"i1", "i32", "i64", "float", "double", "ptr", "i16"};
   return vector_of(kNames[static_cast<size_t>(type.kind)], type.lanes);
 }
 
@@ -47,7 +47,7 @@ std::string constant(Type type, int64_t bits) {
 
 const char* conversion(Kind from, Kind to) {
   const bool widens = bytes_of(to) > bytes_of(from);
-  if (from == Kind::kBool) return is_float(to) ? "uitofp" : "zext";
+  if (from == Kind::kBool || from == Kind::kBits16) return is_float(to) ? "uitofp" : "zext";
   if (is_float(from)) return is_float(to) ? (widens ? "fpext" : "fptrunc") : "fptosi";
   return is_float(to) ? "sitofp" : (widens ? "sext" : "trunc");
 }
@@ -405,6 +405,16 @@ class Printer {
         return let(conversion(type_of(a).kind, type.kind), " ", typed(a), " to ", spelled(type));
       case Op::kBitcast:
         return let("bitcast ", typed(a), " to ", spelled(type));
+      case Op::kFromFloat16: {
+        const std::string halves = vector_of("half", type.lanes);
+        return let("fpext ", halves, " ", let("bitcast ", typed(a), " to ", halves), " to ",
+                   spelled(type));
+      }
+      case Op::kToFloat16: {
+        const std::string halves = vector_of("half", type.lanes);
+        return let("bitcast ", halves, " ", let("fptrunc ", typed(a), " to ", halves), " to ",
+                   spelled(type));
+      }
       case Op::kSelect:
         return let("select ", typed(a), ", ", typed(b), ", ", typed(c));
       case Op::kLibrary:

@@ -344,7 +344,7 @@ TEST(PartialWrite, LeavesTheOldValueToWhatStillNeedsIt) {
 
 TEST(PartialWrite, IsTakenBackIfALaterOpFails) {
   // The look-up is a fused kernel for the first, and a prebuilt one for the second.
-  for (const DType dtype : {kFloat32, DType::kFloat16}) {
+  for (const DType dtype : {kFloat32, DType::kFloat8E5M2}) {
     const auto fast = compile([](const Tensor& x, const Tensor& rows) {
       x[13] += 100;
       x.index_copy_(0, rows, x.slice(0, 0, 20) + 1);
