@@ -41,8 +41,8 @@ MatrixRef<T> first_matrix(const Dense& x) {
   return {x.data<T>(), stride(x.dim() - 2), stride(x.dim() - 1)};
 }
 
-template <class T>
-void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
+// The leading dims, with the strides of the result and of the factors.
+LoopNest stack_of(const Dense& out, const Dense& a, const Dense& b) {
   const int64_t last = out.dim() - 1;
   LoopNest nest;
   for (int64_t back = 2; back <= last; ++back) {
@@ -50,6 +50,13 @@ void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
         {out.size(last - back),
          {out.stride(last - back), broadcast_stride(a, back), broadcast_stride(b, back)}});
   }
+  return nest;
+}
+
+template <class T>
+void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
+  const int64_t last = out.dim() - 1;
+  LoopNest nest = stack_of(out, a, b);
   const Product<T> first = {out.size(last - 1), out.size(last), a.size(last),   first_matrix<T>(a),
                             first_matrix<T>(b), out.data<T>(),  out.size(last), false};
   const auto multiply_part = [&](LoopNest& part) {
@@ -69,21 +76,65 @@ void multiply_stacks(const Dense& out, const Dense& a, const Dense& b) {
   nest.share(cost, multiply_part);
 }
 
+// Returns false, having done nothing, if the factors are not 16-bit floats, or if their matrices
+// are so small that widening a whole stack at once is faster.
+bool multiply_halves(const Dense& out, const Dense& a, const Dense& b) {
+  constexpr int64_t kLeastCost = 2048;
+  if (a.dtype() != DType::kFloat16 && a.dtype() != DType::kBFloat16) return false;
+  const int64_t last = out.dim() - 1;
+  const int64_t cost = product_cost(out.size(last - 1), out.size(last), a.size(last));
+  if (cost < kLeastCost) return false;
+  const HalfProduct first = {out.size(last - 1),
+                             out.size(last),
+                             a.size(last),
+                             first_matrix<uint16_t>(a),
+                             first_matrix<uint16_t>(b),
+                             a.dtype() == DType::kBFloat16,
+                             nullptr,
+                             out.dtype() != a.dtype()};
+  const auto multiply_part = [&](LoopNest& part) {
+    part.for_each([&](const Offsets& at) {
+      HalfProduct product = first;
+      product.c = out.bytes() + at[0] * element_size(out.dtype());
+      product.a.data += at[1];
+      product.b.data += at[2];
+      gemm(product);
+    });
+  };
+  LoopNest nest = stack_of(out, a, b);
+  nest.positions() > 1 && shares_whole(nest.positions(), cost) ? nest.share(cost, multiply_part)
+                                                               : multiply_part(nest);
+  return true;
+}
+
+// `x` is contiguous, and of 16-bit floats.
+bool has_nan(const Dense& x) {
+  const int infinity = x.dtype() == DType::kFloat16 ? 0x7c00 : 0x7f80;
+  const int16_t* const bits = x.data<int16_t>();
+  int16_t largest = 0;
+  for (int64_t i = 0; i < x.numel; ++i) largest = std::max<int16_t>(largest, bits[i] & 0x7fff);
+  return largest > infinity;
+}
+
 void matmul(const KernelCall& call) {
   if (call.input(0).numel == 0) return fill(call.output(), 0);
+  const bool zeros_win = &call.primitive() == &kScaleMatmul;
+  if (multiply_halves(call.output(), call.input(0), call.input(1)) &&
+      !(zeros_win && has_nan(call.output())))
+    return;
   const DType dtype = wide_dtype(call.output().dtype());
   const Input a(call.input(0), dtype);
   const Input b(call.input(1), dtype);
   compute_in(dtype, call.output(), [&](const Dense& out) {
     visit_wide(dtype, [&]<class T>(T) {
-      if (&call.primitive() == &kMatmul) return multiply_stacks<T>(out, *a, *b);
+      if (!zeros_win) return multiply_stacks<T>(out, *a, *b);
       multiply_with_zeros_winning(multiply_stacks<T>, out, *a, *b);
     });
   });
 }
 
 LAMINA_REGISTERS_KERNELS void register_matmul() {
-  add_kernels({{kMatmul, matmul}, {kScaleMatmul, matmul}});
+  add_kernels({{kMatmul, matmul}, {kScaleMatmul, matmul}, {kWideMatmul, matmul}});
 }
 
 }  // namespace

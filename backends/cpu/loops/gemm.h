@@ -23,4 +23,17 @@ void gemm(int64_t m, int64_t n, int64_t k, MatrixRef<float> a, MatrixRef<float> 
 void gemm(int64_t m, int64_t n, int64_t k, MatrixRef<double> a, MatrixRef<double> b, double* c,
           int64_t c_stride, bool accumulate = false);
 
+// A product of float16 or bfloat16 matrices, which are given as their bits. No size is zero.
+struct HalfProduct {
+  int64_t m, n, k;
+  MatrixRef<uint16_t> a, b;
+  bool is_bfloat16;
+  // The contiguous result: the float32 sums themselves, or else each rounded to 16 bits.
+  void* c;
+  bool is_wide;
+};
+
+// Subnormal factors, products and sums all count, whichever instructions are used.
+void gemm(const HalfProduct& product);
+
 }  // namespace lamina::internal::cpu

@@ -7,10 +7,16 @@
 #include <limits>
 
 #include "lamina/backends/cpu/simd/blocked_product.h"
+#include "lamina/backends/cpu/simd/half_blocked_product.h"
+#include "lamina/backends/cpu/simd/half_thin_product.h"
 #include "lamina/backends/cpu/simd/streamed_product.h"
 #include "lamina/backends/cpu/simd/thin_product.h"
 #include "lamina/backends/cpu/simd/winograd.h"
 #include "lamina/backends/cpu/threads/grain.h"
+
+#ifndef LAMINA_HALF_GEMM_SYMBOL
+#define LAMINA_HALF_GEMM_SYMBOL lamina_half_gemm_baseline
+#endif
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 namespace {
@@ -179,7 +185,25 @@ class Multiplier {
   }
 };
 
+template <class Half>
+void multiply_halves(const HalfProduct& product) {
+  const LineProduct<Half> p(product);
+  const LineProduct<Half> swapped = p.swapped();
+  if (HalfThinProduct<Half>::suits(p)) return HalfThinProduct<Half>::run(p);
+  if (HalfThinProduct<Half>::suits(swapped)) return HalfThinProduct<Half>::run(swapped);
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<Half, BFloat16>) {
+    if (Pairing::is_available() && HalfBlockedProduct<Half, Pairing>(p).run()) return;
+  }
+#endif
+  HalfBlockedProduct<Half, Widening<Half>>(p).run();
+}
+
 }  // namespace
+
+extern "C" void LAMINA_HALF_GEMM_SYMBOL(const HalfProduct& product) {
+  product.is_bfloat16 ? multiply_halves<BFloat16>(product) : multiply_halves<Float16>(product);
+}
 
 template <class T>
 void multiply(const Product<T>& first, const Stack& stack) {
