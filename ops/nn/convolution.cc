@@ -115,10 +115,17 @@ class Convolution {
       refuse("the bias must have the shape [", outputs, "], and is ", bias_.type());
     }
     const Shape batch = subshape(x_.shape(), 0, -spatial_ - 1);
-    const Tensor images =
-        reshaped(widened_for_convolution(op_, x_), with_extents({product(batch), inputs}, x_));
-    const Tensor filters = reshaped(widened_for_convolution(op_, weight_),
-                                    with_extents({weight_.size(0), weight_.size(1)}, weight_));
+    // A GPU's tensor cores take 16-bit operands as they are. The transposed convolution of a volume
+    // adds up several of the primitive's results, so those must not be rounded.
+    const bool stays_narrow = x_.device() != Device::cpu() && x_.is_floating_point() &&
+                              element_size(x_.dtype()) == 2 &&
+                              (spatial_ < 3 || &primitive == &kConv);
+    const auto operand = [&](const Tensor& x) {
+      return stays_narrow ? x : widened_for_convolution(op_, x);
+    };
+    const Tensor images = reshaped(operand(x_), with_extents({product(batch), inputs}, x_));
+    const Tensor filters =
+        reshaped(operand(weight_), with_extents({weight_.size(0), weight_.size(1)}, weight_));
     Tensor y = spatial_ < 3           ? dispatch(primitive, {images, filters}, at.in_plane())
                : &primitive == &kConv ? convolve_volumes(images, filters, at)
                                       : spread_volumes(images, filters, at);

@@ -63,9 +63,10 @@ bool multiply_by_lt(const Gemm& g, const Array& a, const Array& b, const Array& 
       int32_t{operation_of(g.b)});
 
   // A layout has the sizes of the matrix as it is stored.
-  const auto describe = [&](auto& layout, const BlasOperand& x, int64_t rows, int64_t columns) {
+  const auto describe = [&](auto& layout, DType dtype, const BlasOperand& x, int64_t rows,
+                            int64_t columns) {
     if (x.transposed) std::swap(rows, columns);
-    lt.cublasLtMatrixLayoutCreate(layout.place(), type_of(c.dtype), rows, columns, x.leading);
+    lt.cublasLtMatrixLayoutCreate(layout.place(), type_of(dtype), rows, columns, x.leading);
     if (g.batch == 1) return;
     set(lt.cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
         static_cast<int32_t>(g.batch));
@@ -75,23 +76,26 @@ bool multiply_by_lt(const Gemm& g, const Array& a, const Array& b, const Array& 
   Owned a_layout(lt.cublasLtMatrixLayoutDestroy);
   Owned b_layout(lt.cublasLtMatrixLayoutDestroy);
   Owned c_layout(lt.cublasLtMatrixLayoutDestroy);
-  describe(a_layout, g.a, g.m, g.k);
-  describe(b_layout, g.b, g.k, g.n);
-  describe(c_layout, g.c, g.m, g.n);
+  describe(a_layout, a.dtype, g.a, g.m, g.k);
+  describe(b_layout, b.dtype, g.b, g.k, g.n);
+  describe(c_layout, c.dtype, g.c, g.m, g.n);
 
   Owned wishes(lt.cublasLtMatmulPreferenceDestroy);
   lt.cublasLtMatmulPreferenceCreate(wishes.place());
   const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     set(lt.cublasLtMatmulPreferenceSetAttribute, wishes, attribute, value);
   };
-  const int64_t bytes = element_size(c.dtype);
   wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
   wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(a.data, g.a, bytes));
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(b.data, g.b, bytes));
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(c.data, g.c, bytes));
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(c.data, g.c, bytes));
+  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+       alignment_of(a.data, g.a, element_size(a.dtype)));
+  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+       alignment_of(b.data, g.b, element_size(b.dtype)));
+  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+       alignment_of(c.data, g.c, element_size(c.dtype)));
+  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+       alignment_of(c.data, g.c, element_size(c.dtype)));
 
   cublasLtMatmulHeuristicResult_t choice = {};
   int found = 0;
@@ -113,11 +117,11 @@ void multiply_by_blas(const Gemm& g, const Array& a, const Array& b, const Array
                       cublasComputeType_t compute) {
   const Real one = 1;
   const Real zero = 0;
-  const cudaDataType type = type_of(c.dtype);
+  const cudaDataType type = type_of(a.dtype);
   loaded<Blas>().cublasGemmStridedBatchedEx_64(
       blas_handle(), operation_of(g.a), operation_of(g.b), g.m, g.n, g.k, &one, a.data, type,
       g.a.leading, g.a.batch_stride, b.data, type, g.b.leading, g.b.batch_stride, &zero, c.data,
-      type, g.c.leading, g.c.batch_stride, g.batch, compute, CUBLAS_GEMM_DEFAULT);
+      type_of(c.dtype), g.c.leading, g.c.batch_stride, g.batch, compute, CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace
@@ -142,8 +146,8 @@ void multiply(const Array& out, const Array& left, const Array& right) {
   const Gemm g = gemm_of(out.shape, left.size(-1), b.operand, a.operand);
   if (out.dtype == DType::kFloat64)
     return multiply_by_blas<double>(g, a.array, b.array, out, CUBLAS_COMPUTE_64F);
-  if (is_narrow(out.dtype) && g.is_small() && multiply_by_lt(g, a.array, b.array, out)) return;
-  const bool rounds = out.dtype == DType::kFloat32 && is_tf32_allowed();
+  if (is_narrow(left.dtype) && g.is_small() && multiply_by_lt(g, a.array, b.array, out)) return;
+  const bool rounds = left.dtype == DType::kFloat32 && is_tf32_allowed();
   multiply_by_blas<float>(g, a.array, b.array, out,
                           rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
 }

@@ -14,6 +14,17 @@ cudnnHandle_t dnn_handle(const Dnn& dnn) {
   return stream.dnn;
 }
 
+cudnnDataType_t type_of(DType dtype) {
+  if (is_narrow(dtype)) return dtype == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+  return dtype == DType::kFloat32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+}
+
+cudnnMathType_t math_for(DType dtype) {
+  if (is_narrow(dtype)) return CUDNN_TENSOR_OP_MATH;
+  // The default allows TF32.
+  return dtype == DType::kFloat32 && !is_tf32_allowed() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+}
+
 // Returns false if cuDNN does not support the call. Throws on any other failure.
 template <class Function, class... Arguments>
 bool is_supported(const Function& function, const Arguments&... arguments) {
@@ -39,8 +50,8 @@ bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x,
                      const Array& y) {
   const Dnn& dnn = loaded<Dnn>();
   cudnnContext* const handle = dnn_handle(dnn);
-  const bool is_single = x.dtype == DType::kFloat32;
-  const cudnnDataType_t type = is_single ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+  const bool is_single = compute_dtype(x.dtype) == DType::kFloat32;
+  const cudnnDataType_t type = type_of(x.dtype);
 
   Owned xs(dnn.cudnnDestroyTensorDescriptor);
   Owned ys(dnn.cudnnDestroyTensorDescriptor);
@@ -54,11 +65,10 @@ bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x,
   dnn.cudnnSetTensor4dDescriptor(ys, CUDNN_TENSOR_NCHW, type, c.y[0], c.y[1], c.y[2], c.y[3]);
   dnn.cudnnSetFilter4dDescriptor(ws, type, CUDNN_TENSOR_NCHW, c.w[0], c.w[1], c.w[2], c.w[3]);
   dnn.cudnnSetConvolution2dDescriptor(how, c.padding[0], c.padding[1], c.stride[0], c.stride[1],
-                                      c.dilation[0], c.dilation[1], CUDNN_CROSS_CORRELATION, type);
+                                      c.dilation[0], c.dilation[1], CUDNN_CROSS_CORRELATION,
+                                      type_of(compute_dtype(x.dtype)));
   dnn.cudnnSetConvolutionGroupCount(how, c.groups);
-  // The default allows TF32.
-  dnn.cudnnSetConvolutionMathType(
-      how, is_single && !is_tf32_allowed() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH);
+  dnn.cudnnSetConvolutionMathType(how, math_for(x.dtype));
 
   static constexpr float kSingles[] = {0, 1};
   static constexpr double kDoubles[] = {0, 1};

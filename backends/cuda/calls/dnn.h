@@ -9,8 +9,8 @@ namespace lamina::internal::gpu {
 // The tensor that is computed from the other two.
 enum class ConvOutput : uint8_t { kX, kW, kY };
 
-// On contiguous float32 or float64 arrays. Returns false if cuDNN has no suitable algorithm whose
-// workspace fits in memory.
+// On contiguous arrays of floats of 16 bits or more. Sums are taken in at least float32. Returns
+// false if cuDNN has no suitable algorithm whose workspace fits in memory.
 bool convolve_by_dnn(const DnnConvolution& c, ConvOutput output, const Array& x, const Array& w,
                      const Array& y);
 

@@ -80,14 +80,15 @@ bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w
     return false;
   }
   const int64_t at_once = kLargestPatches / std::max(s.groups * taps * positions, w.count());
-  const Array sums = w.reshaped({1, s.groups, filters, taps});
+  const Array total = is_narrow(w.dtype) ? Array::make(w.shape, DType::kFloat32) : w;
+  const Array sums = total.reshaped({1, s.groups, filters, taps});
   for (int64_t first = 0; first < s.x[0]; first += at_once) {
     const int64_t images = std::min(at_once, s.x[0] - first);
     const Array patches = Array::make({images, s.groups, taps, positions}, w.dtype);
     launch(absl::StrCat("patches<", short_name(w.dtype), ">(arguments);"),
            Grid::of(images * s.x[1] * positions),
            conv_arguments(s, x.narrowed(0, first, images), w, patches));
-    const Array shares = Array::make({images, s.groups, filters, taps}, w.dtype);
+    const Array shares = Array::make({images, s.groups, filters, taps}, total.dtype);
     multiply(shares, y.narrowed(0, first, images).reshaped({images, s.groups, filters, positions}),
              patches.transposed());
     if (first == 0) {
@@ -96,17 +97,15 @@ bool find_weight_by_products(const ConvShapes& s, const Array& x, const Array& w
       map("a + b", sums, {sums, reduced(Reduction::kSum, shares, {0})});
     }
   }
+  if (is_narrow(w.dtype)) copy(w, total);
   return true;
 } catch (const OutOfMemory&) {
   return false;
 }
 
 template <ConvOutput kOutput>
-void convolution(const KernelCall& call) {
-  const auto& attributes = call.get<ConvAttributes>();
-  const Array out = call.output();
-  const Array first = aligned(call.input(0));
-  const Array second = aligned(call.input(1));
+void convolve(const ConvAttributes& attributes, const Array& out, const Array& first,
+              const Array& second) {
   const Array& x = kOutput == ConvOutput::kX ? out : first;
   const Array& w = kOutput == ConvOutput::kW ? out : second;
   const Array& y = kOutput == ConvOutput::kY ? out : (kOutput == ConvOutput::kX ? first : second);
@@ -125,13 +124,27 @@ void convolution(const KernelCall& call) {
     return launch(absl::StrCat("conv_weight<", short_name(x.dtype), ", f64, true>(arguments);"),
                   Grid::of(out.count()), conv_arguments(shapes, x, w, y));
   }
+  if (is_narrow(out.dtype)) {
+    // cuDNN may have an algorithm for float32 where it has none for 16 bits.
+    const Array wide = Array::make(out.shape, DType::kFloat32);
+    convolve<kOutput>(attributes, wide, contiguous(first, wide.dtype),
+                      contiguous(second, wide.dtype));
+    return copy(out, wide);
+  }
   static constexpr const char* kFunctions[] = {"conv_input", "conv_weight", "conv"};
   convolve_directly(kFunctions[static_cast<size_t>(kOutput)], shapes, x, w, y, out.count());
+}
+
+template <ConvOutput kOutput>
+void convolution(const KernelCall& call) {
+  convolve<kOutput>(call.get<ConvAttributes>(), call.output(), aligned(call.input(0)),
+                    aligned(call.input(1)));
 }
 
 LAMINA_REGISTERS_KERNELS void register_products() {
   add_kernels({{kMatmul, matmul},
                {kScaleMatmul, scale_matmul},
+               {kWideMatmul, matmul},
                {kConv, convolution<ConvOutput::kY>},
                {kConvInput, convolution<ConvOutput::kX>},
                {kConvWeight, convolution<ConvOutput::kW>}});
