@@ -2,6 +2,7 @@
 // subnormals to zero.
 #include "lamina/compiler/ir/halves.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lamina/core/types/half.h"
@@ -23,6 +24,35 @@ bool has_instructions(Ref x) { return x.builder->target().converts_float16; }
 
 Ref from_float16(Ref bits) { return bits.builder->add(Op::kFromFloat16, {Kind::kFloat32}, bits); }
 Ref to_float16(Ref x) { return x.builder->add(Op::kToFloat16, {Kind::kBits16}, x); }
+
+// Whether `x` is arithmetic on values of which `is_short` holds. On a CPU, its NaN is then quiet,
+// and either one of theirs or one with no payload, so rounding needs no case for it.
+bool keeps_nan_short(Ref x, bool (*is_short)(Ref)) {
+  const Instruction& instruction = x.instruction();
+  const Op op = instruction.op;
+  if (x.builder->target().is_gpu || (op != Op::kSqrt && (op < Op::kAdd || op > Op::kDiv)))
+    return false;
+  return std::ranges::all_of(instruction.operands, [&](int id) {
+    const Ref operand = {x.builder, id};
+    return id == kNone || !std::isnan(operand.number().value_or(NAN)) || is_short(operand);
+  });
+}
+
+Ref operand_of(Ref x, int i) { return {x.builder, x.instruction().operands[i]}; }
+
+bool is_rounded_float16(Ref x) {
+  return x.instruction().op == Op::kFromFloat16 &&
+         operand_of(x, 0).instruction().op == Op::kToFloat16;
+}
+
+// Whether the lower half of its bits is known to be zero.
+bool is_bfloat16(Ref x) {
+  if (x.instruction().op != Op::kBitcast) return false;
+  const Ref word = operand_of(x, 0);
+  const Op op = word.instruction().op;
+  return (op == Op::kAnd && operand_of(word, 1).bits() == kUpperHalf) ||
+         (op == Op::kShiftLeft && operand_of(word, 1).bits() == 16);
+}
 
 Ref rebias(Ref is_finite, Ref word) {
   return select(is_finite, word.like(kRebias), word.like(2 * kRebias));
@@ -50,7 +80,8 @@ Ref rounded_float16(Ref x) {
   const Ref word = to_bits(x);
   if (has_instructions(x)) {
     // Float16 drops a NaN's payload. So does a GPU's instruction, and a CPU's does not.
-    if (!x.builder->target().is_gpu) x = select(is_nan(x), from_bits((word & -kQuiet) | kQuiet), x);
+    if (!x.builder->target().is_gpu && !keeps_nan_short(x, is_rounded_float16))
+      x = select(is_nan(x), from_bits((word & -kQuiet) | kQuiet), x);
     return from_float16(to_float16(x));
   }
   const Ref magnitude = abs(x);
@@ -65,6 +96,7 @@ Ref rounded_float16(Ref x) {
 Ref rounded_bfloat16(Ref x) {
   const Ref word = to_bits(x);
   const Ref nearest = (word + 0x7fff) + (word >> 16 & 1);
+  if (keeps_nan_short(x, is_bfloat16)) return from_bits(nearest & kUpperHalf);
   const Ref quiet = word | kQuiet;
   return from_bits(select(is_nan(x), quiet, nearest) & kUpperHalf);
 }
