@@ -187,10 +187,13 @@ class Multiplier {
 
 template <class Half>
 void multiply_halves(const HalfProduct& product) {
-  const LineProduct<Half> p(product);
+  LineProduct<Half> p(product);
   const LineProduct<Half> swapped = p.swapped();
   if (HalfThinProduct<Half>::suits(p)) return HalfThinProduct<Half>::run(p);
   if (HalfThinProduct<Half>::suits(swapped)) return HalfThinProduct<Half>::run(swapped);
+  // In a linear layer on a small batch, transposing the result costs less than packing the weight.
+  if (p.b.column_stride == 1 && p.terms >= 64 && p.a.lines <= 32 && p.b.lines >= 4 * p.a.lines)
+    p = swapped;
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<Half, BFloat16>) {
     if (Pairing::is_available() && HalfBlockedProduct<Half, Pairing>(p).run()) return;
