@@ -112,7 +112,8 @@ bool has_nan(const Dense& x) {
   const int infinity = x.dtype() == DType::kFloat16 ? 0x7c00 : 0x7f80;
   const int16_t* const bits = x.data<int16_t>();
   int16_t largest = 0;
-  for (int64_t i = 0; i < x.numel; ++i) largest = std::max<int16_t>(largest, bits[i] & 0x7fff);
+  for (int64_t i = 0; i < x.numel; ++i)
+    largest = std::max(largest, static_cast<int16_t>(bits[i] & 0x7fff));
   return largest > infinity;
 }
 
