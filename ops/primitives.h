@@ -322,6 +322,9 @@ extern const Primitive kMatmul;
 // Like kMatmul, for floating point, but multiplies as kScale does: an exact zero wins.
 extern const Primitive kScaleMatmul;
 
+// Like kMatmul, for float16 and bfloat16, but gives the sums as float32 and does not round them.
+extern const Primitive kWideMatmul;
+
 // ---- Randomness.
 
 struct GeneratorState {

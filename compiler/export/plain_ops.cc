@@ -21,7 +21,7 @@ class PlainOp {
         term_(step.term),
         x_(step.inputs),
         y_(step.outputs[0]),
-        type_(c_type(y_.type.dtype)) {}
+        type_(c_type(compute_dtype(y_.type.dtype))) {}
 
   bool write() {
     const fusion::Term& t = term_;
@@ -33,7 +33,7 @@ class PlainOp {
         {{&kStridedScatter}, &PlainOp::strided_scatter},
         {{&kGather}, &PlainOp::gather},
         {{&kScatter, &kScatterAdd}, &PlainOp::scatter},
-        {{&kMatmul, &kScaleMatmul}, &PlainOp::matmul},
+        {{&kMatmul, &kScaleMatmul, &kWideMatmul}, &PlainOp::matmul},
         {{&kSum, &kProd, &kAmax, &kAmin}, &PlainOp::reduce},
         {{&kArgmax, &kArgmin}, &PlainOp::find_extreme},
         {{&kCumsum, &kCumprod, &kRecurrence}, &PlainOp::run_along},
@@ -90,6 +90,10 @@ class PlainOp {
   }
 
   void update(const BufferView& to, const Texts& i, const std::string& value, bool adds) {
+    if (adds && is_narrow(to.type.dtype)) {
+      fail("export_cpp: cannot export the op ", term_.primitive->name, " on a ", to.type.dtype,
+           " tensor of this size, since its sums need float32. Convert its operands with to().");
+    }
     out_.store(to, i, adds ? StrCat("plus(", out_.load(to, i), ", ", value, ")") : value);
   }
 
@@ -134,7 +138,8 @@ class PlainOp {
       out_.loops({y_.type.shape[last]}, [&](const Texts& j) {
         const Texts at = with(i, last, j[0]);
         out_.line("const ", type_, " b = ", out_.load(x_[1], with(at, last - 1, i[last])), ";");
-        update(y_, at, term_.is(kMatmul) ? "times(a, b)" : "(a == 0 || b == 0 ? 0 : a * b)", true);
+        update(y_, at, term_.is(kScaleMatmul) ? "(a == 0 || b == 0 ? 0 : a * b)" : "times(a, b)",
+               true);
       });
     });
   }

@@ -125,9 +125,9 @@ void Routines::write_kernel(Writer& out, const fusion::FusedKernel& kernel) {
   for (size_t a = 0; a < kernel.accumulators.size(); ++a) {
     const fusion::Accumulator& sums = kernel.accumulators[a];
     if (!sums.wide) continue;
-    out.loops({sums.elements}, [&](const Texts& i) {
-      out.line("store<float>(b", sums.buffer, ", ", i[0], ", load<double>(sums", a, ", ", i[0],
-               "));");
+    const BufferView to = {sums.buffer, {{sums.elements}, sums.dtype}, {{1}, 0}};
+    out.loops(to.type.shape, [&](const Texts& i) {
+      out.store(to, i, StrCat("load<double>(sums", a, ", ", i[0], ")"));
     });
   }
 }

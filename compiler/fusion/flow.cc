@@ -376,8 +376,8 @@ class FlowBuilder {
   int sums_apart(Term term, const TensorType& type) {
     const int base = term.inputs[0].datum;
     const Shape& updates = at(term.inputs[2].datum).type.shape;
-    if (!is_generated(type.dtype) || flow_.repeated_value(base) == 0 || is_small(updates) ||
-        hinted_count(updates) < hinted_count(type.shape)) {
+    if (!is_generated(type.dtype) || is_narrow(type.dtype) || flow_.repeated_value(base) == 0 ||
+        is_small(updates) || hinted_count(updates) < hinted_count(type.shape)) {
       return kNone;
     }
     term.inputs[0].datum = add_full(type, 0, false);
@@ -443,7 +443,7 @@ class FlowBuilder {
 
 }  // namespace
 
-bool Term::is_matmul() const { return is(kMatmul) || is(kScaleMatmul); }
+bool Term::is_matmul() const { return is(kMatmul) || is(kScaleMatmul) || is(kWideMatmul); }
 
 Flow::Flow(const Graph& graph, const FlowOptions& options) : contracts(options.contracts) {
   FlowBuilder(*this, options).add(graph);

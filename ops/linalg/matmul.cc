@@ -55,11 +55,12 @@ Tensor multiply(const Primitive& kind, const Tensor& a, const Tensor& b) {
   return dispatch(kind, {at_full_rank(a), at_full_rank(b)});
 }
 
-Tensor checked_product(const char* op, const Tensor& a, const Tensor& b) {
+Tensor checked_product(const char* op, const Tensor& a, const Tensor& b,
+                       const Primitive& kind = kMatmul) {
   Shape shape = check_product(op, a, b);
   if (a.dim() > 1) shape.push_back(a.size(-2));
   if (b.dim() > 1) shape.push_back(b.size(-1));
-  return reshaped(multiply(kMatmul, a.dim() == 1 ? reshaped(a, {1, a.size(0)}) : a,
+  return reshaped(multiply(kind, a.dim() == 1 ? reshaped(a, {1, a.size(0)}) : a,
                            b.dim() == 1 ? reshaped(b, {b.size(0), 1}) : b),
                   shape);
 }
@@ -73,21 +74,29 @@ Tensor product_of_ranks(const char* op, const Tensor& a, int64_t a_rank, const T
   return checked_product(op, a, b);
 }
 
+bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
 TensorType infer_product(const Call& call, int /*output*/) {
   const Tensor& a = call.x(0);
   const Tensor& b = call.x(1);
   check_rank_at_least("matmul", a, 2);
   check_rank("matmul", b, a.dim());
   if (&call.primitive == &kScaleMatmul) check_floating("scale_matmul", a);
-  return {joined(check_product("matmul", a, b), {a.size(-2), b.size(-1)}), a.dtype(), a.device()};
+  const bool widens = &call.primitive == &kWideMatmul;
+  if (widens && !is_half(a.dtype()))
+    fail("wide_matmul: needs float16 or bfloat16, and got ", a.type());
+  return {joined(check_product("matmul", a, b), {a.size(-2), b.size(-1)}),
+          widens ? DType::kFloat32 : a.dtype(), a.device()};
 }
 
 // As for an element-wise product, a factor's zeros win unless both tangents are steep.
 TensorList product_jvp(const JvpCall& call) {
-  const Primitive& kind = call.is_steep(0) && call.is_steep(1) ? call.primitive : kScaleMatmul;
+  const bool is_plain = call.is_steep(0) && call.is_steep(1) && &call.primitive != &kScaleMatmul;
+  const Primitive& kind = is_plain ? kMatmul : kScaleMatmul;
   return results(
       add_tangents(call.t(0).defined() ? dispatch(kind, {call.t(0), call.x(1)}) : Tensor(),
-                   call.t(1).defined() ? dispatch(kind, {call.x(0), call.t(1)}) : Tensor()));
+                   call.t(1).defined() ? dispatch(kind, {call.x(0), call.t(1)}) : Tensor())
+          .to(call.y().dtype()));
 }
 
 TensorList transpose_product(const TransposeCall& call) {
@@ -100,12 +109,13 @@ TensorList transpose_product(const TransposeCall& call) {
                  sum_to(scale_matmul(call.x(0).mT(), call.cotangent()), call.x(1).shape()));
 }
 
-constexpr Primitive matrix_product(const char* name) {
+constexpr Primitive matrix_product(const char* name,
+                                   decltype(Primitive::transpose) transpose = transpose_product) {
   return {.name = name,
           .family = Family::kMatrixProduct,
           .infer = infer_product,
           .jvp = product_jvp,
-          .transpose = transpose_product,
+          .transpose = transpose,
           .batch =
               [](const BatchCall& call) {
                 return results(multiply(call.primitive, call.x(0), call.x(1)));
@@ -119,8 +129,14 @@ constexpr Primitive matrix_product(const char* name) {
 
 constinit const Primitive kMatmul = matrix_product("matmul");
 constinit const Primitive kScaleMatmul = matrix_product("scale_matmul");
+constinit const Primitive kWideMatmul = matrix_product("wide_matmul", /*transpose=*/nullptr);
 
 Tensor scale_matmul(const Tensor& a, const Tensor& b) { return multiply(kScaleMatmul, a, b); }
+
+Tensor wide_matmul(const Tensor& a, const Tensor& b) {
+  return is_half(a.dtype()) ? checked_product("matmul", a, b, kWideMatmul)
+                            : checked_product("matmul", widened(a), widened(b));
+}
 
 }  // namespace internal
 

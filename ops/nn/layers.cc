@@ -129,7 +129,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (!broadcasts_to(bias.shape(), shape)) {
     fail(op, ": cannot broadcast the bias ", bias.type(), " to the output's shape ", shape);
   }
-  return (matmul(widened(x), widened(weight).t()) + widened(bias)).to(x.dtype());
+  return (wide_matmul(x, weight.t()) + widened(bias)).to(x.dtype());
 }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {

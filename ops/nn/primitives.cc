@@ -30,8 +30,8 @@ TensorType infer(const Call& call, int /*output*/) {
   check_rank(op, b, 4);
   check_same_dtype(op, a, b);
   check_same_device(op, a, b);
-  if (a.dtype() != DType::kFloat32 && a.dtype() != DType::kFloat64 && a.dtype() != DType::kInt64) {
-    fail(op, ": needs float32, float64 or int64, and got ", a.type());
+  if (a.is_floating_point() ? element_size(a.dtype()) < 2 : a.dtype() != DType::kInt64) {
+    fail(op, ": needs int64 or a float of 16 bits or more, and got ", a.type());
   }
   const auto require = [&](bool fit) {
     if (!fit) fail(op, ": ", a.type(), " and ", b.type(), " do not fit ", groups, " groups");

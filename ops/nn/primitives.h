@@ -7,7 +7,8 @@
 //   row = i * stride[0] + p * dilation[0] - padding[0], and likewise the column
 //
 // Terms that fall outside x are zero. Each primitive takes two of the tensors and gives the third,
-// so the family is closed under derivatives and transposes. For float32, float64 and int64.
+// so the family is closed under derivatives and transposes. For int64, and floats of 16 bits
+// or more.
 #pragma once
 
 #include <array>

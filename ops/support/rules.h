@@ -91,6 +91,10 @@ Tensor times_slope(const Tensor& tangent, const Operand& slope, bool steep);
 Tensor with_cone(const JvpCall& call, const Tensor& tangent, const Tensor& at_tip);
 // The product of stacks of matrices, where an exact zero on either side wins.
 Tensor scale_matmul(const Tensor& a, const Tensor& b);
+
+// `matmul`, with a result in the dtype that the operands are computed in. Its derivatives are
+// rounded to the operands' dtype.
+Tensor wide_matmul(const Tensor& a, const Tensor& b);
 // `result`, with no NaN where the `cotangent` that it is linear in is zero all along `dims`.
 Tensor zero_where_unread(const Tensor& result, const Tensor& cotangent, const Dims& dims);
 // x * logarithm, and 0 where `x` is 0 unless the logarithm's argument `y` is NaN.

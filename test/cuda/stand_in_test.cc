@@ -110,6 +110,30 @@ TEST_F(StandIn, OpsGoToTheLibrariesAndNeverWaitForTheDevice) {
   EXPECT_EQ(calls_of("cuStreamSynchronize"), waits);
 }
 
+TEST_F(StandIn, TheLibrariesGetSixteenBitFactorsAsTheyAre) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const Tensor x = there(wave({8, 8, 4, 4}, 1, dtype)), bias = there(ones({8}, dtype));
+    const auto multiplies = [&](const char* function, const std::function<void()>& op) {
+      const int64_t before = calls_of(function);
+      op();
+      EXPECT_GT(calls_of(function), before) << function;
+      EXPECT_EQ(stand_in::last_factor_bytes(), 2) << function;
+    };
+    const auto layer = [&](const Tensor& w) {
+      return linear(x.view({8, -1}), w.view({8, -1}), bias);
+    };
+    multiplies("cublasLtMatmul", [&] { layer(x); });
+    multiplies("cublasLtMatmul", [&] { grad([&](const Tensor& w) { return sum(layer(w)); })(x); });
+    stand_in::fail_next("cublasLtMatmulAlgoGetHeuristic", CUBLAS_STATUS_NOT_SUPPORTED);
+    multiplies("cublasGemmStridedBatchedEx_64", [&] { layer(x); });
+    const auto loss = [](const Tensor& image, const Tensor& w) { return sum(conv2d(image, w)); };
+    multiplies("cudnnConvolutionForward", [&] { conv2d(x, x, bias); });
+    multiplies("cudnnConvolutionBackwardData", [&] { grad<0>(loss)(x, x); });
+    multiplies("cudnnConvolutionBackwardFilter", [&] { grad<1>(loss)(x, x.slice(0, 0, 2)); });
+    multiplies("cublasLtMatmul", [&] { grad<1>(loss)(x, x); });
+  }
+}
+
 TEST_F(StandIn, Tf32IsUsedOnlyOnRequestEvenByAGraph) {
   const Tensor x = there(wave({1, 1, 30, 30}, 1, DType::kFloat32));
   const auto compiled = compile([](const Tensor& a) { return matmul(a, a) + 1; });

@@ -123,7 +123,8 @@ TEST(Registry, EveryPrimitiveHasAllItsRules) {
 
 TEST(Registry, EveryPrimitiveWithADerivativeIsInAProgramBelow) {
   // Finite differences cannot see through the rounding of a conversion, which has its own test.
-  std::set<std::string_view> covered = {"convert"};
+  // So has the product that takes only 16-bit floats, in test/backends/half_products_test.cc.
+  std::set<std::string_view> covered = {"convert", "wide_matmul"};
   for (const Function& f : programs()) {
     auto traced = make_fx(f)(point());
     traced.graph().remove_dead_nodes();

@@ -102,6 +102,8 @@ Tensors everything(const Tensors& inputs) {
   const auto [lu, pivots] = lu_factor(a);
   keep(internal::dispatch(internal::kAnyExample, {sum(x) > 0}), logsumexp(x, 0),
        cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
+  const Tensor narrow = a.to(DType::kBFloat16);
+  keep(linear(x.to(DType::kBFloat16), narrow, narrow[0]));
   keep(erfinv(x), rand_gamma(x[0][0]));
   return out;
 }

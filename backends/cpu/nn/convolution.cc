@@ -314,17 +314,16 @@ void input_by_reversal(const Geometry& geometry, const T* y, const T* w, T* x) {
 }
 
 template <class T>
-void convolve(const KernelCall& call) {
+void convolve(const KernelCall& call, const Dense& result) {
   const Dense& first = call.input(0);
   const Dense& second = call.input(1);
-  const Dense& result = call.output();
   T* out = result.data<T>();
   if (first.numel == 0 || second.numel == 0) {
     std::fill_n(out, result.numel, T(0));
     return;
   }
-  const Input a(first, first.dtype(), Input::kContiguous);
-  const Input b(second, second.dtype(), Input::kContiguous);
+  const Input a(first, result.dtype(), Input::kContiguous);
+  const Input b(second, result.dtype(), Input::kContiguous);
   const auto& attributes = call.get<ConvAttributes>();
   if (&call.primitive() == &kConv) {
     convolve_forward({first, second, result, attributes}, a->data<T>(), b->data<T>(), out);
@@ -343,10 +342,12 @@ void convolve(const KernelCall& call) {
 }
 
 void convolution_kernel(const KernelCall& call) {
-  const DType dtype = call.output().dtype();
-  if (dtype == DType::kFloat32) return convolve<float>(call);
-  if (dtype == DType::kFloat64) return convolve<double>(call);
-  convolve<uint64_t>(call);
+  const DType dtype = compute_dtype(call.output().dtype());
+  compute_in(dtype, call.output(), [&](const Dense& result) {
+    if (dtype == DType::kFloat32) return convolve<float>(call, result);
+    if (dtype == DType::kFloat64) return convolve<double>(call, result);
+    convolve<uint64_t>(call, result);
+  });
 }
 
 LAMINA_REGISTERS_KERNELS void register_convolutions() {

@@ -116,7 +116,7 @@ void patches(const ConvArguments& c) {
       for (t.column.w = 0; t.column.w < c.columns.w; ++t.column.w, to += positions) {
         const bool inside = find_x(c.rows, t.row) && find_x(c.columns, t.column);
         write(c.y, to,
-              inside ? read<T>(c.x, (plane * c.rows.x + t.row.x) * c.columns.x + t.column.x) : 0);
+              inside ? read<T>(c.x, (plane * c.rows.x + t.row.x) * c.columns.x + t.column.x) : T{});
       }
     }
   });
@@ -127,7 +127,7 @@ template <class T, class Total, bool kMends = false>
 void conv_weight(const ConvArguments& c) {
   for_each_index(c.groups * c.outputs * c.inputs * c.rows.w * c.columns.w, [&](Int i) {
     if constexpr (kMends) {
-      if (const T found = read<T>(c.w, i); found == found) return;
+      if (const Total found = load<T>(c.w, i); found == found) return;
     }
     ConvTerm t = {0, i};
     t.column.w = take_coordinate(t.group, c.columns.w);
@@ -139,8 +139,8 @@ void conv_weight(const ConvArguments& c) {
       for (t.column.y = 0; t.column.y < c.columns.y; ++t.column.y) {
         if (!find_x(c.rows, t.row) || !find_x(c.columns, t.column)) continue;
         for (t.image = 0; t.image < c.images; ++t.image) {
-          const Total x = read<T>(c.x, t.x_offset(c));
-          const Total y = read<T>(c.y, t.y_offset(c));
+          const Total x = load<T>(c.x, t.x_offset(c));
+          const Total y = load<T>(c.y, t.y_offset(c));
           if (x != 0 && y != 0) total = add(total, mul(x, y));
         }
       }

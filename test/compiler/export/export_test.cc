@@ -18,6 +18,8 @@ bool careful(const double*, double*);
 bool chain_jacobians(const double*, const double*, double*, double*);
 bool noisy_walk(const double*, uint64_t, uint64_t*, double*);
 bool counted(const float*, int64_t*, float*);
+bool half_layer(const uint16_t*, const uint16_t*, uint16_t*, uint16_t*);
+bool brain_layer(const uint16_t*, const uint16_t*, uint16_t*, uint16_t*);
 }  // namespace robot
 #endif
 
@@ -107,6 +109,24 @@ TEST(Export, WritesAnInput) {
   EXPECT_EQ(y[1], 10);
 }
 
+uint16_t* bits_in(const Tensor& x) {
+  return x.dtype() == DType::kFloat16 ? &x.data_ptr<Float16>()->bits
+                                      : &x.data_ptr<BFloat16>()->bits;
+}
+
+TEST(Export, TakesSixteenBitFloatsAsTheirBits) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const Tensor x = wave({35, 37}, 1, dtype), w = round(wave({37, 37}, 2, dtype) * 3);
+    x[0].slice(0, 0, 5).copy_(f64({NAN, INFINITY, -0.0, 0x3p-24, 60000}));
+    const auto [y, z] = narrow_layer(x, w);
+    const Tensor out_y = zeros_like(y), out_z = zeros_like(z);
+    const auto exported = dtype == DType::kFloat16 ? robot::half_layer : robot::brain_layer;
+    ASSERT_TRUE(exported(bits_in(x), bits_in(w), bits_in(out_y), bits_in(out_z)));
+    EXPECT_TRUE(close(out_y, y, 0));
+    EXPECT_TRUE(close(out_z, z, 0));
+  }
+}
+
 TEST(Export, RefusesWhatItCannotWrite) {
   const Tensor x = eye(30);
   const auto refuses = [&](const Function& f, std::string_view name, std::string_view why) {
@@ -120,8 +140,13 @@ TEST(Export, RefusesWhatItCannotWrite) {
       refuses([](const Tensor& y) { return eigvalsh(y); }, "f", "cannot export the op eigh"));
   EXPECT_TRUE(refuses([](const Tensor& y) { return y + rand({1}) + rand({1}, Generator(1)); }, "f",
                       "two generators"));
-  EXPECT_TRUE(
-      refuses([](const Tensor& y) { return y.to(DType::kFloat16); }, "f", "has a float16 tensor"));
+  EXPECT_TRUE(refuses([](const Tensor& y) { return y.to(DType::kFloat8E5M2); }, "f",
+                      "has a float8_e5m2 tensor"));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& y) {
+        return scatter_add(y.to(DType::kFloat16), 0, y.to(DType::kInt64), y.to(DType::kFloat16));
+      },
+      "f", "its sums need float32"));
   const Tensor total = zeros({});
   EXPECT_TRUE(refuses([&](const Tensor& y) { return total.add_(sum(y)); }, "f",
                       "writes to a captured tensor"));

@@ -3,6 +3,9 @@
 std::vector<lamina::ExportedCpp> lamina::exported_functions() {
   constexpr DType kFloat64 = DType::kFloat64;
   const TraceOptions symbolic = {.mode = TraceMode::kSymbolic};
+  const auto narrow_layer = [](DType dtype) {
+    return make_fx(test::narrow_layer)(ones({35, 37}, dtype), ones({37, 37}, dtype));
+  };
   return {
       export_cpp(make_fx(test::pose_jacobian)(ones({3}, kFloat64)), "pose_jacobian"),
       export_cpp(make_fx(test::layer_gradient, symbolic)(ones({30, 40}), arange(25)),
@@ -15,5 +18,7 @@ std::vector<lamina::ExportedCpp> lamina::exported_functions() {
                  "robot::chain_jacobians", {.vector_bytes = 32}),
       export_cpp(make_fx(test::noisy_walk)(ones({5}, kFloat64)), "robot::noisy_walk"),
       export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
+      export_cpp(narrow_layer(DType::kFloat16), "robot::half_layer"),
+      export_cpp(narrow_layer(DType::kBFloat16), "robot::brain_layer", {.vector_bytes = 32}),
   };
 }

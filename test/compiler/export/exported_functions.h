@@ -77,4 +77,11 @@ inline Tensor counted(const Tensor& x, const Tensor& calls) {
   return x * calls;
 }
 
+// For 16-bit floats: fused arithmetic, a sort, a product, and a kernel that overwrites its input.
+// `w` has small integers, whose sums are exact in any order.
+inline std::tuple<Tensor, Tensor> narrow_layer(const Tensor& x, const Tensor& w) {
+  const Tensor sorted = std::get<0>(sort(sqrt(abs(x * 0.3 + pad(x, {1, -1}))) / (x - 2), 1));
+  return {cumsum(w, 1).slice(0, 2) * 3 + sorted, sum(linear(w, w, w[0]), 0)};
+}
+
 }  // namespace lamina::test

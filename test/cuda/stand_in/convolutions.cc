@@ -35,9 +35,19 @@ struct Convolution {
     return int64_t{n[0]} * n[1] * n[2] * n[3];
   }
 
+  cudaDataType element_type() const {
+    const cudnnDataType_t type = tensors[0].type;
+    if (type != how.type) return type == CUDNN_DATA_HALF ? CUDA_R_16F : CUDA_R_16BF;
+    return type == CUDNN_DATA_FLOAT ? CUDA_R_32F : CUDA_R_64F;
+  }
+
   void check() const {
     const auto& [x, w, y] = tensors;
-    require(x.type == how.type && w.type == how.type && y.type == how.type, "the types differ");
+    require(w.type == x.type && y.type == x.type, "the types differ");
+    require(how.type == (x.type == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
+            "sums may lose precision");
+    require(x.type == how.type || how.math == CUDNN_TENSOR_OP_MATH,
+            "16-bit floats do not ask for the tensor cores");
     require(x.sizes[0] == y.sizes[0] && w.sizes[0] == y.sizes[1] && w.sizes[0] % how.groups == 0 &&
                 x.sizes[1] == w.sizes[1] * how.groups,
             "the images or the channels differ");
@@ -85,13 +95,11 @@ void convolve(cudnnHandle_t handle, const Convolution& c, std::array<const void*
   c.check();
   require_plain_product(alpha, beta, c.how.type == CUDNN_DATA_DOUBLE);
   require(bytes >= kWorkspaceBytes, "the workspace is too small");
-  rounds_to_tf32 = c.how.type == CUDNN_DATA_FLOAT && c.how.math != CUDNN_FMA_MATH;
+  rounds_to_tf32 = c.element_type() == CUDA_R_32F && c.how.math != CUDNN_FMA_MATH;
+  const auto tensor = [=](size_t k) { return Matrix(data[k], 1, c.count(k), 1, c.element_type()); };
+  factor_bytes = tensor(0).element_bytes();
   submit(handle->stream, [=] {
     use_workspace(workspace, bytes);
-    const auto tensor = [&](size_t k) {
-      return Matrix(data[k], 1, c.count(k), 1,
-                    c.how.type == CUDNN_DATA_FLOAT ? CUDA_R_32F : CUDA_R_64F);
-    };
     const size_t a = (output + 1) % 3;
     const size_t b = (output + 2) % 3;
     std::vector<double> sums(c.count(output));

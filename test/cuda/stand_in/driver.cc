@@ -363,6 +363,7 @@ void fail_next(const std::string& function, int status) {
 void set_free_bytes(size_t bytes) { state().free_bytes = bytes; }
 
 bool last_allowed_tf32() { return rounds_to_tf32; }
+int last_factor_bytes() { return factor_bytes; }
 
 CUstream create_stream(int device) {
   // They outlive destroy_stream, so that a later use is caught.

@@ -43,6 +43,8 @@ class Matrix {
   double operator()(int64_t row, int64_t column) const;
   void set(int64_t row, int64_t column, double value) const;
 
+  int element_bytes() const { return type_ == CUDA_R_64F ? 8 : (type_ == CUDA_R_32F ? 4 : 2); }
+
   // The one that begins so many elements later.
   Matrix moved(int64_t elements) const;
 

@@ -48,6 +48,7 @@ void use_network();
 int architecture_of(int device);
 
 inline bool rounds_to_tf32 = false;
+inline int factor_bytes = 0;
 inline size_t extra_workspace = 0;
 
 // ---- Providing functions: PROVIDE(cuInit) = [](unsigned flags) { ... };

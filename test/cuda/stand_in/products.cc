@@ -32,6 +32,7 @@ void gemm(CUstream stream, const Factor& a, const Factor& b, const Factor& c, in
   require(a.size(0) == c.size(0) && a.size(1) == b.size(0) && b.size(1) == c.size(1),
           "the sizes differ");
   require(batch == 1 || c.stride >= c.size(0) * c.size(1), "the products overlap");
+  factor_bytes = a.matrix.element_bytes();
   submit(stream, [=] {
     for (int64_t t = 0; t < batch; ++t) {
       const Matrix x = a.matrix.moved(t * a.stride);
@@ -69,7 +70,9 @@ void provide_blas() {
          const void* beta, void* c, cudaDataType type, int64_t ldc, int64_t c_stride, int64_t batch,
          cublasComputeType_t compute, cublasGemmAlgo_t) {
         rounds_to_tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
-        require(a_type == type && b_type == type &&
+        const bool widens = type == CUDA_R_32F && !rounds_to_tf32 &&
+                            (a_type == CUDA_R_16F || a_type == CUDA_R_16BF);
+        require(a_type == b_type && (a_type == type || widens) &&
                     (rounds_to_tf32 ? type == CUDA_R_32F
                                     : compute == (type == CUDA_R_64F ? CUBLAS_COMPUTE_64F
                                                                      : CUBLAS_COMPUTE_32F)),
@@ -79,8 +82,8 @@ void provide_blas() {
         require_plain_product(alpha, beta, type == CUDA_R_64F);
         const bool at = a_op != CUBLAS_OP_N;
         const bool bt = b_op != CUBLAS_OP_N;
-        gemm(handle->stream, {{a, at ? k : m, at ? m : k, lda, type}, a_stride, at},
-             {{b, bt ? n : k, bt ? k : n, ldb, type}, b_stride, bt},
+        gemm(handle->stream, {{a, at ? k : m, at ? m : k, lda, a_type}, a_stride, at},
+             {{b, bt ? n : k, bt ? k : n, ldb, b_type}, b_stride, bt},
              {{c, m, n, ldc, type}, c_stride}, batch);
       };
 }
@@ -111,11 +114,10 @@ void set_attribute(void* handle, int attribute, const void* value, size_t bytes,
 
 Factor lt_factor(const void* first, const LtObject& layout, int64_t operation, uint64_t alignment) {
   const int64_t stride = layout[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET];
-  require((reinterpret_cast<uintptr_t>(first) | 2 * stride) % alignment == 0,
+  const Matrix matrix(first, layout.rows, layout.columns, layout.leading, layout.type);
+  require((reinterpret_cast<uintptr_t>(first) | matrix.element_bytes() * stride) % alignment == 0,
           "an operand is less aligned than the algorithm was told");
-  return {{first, layout.rows, layout.columns, layout.leading, layout.type},
-          stride,
-          operation != CUBLAS_OP_N};
+  return {matrix, stride, operation != CUBLAS_OP_N};
 }
 
 void provide_blas_lt() {

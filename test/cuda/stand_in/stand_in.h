@@ -38,6 +38,8 @@ void set_free_bytes(size_t bytes);
 
 // Whether the last product or convolution was allowed to round to TF32.
 bool last_allowed_tf32();
+// The size of the elements that it multiplied.
+int last_factor_bytes();
 
 CUstream_st* create_stream(int device);
 void destroy_stream(CUstream_st* stream);
