@@ -17,7 +17,8 @@ namespace lamina::internal {
 //   row = i * stride[0] + p * dilation[0] - padding[0], and likewise the column
 //
 // Terms that fall outside x are zero. Each primitive takes two of the tensors and gives the third,
-// so the family is closed under derivatives and transposes. For float32, float64 and int64.
+// so the family is closed under derivatives and transposes. For int64, and floats of 16 bits
+// or more.
 
 // (x, w) gives y, (y, w) gives x, and (x, y) gives w. kConvWeight is only ever a derivative, and
 // multiplies as kScale does: an exact zero wins.
