@@ -1,4 +1,4 @@
-// Each draw takes one key, turns it into bits, and shapes those with ordinary ops.
+// Each draw takes one key, and is a pure function of it.
 #include "lamina/ops/random.h"
 
 #include <bit>
@@ -22,24 +22,38 @@ using namespace internal;
 
 namespace {
 
+using enum RandomAttributes::Distribution;
+
 TensorType infer_next_key(const Call& call, int /*output*/) {
   return {{2}, DType::kInt64, call.get<KeyAttributes>().device};
 }
 
-TensorType infer_random_bits(const Call& call, int /*output*/) {
+Shape drawn_shape(const Call& call, const Shape& each) {
   const Tensor& keys = call.x();
   if (keys.dtype() != DType::kInt64 || keys.dim() == 0 || keys.size(-1) != 2) {
-    fail("random_bits: keys must be int64[..., 2], not ", keys.type());
+    fail(call.primitive.name, ": keys must be int64[..., 2], not ", keys.type());
   }
-  const Shape shape = joined(subshape(keys.shape(), 0, -1), call.get<ShapeAttributes>().shape);
-  check_sizes("random_bits", shape);
-  return {shape, DType::kInt64, keys.device()};
+  Shape shape = joined(subshape(keys.shape(), 0, -1), each);
+  check_sizes(call.primitive.name, shape);
+  return shape;
 }
 
-// Call it after every check, so that a refused op leaves the generator as it was.
-Tensor draw_bits(const Shape& shape, const Generator& generator, Device device) {
-  const Tensor key = dispatch(kNextKey, {}, KeyAttributes{generator.impl(), device});
-  return dispatch(kRandomBits, {key}, ShapeAttributes{shape});
+TensorType infer_random_bits(const Call& call, int /*output*/) {
+  return {drawn_shape(call, call.get<ShapeAttributes>().shape), DType::kInt64, call.x().device()};
+}
+
+TensorType infer_random(const Call& call, int /*output*/) {
+  const auto& draw = call.get<RandomAttributes>();
+  return {drawn_shape(call, draw.shape), draw.dtype, call.x().device()};
+}
+
+void validate_random(const Call& call) {
+  const auto& draw = call.get<RandomAttributes>();
+  if (draw.distribution == kIntegers) {
+    expect(draw.range > 0, "the range is empty");
+  } else if (draw.distribution != kChance) {
+    expect(is_floating_point(draw.dtype), "the dtype is not floating point");
+  }
 }
 
 constexpr int64_t low_bits(int count) { return static_cast<int64_t>((uint64_t{1} << count) - 1); }
@@ -47,14 +61,54 @@ constexpr int64_t low_bits(int count) { return static_cast<int64_t>((uint64_t{1}
 // The bits of a floating-point dtype's significand.
 int digits(DType dtype) { return 1 - std::ilogb(epsilon(dtype)); }
 
+Tensor bits_of(const Tensor& keys, const Shape& shape) {
+  return dispatch(kRandomBits, {keys}, ShapeAttributes{shape});
+}
+
 // Multiples of 2^-digits in [0, 1), which the dtype holds exactly, so none rounds up to 1.
 Tensor unit_interval(const Tensor& bits, DType dtype) {
   return (bits & low_bits(digits(dtype))).to(dtype) * std::ldexp(1.0, -digits(dtype));
 }
 
-// True with probability `p`, to within 2^-62.
-Tensor chance(const Tensor& bits, double p) {
-  return (bits & low_bits(62)) < static_cast<int64_t>(std::ldexp(p, 62));
+// The Box-Muller transform of two uniform numbers: `level` in (0, 1] and `turn` in [0, 1).
+Tensor box_muller(const Tensor& level, const Tensor& turn) {
+  return sqrt(log(level) * -2.0) * cos(turn * (2 * std::numbers::pi));
+}
+
+Tensor from_bits(const Tensor& keys, const RandomAttributes& draw) {
+  if (draw.distribution == kNormal && draw.dtype == DType::kFloat64) {
+    const Tensor bits = bits_of(keys, with_dim(draw.shape, 0, 2));
+    const Tensor level = 1.0 - unit_interval(select(bits, keys.dim() - 1, 0), draw.dtype);
+    return box_muller(level, unit_interval(select(bits, keys.dim() - 1, 1), draw.dtype));
+  }
+  const Tensor bits = bits_of(keys, draw.shape);
+  if (draw.distribution == kUniform) return unit_interval(bits, draw.dtype);
+  if (draw.distribution == kChance) return (bits & low_bits(62)) < draw.range;
+  if (draw.distribution == kIntegers) return fmod(bits & low_bits(63), draw.range) + draw.low;
+  // One word serves for both numbers: its low 39 bits, and the 24 above them.
+  const Tensor level = ((bits & low_bits(39)) + 1).to(DType::kFloat32) * 0x1p-39;
+  return box_muller(level, (bits & (low_bits(24) << 39)).to(DType::kFloat32) * 0x1p-63);
+}
+
+TensorList decompose_random(const Call& call) {
+  const auto& draw = call.get<RandomAttributes>();
+  return results(from_bits(call.x(), draw).to(draw.dtype));
+}
+
+// Call these after every check, so that a refused op leaves the generator as it was.
+Tensor next_key(const Generator& generator, Device device) {
+  return dispatch(kNextKey, {}, KeyAttributes{generator.impl(), device});
+}
+
+Tensor draw(RandomAttributes::Distribution distribution, const TensorType& type,
+            const Generator& generator, int64_t low = 0, int64_t range = 0) {
+  return dispatch(kRandom, {next_key(generator, type.device)},
+                  RandomAttributes{distribution, type.shape, type.dtype, low, range});
+}
+
+// 1 with probability `p`, to within 2^-62.
+Tensor chance(const TensorType& type, double p, const Generator& generator) {
+  return draw(kChance, type, generator, 0, static_cast<int64_t>(std::ldexp(p, 62)));
 }
 
 // Throws unless `dtype` holds every integer from `first` to `last`.
@@ -87,24 +141,12 @@ void check_real(const char* op, const TensorType& type) {
 
 Tensor uniform(const char* op, const TensorType& type, const Generator& generator) {
   check_real(op, type);
-  return unit_interval(draw_bits(type.shape, generator, type.device), type.dtype);
+  return draw(kUniform, type, generator);
 }
 
-// The Box-Muller transform of two uniform numbers: `level` in (0, 1] and `turn` in [0, 1).
 Tensor normal(const char* op, const TensorType& type, const Generator& generator) {
   check_real(op, type);
-  const auto transform = [](const Tensor& level, const Tensor& turn) {
-    return sqrt(log(level) * -2.0) * cos(turn * (2 * std::numbers::pi));
-  };
-  if (type.dtype == DType::kFloat64) {
-    const Tensor bits = draw_bits(with_dim(type.shape, 0, 2), generator, type.device);
-    return transform(1.0 - unit_interval(bits[0], type.dtype), unit_interval(bits[1], type.dtype));
-  }
-  // One word serves for both: its low 39 bits, and the 24 above them.
-  const Tensor bits = draw_bits(type.shape, generator, type.device);
-  const Tensor level = ((bits & low_bits(39)) + 1).to(DType::kFloat32) * 0x1p-39;
-  const Tensor turn = (bits & (low_bits(24) << 39)).to(DType::kFloat32) * 0x1p-63;
-  return transform(level, turn).to(type.dtype);
+  return draw(kNormal, type, generator);
 }
 
 // floor(range * u), for a random fraction u with 62 more bits than the range. The product is long
@@ -119,7 +161,7 @@ Tensor below_wide_range(uint64_t range, const TensorType& type, const Generator&
   const auto range_low = static_cast<int64_t>(range & low_bits(kLimb));
   const int count = 2 + (static_cast<int>(std::bit_width(range)) + kLimb - 1) / kLimb;
   const Tensor limbs =
-      draw_bits(with_dim(type.shape, 0, count), generator, type.device) & low_bits(kLimb);
+      bits_of(next_key(generator, type.device), with_dim(type.shape, 0, count)) & low_bits(kLimb);
 
   Tensor carry = zeros_of({type.shape, DType::kInt64, type.device});
   for (int i = 0; i < count; ++i) {
@@ -138,11 +180,9 @@ Tensor integers(const char* op, int64_t low, int64_t high, const TensorType& typ
   if (low >= high) fail(op, ": the range [", low, ", ", high, ") is empty");
   check_integers_fit(op, low, high - 1, type.dtype);
   const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-  const Tensor offsets =
-      range <= uint64_t{1} << 31
-          ? fmod(draw_bits(type.shape, generator, type.device) & low_bits(63), range)
-          : below_wide_range(range, type, generator);
-  return (offsets + low).to(type.dtype);
+  if (range > uint64_t{1} << 31)
+    return (below_wide_range(range, type, generator) + low).to(type.dtype);
+  return draw(kIntegers, type, generator, low, static_cast<int64_t>(range));
 }
 
 }  // namespace
@@ -160,6 +200,15 @@ constinit const Primitive internal::kRandomBits = {.name = "random_bits",
                                                    .infer = infer_random_bits,
                                                    .jvp = zero_jvp,
                                                    .batch = batch_leading};
+
+constinit const Primitive internal::kRandom = {.name = "random",
+                                               .family = Family::kDiscrete,
+                                               .attributes = &kSchema<RandomAttributes>,
+                                               .infer = infer_random,
+                                               .validate = validate_random,
+                                               .jvp = zero_jvp,
+                                               .batch = batch_leading,
+                                               .decompose = decompose_random};
 
 Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>(seed)) {
   ++host_state_uses;
@@ -275,7 +324,7 @@ Tensor randperm(SymInt n, const Generator& generator, const TensorOptions& optio
   const TensorType type = type_of({n}, options, DType::kInt64);
   check_sizes("randperm", type.shape);
   if (type.dtype != DType::kInt64) check_integers_fit("randperm", 0, sym_max(n - 1, 0), type.dtype);
-  const Tensor keys = draw_bits(type.shape, generator, type.device);
+  const Tensor keys = bits_of(next_key(generator, type.device), type.shape);
   return dispatch(kArgsort, {keys}, SortAttributes{0, false}).to(type.dtype);
 }
 
@@ -283,13 +332,12 @@ Tensor bernoulli(const Tensor& probabilities, const Generator& generator) {
   check_floating("bernoulli", probabilities);
   const Tensor p = probabilities.to(DType::kFloat64);
   const Tensor zero = require("bernoulli: a probability lies outside [0, 1]", (p >= 0) & (p <= 1));
-  const Tensor bits = draw_bits(p.shape(), generator, p.device()) + zero;
-  return (unit_interval(bits, p.dtype()) < p).to(probabilities.dtype());
+  return (draw(kUniform, p.type(), generator) < p + zero).to(probabilities.dtype());
 }
 
 Tensor bernoulli(const Tensor& x, double p, const Generator& generator) {
   require_share("bernoulli", "the probability", p);
-  return chance(draw_bits(x.shape(), generator, x.device()), p).to(x.dtype());
+  return chance(x.type(), p, generator);
 }
 
 Tensor dropout(const Tensor& x, double p, bool training, bool inplace, const Generator& generator) {
@@ -297,7 +345,7 @@ Tensor dropout(const Tensor& x, double p, bool training, bool inplace, const Gen
   if (!training || p == 0) return inplace ? x : clone(x);
   check_floating("dropout", x);
   if (inplace) check_write("dropout", x, x);
-  const Tensor dropped = chance(draw_bits(x.shape(), generator, x.device()), p);
+  const Tensor dropped = chance({x.shape(), DType::kBool, x.device()}, p, generator);
   Tensor result = where(dropped, 0, p == 1 ? x : x * (1 / (1 - p)));
   if (!inplace) return result;
   write("dropout", x, result);

@@ -4,6 +4,9 @@
 #include <limits>
 #include <thread>
 
+#include "lamina/backends/cpu/loops/instruction_set.h"
+#include "lamina/dispatch/dispatch.h"
+#include "lamina/ops/primitives.h"
 #include "test/support/support.h"
 
 namespace lamina::test {
@@ -101,6 +104,67 @@ TEST(Generator, IsPhilox) {
   // Philox4x32-10 of a zero key and counter begins 6627e8d5 e169c58d bc57ac4c 9b00dbd8.
   const Tensor low_bits = rand({2}, Generator(0)) * 0x1p24;
   EXPECT_TRUE(equal(low_bits, tensor({0x27e8d5, 0x57ac4c}, DType::kFloat32)));
+}
+
+TEST(Draws, HaveTheBitsOfTheirDecompositionOnEachInstructionSet) {
+  using namespace internal;
+  using enum RandomAttributes::Distribution;
+  const Tensor keys = tensor(std::vector<int64_t>{-5, (int64_t{3} << 32) + 1, 7, 0, 1, -1});
+  const auto bits = [&](const Shape& shape) {
+    return dispatch(kRandomBits, {keys.view({3, 2})}, ShapeAttributes{shape});
+  };
+  const cpu::InstructionSet best = cpu::instruction_set();
+  cpu::use_instruction_set(cpu::InstructionSet::kBaseline);
+  const Tensor portable_bits = bits({30001});
+  for (int set = 0; set <= static_cast<int>(best); ++set) {
+    cpu::use_instruction_set(static_cast<cpu::InstructionSet>(set));
+    EXPECT_TRUE(all(bits({30001}) == portable_bits));
+    for (const Shape& shape : {Shape{}, {0, 2}, {3, 7}, {30001}}) {
+      std::vector<RandomAttributes> draws = {{kChance, shape, DType::kBool, 0, int64_t{1} << 60},
+                                             {kChance, shape, DType::kFloat32, 0, int64_t{1} << 61},
+                                             {kIntegers, shape, DType::kInt64, -3, 1000003},
+                                             {kIntegers, shape, DType::kInt8, -128, 256}};
+      for (const DType dtype :
+           {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
+        draws.push_back({kUniform, shape, dtype});
+        draws.push_back({kNormal, shape, dtype});
+      }
+      for (const RandomAttributes& draw : draws) {
+        const Tensor batch = keys.view({3, 2});
+        const Tensor expected = kRandom.decompose({kRandom, {batch}, draw})[0];
+        EXPECT_TRUE(close(dispatch(kRandom, {batch}, draw), expected, 0))
+            << set << shape << draw.dtype;
+      }
+    }
+  }
+}
+
+TEST(Draws, MakeNoTensorButTheirKeysAndTheirResult) {
+  const auto each =
+      vmap([](const Tensor& x) { return randn_like(x); }, {.randomness = Randomness::kDifferent});
+  for (const Function& f :
+       std::vector<Function>{[](const Tensor& x) { return rand_like(x); },
+                             [](const Tensor& x) { return randint_like(x, 10); },
+                             [](const Tensor& x) { return bernoulli(x, 0.5); }, each}) {
+    const auto traced = make_fx(f)(ones({3, 100}));
+    int large = 0;
+    for (const Node& node : traced.graph().nodes())
+      large += internal::product(traced.graph().type(node.outputs()[0]).shape) >= 100 ? 1 : 0;
+    EXPECT_EQ(large, 1) << traced.graph();
+  }
+}
+
+TEST(Draws, CompileWithSymbolicSizes) {
+  const auto f = [](const Tensor& x) { return dropout(randn_like(x)) + randint_like(x, 5); };
+  const auto fast = compile(f, {.fullgraph = true, .dynamic = Dynamic::kAlways});
+  for (const int64_t n : {5, 70, 33}) {
+    const Tensor x = ones({n, 3}, DType::kFloat64);
+    manual_seed(n);
+    const Tensor expected = f(x);
+    manual_seed(n);
+    EXPECT_TRUE(close(fast(x), expected));
+  }
+  EXPECT_EQ(fast.stats().compilations, 1);
 }
 
 TEST(Generator, DoesNotAdvanceWhenADrawIsRefused) {

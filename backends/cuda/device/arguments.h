@@ -163,6 +163,20 @@ struct MatrixArguments {
   int directions;
 };
 
+// Contiguous keys [draws, 2] give the contiguous [draws, count].
+struct RandomArguments {
+  LAMINA_KERNEL_ARGUMENTS(RandomArguments, "random.cuh");
+  const void* keys;
+  void* out;
+  Int draws;
+  Int count;
+  // For integers and chances, as in RandomAttributes.
+  Int low;
+  Int range;
+  // For uniform numbers: the bits of the output's significand.
+  int digits;
+};
+
 #undef LAMINA_KERNEL_ARGUMENTS
 
 }  // namespace lamina::internal::gpu::device

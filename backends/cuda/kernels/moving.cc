@@ -82,23 +82,6 @@ void flip(const KernelCall& call) {
   map("a", Array(call.output()).words(), {x.words()});
 }
 
-void next_key(const KernelCall& call) {
-  GeneratorState& generator = *call.get<KeyAttributes>().generator;
-  Array seed;
-  Array counter;
-  seed.number_bits = generator.seed;
-  counter.number_bits = generator.counter++;
-  map("i == 0 ? a : b", call.output(), {seed, counter});
-}
-
-void random_bits(const KernelCall& call) {
-  const int64_t draws = call.input().numel / 2;
-  const int64_t count = call.output().numel / draws;
-  const Array keys = Array(call.input()).reshaped({draws, 2});
-  map("random_word(a, b, take_coordinate(i, c))", Array(call.output()).reshaped({draws, count}),
-      {keys.narrowed(1, 0, 1), keys.narrowed(1, 1, 1), Array::number(count)});
-}
-
 LAMINA_REGISTERS_KERNELS void register_moving() {
   for (const Primitive* view :
        {&kReshape, &kExpand, &kPermute, &kSlice, &kSelect, &kStrided, &kDetach, &kAnyExample}) {
@@ -110,9 +93,8 @@ LAMINA_REGISTERS_KERNELS void register_moving() {
                {kEye, eye},
                {kUnslice, unslice},
                {kConcat, concat},
-               {kFlip, flip},
-               {kRandomBits, random_bits}});
-  add_kernels({{kConstant, constant}, {kNextKey, next_key}}, Repeatable::kNo);
+               {kFlip, flip}});
+  add_kernels({{kConstant, constant}}, Repeatable::kNo);
   register_kernel(DeviceType::kCuda, kConvert, convert);
   supplied<StoreKernel>(DeviceType::kCuda) = store;
 }
