@@ -1,7 +1,9 @@
 #include "lamina/ops/linalg/decompositions.h"
 
+#include <array>
 #include <limits>
 
+#include "lamina/core/types/symbols.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -83,14 +85,39 @@ TensorType infer_cholesky(const Call& call, int) {
   return call.x().type();
 }
 
-// L⁻¹ da L⁻ᵀ = X + Xᵀ, where X = L⁻¹ dL is lower triangular.
-TensorList cholesky_jvp(const JvpCall& call) {
-  const Tensor& l = call.y();
-  const Tensor half = solve_left(l, mirror_lower(call.t()), {SolveAttributes::kLower});
-  const Tensor both = solve_left(l, half.mT(), {SolveAttributes::kLower});
-  const Tensor x = scale(tril(both), 1.0 - 0.5 * eye(l.size(-1), l.options()));
-  return results(matmul(l, x));
+// The tangent of the factor `l`, from the lower triangle of `da`. Splitting it skips the products
+// with zeros and the mirror image: it takes 5 n³ / 6 operations in place of 4 n³, in both modes.
+Tensor factor_tangent(const Tensor& l, const Tensor& da) {
+  constexpr int64_t kLargestWhole = 96;
+  const SymInt n = l.size(-1);
+  if (hinted(n) <= kLargestWhole) {
+    // L⁻¹ da L⁻ᵀ = X + Xᵀ, where X = L⁻¹ dL is lower triangular.
+    const Tensor half = solve_left(l, mirror_lower(da), {SolveAttributes::kLower});
+    const Tensor both = solve_left(l, half.mT(), {SolveAttributes::kLower});
+    return matmul(l, scale(tril(both), 1.0 - 0.5 * eye(n, l.options())));
+  }
+  const int64_t rows = l.dim() - 2;
+  const int64_t columns = l.dim() - 1;
+  const SymInt top = floordiv(n, 2);
+  const SymInt rest = n - top;
+  const auto quarters = [&](const Tensor& x) {
+    const Tensor bottom = sliced(x, rows, top, rest);
+    return std::array{sliced(sliced(x, rows, 0, top), columns, 0, top),
+                      sliced(bottom, columns, 0, top), sliced(bottom, columns, top, rest)};
+  };
+  const auto [l11, l21, l22] = quarters(l);
+  const auto [da11, da21, da22] = quarters(da);
+  // A₁₁ = L₁₁ L₁₁ᵀ, A₂₁ = L₂₁ L₁₁ᵀ and A₂₂ = L₂₁ L₂₁ᵀ + L₂₂ L₂₂ᵀ.
+  const Tensor dl11 = factor_tangent(l11, da11);
+  const Tensor dl21 =
+      solve_left(l11, (da21 - matmul(l21, dl11.mT())).mT(), {SolveAttributes::kLower}).mT();
+  const Tensor shift = matmul(dl21, l21.mT());
+  const Tensor dl22 = factor_tangent(l22, da22 - (shift + shift.mT()));
+  return concatenated({constant_pad_nd(dl11, {0, rest}), concatenated({dl21, dl22}, columns)},
+                      rows);
 }
+
+TensorList cholesky_jvp(const JvpCall& call) { return results(factor_tangent(call.y(), call.t())); }
 
 // ---- Symmetric eigenproblems.
 

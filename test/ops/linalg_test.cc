@@ -340,6 +340,33 @@ TEST(Cholesky, IsSmooth) {
   EXPECT_TRUE(smooth([](In a) { return cholesky(a, /*upper=*/true); }, eye(3, kF64)));
 }
 
+TEST(Cholesky, OfALargeMatrixHasTheDerivativesOfItsDefinition) {
+  const Tensor a = positive_definite({2, 203, 203});
+  const Tensor da = generic(a.shape(), 2);
+  const Tensor weights = generic(a.shape(), 3);
+  const Function f = [](In x) { return cholesky(x); };
+  const Function slope = [&](In x) { return std::get<1>(jvp(f, x, da)); };
+  const Tensor l = f(a);
+  const Tensor dl = slope(a);
+  const auto doubled = [](In x) { return x + x.mT(); };
+  EXPECT_TRUE(close(dl, tril(dl), 0));
+  EXPECT_TRUE(close(tril(doubled(matmul(dl, l.mT()))), tril(da), 1e-11));
+  const Tensor curve = std::get<1>(jvp(slope, a, da));
+  EXPECT_TRUE(close(doubled(matmul(curve, l.mT())), -2 * gram(dl.mT()), 1e-10));
+
+  const auto loss = [&](In x, In w) { return sum(f(x) * w); };
+  const Tensor gradient = grad(loss)(a, weights);
+  EXPECT_TRUE(close(sum(gradient * da), sum(dl * weights)));
+  EXPECT_TRUE(close(gradient, tril(gradient), 0));
+  EXPECT_TRUE(close(compile(vmap(grad(loss)))(a, weights), gradient));
+  const auto any_size = compile(grad(loss), {.fullgraph = true, .dynamic = Dynamic::kAlways});
+  for (const int n : {203, 150, 5, 2}) {
+    const auto corner = [&](In x) { return clone(x[0].slice(0, 0, n).slice(1, 0, n)); };
+    EXPECT_TRUE(
+        close(any_size(corner(a), corner(weights)), grad(loss)(corner(a), corner(weights))));
+  }
+}
+
 TEST(Solve, IsSmoothInBothOperands) {
   const auto f = [](Of x) {
     return Tensors{solve(x[0], x[1]), inv(x[0]), solve_triangular(x[0], x[1], /*upper=*/true),
