@@ -58,7 +58,7 @@ TEST_P(Factorisations, CholeskyReconstructs) {
 }
 
 TEST_P(Factorisations, TheFirstBadMatrixIsNamed) {
-  for (const int n : {3, 20, 70}) {
+  for (const int n : {3, 4, 20, 70}) {
     const Tensor a = positive_definite({40, n, n});
     for (const int bad : {37, 21}) {
       a[bad][n - 2].zero_();
@@ -168,6 +168,41 @@ TEST_P(Factorisations, QrAndSvdReconstruct) {
           << shape;
       EXPECT_TRUE(close(gram(u), identity(u), 1e-13)) << shape;
       EXPECT_TRUE(close(gram(vh), identity(vh), 1e-13)) << shape;
+    }
+  }
+}
+
+TEST_P(Factorisations, OfTinyMatricesAreThoseOfLargerOnesThatHoldThem) {
+  for (int64_t m = 1; m <= 8; ++m) {
+    for (int64_t n = 1; n <= 8; ++n) {
+      const Tensor a = randn({11, m, n}, kF64);
+      const int64_t k = std::min(m, n);
+      const auto corner = [](In x, int64_t rows, int64_t columns) {
+        return x.slice(1, 0, rows).slice(2, 0, columns);
+      };
+      const Tensor wide = pad(a, {0, 9});
+      const auto [q, r] = qr(a);
+      EXPECT_TRUE(close(q, corner(std::get<0>(qr(wide)), m, k))) << a.shape();
+      EXPECT_TRUE(close(r, corner(std::get<1>(qr(wide)), k, n))) << a.shape();
+      const auto [u, s, vh] = svd(a, /*full_matrices=*/false);
+      const auto [wide_u, wide_s, wide_vh] = svd(wide);
+      EXPECT_TRUE(close(s, wide_s.slice(1, 0, k), 1e-14)) << a.shape();
+      EXPECT_TRUE(close(u, corner(wide_u, m, k))) << a.shape();
+      EXPECT_TRUE(close(vh, corner(wide_vh, k, n))) << a.shape();
+    }
+  }
+}
+
+TEST_P(Factorisations, OfATinyMatrixHaveTheSameBitsInAnyBatch) {
+  const Tensor a = trunc(1.5 * randn({43, 4, 4}, kF64));
+  a[3][2][1] = INFINITY;
+  const auto results = [](In x) { return tree_leaves(std::tuple(eigh(x), svd(x), qr(x))); };
+  const Tensors together = results(a);
+  for (int i = 0; i < 43; ++i) {
+    const Tensors alone = results(a[i]);
+    for (size_t k = 0; k < alone.size(); ++k) {
+      EXPECT_TRUE(close(together[k][i], alone[k], 0)) << i << ' ' << k;
+      EXPECT_EQ(all(isnan(alone[k])).item<bool>(), i == 3);
     }
   }
 }

@@ -157,15 +157,16 @@ void solve_small(const MatrixBatch& batch, SolveAttributes::Part part, FirstFail
   const auto solve = [&](int64_t first, const Interleaved& a, auto& b, double* pivots) {
     if (part == SolveAttributes::kWhole) {
       loops.lu(a, b, pivots);
-      for (int64_t k = 0; k < a.rows; ++k) {
-        const double* const diagonal = a.data + k * (a.rows + 1) * a.count;
-        for (int64_t i = 0; i < a.count; ++i) {
-          if (diagonal[i] == 0) note_singular(batch, first + i, failure);
-        }
-      }
       loops.substitute(a, Triangle::kUnitLower, b);
     }
     loops.substitute(a, triangle_of(part), b);
+    for (int64_t i = 0; i < a.count && part == SolveAttributes::kWhole; ++i) {
+      // The first unknown is found last, and a division by zero leaves it infinite or NaN.
+      if (std::isfinite(b.data[i])) continue;
+      for (int64_t k = 0; k < a.rows; ++k) {
+        if (a.data[k * (a.rows + 1) * a.count + i] == 0) note_singular(batch, first + i, failure);
+      }
+    }
     batch.store_group(first, 0, b);
   };
   for_small_groups(batch, batch.columns(1), solve);

@@ -20,6 +20,35 @@ void share_batch(const MatrixBatch& batch, double passes,
   MatrixBatch::share(batch.size(), passes * area * (side / 4 + 16), body);
 }
 
+bool is_tiny(const MatrixBatch& batch) {
+  return std::min(batch.rows(), batch.columns()) > 0 &&
+         std::max(batch.rows(), batch.columns()) <= kTinySide;
+}
+
+// Runs `loop` on interleaved groups of the batch.
+void factorise_tiny(const KernelCall& call, const MatrixBatch& batch, OrthogonalLoops::Tiny loop) {
+  const int64_t count = batch.size() == 1 ? 1 : kPadding;
+  const int64_t area = batch.rows() * batch.columns();
+  const auto flops = static_cast<double>(64 * area * std::min(batch.rows(), batch.columns()));
+  MatrixBatch::share((batch.size() + count - 1) / count, flops, [&](int64_t begin, int64_t end) {
+    const int output_count = call.primitive().output_count;
+    const int64_t room = kTinySide * kTinySide * count;
+    const Scratch<double> memory((1 + output_count) * room);
+    const Interleaved a = {memory.data(), batch.rows(), batch.columns(), count};
+    Interleaved outputs[3];
+    for (int k = 0; k < output_count; ++k) {
+      const Dense& y = call.output(k);
+      outputs[k] = {a.data + (1 + k) * room, y.dim() < call.input().dim() ? 1 : y.size(y.dim() - 2),
+                    y.size(y.dim() - 1), count};
+    }
+    for (int64_t first = begin * count; first < end * count; first += count) {
+      batch.load_group(first, 0, a);
+      loop(a, outputs);
+      for (int k = 0; k < output_count; ++k) batch.store_group(first, k, outputs[k]);
+    }
+  });
+}
+
 // Divides `count` elements by a power of two near the largest, which it returns. That is exact, and
 // keeps sums of squares in range. If an element is not finite, it returns infinity.
 double normalise(double* x, int64_t count) {
@@ -65,6 +94,7 @@ void eigh_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
   const int64_t n = batch.rows();
   if (n == 0) return;
+  if (is_tiny(batch)) return factorise_tiny(call, batch, all_loops().orthogonal->tiny_eigh);
   share_batch(batch, 4, [&](int64_t begin, int64_t end) {
     const OwnedColumns a(n, n);
     const OwnedColumns bands(n, 2);
@@ -99,6 +129,7 @@ void eigh_kernel(const KernelCall& call) {
 
 void qr_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
+  if (is_tiny(batch)) return factorise_tiny(call, batch, all_loops().orthogonal->tiny_qr);
   const int64_t m = batch.rows();
   const int64_t n = batch.columns();
   share_batch(batch, 1, [&](int64_t begin, int64_t end) {
@@ -188,6 +219,7 @@ class Svd {
 
 void svd_kernel(const KernelCall& call) {
   const MatrixBatch batch(call);
+  if (is_tiny(batch)) return factorise_tiny(call, batch, all_loops().orthogonal->tiny_svd);
   share_batch(batch, 8, [&](int64_t begin, int64_t end) {
     Svd svd(batch, call.get<FactorAttributes>().factors);
     for (int64_t i = begin; i < end; ++i) {

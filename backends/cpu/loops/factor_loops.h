@@ -65,8 +65,9 @@ struct Sweep {
   const double* turns;
 };
 
-// These take finite matrices, scaled so that the largest element is near 1.
 struct OrthogonalLoops {
+  // The first five take finite matrices, scaled so that the largest element is near 1.
+
   // Makes the columns [first, last) of `a` upper triangular. What is left below the diagonal is
   // meaningless.
   void (*triangularise)(const Columns& a, int64_t first, int64_t last, const Reflections& out);
@@ -82,6 +83,13 @@ struct OrthogonalLoops {
                         double* diagonal, double* beside);
   // Applies the sweeps in turn to the rows [begin, end) of `a`. Both bounds are padded.
   void (*rotate)(const Sweep* sweeps, int64_t count, const Columns& a, int64_t begin, int64_t end);
+
+  // The whole of kEigh, kQr and kSvd, for any matrices with sides from 1 to kTinySide. A vector
+  // among the outputs is one row. A matrix's bits do not depend on its batch.
+  using Tiny = void (*)(const Interleaved& a, const Interleaved* outputs);
+  Tiny tiny_eigh, tiny_qr, tiny_svd;
 };
+
+inline constexpr int64_t kTinySide = 8;
 
 }  // namespace lamina::internal::cpu

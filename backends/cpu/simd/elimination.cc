@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "lamina/backends/cpu/loops/factor_loops.h"
+#include "lamina/backends/cpu/simd/lanes.h"
 #include "lamina/backends/cpu/simd/packet.h"
 #include "lamina/backends/cpu/simd/tables.h"
 
@@ -15,65 +16,44 @@ constexpr int64_t kWidth = kLanes<Doubles>;
 
 // ---- Vectors across a batch.
 
-// As many of the interleaved matrices as a P has lanes.
-template <class P>
-class Lanes {
- public:
-  Lanes(const Interleaved& all, int64_t first)
-      : rows(all.rows), columns(all.columns), data_(all.data + first), count_(all.count) {}
-
-  P operator()(int64_t r, int64_t c) const { return load<P>(at(r, c)); }
-  void set(int64_t r, int64_t c, P value) const { store(at(r, c), value); }
-
-  template <class Mask>
-  void swap_rows_where(Mask mask, int64_t r, int64_t other) const {
-    for (int64_t c = 0; c < columns; ++c) {
-      const P x = (*this)(r, c);
-      const P y = (*this)(other, c);
-      set(r, c, mask ? y : x);
-      set(other, c, mask ? x : y);
-    }
+// With the side a constant, the compiler unrolls every loop over it.
+template <int kSide, class Step>
+[[gnu::flatten]] void unrolled_steps(const Interleaved all, Step step) {
+  for (int64_t first = 0; first < all.count; first += kWidth) {
+    const Lanes<Doubles> a({all.data, kSide, kSide, all.count}, first);
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < kSide; ++k) step(a, first, k);
   }
+}
 
-  const int64_t rows;
-  const int64_t columns;
-
- private:
-  double* at(int64_t r, int64_t c) const {
-    return data_ + (r * columns + c) * (kLanes<P> == 1 ? 1 : count_);
+// Calls `step(a, first, k)` for each vector's worth of matrices, and each k along their diagonal.
+template <class Step>
+void for_steps(const Interleaved& all, Step step) {
+  if (all.count > 1 && all.rows == all.columns) {
+    if (all.rows == 3) return unrolled_steps<3>(all, step);
+    if (all.rows == 4) return unrolled_steps<4>(all, step);
   }
-
-  double* const data_;
-  const int64_t count_;
-};
-
-// Calls `body(P(), first)` for each vector's worth of matrices.
-template <class Body>
-void for_lanes(int64_t count, Body body) {
-  if (count == 1) return body(double(), 0);
-  for (int64_t first = 0; first < count; first += kWidth) body(Doubles(), first);
+  // A step at a time of every matrix, so that their roots and quotients overlap.
+  for (int64_t k = 0; k < std::min(all.rows, all.columns); ++k)
+    for_lanes(all.count, [&]<class P>(P, int64_t first) { step(Lanes<P>(all, first), first, k); });
 }
 
 void cholesky(const Interleaved& all) {
-  // A column at a time of every matrix, so that their roots and quotients overlap.
-  for (int64_t j = 0; j < all.rows; ++j) {
-    for_lanes(all.count, [&]<class P>(P zero, int64_t first) {
-      const Lanes<P> a(all, first);
-      const auto remainder = [&](int64_t i) {
-        P x = a(i, j);
-        for (int64_t k = 0; k < j; ++k) x -= a(i, k) * a(j, k);
-        return x;
-      };
-      const P square = remainder(j);
-      const P root =
-          eigen::psqrt(square > zero ? square : splat<P>(std::numeric_limits<double>::quiet_NaN()));
-      a.set(j, j, root);
-      for (int64_t i = j + 1; i < a.rows; ++i) {
-        a.set(i, j, remainder(i) / root);
-        a.set(j, i, zero);
-      }
-    });
-  }
+  for_steps(all, []<class P>(const Lanes<P>& a, int64_t /*first*/, int64_t j) {
+    const auto remainder = [&](int64_t i) {
+      P x = a(i, j);
+      for (int64_t k = 0; k < j; ++k) x -= a(i, k) * a(j, k);
+      return x;
+    };
+    const P square = remainder(j);
+    const P root =
+        eigen::psqrt(square > P() ? square : splat<P>(std::numeric_limits<double>::quiet_NaN()));
+    a.set(j, j, root);
+    for (int64_t i = j + 1; i < a.rows; ++i) {
+      a.set(i, j, remainder(i) / root);
+      a.set(j, i, P());
+    }
+  });
 }
 
 template <class P>
@@ -89,44 +69,37 @@ P pivot_row(const Lanes<P>& a, int64_t k) {
 }
 
 void lu(const Interleaved& all, const Interleaved& sides, double* pivots) {
-  for (int64_t k = 0; k < std::min(all.rows, all.columns); ++k) {
-    for_lanes(all.count, [&]<class P>(P zero, int64_t first) {
-      const Lanes<P> a(all, first);
-      const P best = pivot_row(a, k);
-      double* const chosen = pivots + k * all.count + first;
-      store(chosen, best);
-      for (int64_t r = k + 1; r < a.rows; ++r) {
-        const auto row = static_cast<double>(r);
-        // With few rows left, some lane is likely to have chosen each.
-        if (a.rows - k > kLanes<P> && std::count(chosen, chosen + kLanes<P>, row) == 0) continue;
-        a.swap_rows_where(best == splat<P>(row), k, r);
-        if (sides.columns > 0) Lanes<P>(sides, first).swap_rows_where(best == splat<P>(row), k, r);
-      }
-      const P pivot = a(k, k) == zero ? splat<P>(1) : a(k, k);
-      for (int64_t r = k + 1; r < a.rows; ++r) {
-        const P factor = a(r, k) / pivot;
-        a.set(r, k, factor);
-        for (int64_t c = k + 1; c < a.columns; ++c) a.set(r, c, a(r, c) - factor * a(k, c));
-      }
-    });
-  }
+  for_steps(all, [=, count = all.count]<class P>(const Lanes<P>& a, int64_t first, int64_t k) {
+    const P best = pivot_row(a, k);
+    double* const chosen = pivots + k * count + first;
+    store(chosen, best);
+    for (int64_t r = k + 1; r < a.rows; ++r) {
+      const auto row = static_cast<double>(r);
+      // With few rows left, some lane is likely to have chosen each.
+      if (a.rows - k > kLanes<P> && std::count(chosen, chosen + kLanes<P>, row) == 0) continue;
+      a.swap_rows_where(best == splat<P>(row), k, r);
+      if (sides.columns > 0) Lanes<P>(sides, first).swap_rows_where(best == splat<P>(row), k, r);
+    }
+    const P pivot = a(k, k) == P() ? splat<P>(1) : a(k, k);
+    for (int64_t r = k + 1; r < a.rows; ++r) {
+      const P factor = a(r, k) / pivot;
+      a.set(r, k, factor);
+      for (int64_t c = k + 1; c < a.columns; ++c) a.set(r, c, a(r, c) - factor * a(k, c));
+    }
+  });
 }
 
 void substitute(const Interleaved& all, Triangle part, const Interleaved& sides) {
-  const int64_t n = all.rows;
-  const auto nth = [&](int64_t step) { return part == Triangle::kUpper ? n - 1 - step : step; };
-  for (int64_t step = 0; step < n; ++step) {
+  for_steps(all, [=]<class P>(const Lanes<P>& a, int64_t first, int64_t step) {
+    const auto nth = [&](int64_t k) { return part == Triangle::kUpper ? a.rows - 1 - k : k; };
     const int64_t i = nth(step);
-    for_lanes(all.count, [&]<class P>(P, int64_t first) {
-      const Lanes<P> a(all, first);
-      const Lanes<P> b(sides, first);
-      for (int64_t c = 0; c < b.columns; ++c) {
-        P x = b(i, c);
-        for (int64_t k = 0; k < step; ++k) x -= a(i, nth(k)) * b(nth(k), c);
-        b.set(i, c, part == Triangle::kUnitLower ? x : x / a(i, i));
-      }
-    });
-  }
+    const Lanes<P> b(sides, first);
+    for (int64_t c = 0; c < b.columns; ++c) {
+      P x = b(i, c);
+      for (int64_t k = 0; k < step; ++k) x -= a(i, nth(k)) * b(nth(k), c);
+      b.set(i, c, part == Triangle::kUnitLower ? x : x / a(i, i));
+    }
+  });
 }
 
 // ---- Vectors along one matrix.

@@ -6,6 +6,7 @@
 #include "lamina/backends/cpu/loops/factor_loops.h"
 #include "lamina/backends/cpu/simd/packet.h"
 #include "lamina/backends/cpu/simd/tables.h"
+#include "lamina/backends/cpu/simd/tiny_orthogonal.h"
 #include "lamina/backends/cpu/threads/scratch.h"
 
 namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
@@ -289,7 +290,7 @@ void rotate(const Sweep* sweeps, int64_t count, const Columns& a, int64_t begin,
 
 }  // namespace
 
-constinit const OrthogonalLoops kOrthogonalLoops = {triangularise, reflect, tridiagonalise,
-                                                    bidiagonalise, rotate};
+constinit const OrthogonalLoops kOrthogonalLoops = {
+    triangularise, reflect, tridiagonalise, bidiagonalise, rotate, tiny_eigh, tiny_qr, tiny_svd};
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET
