@@ -80,17 +80,26 @@ class Lookup {
 
  private:
   static constexpr Offsets kRun = {1, 1, 0};
+  static constexpr Offsets kScattered = {0, 1, 1};
 
   // Leaves out the rows whose index is not in [first, end).
   template <class Element>
   void visit(LoopNest& nest, int64_t first, int64_t end, Element element, RowsLoop loop) const {
     const auto find = [this, indices = index_, size = size_](int64_t offset) {
       const int64_t index = indices[offset];
-      if (index < 0 || index >= size) fail_index(op_, index, dim_, size);
+      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(size))
+        fail_index(op_, index, dim_, size);
       return index;
     };
     const int64_t stride = table_.stride(dim_);
     const Axis row = nest.take_inner();
+    if (row.strides == kScattered && stride == 1) {
+      return nest.for_each([=](const Offsets& at) {
+        const auto [table, value, index] = std::tuple(at[0], at[1], at[2]);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < row.size; ++i) element(table + find(index + i), value + i);
+      });
+    }
     if (row.strides != kRun) {
       return nest.for_each([=](const Offsets& at) {
         for (int64_t i = 0; i < row.size; ++i) {

@@ -7,6 +7,8 @@
 #include "lamina/backends/cpu/arrays/lines.h"
 #include "lamina/backends/cpu/arrays/loop_nest.h"
 #include "lamina/backends/cpu/kernels/registry.h"
+#include "lamina/backends/cpu/kernels/sort_key.h"
+#include "lamina/backends/cpu/threads/scratch.h"
 
 namespace lamina::internal::cpu {
 namespace {
@@ -70,11 +72,63 @@ void bisect(const T* entries, int64_t length, const T* values, int64_t step, int
   std::copy_n(high, kCount, out);
 }
 
+// Every step that `bisect` can take, laid out as a heap: node k leads to 2k or 2k + 1, and a leaf
+// holds the answer. A step is then one comparison and one addition.
+template <bool kRight, class T>
+class SearchTree {
+ public:
+  SearchTree(const T* entries, int64_t length)
+      : depth_(static_cast<int>(std::bit_width<uint64_t>(length))), nodes_(int64_t{2} << depth_) {
+    fill(entries, length, 1, 0, length);
+  }
+
+  // `count` is a multiple of kTogether.
+  static constexpr int kTogether = 8;
+  void search(const T* values, int64_t count, int64_t* out) const {
+    constexpr int64_t kBlock = 256;
+    const KeyOf<T>* const nodes = nodes_.data();
+    KeyOf<T> keys[kBlock];
+    for (int64_t first = 0; first < count; first += kBlock) {
+      const int64_t n = std::min(kBlock, count - first);
+      std::transform(values + first, values + first + n, keys, [](T x) { return key_of(x); });
+      for (const KeyOf<T>* key = keys; key < keys + n; key += kTogether) {
+        uint64_t at[kTogether];
+        std::fill_n(at, kTogether, 1);
+        for (int level = 0; level < depth_; ++level) {
+#pragma GCC unroll 8
+          for (int i = 0; i < kTogether; ++i)
+            at[i] += at[i] + (kRight ? nodes[at[i]] <= key[i] : nodes[at[i]] < key[i]);
+        }
+        for (const uint64_t leaf : at) *out++ = static_cast<int64_t>(nodes[leaf]);
+      }
+    }
+  }
+
+ private:
+  void fill(const T* entries, int64_t length, int64_t node, int64_t low, int64_t high) {
+    if (node >> depth_ != 0) {
+      nodes_.data()[node] = static_cast<KeyOf<T>>(high);
+      return;
+    }
+    const int64_t middle = std::min((low + high) >> 1, length - 1);
+    nodes_.data()[node] = key_of(entries[middle]);
+    fill(entries, length, 2 * node, low, low < high ? middle : high);
+    fill(entries, length, 2 * node + 1, std::min(middle + 1, high), high);
+  }
+
+  const int depth_;
+  const Scratch<KeyOf<T>> nodes_;
+};
+
 template <bool kRight, class T>
 void search_row(const T* entries, int64_t length, const T* values, int64_t step, int64_t count,
                 int64_t* out) {
-  constexpr int kTogether = 8;
+  constexpr int kTogether = SearchTree<kRight, T>::kTogether;
   int64_t i = 0;
+  if (step == 1 && count >= length + 64 && length < int64_t{1} << 24) {
+    i = count / kTogether * kTogether;
+    SearchTree<kRight, T>(entries, length).search(values, i, out);
+  }
   for (; i + kTogether <= count; i += kTogether)
     bisect<kTogether, kRight>(entries, length, values + i * step, step, out + i);
   for (; i < count; ++i) bisect<1, kRight>(entries, length, values + i * step, step, out + i);
