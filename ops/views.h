@@ -51,6 +51,13 @@ Tensor diagonal(const Tensor& x, int64_t offset = 0, int64_t dim1 = 0, int64_t d
 // Windows of `size` entries, `step` apart along `dim`. Each window is a new last dim.
 Tensor unfold(const Tensor& x, int64_t dim, SymInt size, SymInt step);
 
+// Element (i, j, ...) is the one at offset + i * strides[0] + j * strides[1] + ... of `x`, which
+// must be contiguous. Unlike PyTorch's, it counts from the first element of `x` and not from that
+// of the storage, and cannot reach outside `x`.
+Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, SymInt offset = 0);
+// Such a view of new memory, which is not initialised.
+Tensor empty_strided(const Shape& shape, const Shape& strides, const TensorOptions& options = {});
+
 // Every entry along `dim`, which is dropped.
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
 // Chunks of `size` entries, of which the last may be shorter, or of the given sizes.

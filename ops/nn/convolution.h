@@ -72,4 +72,19 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
 
+// Where the windows of `im2col` and `fold` lie, as in ConvOptions.
+struct FoldOptions {
+  Dims dilation = 1;
+  Dims padding = 0;
+  Dims stride = 1;
+};
+
+// The L windows of the images [N, C, H, W], as the columns of [N, C * kernel area, L]. This is
+// PyTorch's `nn.functional.unfold`.
+Tensor im2col(const Tensor& x, const Dims& kernel_size, const FoldOptions& options = {});
+// The transpose of `im2col`, also known as col2im: it adds each column to its window in images of
+// `output_size`.
+Tensor fold(const Tensor& x, const Shape& output_size, const Dims& kernel_size,
+            const FoldOptions& options = {});
+
 }  // namespace lamina

@@ -75,6 +75,20 @@ Tensor strided_view(const Tensor& x, const Shape& shape, Arrange arrange) {
                     arrange(layout_of(x)));
 }
 
+// The number of elements that a view with these strides spans.
+SymInt checked_extent(const char* op, const Shape& shape, const Shape& strides) {
+  check_sizes(op, shape);
+  if (strides.size() != shape.size() ||
+      std::any_of(strides.begin(), strides.end(), [](SymInt stride) { return stride < 0; })) {
+    fail(op, ": the shape ", shape, " needs a stride for each dim, and none negative, but got ",
+         strides);
+  }
+  double reach = 0;
+  for (size_t d = 0; d < shape.size(); ++d) reach += hinted_count({shape[d], strides[d]});
+  if (reach >= 0x1p60) fail(op, ": the strides ", strides, " are too large");
+  return extent(shape, strides);
+}
+
 }  // namespace
 
 Tensor view(const Tensor& x, const Shape& shape) {
@@ -258,6 +272,24 @@ Tensor unfold(const Tensor& x, int64_t dim, SymInt size, SymInt step) {
         const SymInt between = stride * sym_min(step, available + 1);
         return Layout{joined(with_size(layout.strides, dim, between), {stride}), layout.offset};
       });
+}
+
+Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, SymInt offset) {
+  const SymInt span = checked_extent("as_strided", shape, strides);
+  if (!is_contiguous(x.shape(), x.strides())) {
+    fail("as_strided: this ", x.type(), " has the strides ", x.strides(),
+         ", and must be contiguous. Pass contiguous(x).");
+  }
+  if (offset < 0 || span > x.numel() - offset) {
+    fail<IndexError>("as_strided: the shape ", shape, " with the strides ", strides,
+                     " and the offset ", offset, " reaches outside ", x.type());
+  }
+  return apply_view(kStrided, x, StridedAttributes{shape, {strides, offset}});
+}
+
+Tensor empty_strided(const Shape& shape, const Shape& strides, const TensorOptions& options) {
+  return as_strided(empty({checked_extent("empty_strided", shape, strides)}, options), shape,
+                    strides);
 }
 
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim) {

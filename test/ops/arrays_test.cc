@@ -34,6 +34,41 @@ TEST(Sort, IsStableAtEveryLengthWithNaNLast) {
   }
 }
 
+TEST(Sort, IsStableWhereALongLineIsSplitIntoBuckets) {
+  constexpr int64_t kLength = (1 << 20) + 77;
+  const Tensor noise = tan(wave({kLength}, 1) * 1.57);
+  const Tensor outliers = full({kLength}, 3.0);
+  outliers[5] = -INFINITY;
+  outliers[6] = 4;
+  for (const Tensor& x : {noise.to(DType::kFloat32), where(noise > 30, NAN, round(noise * 9)),
+                          (noise * 1e4).to(DType::kInt64), outliers}) {
+    for (const bool descending : {false, true}) {
+      const auto [sorted, order] = sort(x, 0, descending);
+      const Tensor values = nan_to_num(sorted.to(kF64), 1e300) * (descending ? -1 : 1);
+      const Tensor rises = diff(values);
+      EXPECT_TRUE(all((rises > 0) | ((rises == 0) & (diff(order) > 0)))) << x.type();
+      for (const int64_t k : {int64_t{100}, kLength / 3})
+        EXPECT_TRUE(close(std::get<1>(topk(x, k, 0, descending)), order.slice(0, 0, k)));
+    }
+  }
+}
+
+TEST(Searchsorted, GivesManyValuesWhatItGivesEachAlone) {
+  const Tensor values = cat({round(wave({200}, 1) * 12), f64({NAN, INFINITY, -0.0, -INFINITY, 0})});
+  for (int n = 0; n < 35; ++n) {
+    const Tensor unsorted = round(wave({n}, 2) * 10);
+    const Tensor entries = std::get<0>(sort(where(unsorted > 8, NAN, unsorted)));
+    for (const Tensor& sequence : {entries, entries.to(DType::kFloat32), unsorted}) {
+      for (const bool right : {false, true}) {
+        const Tensor x = values.to(sequence.dtype());
+        const Tensor alone =
+            searchsorted(sequence.expand({x.numel(), n}).clone(), x.unsqueeze(1), {.right = right});
+        EXPECT_TRUE(close(searchsorted(sequence, x, {.right = right}), alone.squeeze(1))) << n;
+      }
+    }
+  }
+}
+
 TEST(Searchsorted, CountsTheEntriesBeforeEachValue) {
   for (int n = 0; n < 20; ++n) {
     const Tensor entries = floor(arange(n, kF64) / 2);
@@ -201,6 +236,40 @@ TEST(SwitchOn, RunsOnlyTheNamedBranch) {
   const std::vector<Function> lone = {[](In v) { return v + 1; }};
   EXPECT_TRUE(close(switch_on(tensor(0), lone, f64(1)), f64(2)));
   EXPECT_TRUE(throws([&] { switch_on(tensor(-1), lone, f64(1)); }, "out of range"));
+}
+
+TEST(AsStrided, IsAViewThatCountsFromTheFirstElement) {
+  const Tensor x = arange(12, kF64);
+  EXPECT_TRUE(close(as_strided(x, {2, 3}, {1, 4}, 1), f64({{1, 5, 9}, {2, 6, 10}})));
+  EXPECT_TRUE(close(as_strided(x.slice(0, 8), {2, 2}, {0, 3}), f64({{8, 11}, {8, 11}})));
+  EXPECT_EQ(as_strided(x, {0, 5}, {9, 9}, 12).shape(), (Shape{0, 5}));
+  EXPECT_EQ(empty_strided({2, 3}, {1, 4}).strides(), (Shape{1, 4}));
+
+  const auto doubled_diagonal = [](In a) {
+    Tensor b = clone(a);
+    as_strided(b, {3}, {4}) *= 2;
+    return b;
+  };
+  const Tensor a = wave({2, 3, 3}, 1);
+  EXPECT_TRUE(close(doubled_diagonal(a[0]), a[0] * (1 + eye(3))));
+  EXPECT_TRUE(close(compile(vmap(doubled_diagonal))(a), a * (1 + eye(3))));
+  const auto windows = [](const Tensors& v) {
+    return Tensors{square(as_strided(clone(v[0]), {3, 2}, {1, 1}, 2))};
+  };
+  EXPECT_TRUE(derivatives_agree(windows, {wave({2, 3}, 1)}));
+}
+
+TEST(AsStrided, RefusesWhatLiesOutsideTheTensor) {
+  const auto refuses = [](const Shape& shape, const Shape& strides, int offset, const char* text) {
+    return refuses_everywhere([&](In x) { return as_strided(x, shape, strides, offset); }, {6},
+                              text);
+  };
+  EXPECT_TRUE(refuses({2, 3}, {3, 1}, 1, "reaches outside"));
+  EXPECT_TRUE(refuses({2}, {1}, -1, "reaches outside"));
+  EXPECT_TRUE(refuses({2}, {-1}, 3, "none negative"));
+  EXPECT_TRUE(refuses({2}, {1, 1}, 0, "a stride for each dim"));
+  EXPECT_TRUE(refuses({5}, {int64_t{1} << 62}, 0, "too large"));
+  EXPECT_TRUE(throws([] { as_strided(ones({2, 3}).t(), {2}, {1}); }, "must be contiguous"));
 }
 
 }  // namespace

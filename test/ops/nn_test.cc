@@ -333,5 +333,80 @@ TEST(Layers, ReportBadArgumentsInTheShapesThatTheUserSees) {
       "cross_entropy: index 3 is out of range for dim 1 of size 3"));
 }
 
+TEST(Im2col, TurnsAConvolutionIntoAProductAndFoldIsItsTranspose) {
+  const Tensor x = wave({2, 3, 6, 7}, 1);
+  const Tensor w = wave({4, 3, 2, 3}, 2);
+  const FoldOptions at = {.dilation = {2, 1}, .padding = {1, 2}, .stride = {1, 3}};
+  const Tensor y = conv2d(x, w, {}, {at.stride, at.padding, at.dilation});
+  const Tensor columns = im2col(x, {2, 3}, at);
+  EXPECT_TRUE(close(matmul(w.flatten(1), columns), y.flatten(2)));
+  EXPECT_TRUE(close(im2col(x[1], {2, 3}, at), columns[1]));
+
+  const Tensor parts = matmul(w.flatten(1).t(), y.flatten(2));
+  const Tensor spread = conv_transpose2d(y, w, {},
+                                         {.stride = at.stride,
+                                          .padding = at.padding,
+                                          .output_padding = {0, 2},
+                                          .dilation = at.dilation});
+  const auto folded = [&](const Tensor& c) { return fold(c, {6, 7}, {2, 3}, at); };
+  EXPECT_TRUE(close(folded(parts), spread));
+  EXPECT_TRUE(close(compile(vmap(folded))(parts), spread));
+  const auto both = [](const Tensors& v) { return Tensors{fold(square(im2col(v[0], 2)), {3}, 2)}; };
+  EXPECT_TRUE(derivatives_agree(both, {wave({1, 3, 3}, 1)}));
+}
+
+TEST(Fold, RefusesColumnsThatDoNotFitTheWindows) {
+  const Function f = [](const Tensor& x) { return fold(x, {3, 3}, 2); };
+  EXPECT_TRUE(refuses_everywhere(f, {4, 5}, "each of the 4 windows"));
+  EXPECT_TRUE(refuses_everywhere(f, {6, 4}, "a multiple of 4 rows"));
+  EXPECT_TRUE(
+      refuses_everywhere([](const Tensor& x) { return im2col(x, 4); }, {1, 3, 3}, "spans 4"));
+}
+
+TEST(EmbeddingBag, PoolsEachBagAndGivesZerosForAnEmptyOne) {
+  const Tensor weight = f64({{1, -2}, {3, -4}, {-5, -6}});
+  const Tensor indices = tensor({0, 2, 1, 1, 2});
+  const Tensor offsets = tensor({0, 2, 2, 4});
+  const auto bags = [&](const EmbeddingBagOptions& options) {
+    return embedding_bag(indices, weight, offsets, options);
+  };
+  EXPECT_TRUE(close(bags({}), f64({{-2, -4}, {0, 0}, {3, -4}, {-5, -6}})));
+  EXPECT_TRUE(close(bags({.mode = "max"}), f64({{1, -2}, {0, 0}, {3, -4}, {-5, -6}})));
+  EXPECT_TRUE(close(bags({.padding_idx = -1}), f64({{1, -2}, {0, 0}, {3, -4}, {0, 0}})));
+  EXPECT_TRUE(close(
+      bags(
+          {.mode = "sum", .per_sample_weights = f64({2, 1, 1, 3, 9}), .include_last_offset = true}),
+      f64({{-3, -10}, {0, 0}, {12, -16}})));
+  const Tensor matrix = tensor({{0, 1}, {2, 2}});
+  EXPECT_TRUE(close(embedding_bag(matrix, weight), mean(embedding(matrix, weight), 1)));
+  const auto fast = compile(
+      [](const Tensor& i, const Tensor& w, const Tensor& o) { return embedding_bag(i, w, o); },
+      {.fullgraph = true});
+  EXPECT_TRUE(close(fast(indices, weight, offsets), bags({})));
+  EXPECT_TRUE(throws([&] { fast(indices, weight, tensor({0, 3, 2, 4})); }, "never fall"));
+
+  const auto all_modes = [&](const Tensors& x) {
+    return Tensors{embedding_bag(indices, x[0], offsets),
+                   embedding_bag(indices, x[0], offsets, {.mode = "max"}),
+                   embedding_bag(indices, x[0], offsets, {"sum", x[1]})};
+  };
+  EXPECT_TRUE(derivatives_agree(all_modes, {weight, wave({5}, 1)}));
+}
+
+TEST(EmbeddingBag, RefusesBadOffsetsIndicesAndModes) {
+  const Tensor weight = ones({3, 2});
+  const Tensor indices = tensor({0, 1, 2});
+  for (const Tensor& offsets : {tensor({1, 2}), tensor({0, 4})})
+    EXPECT_TRUE(throws([&] { embedding_bag(indices, weight, offsets); }, "must start at 0"));
+  EXPECT_TRUE(throws([&] { embedding_bag(indices, weight); }, "a vector of each"));
+  EXPECT_TRUE(throws([&] { embedding_bag(indices + 1, weight, tensor({0})); }, "bag: index 3"));
+  EXPECT_TRUE(throws([&] { embedding_bag(indices, weight, tensor({0}), {"min"}); }, "mode must"));
+  EXPECT_TRUE(throws(
+      [&] {
+        embedding_bag(indices, weight, tensor({0}), {"max", ones({3})});
+      },
+      "needs the mode"));
+}
+
 }  // namespace
 }  // namespace lamina::test
