@@ -46,34 +46,51 @@ Tensor first_kind(const Tensor& x, int order) {
   return where(size < kLarge, near / kPoints, wave * rsqrt(size) * std::numbers::inv_sqrtpi);
 }
 
-Tensor modified(const Tensor& x, int order, bool scaled) {
+// The modified function over x to the power of its order.
+Tensor modified_series(const Tensor& x, int order, int terms) {
+  return special::power_series(x * x, order == 0 ? 1 : 0.5, terms,
+                               [&](double k) { return 1 / (4 * k * (k + order)); });
+}
+
+// The modified function times exp(-size), for a large size.
+Tensor modified_tail(const Tensor& size, int order) {
+  return special::power_series(1 / size, std::numbers::inv_sqrtpi / std::numbers::sqrt2, 28,
+                               [&](double k) { return hankel_ratio(order, k); }) *
+         rsqrt(size);
+}
+
+Tensor modified(const Tensor& x, int order) {
   const Tensor size = abs(x);
-  Tensor near = special::power_series(x * x, order == 0 ? 1 : 0.5, 38,
-                                      [&](double k) { return 1 / (4 * k * (k + order)); });
-  Tensor far = special::power_series(1 / size, std::numbers::inv_sqrtpi / std::numbers::sqrt2, 28,
-                                     [&](double k) { return hankel_ratio(order, k); });
-  far = far * rsqrt(size);
-  if (scaled) {
-    near = near * exp(-size);
-  } else {
-    // exp(size) overflows before the result does.
-    const Tensor root = exp(size * 0.5);
-    far = far * root * root;
+  const Tensor near = modified_series(x, order, 38);
+  // exp(size) overflows before the result does.
+  const Tensor root = exp(size * 0.5);
+  const Tensor far = modified_tail(size, order) * root * root;
+  return where(size < kLarge, order == 0 ? near : near * x, order == 0 ? far : far * sign(x));
+}
+
+Tensor scaled_modified(const Tensor& x, int order) {
+  const Tensor size = abs(x);
+  const Tensor near = modified_series(x, order, 13) * exp(-size);
+  // Beyond that the derivatives of the two factors would cancel. Those of the integral of
+  // exp(size (cos θ - 1)) cos(order θ) do not.
+  constexpr int kPoints = 27;
+  Tensor middle;
+  for (int k = kPoints - 1; k >= 0; --k) {
+    const double angle = std::numbers::pi * (k + 0.5) / kPoints;
+    const Tensor term = exp(size * (-2 * std::pow(std::sin(angle / 2), 2)));
+    middle = add_tangents(middle, order == 0 ? term : term * std::cos(angle));
   }
-  if (order == 1) {
-    near = near * x;
-    far = far * sign(x);
-  }
-  return where(size < kLarge, near, far);
+  const Tensor far = where(size < 26, middle / kPoints, modified_tail(size, order));
+  return where(size < 1, order == 0 ? near : near * x, order == 0 ? far : far * sign(x));
 }
 
 }  // namespace
 
 Tensor bessel_j0(const Tensor& x) { return in_float64(x, first_kind, 0); }
 Tensor bessel_j1(const Tensor& x) { return in_float64(x, first_kind, 1); }
-Tensor i0(const Tensor& x) { return in_float64(x, modified, 0, /*scaled=*/false); }
-Tensor i1(const Tensor& x) { return in_float64(x, modified, 1, /*scaled=*/false); }
-Tensor i0e(const Tensor& x) { return in_float64(x, modified, 0, /*scaled=*/true); }
-Tensor i1e(const Tensor& x) { return in_float64(x, modified, 1, /*scaled=*/true); }
+Tensor i0(const Tensor& x) { return in_float64(x, modified, 0); }
+Tensor i1(const Tensor& x) { return in_float64(x, modified, 1); }
+Tensor i0e(const Tensor& x) { return in_float64(x, scaled_modified, 0); }
+Tensor i1e(const Tensor& x) { return in_float64(x, scaled_modified, 1); }
 
 }  // namespace lamina

@@ -3,7 +3,8 @@
 // The usual series and continued fractions need more terms as the parameters grow, and a composite
 // cannot loop on its data. So each function integrates the smaller tail of its distribution with a
 // fixed Gauss-Legendre rule, in a variable in which the integrand falls from 1 and is log-concave.
-// The cost is then the same everywhere, and derivatives by the parameters need no rule.
+// Power series serve near the ends of the support. The cost is then the same everywhere, and
+// derivatives by the parameters need no rule.
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -62,14 +63,25 @@ Tensor integral(X end, absl::FunctionRef<Tensor(X)> f) {
 
 // ---- Densities.
 
-// The error of Stirling's formula for lgamma(a).
-Tensor stirling_error(X a) {
-  const Tensor series =
-      polynomial(1 / (a * a), {1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188,
-                               -691.0 / 360360, 1.0 / 156, -3617.0 / 122400});
-  return where(a < 10, lgamma(a) - (a - 0.5) * log(a) + a - std::log(2 * std::numbers::pi) / 2,
-               series / a);
+// Of 1/a, 1/a³, ... in the error of Stirling's formula. They give all digits from a = 10 on.
+constexpr double kStirling[] = {1.0 / 12,   -1.0 / 360,      1.0 / 1260, -1.0 / 1680,
+                                1.0 / 1188, -691.0 / 360360, 1.0 / 156,  -3617.0 / 122400};
+
+// lgamma(1 + a), with the digits of a small `a` that the sum rounds away.
+Tensor log_factorial(X a) {
+  const Tensor sum = 1 + a;
+  return lgamma(sum) - detach(where(a < 1, a - (sum - 1), 0)) * std::numbers::egamma;
 }
+
+// aᵃ e⁻ᵃ / Γ(a).
+Tensor peak_of_kernel(X a) {
+  const Tensor error = polynomial(1 / (a * a), kStirling) / a;
+  return where(a < 10, a * exp(a * log(a) - a - log_factorial(a)),
+               sqrt(a / (2 * std::numbers::pi)) * exp(-error));
+}
+
+// Below this, a power from the tenth on underflows, and so do its first derivatives.
+constexpr double kVanishing = 1e-100;
 
 // a log(x / a) - (x - a), given the difference and log(x).
 Tensor deviance(X a, X difference, X log_x) {
@@ -78,10 +90,10 @@ Tensor deviance(X a, X difference, X log_x) {
 
 // ---- The gamma distribution.
 
-constexpr int kSeriesTerms = 28;
+constexpr int kSeriesTerms = 44;
 
 // Near zero the integrand has two scales, and the power series is short.
-Tensor suits_series(X a, X x) { return (a < 10) & (x < clamp(a, 0.25, 2)); }
+Tensor suits_series(X a, X x) { return (a < 10) & (x < clamp_min(a, 0.25)); }
 
 // The tail that `x` cuts off on the side away from the mean, with x eᵗ in the place of x.
 struct GammaTail {
@@ -100,36 +112,36 @@ struct GammaTail {
   Tensor end;
 };
 
+// The lower function over xᵃ e⁻ˣ / Γ(a + 1).
 Tensor lower_series(X a, X x) {
   Tensor total = 1 + x / (a + kSeriesTerms);
   for (int n = kSeriesTerms - 1; n > 0; --n) total = 1 + total * x / (a + n);
-  return pow(x, a) * exp(-x - lgamma(a + 1)) * total;
+  return total;
 }
 
-// For x up to 1/4. With a small `a`, 1 less the lower function would cancel.
-Tensor upper_series(X a, X x) {
-  // The coefficients are -γ and (-1)ᵏ ζ(k) / k.
-  const Tensor near =
-      polynomial(a, {0, -std::numbers::egamma, 0.8224670334241132, -0.40068563438653143,
-                     0.27058080842778454, -0.20738555102867398, 0.1695571769974082,
-                     -0.1440498967688461, 0.12550966952474304, -0.11133426586956469});
-  const Tensor exponent = a * log(x) - where(a < 0.01, near, lgamma(a + 1));
+// For x up to 1/4. With a small `a` the lower function is nearly 1, so 1 less that series would
+// cancel, and so would its derivatives.
+Tensor alternating_series(X a, X x, bool upper) {
   constexpr int kTerms = 14;
   Tensor total = -x / (kTerms * (a + kTerms));
   for (int n = kTerms - 1; n > 0; --n) total = (total + 1 / (a + n)) * x / -n;
-  return -expm1(exponent) - exp(exponent) * a * total;
+  const Tensor divisor = log_factorial(a);
+  Tensor below = pow(x, a) * exp(-divisor) * (1 + a * total);
+  if (!upper) return below;
+  return where(below < 0.5, 1 - below, -expm1(a * log(x) - divisor + log1p(a * total)));
 }
 
 Tensor incomplete_gamma(X a, X x, bool upper) {
   const GammaTail tail(a, x);
-  const Tensor kernel =
-      where(a < 1, a * exp(a * log(x) - x - lgamma(a + 1)), exp(special::log_gamma_kernel(a, x)));
+  const Tensor plain = pow(x, a) * exp(-x - lgamma(a + 1));
+  const Tensor kernel = exp(deviance(a, x - a, log(x))) * peak_of_kernel(a);
   const Tensor mass = kernel * integral(tail.end, [&](X t) { return tail.integrand(t); });
-  Tensor near = lower_series(a, x);
-  if (upper) near = where((x < 0.25) & (x > 0) & (a < 1), upper_series(a, x), 1 - near);
+  const Tensor series = where(x < 1, plain, kernel / a) * lower_series(a, x);
+  const Tensor near = where((x < 0.25) & (x > 0) & (a < 1), alternating_series(a, x, upper),
+                            upper ? 1 - series : series);
   const Tensor value =
       where(suits_series(a, x), near, where(tail.is_upper == upper, mass, 1 - mass));
-  const Tensor has_none = (a == kInfinity) | ((x == 0) & (a >= 10));
+  const Tensor has_none = (a == kInfinity) | ((x < kVanishing) & (a >= 10));
   const Tensor is_defined = (a >= 0) & (x >= 0) & ~((a == x) & ((a == 0) | (a == kInfinity)));
   return where(is_defined, where(x == kInfinity, !upper, where(has_none, upper, value)), kNaN);
 }
@@ -162,9 +174,8 @@ Tensor beta_tail(X a, X b, X x, X rest, X excess) {
   const Tensor log_rest = where(is_low, log1p(-x), log(rest));
   // xᵃ (1 - x)ᵇ / B(a, b).
   Tensor kernel =
-      exp(deviance(a, excess, log_x + log(n)) + deviance(b, -excess, log_rest + log(n)) +
-          stirling_error(n) - stirling_error(a) - stirling_error(b)) *
-      sqrt(a / n * b / (2 * std::numbers::pi));
+      exp(deviance(a, excess, log_x + log(n)) + deviance(b, -excess, log_rest + log(n))) *
+      (peak_of_kernel(a) / peak_of_kernel(n)) * peak_of_kernel(b);
   // Each step of a recurrence raises `a`, which shortens the tail.
   constexpr int kSteps = 4;
   Tensor total;
@@ -186,13 +197,49 @@ Tensor beta_tail(X a, X b, X x, X rest, X excess) {
   return total + kernel * integral(end, [&](X t) { return exp(exponent(t)); });
 }
 
+// The mass below `x`, or with `upper`, above it, for x up to 1/2 and 1/b. Whatever depends on `b`
+// or `x` has `a` as a factor, so nothing cancels where `a` is small.
+Tensor beta_series(X a, X b, X x, X upper) {
+  constexpr int kTerms = 60;
+  Tensor total = 1 / (a + kTerms);
+  for (int n = kTerms; n > 1; --n) total = total * ((n - b) * x) / n + 1 / (a + (n - 1));
+  total = total * (1 - b) * x * a;
+  // Γ(b + a) / Γ(b) is raised by recurrence to where Stirling's series holds.
+  constexpr int kShift = 10;
+  Tensor growth = a / (b + 1);
+  for (int k = 2; k < kShift; ++k) growth = growth + (growth + 1) * (a / (b + k));
+  const Tensor start = b + kShift;
+  const Tensor rise = log1p(a / start);
+  Tensor error;
+  for (int k = std::ssize(kStirling) - 1; k >= 0; --k) {
+    const Tensor term = expm1(rise * -(2 * k + 1)) * kStirling[k];
+    error = error.defined() ? error / (start * start) + term : term;
+  }
+  const Tensor unit = detach(start + a);
+  const Tensor exponent = (start - 0.5) * rise + a * (log((start + a) / unit) - 1) + error / start -
+                          log1p(growth) - log_factorial(a) + log1p(total);
+  const Tensor share = where(a < b, 1 / (1 + a / b), b / (a + b));
+  const Tensor below = pow(x * unit, a) * exp(exponent) * share;
+  const Tensor logarithm = a * log(x * unit) + exponent - log1p(a / b);
+  return where(upper, where(below < 0.5, 1 - below, -expm1(logarithm)), below);
+}
+
 Tensor incomplete_beta(X a, X b, X x) {
   const Tensor rest = 1 - x;
   const Tensor excess = x * b - rest * a;
   const Tensor above = excess > 0;
   const Tensor mass = beta_tail(where(above, b, a), where(above, a, b), where(above, rest, x),
                                 where(above, x, rest), where(above, -excess, excess));
-  return where((a > 0) & (b > 0) & (x >= 0) & (x <= 1), where(above, 1 - mass, mass), kNaN);
+  // From the nearer end of the interval.
+  const Tensor is_high = x > 0.5;
+  const Tensor own = where(is_high, b, a);
+  const Tensor other = where(is_high, a, b);
+  const Tensor distance = where(is_high, rest, x);
+  const Tensor value =
+      where((own < 10) & (other * distance < 1), beta_series(own, other, distance, is_high),
+            where(above, 1 - mass, mass));
+  const Tensor has_none = (x < kVanishing) & (a >= 10) & (b * x < 1e-50);
+  return where((a > 0) & (b > 0) & (x >= 0) & (x <= 1), where(has_none, 0, value), kNaN);
 }
 
 // Applies `f` to the operands as float64 tensors, and rounds once.
@@ -217,7 +264,7 @@ LAMINA_PRIMITIVE(kLogGammaQuantile) = record("log_gamma_quantile", 2, formula<fo
                                              }));
 
 Tensor special::log_gamma_kernel(X a, X x) {
-  return deviance(a, x - a, log(x)) + 0.5 * log(a / (2 * std::numbers::pi)) - stirling_error(a);
+  return deviance(a, x - a, log(x)) + log(peak_of_kernel(a));
 }
 
 Tensor special::as_log_gamma_quantile(X a, X log_x) {

@@ -1,4 +1,5 @@
 // The relatives of the error function.
+#include <cmath>
 #include <numbers>
 
 #include "lamina/ops/elementwise/family.h"
@@ -43,11 +44,25 @@ Tensor inverse_error_function(const Tensor& e, const Tensor& c) {
 }
 
 Tensor scaled_complement(const Tensor& x) {
-  // Laplace's continued fraction, from its far end.
-  constexpr int kDepth = 56;
-  Tensor fraction = x;
-  for (int k = kDepth; k > 0; --k) fraction = x + 0.5 * k / fraction;
-  return where(x < 2.5, exp(x * x) * erfc(x), inv_sqrtpi / fraction);
+  // The midpoint rule on ∫ exp(-t²) x / (x² + t²) dt / π, and the residue of its pole while that is
+  // near. The derivatives of these terms do not cancel, as those of exp(x²) erfc(x) would.
+  using std::numbers::pi;
+  constexpr double kStep = 0.45;
+  const Tensor inverse = 1 / x;
+  Tensor total = where(x < pi / kStep, 2 * exp(x * x) * sigmoid(x * (-2 * pi / kStep)), 0);
+  for (int k = 14; k >= 0; --k) {
+    const double t = (k + 0.5) * kStep;
+    total = total + 2 * kStep / pi * std::exp(-t * t) / (x + t * t * inverse);
+  }
+  return where(x < 0.75, exp(x * x) * erfc(x), total);
+}
+
+// The slope of kErfinv goes by exp(y²), which magnifies the rounding of `y` and of its square.
+// This factor undoes that, where erfc(y) should be `c`.
+Tensor slope_correction(const Tensor& y, const Tensor& c) {
+  const Tensor head = floor(y * 0x1p20) * 0x1p-20;
+  const Tensor lost = (head * head - y * y) + (y - head) * (y + head);
+  return where(c > 1e-310, erfc(y) / c * (1 + lost), 1);
 }
 
 }  // namespace
@@ -66,9 +81,10 @@ Tensor erfinv(const Tensor& x) {
 Tensor ndtri(const Tensor& p) {
   return in_float64(p, [](const Tensor& v) {
     const Tensor centred = 2 * v - 1;
-    const Tensor size =
-        inverse_error_function(abs(detach(centred)), 2 * minimum(detach(v), 1 - detach(v)));
-    return dispatch(kErfinv, {centred, copysign(size, detach(centred))}) * sqrt2;
+    const Tensor c = 2 * minimum(detach(v), 1 - detach(v));
+    const Tensor size = inverse_error_function(abs(detach(centred)), c);
+    const Tensor corrected = centred * slope_correction(size, c);
+    return dispatch(kErfinv, {corrected, copysign(size, detach(centred))}) * sqrt2;
   });
 }
 

@@ -151,7 +151,8 @@ std::vector<Judged> reductions() {
 const std::vector<Judged>& judged_functions() {
   static const std::vector<Judged> all = [] {
     std::vector<Judged> joined;
-    for (const auto& part : {elementwise_functions(), network_functions(), reductions()}) {
+    for (const auto& part :
+         {elementwise_functions(), network_functions(), reductions(), special_functions()}) {
       joined.insert(joined.end(), part.begin(), part.end());
     }
     return joined;

@@ -21,9 +21,14 @@ struct Judged {
     kUnit,  // (-1, 1)
     kAboveOne,
     kAboveMinusOne,
-    kModerate,  // Up to 2^20 in size, since the reference would take too long beyond.
-    kRow,       // Values that belong together: one offset, and one scale of spread.
-    kLogits,    // A row whose spread also reaches through the tails of exp.
+    kModerate,     // Up to 2^20 in size, since the reference would take too long beyond.
+    kProbability,  // (0, 1)
+    // The parameters of a distribution, from 2^-24 to 2^14, and a point, which is often in its
+    // bulk.
+    kGamma,
+    kBeta,
+    kRow,     // Values that belong together: one offset, and one scale of spread.
+    kLogits,  // A row whose spread also reaches through the tails of exp.
   };
 
   std::string name;
@@ -35,5 +40,8 @@ struct Judged {
 };
 
 const std::vector<Judged>& judged_functions();
+
+// Those among them that are in ops/special.h.
+std::vector<Judged> special_functions();
 
 }  // namespace lamina::test

@@ -15,6 +15,7 @@ from typing import Any
 np: Any = import_module("numpy")
 
 DTYPES = ["float16", "float32", "float64"]
+SPECIAL = ["logit", "erfinv", "erfcx", "ndtr", "log_ndtr", "ndtri", "i0", "i1", "i0e", "i1e"]
 # The worst error of a finite result, and the count of points that wrongly have none.
 Finding = tuple[float, int]
 Functions = dict[str, Callable[[Any], Any]]
@@ -56,9 +57,15 @@ def torch_functions(torch: Any) -> Functions:
         for name in ["rsqrt", "sigmoid", "erf", "erfc", "lgamma", "digamma"]
     }
     unary |= {name: getattr(nn, name) for name in ["silu", "gelu", "elu", "leaky_relu"]}
+    unary |= {
+        name: getattr(torch.special, name) for name in [*SPECIAL, "sinc", "bessel_j0", "bessel_j1"]
+    }
     functions = common_functions(torch) | {name: of_first(f) for name, f in unary.items()}
     return functions | {
         "xlogy": lambda x: torch.xlogy(x[0], x[1]),
+        "xlog1py": lambda x: torch.special.xlog1py(x[0], x[1]),
+        "igamma": lambda x: torch.igamma(x[0], x[1]),
+        "igammac": lambda x: torch.igammac(x[0], x[1]),
         "lerp": lambda x: torch.lerp(x[0], x[1], 0.25),
         "gelu_tanh": lambda x: nn.gelu(x[0], approximate="tanh"),
         "softplus": lambda x: nn.softplus(x[0], threshold=80 if x.element_size() < 8 else 700),
@@ -86,9 +93,15 @@ def jax_functions(jax: Any) -> Functions:
     unary |= {
         name: getattr(nn, name) for name in ["sigmoid", "silu", "elu", "leaky_relu", "softplus"]
     }
+    unary |= {name: getattr(special, name) for name in SPECIAL if hasattr(special, name)}
     functions = common_functions(jax.numpy) | {name: of_first(f) for name, f in unary.items()}
     return functions | {
         "xlogy": lambda x: special.xlogy(x[0], x[1]),
+        "sinc": of_first(jax.numpy.sinc),
+        "xlog1py": lambda x: special.xlog1py(x[0], x[1]),
+        "igamma": lambda x: special.gammainc(x[0], x[1]),
+        "igammac": lambda x: special.gammaincc(x[0], x[1]),
+        "betainc": lambda x: special.betainc(x[0], x[1], x[2]),
         "gelu": lambda x: nn.gelu(x[0], approximate=False),
         "gelu_tanh": lambda x: nn.gelu(x[0], approximate=True),
         "bce_0": lambda x: -nn.log_sigmoid(-x[0]),
@@ -130,6 +143,8 @@ def run_peer(peer: str, arrays: Any) -> dict[str, Finding]:
     for name, f in functions.items():
         for dtype in DTYPES:
             key = f"{name}:{dtype}:"
+            if key + "points" not in arrays:
+                continue
             points = library.numpy.asarray if peer == "jax" else library.from_numpy
             x = points(arrays[key + "points"].astype(dtype))
             for order, routes in enumerate(routes_of(f, transforms.jacfwd, transforms.jacrev)):
@@ -139,7 +154,7 @@ def run_peer(peer: str, arrays: Any) -> dict[str, Finding]:
                         result = transforms.vmap(route)(x)
                         # PyTorch may give zeros that have no memory, and cannot be read.
                         results.append(result + (0 if peer == "jax" else x.new_zeros(result.shape)))
-                    except (RuntimeError, NotImplementedError) as error:
+                    except (RuntimeError, NotImplementedError, TypeError, ValueError) as error:
                         print(f"{key}{order} lacks a route: {error!s:.80}", file=sys.stderr)
                 exact, units = arrays[f"{key}exact{order}"], arrays[f"{key}units{order}"]
                 if results:

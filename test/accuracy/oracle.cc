@@ -40,12 +40,15 @@ class Sampler {
   Numbers draw(const Judged& function, bool moderate) {
     for (;;) {
       Numbers point = function.domain >= kRow ? row(function, moderate) : Numbers();
+      if (function.domain == kGamma || function.domain == kBeta)
+        point = in_distribution(function.domain == kBeta, moderate);
       while (std::ssize(point) < function.arity) point.push_back(number(function.domain, moderate));
       for (double& x : point) x = format_.rounded(x);
       const auto fits = [&](double x) { return is_inside(function.domain, x); };
       // Corners lie at zeros, at ties, and where two numbers are 1 apart.
       const double gap = std::abs(point.front() - point.back());
       if (std::all_of(point.begin(), point.end(), fits) &&
+          (function.domain != kBeta || point.back() < 1) &&
           (point.size() == 1 || (gap != 0 && gap != 1)))
         return point;
     }
@@ -57,6 +60,8 @@ class Sampler {
     if (domain == kModerate)
       return std::abs(x) < 0x1p20 && (x > 0 || (x > -100 && x != std::floor(x)));
     if (domain == kUnit) return std::abs(x) < 1;
+    if (domain == kProbability) return x > 0 && x < 1;
+    if (domain == kGamma || domain == kBeta) return x > 0;
     if (domain == kAboveOne) return x > 1;
     if (domain == kAboveMinusOne) return x > -1;
     return domain != kPositive || x > 0;
@@ -91,6 +96,20 @@ class Sampler {
     if (moderate) return sign() * between_powers(-5, 3);
     const bool is_near_one = domain == kAboveOne ? random_() % 2 == 0 : random_() % 5 == 0;
     return sign() * (is_near_one ? 1 + sign() * between_powers(-format_.digits, -1) : magnitude());
+  }
+
+  Numbers in_distribution(bool is_beta, bool moderate) {
+    const auto parameter = [&] {
+      return moderate ? between_powers(-3, 6) : between_powers(-24, 14);
+    };
+    const double a = parameter();
+    const double b = parameter();
+    const double mean = is_beta ? a / (a + b) : a;
+    const double variance = is_beta ? mean * (1 - mean) / (a + b + 1) : a;
+    const double x = random_() % 2 == 0 ? mean + std::sqrt(variance) * sign() *
+                                                     between_powers(-4, moderate ? 2 : 5)
+                                        : number(kPositive, moderate);
+    return is_beta ? Numbers{a, b, x} : Numbers{a, x};
   }
 
   Numbers row(const Judged& function, bool moderate) {

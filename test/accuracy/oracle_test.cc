@@ -10,6 +10,11 @@ class Oracle : public testing::TestWithParam<size_t> {};
 TEST_P(Oracle, ValuesAndDerivativesAreWithinAFewUnits) {
   const Judged& function = judged_functions()[GetParam()];
   for (const DType dtype : kSweptDTypes) {
+    // These take long to compile, and only round their float64 results for the other dtypes.
+    if ((function.domain == Judged::kGamma || function.domain == Judged::kBeta) &&
+        dtype != DType::kFloat64) {
+      continue;
+    }
     const std::array<Finding, 3> worst =
         worst_errors(function, Sweep(function, dtype, 64, /*seed=*/1));
     for (size_t order = 0; order < 3; ++order) {
