@@ -70,7 +70,9 @@ Tensor embedding_bag(const Tensor& indices, const Tensor& weight, const Tensor& 
            indices.type());
     }
   }
-  auto [count, owners] = bags_of(indices, offsets, options.include_last_offset);
+  const Bags bags = bags_of(indices, offsets, options.include_last_offset);
+  const SymInt count = bags.count;
+  Tensor owners = bags.owners;
   const Tensor entries =
       along(checked_index(kOp, indices, 0, weight.size(0), Negative::kRefuse), 0, 1);
   Tensor rows = widened(embedding(
