@@ -85,7 +85,13 @@ constexpr double kVanishing = 1e-100;
 
 // a log(x / a) - (x - a), given the difference and log(x).
 Tensor deviance(X a, X difference, X log_x) {
-  return a * where(abs(difference) < 0.5 * a, log1p(difference / a), log_x - log(a)) - difference;
+  // Near x = a, the two terms would cancel, and so would their slopes.
+  const Tensor v = difference / (2 * a + difference);
+  const Tensor square = v * v;
+  const Tensor tail = special::power_series(square, 2.0 / 3, 11,
+                                            [](double k) { return (2 * k + 1) / (2 * k + 3); });
+  const Tensor logarithm = where(abs(difference) < 0.5 * a, log1p(difference / a), log_x - log(a));
+  return where(abs(v) < 0.15, (a * square * tail - difference) * v, a * logarithm - difference);
 }
 
 // ---- The gamma distribution.
@@ -134,7 +140,8 @@ Tensor alternating_series(X a, X x, bool upper) {
 Tensor incomplete_gamma(X a, X x, bool upper) {
   const GammaTail tail(a, x);
   const Tensor plain = pow(x, a) * exp(-x - lgamma(a + 1));
-  const Tensor kernel = exp(deviance(a, x - a, log(x))) * peak_of_kernel(a);
+  const Tensor kernel =
+      where(a < 1, a * plain, exp(deviance(a, x - a, log(x))) * peak_of_kernel(a));
   const Tensor mass = kernel * integral(tail.end, [&](X t) { return tail.integrand(t); });
   const Tensor series = where(x < 1, plain, kernel / a) * lower_series(a, x);
   const Tensor near = where((x < 0.25) & (x > 0) & (a < 1), alternating_series(a, x, upper),
