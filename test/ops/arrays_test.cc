@@ -53,6 +53,16 @@ TEST(Sort, IsStableWhereALongLineIsSplitIntoBuckets) {
   }
 }
 
+TEST(ScatterAdd, RefusesABadIndexAnywhereInALongVectorOrIntoNothing) {
+  const Tensor index = zeros({100003}, DType::kInt64);
+  const Tensor source = ones({100003});
+  EXPECT_TRUE(close(scatter_add(zeros({2}), 0, index, source), tensor({100003.0, 0.0})));
+  EXPECT_TRUE(throws([&] { scatter_add(zeros({0}), 0, index, source); }, "index 0 is out of"));
+  index[100002] = -1;
+  EXPECT_TRUE(throws([&] { scatter_add(zeros({2}), 0, index, source); },
+                     "scatter_add: index -1 is out of range for dim 0 of size 2"));
+}
+
 TEST(Searchsorted, GivesManyValuesWhatItGivesEachAlone) {
   const Tensor values = cat({round(wave({200}, 1) * 12), f64({NAN, INFINITY, -0.0, -INFINITY, 0})});
   for (int n = 0; n < 35; ++n) {

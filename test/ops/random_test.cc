@@ -156,15 +156,22 @@ TEST(Draws, MakeNoTensorButTheirKeysAndTheirResult) {
 
 TEST(Draws, CompileWithSymbolicSizes) {
   const auto f = [](const Tensor& x) { return dropout(randn_like(x)) + randint_like(x, 5); };
-  const auto fast = compile(f, {.fullgraph = true, .dynamic = Dynamic::kAlways});
-  for (const int64_t n : {5, 70, 33}) {
-    const Tensor x = ones({n, 3}, DType::kFloat64);
-    manual_seed(n);
-    const Tensor expected = f(x);
-    manual_seed(n);
-    EXPECT_TRUE(close(fast(x), expected));
+  const auto interpreting = [](const Graph& graph) {
+    return
+        [&graph](const Tensors& sources, SymbolValues& sizes) { return graph.run(sources, sizes); };
+  };
+  for (const Backend& backend : {Backend(), Backend(interpreting)}) {
+    const auto fast =
+        compile(f, {.fullgraph = true, .dynamic = Dynamic::kAlways, .backend = backend});
+    for (const int64_t n : {5, 70, 33}) {
+      const Tensor x = ones({n, 3}, DType::kFloat64);
+      manual_seed(n);
+      const Tensor expected = f(x);
+      manual_seed(n);
+      EXPECT_TRUE(close(fast(x), expected));
+    }
+    EXPECT_EQ(fast.stats().compilations, 1);
   }
-  EXPECT_EQ(fast.stats().compilations, 1);
 }
 
 TEST(Generator, DoesNotAdvanceWhenADrawIsRefused) {
