@@ -346,4 +346,29 @@ struct KeyAttributes {
 // first.
 extern const Primitive kRandomBits;
 
+// Keys [..., 2] give [..., *shape], drawn from a distribution. Its decomposition defines each
+// number from the words of kRandomBits, which a kernel need not store.
+extern const Primitive kRandom;
+struct RandomAttributes {
+  enum Distribution : uint8_t {
+    kUniform,   // Floating point, in [0, 1).
+    kNormal,    // Floating point.
+    kChance,    // 1 with the probability `range` / 2^62, and otherwise 0.
+    kIntegers,  // In [low, low + range).
+  } distribution;
+  static constexpr const char* kNames[] = {"uniform", "normal", "chance", "integers"};
+  friend constexpr auto& names_of(Distribution /*value*/) { return kNames; }
+  Shape shape;
+  DType dtype;
+  int64_t low = 0;
+  int64_t range = 0;
+  static void fields(auto& field, auto&... a) {
+    field("distribution", a.distribution...);
+    field("shape", a.shape...);
+    field("dtype", a.dtype...);
+    field(unless_default("low"), a.low...);
+    field(unless_default("range"), a.range...);
+  }
+};
+
 }  // namespace lamina::internal

@@ -3,8 +3,10 @@
 #include "lamina/compiler/passes/node_table.h"
 #include "lamina/compiler/passes/prune.h"
 #include "lamina/compiler/passes/share_scans.h"
+#include "lamina/dispatch/level.h"
 #include "lamina/ops/primitives.h"
 #include "lamina/transforms/levels/opaque.h"
+#include "lamina/transforms/levels/subgraph.h"
 
 namespace lamina::internal {
 namespace {
@@ -17,6 +19,8 @@ class Simplifier {
     const Primitive& primitive = old.node.primitive();
     if (&primitive == &kDetach || &primitive == &kAnyExample) return {old.input(0)};
     if (&primitive == &kNorm || &primitive == &kLogSumExp) return {old.input(1)};
+    // The parts of a draw fuse with whatever reads it.
+    if (&primitive == &kRandom) return decomposed(old);
     const Opaque* opaque = as_opaque(primitive, old.node.raw_attributes());
     if (opaque != nullptr && opaque->inlined() != nullptr)
       return inline_code(*opaque->inlined(), old, 0);
@@ -43,6 +47,18 @@ class Simplifier {
     return inline_graph(code, sources, [&](OldNode& inner) { return add(inner); });
   }
 
+  Values decomposed(const OldNode& old) {
+    const Primitive& primitive = old.node.primitive();
+    TensorList operands;
+    for (size_t i = 0; i < old.inputs.size(); ++i)
+      operands.push_back(placeholder(builder.graph().type(old.input(i))));
+    const Closure parts(primitive.name, operands, [&](Tensors x) {
+      const OperandList list(x.begin(), x.end());
+      return primitive.decompose({primitive, list, old.node.raw_attributes()});
+    });
+    return inline_code(parts.code->graph(), old, 0);
+  }
+
   Values add_control(const Opaque& op, const OldNode& old) {
     std::vector<Graph> bodies;
     for (const Graph* body : op.graphs()) bodies.push_back(merged(*body));
@@ -65,6 +81,12 @@ Graph merged(const Graph& source) {
 
 }  // namespace
 
-Graph simplify(const Graph& source) { return prune(keep_costly_values(prune(merged(source)))); }
+Graph simplify(const Graph& source) {
+  // A decomposition computes with the graph's sizes.
+  std::optional<SymbolScope> scope;
+  if (source.symbols() != nullptr)
+    scope.emplace(std::const_pointer_cast<Symbols>(source.symbols()->shared_from_this()));
+  return prune(keep_costly_values(prune(merged(source))));
+}
 
 }  // namespace lamina::internal

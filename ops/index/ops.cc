@@ -93,8 +93,13 @@ Scatter of_elements(const char* op, const Primitive& primitive, const Tensor& x,
   }
   check_within(op, index, "input", x, dim);
   if (source.is_tensor()) check_within(op, index, "source", source.tensor(), kNoDim);
-  const Tensor positions =
-      at_least_1d(checked_index(op, index, dim, shape[dim], Negative::kRefuse));
+  // A kernel refuses a bad index in the same words, so a call that is sure to reach one needs no
+  // checked copy.
+  const bool is_left_to_kernel = std::string_view(op) == primitive.name &&
+                                 index.dtype() == DType::kInt64 &&
+                                 is_plain({primitive, {x, index, source}, {}}) && x.numel() > 0;
+  const Tensor positions = at_least_1d(
+      is_left_to_kernel ? index : checked_index(op, index, dim, shape[dim], Negative::kRefuse));
   return {primitive, dim, positions,
           source.is_tensor() ? corner(at_least_1d(source.tensor()), positions.shape(), kNoDim)
                              : expand(element_for(op, source, x), positions.shape())};

@@ -249,15 +249,20 @@ TEST_F(Kernels, DrawWhatTheCpuDraws) {
     const Device device = x[0].device();
     const auto each = vmap([](const Tensor& row) { return rand_like(row); },
                            {.randomness = Randomness::kDifferent});
-    return Tensors{rand({3, 5}, device), randint(1000, {7}, device), randperm(200, device),
-                   dropout(x[0], 0.5), each(x[0])};
+    return Tensors{rand({3, 5}, device),
+                   randint(1000, {7}, device),
+                   randperm(200, device),
+                   dropout(x[0], 0.5),
+                   each(x[0]),
+                   rand({9}, {DType::kBFloat16, device}),
+                   randint(-128, 128, {9}, {DType::kInt8, device})};
   };
   EXPECT_TRUE(agrees(draws, {wave({4, 9}, 1)}, 0));
   // Normal draws pass through the device's log and cos.
   EXPECT_TRUE(agrees(
       [](const Tensors& x) {
         manual_seed(7);
-        return Tensors{randn_like(x[0])};
+        return Tensors{randn_like(x[0]), randn_like(x[0], kFloat)};
       },
       {wave({50}, 1)}));
 }

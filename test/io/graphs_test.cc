@@ -102,7 +102,7 @@ Tensors everything(const Tensors& inputs) {
   const auto [lu, pivots] = lu_factor(a);
   keep(internal::dispatch(internal::kAnyExample, {sum(x) > 0}), logsumexp(x, 0),
        cholesky_ex(definite), lu_solve(lu, pivots, x.t()));
-  keep(erfinv(x), rand_gamma(x[0][0]));
+  keep(erfinv(x), rand_gamma(x[0][0]), randperm(4), randint(-2, 9, {3}));
   return out;
 }
 

@@ -115,6 +115,7 @@ struct TypedLoops : OpLoops {
 
 struct EliminationLoops;
 struct OrthogonalLoops;
+struct RandomLoops;
 
 struct Loops {
   TypedLoops<float> float32;
@@ -126,6 +127,7 @@ struct Loops {
   bool (*convolve_3x3)(const Convolution3x3& convolution);
   const EliminationLoops* elimination;
   const OrthogonalLoops* orthogonal;
+  const RandomLoops* random;
 };
 
 }  // namespace lamina::internal::cpu

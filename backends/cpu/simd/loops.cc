@@ -118,6 +118,7 @@ extern "C" constinit const Loops LAMINA_LOOPS_SYMBOL = {
     .convolve_3x3 = convolve_3x3,
     .elimination = &kEliminationLoops,
     .orthogonal = &kOrthogonalLoops,
+    .random = &kRandomLoops,
 };
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET

@@ -8,5 +8,6 @@ namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET {
 
 extern const EliminationLoops kEliminationLoops;
 extern const OrthogonalLoops kOrthogonalLoops;
+extern const RandomLoops kRandomLoops;
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET

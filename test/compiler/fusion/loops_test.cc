@@ -203,7 +203,8 @@ TEST(Draws, FuseAndGiveTheBitsOfEagerCode) {
     EXPECT_TRUE(close(from_start(fast), from_start(draws), 0)) << shape;
     EXPECT_TRUE(close(from_start(fast_batched), from_start(batched), 0)) << shape;
   }
-  EXPECT_THAT(fast.explain() + fast_batched.explain(), Not(HasSubstr("random_bits:")));
+  EXPECT_THAT(fast.explain() + fast_batched.explain(),
+              Not(testing::ContainsRegex("random(_bits)?:")));
 }
 
 TEST(Draws, LeaveASmallSamplerOneKernel) {
