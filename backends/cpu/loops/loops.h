@@ -118,6 +118,7 @@ struct AttentionLoops;
 struct EliminationLoops;
 struct FourierLoops;
 struct OrthogonalLoops;
+struct RandomLoops;
 
 struct Loops {
   TypedLoops<float> float32;
@@ -132,6 +133,7 @@ struct Loops {
   const AttentionLoops<double>* attention64;
   const EliminationLoops* elimination;
   const OrthogonalLoops* orthogonal;
+  const RandomLoops* random;
 };
 
 }  // namespace lamina::internal::cpu

@@ -121,6 +121,7 @@ extern "C" constinit const Loops LAMINA_LOOPS_SYMBOL = {
     .attention64 = &kAttentionLoops64,
     .elimination = &kEliminationLoops,
     .orthogonal = &kOrthogonalLoops,
+    .random = &kRandomLoops,
 };
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET

@@ -11,5 +11,6 @@ extern const AttentionLoops<float> kAttentionLoops32;
 extern const AttentionLoops<double> kAttentionLoops64;
 extern const EliminationLoops kEliminationLoops;
 extern const OrthogonalLoops kOrthogonalLoops;
+extern const RandomLoops kRandomLoops;
 
 }  // namespace lamina::internal::cpu::LAMINA_INSTRUCTION_SET
