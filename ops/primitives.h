@@ -308,6 +308,16 @@ struct CheckIndexAttributes {
   }
 };
 
+// The index that fails an assertion carries a number for "{}" in the message. It is -1 for NaN, and
+// otherwise -2 - (2 * size + sign), where `size` counts steps of log2 |x| from -kLimit.
+struct QuotedNumber {
+  static constexpr double kLimit = 1100;
+  static constexpr double kSteps = 0x1p32;
+};
+
+// Throws the error of an `index` that failed a check.
+[[noreturn]] void fail_index(const char* op, int64_t index, int64_t dim, int64_t size);
+
 // (x, index) of one rank, with DimAttributes: out[i, k, j] = x[i, index[i, k, j], j] for dim 1. In
 // the other dims the two broadcast against each other, so whole rows are one index of size 1 there.
 extern const Primitive kGather;

@@ -162,7 +162,9 @@ FactsList Analysis::follow(const Graph& graph, const Node& node, const FactsList
   };
   try {
     if (FactsList known = compute(node, operands); !known.empty()) return known;
-    if (primitive.decompose != nullptr) return follow(decomposition(graph, node), operands);
+    // Attention's mask leaves zeros that the rule of its family would miss.
+    if (primitive.decompose != nullptr && primitive.family == Family::kMatrixFunction)
+      return follow(decomposition(graph, node), operands);
     return apply(find_rule(primitive));
   } catch (const TooLarge&) {
     throw;

@@ -191,7 +191,7 @@ void Routines::write_step(Writer& out, const fusion::Step& step) {
 }
 
 std::string Routines::add(const Graph& source) {
-  const Graph graph = simplify_in_pairs(source);
+  const Graph graph = simplify_standalone(source);
   const fusion::Schedule schedule = fusion::lowered_schedule(
       graph, {.packed_results = true, .contracts = contracts_, .standalone = true}, target_);
   names_.clear();

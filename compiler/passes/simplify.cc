@@ -12,16 +12,22 @@
 namespace lamina::internal {
 namespace {
 
-Graph merged(const Graph& source);
+// The primitives that give way to their decompositions. The parts of a draw fuse with whatever
+// reads it, and the others have kernels that beat their parts.
+enum class Decomposing { kDraws, kAll };
+
+Graph merged(const Graph& source, Decomposing decomposing = Decomposing::kDraws);
 
 class Simplifier {
  public:
+  explicit Simplifier(Decomposing decomposing) : decomposing_(decomposing) {}
+
   Values add(OldNode& old) {
     const Primitive& primitive = old.node.primitive();
     if (&primitive == &kDetach || &primitive == &kAnyExample) return {old.input(0)};
     if (&primitive == &kNorm || &primitive == &kLogSumExp) return {old.input(1)};
-    // The parts of a draw fuse with whatever reads it.
-    if (&primitive == &kRandom) return decomposed(old);
+    if (decomposing_ == Decomposing::kAll ? primitive.decompose != nullptr : &primitive == &kRandom)
+      return decomposed(old);
     const Opaque* opaque = as_opaque(primitive, old.node.raw_attributes());
     if (opaque != nullptr && opaque->inlined() != nullptr)
       return inline_code(*opaque->inlined(), old, 0);
@@ -62,18 +68,23 @@ class Simplifier {
 
   Values add_control(const Opaque& op, const OldNode& old) {
     std::vector<Graph> bodies;
-    for (const Graph* body : op.graphs()) bodies.push_back(merged(*body));
+    for (const Graph* body : op.graphs()) bodies.push_back(merged(*body, decomposing_));
     return add_node(builder, old.node.primitive(), old.inputs,
                     op.with_bodies(std::move(bodies))->attributes().get(), old.types);
   }
 
+  Decomposing decomposing_;
   NodeTable table_;
   // The values that hold whatever the data.
   HashSet<size_t> truths_;
 };
 
-Graph merged(const Graph& source) {
-  Simplifier simplifier;
+Graph merged(const Graph& source, Decomposing decomposing) {
+  // A decomposition computes with the graph's sizes.
+  std::optional<SymbolScope> scope;
+  if (source.symbols() != nullptr)
+    scope.emplace(std::const_pointer_cast<Symbols>(source.symbols()->shared_from_this()));
+  Simplifier simplifier(decomposing);
   rewrite(source, simplifier.builder, [&](OldNode& old) { return simplifier.add(old); });
   Graph graph = simplifier.builder.finish();
   graph.remove_dead_nodes();
@@ -82,16 +93,16 @@ Graph merged(const Graph& source) {
 
 }  // namespace
 
-Graph simplify(const Graph& source) {
-  // A decomposition computes with the graph's sizes.
-  std::optional<SymbolScope> scope;
-  if (source.symbols() != nullptr)
-    scope.emplace(std::const_pointer_cast<Symbols>(source.symbols()->shared_from_this()));
-  return prune(keep_costly_values(prune(merged(source))));
-}
+Graph simplify(const Graph& source) { return prune(keep_costly_values(prune(merged(source)))); }
 
 Graph simplify_in_pairs(const Graph& source) {
   return has_complex_values(source) ? simplify(in_pairs(merged(source))) : simplify(source);
+}
+
+Graph simplify_standalone(const Graph& source) {
+  const auto decomposes = [](const Node& node) { return node.primitive().decompose != nullptr; };
+  if (!any_node(source, decomposes)) return simplify_in_pairs(source);
+  return simplify_in_pairs(merged(source, Decomposing::kAll));
 }
 
 }  // namespace lamina::internal

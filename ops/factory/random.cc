@@ -8,6 +8,7 @@
 
 #include "lamina/core/base/fork.h"
 #include "lamina/core/types/host_state.h"
+#include "lamina/core/types/pairs.h"
 #include "lamina/ops/aliasing/aliasing.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
@@ -140,11 +141,15 @@ void check_real(const char* op, const TensorType& type) {
 }
 
 Tensor uniform(const char* op, const TensorType& type, const Generator& generator) {
+  if (is_complex(type.dtype)) return from_pairs(uniform(op, pair_type(type), generator));
   check_real(op, type);
   return draw(kUniform, type, generator);
 }
 
 Tensor normal(const char* op, const TensorType& type, const Generator& generator) {
+  // Each part has half of the variance.
+  if (is_complex(type.dtype))
+    return from_pairs(normal(op, pair_type(type), generator) * std::sqrt(0.5));
   check_real(op, type);
   return draw(kNormal, type, generator);
 }

@@ -25,6 +25,15 @@ Tensor require(const char* message, const Tensor& condition) {
                        Negative::kRefuse);
 }
 
+Tensor require(const char* message, const Tensor& condition, const Tensor& number) {
+  const Tensor x = dispatch(kDetach, {number.to(DType::kFloat64)});
+  const Tensor exponent = clamp(log2(abs(x)), -QuotedNumber::kLimit, QuotedNumber::kLimit);
+  const Tensor size = round((exponent + QuotedNumber::kLimit) * QuotedNumber::kSteps);
+  const Tensor code = where(isnan(x), -1, -2 - (size * 2 + (x < 0))).to(DType::kInt64);
+  return checked_index(message, where(all(condition), 0, code), CheckIndexAttributes::kAssertion, 1,
+                       Negative::kRefuse);
+}
+
 Tensor element_for(const char* op, const Operand& value, const Tensor& x) {
   if (value.is_tensor()) {
     if (value.tensor().dim() != 0) {

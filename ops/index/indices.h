@@ -16,6 +16,8 @@ Tensor checked_index(const char* op, const Tensor& index, int64_t dim, SymInt si
 // Throws `message`, a literal, unless the bool `condition` holds everywhere, with no host read. The
 // result is a 0-dim int64 zero: a graph keeps the check only if that result is used.
 Tensor require(const char* message, const Tensor& condition);
+// The same, with the 0-dim `number` in the place of "{}" in the message.
+Tensor require(const char* message, const Tensor& condition, const Tensor& number);
 
 // A number, or a 0-dim tensor, as a 0-dim tensor with the dtype and device of `x`.
 Tensor element_for(const char* op, const Operand& value, const Tensor& x);

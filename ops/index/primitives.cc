@@ -1,4 +1,7 @@
 // The primitives that read and write at indices, with their rules.
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/index/indices.h"
@@ -146,6 +149,22 @@ TensorList scatter_batch(const BatchCall& call) {
 }
 
 }  // namespace
+
+void fail_index(const char* op, int64_t index, int64_t dim, int64_t size) {
+  if (dim != CheckIndexAttributes::kAssertion)
+    fail<IndexError>(op, ": index ", index, " is out of range for dim ", dim, " of size ", size);
+  const std::string_view message = op;
+  const size_t place = message.find("{}");
+  if (place == std::string_view::npos) fail(op);
+  double number = std::nan("");
+  if (index < -1) {
+    const int64_t code = -2 - index;
+    const int64_t steps = code / 2;
+    number = std::exp2(static_cast<double>(steps) / QuotedNumber::kSteps - QuotedNumber::kLimit);
+    if (code % 2 != 0) number = -number;
+  }
+  fail(message.substr(0, place), absl::StrCat(number), message.substr(place + 2));
+}
 
 constinit const Primitive kCheckIndex = {.name = "check_index",
                                          .family = Family::kDiscrete,

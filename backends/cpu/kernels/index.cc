@@ -8,11 +8,6 @@
 namespace lamina::internal::cpu {
 namespace {
 
-[[noreturn]] void fail_index(const char* op, int64_t index, int64_t dim, int64_t size) {
-  if (dim == CheckIndexAttributes::kAssertion) fail(op);
-  fail<IndexError>(op, ": index ", index, " is out of range for dim ", dim, " of size ", size);
-}
-
 void check_index(const KernelCall& call) {
   const auto& check = call.get<CheckIndexAttributes>();
   const Input indices(call.input(), DType::kInt64, Input::kContiguous);

@@ -26,10 +26,9 @@ int bits_for(int64_t largest) {
 void check_indices(const char* op, const Array& indices, int64_t dim, int64_t size) {
   const std::optional<int64_t> offset = take_fault();
   if (!offset) return;
-  if (dim == CheckIndexAttributes::kAssertion) fail(op);
   int64_t index = 0;
   download(&index, indices.elements<int64_t>() + *offset, sizeof index);
-  fail<IndexError>(op, ": index ", index, " is out of range for dim ", dim, " of size ", size);
+  fail_index(op, index, dim, size);
 }
 
 void check_index(const KernelCall& call) {
