@@ -19,6 +19,8 @@ struct Derivative::State {
   std::shared_ptr<const Passes> passes;
   std::vector<Assumption> assumptions;
   bool holds_in_reverse;
+  // If there is one, it runs in the place of the passes.
+  std::shared_ptr<const TermSum> by_terms;
 };
 
 Derivative::Derivative(Settings settings) : settings_(std::move(settings)) {
@@ -48,7 +50,10 @@ std::shared_ptr<const Pattern> Derivative::columns() const {
   return latest(true)->passes->columns();
 }
 
-int64_t Derivative::passes() const { return latest(true)->passes->count(); }
+int64_t Derivative::passes() const {
+  const std::shared_ptr<const State> state = latest(true);
+  return state->by_terms ? state->by_terms->passes() : state->passes->count();
+}
 
 std::shared_ptr<const Problem> Derivative::find_problem(const std::shared_ptr<const Problem>& known,
                                                         Tensors inputs, const Counts& per_argument,
@@ -117,17 +122,12 @@ Derivative::Matrix Derivative::evaluate(Tensors inputs, const Counts& per_argume
     // A pattern that covers the new one is kept, so that a solver's symbolic analysis stays valid.
     const bool serves = state && state->holds_in_reverse == finding.holds_in_reverse &&
                         covers(*state->passes->columns(), finding.columns);
-    state = std::make_shared<const State>(
-        State{problem,
-              serves ? state->passes
-                     : std::make_shared<const Passes>(problem->plan(
-                           std::move(finding.columns), finding.holds_in_reverse, sources, body)),
-              std::move(finding.assumptions), finding.holds_in_reverse});
+    const std::shared_ptr<const Passes> passes = serves ? state->passes : std::make_shared<const Passes>(problem->plan(std::move(finding.columns), finding.holds_in_reverse, sources, body));
+    std::shared_ptr<const TermSum> by_terms = problem->plan_by_terms(*passes, finding.assumptions, sources);
+    state = std::make_shared<const State>(State{problem, passes, std::move(finding.assumptions), finding.holds_in_reverse, std::move(by_terms)});
   }
-  Matrix matrix = {state->passes->columns(),
-                   state->passes->run(op, [&](bool reverse, const Tensor& seeds) {
-                     return problem->sweep(sources, body, reverse, seeds);
-                   })};
+  const auto sweep = [&](bool reverse, const Tensor& seeds) { return problem->sweep(sources, body, reverse, seeds); };
+  Matrix matrix = {state->passes->columns(), state->by_terms ? state->by_terms->run(sources) : state->passes->run(op, sweep)};
   if (fresh) {
     const std::lock_guard lock(mutex_);
     state_.swap(state);

@@ -7,6 +7,7 @@
 #include "lamina/sparse/derivative.h"
 #include "lamina/sparse/passes.h"
 #include "lamina/sparse/recording.h"
+#include "lamina/sparse/term_sum.h"
 
 namespace lamina::internal::sparse {
 
@@ -42,11 +43,15 @@ class Problem {
 
   Finding find_pattern(Tensors sources) const;
   Passes plan(Pattern columns, bool may_reverse, Tensors sources, Body body) const;
+  // Null, unless it takes far fewer passes than `passes`, and holds as long as the assumptions do.
+  std::shared_ptr<const TermSum> plan_by_terms(const Passes& passes, const std::vector<Assumption>& assumptions, Tensors sources) const;
   Tensor sweep(Tensors sources, Body body, bool reverse, const Tensor& seeds) const;
 
  private:
   void set_axes(Tensors inputs, const Counts& per_argument, const TypeList& results);
   TensorList call(ListFunction f, Tensors sources) const;
+  Tensor point(Tensors sources) const;
+  Tensor call_at(const Tensor& point, Tensors sources) const;
   Tensor sweep_eagerly(Tensors sources, Body body, bool reverse, const Tensor& seeds) const;
   bool can_sweep(Tensors sources, Body body, bool reverse) const;
   bool is_symmetric() const;

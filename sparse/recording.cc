@@ -58,6 +58,7 @@ HostRun::HostRun(const char* op, std::shared_ptr<GraphCache> graphs, Tensors inp
     const Outputs outputs = body(leaves);
     differentiated.clear();
     for (size_t i = 0; i < outputs.primary; ++i) {
+      if (outputs.slots[i]->is_complex()) check_floating(op, *outputs.slots[i]);
       differentiated.push_back(outputs.slots[i]->is_floating_point());
     }
     return outputs.slots;

@@ -14,6 +14,7 @@ ENTRY_POINTS = [
     "lamina.h",
     "nn/nn.h",
     "real/real.h",
+    "solvers/solvers.h",
     "sparse/sparse.h",
 ]
 # Those of the targets that `./dev package` leaves out.

@@ -87,7 +87,7 @@ TEST(Cluster, ANeighbourListHasEachNearPairOnce) {
 
 TEST(Cluster, SaysWhenItRunsOutOfSteps) {
   EXPECT_THAT([] { relaxed(icosahedron(2), 2); },
-              ThrowsMessage<std::runtime_error>(HasSubstr("after 2 steps")));
+              ThrowsMessage<std::runtime_error>(HasSubstr("after max_steps steps")));
 }
 
 TEST(Xyz, ReadsFilesAsPeopleSaveThem) {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "absl/strings/str_format.h"
-#include "lamina/examples/cluster/minimise.h"
+#include "lamina/solvers/solvers.h"
 
 namespace examples {
 namespace {
@@ -48,35 +48,32 @@ Tensor force_constants(const Tensor& positions) {
 }
 
 Minimum relax(const Tensor& positions, int max_steps, std::ostream& log) {
-  const auto energy_and_gradient = lamina::compile(lamina::value_and_grad(energy));
   const Tensor pairs = neighbour_list(positions);
-  const auto evaluate = [&](const Tensor& x) {
-    const auto [value, gradient] = energy_and_gradient(x, pairs);
-    return Sample{x, value.item<double>(), gradient};
-  };
-  MinimiseOptions options = {.max_steps = max_steps};
-  options.progress = [&](int step, const Sample& at) {
-    if (step == 0) log << "  step           energy   largest force\n";
-    if (step % (step < 100 ? 10 : 100) != 0 && at.largest_slope() > options.tolerance) return;
-    log << absl::StrFormat("%6d %16.9g %15.2e", step, at.value, at.largest_slope()) << std::endl;
-  };
+  const lamina::Progress progress([&](int64_t step, double force) {
+    if (step == 0) log << "  step   largest force\n";
+    if (step % (step < 100 ? 10 : 100) == 0) log << absl::StrFormat("%6d %15.2e", step, force) << std::endl;
+  });
+  const auto settle = lamina::compile([&](const Tensor& start) {
+    return lamina::minimize([&](const Tensor& x) { return energy(x, pairs); }, start,
+                            {.gtol = 1e-9, .max_steps = max_steps, .max_move = 0.1, .progress = progress}).value;
+  });
 
   // Far from the origin, the coordinates' rounding alone would make forces.
   const Tensor centre = mean(positions, 0);
   Tensor start = positions - centre;
   for (int attempt = 0; attempt < 100; ++attempt) {
-    const Sample rest = minimise(evaluate, start, options);
-    log << "Finding the " << rest.x.numel() << " normal modes" << std::endl;
-    const Tensor stiffness = force_constants(rest.x);
+    const Tensor rest = settle(start);
+    log << "Finding the " << rest.numel() << " normal modes" << std::endl;
+    const Tensor stiffness = force_constants(rest);
     const Tensor curvatures = eigvalsh(stiffness);
     if (curvatures[0].item<double>() > -kFlat) {
       const auto zero_modes = sum(curvatures < kFlat).item<int64_t>();
-      return {rest.x + centre, rest.value, zero_modes,
+      return {rest + centre, energy(rest, pairs).item<double>(), zero_modes,
               sqrt(curvatures.slice(0, zero_modes)).to_vector<double>()};
     }
     // Forces keep a symmetry, so a flat or straight start comes to rest where it is not stable.
     log << "This is a saddle point. Going on down its steepest mode." << std::endl;
-    start = rest.x + 0.1 * std::get<1>(eigh(stiffness)).select(1, 0).reshape({-1, 3});
+    start = rest + 0.1 * std::get<1>(eigh(stiffness)).select(1, 0).reshape({-1, 3});
   }
   throw std::runtime_error("found only saddle points. Move the atoms a little, and try again.");
 }

@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "lamina/examples/fit/data_set.h"
-#include "lamina/examples/fit/least_squares.h"
+#include "lamina/examples/fit/fit.h"
 
 namespace examples {
 namespace {
@@ -22,14 +22,14 @@ DataSet parse(const std::string& text) { return read_data_set(TextFile("in.dat",
 
 Fit fit(const std::function<Tensor(const Tensor&)>& residuals, const std::vector<double>& start) {
   std::ostringstream log;
-  return least_squares(residuals, lamina::tensor(start), log);
+  return fit_model(residuals, lamina::tensor(start), log);
 }
 
-void expect_six_digits(const DataSet& set) {
-  const Fit found = fit([&](const Tensor& b) { return set.residuals(b); }, set.starts[1]);
+void expect_ten_digits(const DataSet& set, int start) {
+  const Fit found = fit([&](const Tensor& b) { return set.residuals(b); }, set.starts[start]);
   const std::vector<double> b = found.parameters.to_vector<double>();
   for (size_t i = 0; i < b.size(); ++i) {
-    EXPECT_NEAR(b[i] / set.certified[i].value(), 1, 1e-6) << set.name << " b" << i + 1;
+    EXPECT_NEAR(b[i] / set.certified[i].value(), 1, 1e-10) << set.name << " b" << i + 1;
   }
 }
 
@@ -128,12 +128,12 @@ std::string file_of(const std::string& name, const Curve& curve) {
 }
 
 // NIST's own files join these where LAMINA_SHARED names a folder that holds data/nist.
-TEST(Fit, ReachesSixDigitsOnEveryDataSet) {
+TEST(Fit, ReachesTenDigitsOnEveryDataSet) {
   int count = 0;
   for (const Curve& curve : curves()) {
     for (const std::string& name : curve.names) {
       SCOPED_TRACE(name);
-      expect_six_digits(parse(file_of(name, curve)));
+      expect_ten_digits(parse(file_of(name, curve)), 1);
       ++count;
     }
   }
@@ -142,7 +142,7 @@ TEST(Fit, ReachesSixDigitsOnEveryDataSet) {
     for (const auto& file :
          std::filesystem::directory_iterator(shared + std::string("/data/nist"))) {
       SCOPED_TRACE(file.path());
-      expect_six_digits(read_data_set(TextFile::open(file.path())));
+      for (const int start : {0, 1}) expect_ten_digits(read_data_set(TextFile::open(file.path())), start);
     }
   }
 }

@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "lamina/examples/common/program.h"
 #include "lamina/examples/fit/data_set.h"
-#include "lamina/examples/fit/least_squares.h"
+#include "lamina/examples/fit/fit.h"
 
 ABSL_FLAG(int, start, 2, "Which of the file's starting points to use");
 
@@ -54,7 +54,7 @@ void run(const std::optional<std::string>& path) {
   std::cout << "Fitting " << set.name << " to " << set.y.numel() << " observations, from start "
             << start << '\n';
   const auto residuals = [&](const lamina::Tensor& b) { return set.residuals(b); };
-  print(set, least_squares(residuals, lamina::tensor(set.starts[start - 1]), std::cout));
+  print(set, fit_model(residuals, lamina::tensor(set.starts[start - 1]), std::cout));
 }
 
 }  // namespace

@@ -19,6 +19,8 @@ bool careful(const double*, double*);
 bool chain_jacobians(const double*, const double*, double*, double*);
 bool noisy_walk(const double*, uint64_t, uint64_t*, double*);
 bool filtered(const std::complex<double>*, std::complex<double>*);
+bool shot(const double*, double*);
+bool fitted(const double*, double*);
 bool counted(const float*, int64_t*, float*);
 bool half_layer(const uint16_t*, const uint16_t*, uint16_t*, uint16_t*);
 bool brain_layer(const uint16_t*, const uint16_t*, uint16_t*, uint16_t*);
@@ -58,6 +60,20 @@ TEST(Export, TakesComplexNumbersAndFourierTransforms) {
   const Tensor out = zeros_like(z);
   ASSERT_TRUE(robot::filtered(z.data_ptr<Complex>(), out.data_ptr<Complex>()));
   EXPECT_TRUE(close(out, filtered(z), 1e-14));
+}
+
+TEST(Export, KeepsSolvers) {
+  // The end is 1 / (1 + rate), so no rate gives a negative one.
+  double goal = 0.25;
+  double slope = 0;
+  ASSERT_TRUE(robot::shot(&goal, &slope));
+  EXPECT_NEAR(slope, -16, 1e-6);
+  goal = -1;
+  EXPECT_FALSE(robot::shot(&goal, &slope));
+  const Tensor y = f64({1, 3});
+  const Tensor out = zeros_like(y);
+  ASSERT_TRUE(robot::fitted(y.data_ptr<double>(), out.data_ptr<double>()));
+  EXPECT_TRUE(close(out, log(mean(y)) + y / 2, 1e-7));
 }
 
 TEST(Export, KeepsLoopsAndBranches) {

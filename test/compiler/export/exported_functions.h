@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lamina/lamina.h"
+#include "lamina/solvers/solvers.h"
 
 namespace lamina::test {
 
@@ -75,6 +76,24 @@ inline Tensor noisy_walk(const Tensor& x) {
 inline Tensor filtered(const Tensor& z) {
   static const Tensor gains = polar(arange(6, DType::kFloat64), ones({}, DType::kFloat64));
   return ifft(fft(z) * gains) / exp(z);
+}
+
+// The slope of a root, by way of an ODE.
+inline Tensor shot(const Tensor& goal) {
+  const auto end = [](const Tensor& rate) {
+    const auto f = [&](const Tensor& /*t*/, const Tensor& y) { return -rate * y * y; };
+    return odeint(f, ones_like(rate), tensor({0, 1}), {.method = OdeMethod::kStiff}).value[1];
+  };
+  return grad([&](const Tensor& at) {
+    return find_root([&](const Tensor& rate) { return end(rate) - at; }, ones_like(at)).value;
+  })(goal);
+}
+
+inline Tensor fitted(const Tensor& y) {
+  const Tensor b = least_squares([&](const Tensor& at) { return exp(at) - y; }, y[0]).value;
+  const Tensor x = minimize([&](const Tensor& at) { return sum(cosh(at - y)); }, zeros_like(y)).value;
+  const auto twice = [](const Tensor& v) { return 2 * v; };
+  return b + fixed_point([&](const Tensor& at) { return at / 2 + cg(twice, gmres(twice, x).value).value; }, y).value;
 }
 
 inline Tensor counted(const Tensor& x, const Tensor& calls) {
