@@ -237,8 +237,9 @@ std::shared_ptr<const TermSum> Problem::plan_by_terms(const Passes& passes, cons
   } catch (const TooLarge&) {
     return nullptr;
   }
-  if (terms->passes() * 2 > passes.count() || terms->sweep_size() > std::min<int64_t>(INT32_MAX, passes.count() * std::max<int64_t>(axes_.rows, recording_->most_elements)))
-    return nullptr;
+  const std::vector<int64_t> sizes = terms->sweep_sizes();
+  const int64_t plain_size = passes.count() * std::max<int64_t>(axes_.rows, recording_->most_elements);
+  if (terms->passes() * 2 > passes.count() || std::reduce(sizes.begin(), sizes.end()) > plain_size || !TermSum::can_hold(sizes)) return nullptr;
   for (const size_t source : terms->placing_captures()) {
     if (std::ranges::count(assumptions, source, &Assumption::source) == 0) return nullptr;
   }

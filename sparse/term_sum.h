@@ -14,20 +14,24 @@ class TermSum {
   // `symmetric`, both triangles are read from the lower one, so they agree to the bit.
   TermSum(const std::shared_ptr<const TermJacobian>& terms, const std::function<Tensor(Tensors)>& point, Tensors sources, const Pattern& columns, bool symmetric);
 
+  static bool can_hold(const std::vector<int64_t>& sweep_sizes);
+
   // The entries, column by column, in float64. The sources must lead to the same places.
   Tensor run(Tensors sources) const;
   int64_t passes() const { return passes_; }
 
  private:
   template <class T>
-  void add_up(const T* found, double* entries) const;
+  void add_up(const std::vector<Tensor>& parts, double* entries) const;
 
-  std::function<Tensor(const std::vector<Tensor>&)> compiled_;
+  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> compiled_;
   int64_t passes_;
-  // For each entry, the position of its first term in the result of the passes, or -1.
-  std::vector<int> firsts_;
-  // The other terms: the entry, in ascending order, and the position.
-  std::vector<std::pair<int, int>> others_;
+  // A source is one more than the number of a sweep, above this many bits for a position in it. The
+  // source 0 holds a zero.
+  int position_bits_;
+  // The source of each entry's first term, and for the other terms, their entries and sources.
+  std::vector<uint32_t> firsts_;
+  std::vector<std::pair<int, uint32_t>> others_;
 };
 
 }  // namespace lamina::internal::sparse

@@ -10,6 +10,7 @@
 #include "lamina/ops/factories.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
+#include "lamina/ops/views.h"
 #include "lamina/sparse/analysis.h"
 #include "lamina/sparse/colouring.h"
 
@@ -184,7 +185,6 @@ void TermJacobian::colour(const char* op, Tensors captured, int64_t most_entries
   const Pattern rows = transposed(transposed(analysis.sets.list(sets)));
   const Colours colours = colour_matrix(transposed(rows), {.reverse = false}).forward;
   passes_ = colours.count;
-  sweep_size_ = passes_ * rows.lines();
 
   for (size_t i = 0; i <= cuts_.size(); ++i) {
     Shape shape = inner.type(inner.source(i)).shape;
@@ -201,7 +201,7 @@ void TermJacobian::colour(const char* op, Tensors captured, int64_t most_entries
   });
   columns_ = host_integers({rows.size()}, [&](int64_t k) { return rows.indices[k]; });
   positions_ = host_integers({rows.size()}, [&](int64_t k) {
-    return int64_t{colours.of[rows.indices[k]]} * rows.lines() + as_dense(rows_)->data<int64_t>()[k];
+    return as_dense(rows_)->data<int64_t>()[k] * passes_ + colours.of[rows.indices[k]];
   });
 }
 
@@ -232,7 +232,7 @@ Tensor TermJacobian::origins(const std::vector<Tensor>& fixed) const {
 }
 
 // It visits the terms in the order in which find_terms listed them.
-Tensor TermJacobian::taken_back(const Tensor& by_row, const std::vector<Tensor>& fixed, bool weighs) const {
+TensorList TermJacobian::taken_back(const Tensor& by_row, const std::vector<Tensor>& fixed, bool weighs) const {
   std::vector<Tensor> arrived(graph().value_count());
   TensorList parts;
   const auto give = [&](Value value, const Tensor& x) {
@@ -255,7 +255,7 @@ Tensor TermJacobian::taken_back(const Tensor& by_row, const std::vector<Tensor>&
       if (linear[i]) give(std::get<Value>(node->inputs()[i]), each[i]);
     }
   }
-  return joined_flat(std::move(parts));
+  return parts;
 }
 
 // An entry that goes nowhere has the value 0, and stands in the first row or column.
@@ -263,7 +263,7 @@ std::pair<Tensor, Tensor> TermJacobian::places(Tensors captured) const {
   const RuleScope pure;
   const std::vector<Tensor> fixed = fixed_values(captured);
   const TensorType& y = graph().type(graph().outputs()[0]);
-  return {entries_at(taken_back(arange(y.shape[0], y.device), fixed, /*weighs=*/false), rows_),
+  return {entries_at(joined_flat(taken_back(arange(y.shape[0], y.device), fixed, /*weighs=*/false)), rows_),
           entries_at(maximum(origins(fixed) - 1, 0), columns_)};
 }
 
@@ -281,15 +281,21 @@ std::vector<size_t> TermJacobian::placing_captures() const {
   return found;
 }
 
-Tensor TermJacobian::values(const Tensor& x, Tensors captured) const {
-  const RuleScope pure;
-  return entries_at(sweeps(x, captured), positions_);
+std::vector<int64_t> TermJacobian::sweep_sizes() const {
+  std::vector<int64_t> sizes;
+  for (const Value term : terms_) sizes.push_back(passes_ * product(graph().type(term).shape));
+  return sizes;
 }
 
-Tensor TermJacobian::sweeps(const Tensor& x, Tensors captured) const {
+Tensor TermJacobian::values(const Tensor& x, Tensors captured) const {
+  const RuleScope pure;
+  return entries_at(joined_flat(sweeps(x, captured)), positions_);
+}
+
+TensorList TermJacobian::sweeps(const Tensor& x, Tensors captured) const {
   const RuleScope pure;
   const TensorType& y = graph().type(graph().outputs()[0]);
-  if (passes_ == 0) return zeros({0}, {y.dtype, y.device});
+  if (passes_ == 0) return {zeros({0}, {y.dtype, y.device})};
   const TensorList sources = list_of({x}, captured);
   const TensorList point = list_of((*head_)(sources), sources);
   const std::vector<Tensor> fixed = has_factors_ || has_constant_origins_ ? fixed_values(captured) : std::vector<Tensor>();
@@ -308,11 +314,15 @@ Tensor TermJacobian::sweeps(const Tensor& x, Tensors captured) const {
     TensorList tangents = list_of(seed);
     tangents.resize(point.size());
     const Duals found = jvp_lists(*inner_, point, tangents);
-    return results(joined_flat(picked_or_zeros(found.tangents, found.values, Flags(found.values.size(), true))));
+    return picked_or_zeros(found.tangents, found.values, Flags(found.values.size(), true));
   };
-  Tensor all = vmap_lists(one_pass, seeds, Flags(seeds.size(), true), {passes_, Randomness::kError})[0];
-  if (has_factors_) all = scale(all, taken_back(ones(y.shape, {y.dtype, y.device}), fixed, /*weighs=*/true));
-  return reshaped(all, {all.numel()});
+  TensorList parts = vmap_lists(one_pass, seeds, Flags(seeds.size(), true), {passes_, Randomness::kError});
+  const TensorList factors = has_factors_ ? taken_back(ones(y.shape, {y.dtype, y.device}), fixed, /*weighs=*/true) : TensorList();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Tensor part = has_factors_ ? scale(parts[i], factors[i]) : parts[i];
+    parts[i] = reshaped(movedim(part, 0, -1), {part.numel()});
+  }
+  return parts;
 }
 
 }  // namespace lamina::internal::sparse

@@ -31,9 +31,10 @@ class TermJacobian {
   std::pair<Tensor, Tensor> places(Tensors captured) const;
   Tensor values(const Tensor& x, Tensors captured) const;
 
-  // The results of all the passes as one vector, and the position of each entry in it.
-  Tensor sweeps(const Tensor& x, Tensors captured) const;
-  int64_t sweep_size() const { return sweep_size_; }
+  // The results of all the passes, as a vector for each kind of term. The position of an entry counts
+  // through them all, and those of one term are close together.
+  TensorList sweeps(const Tensor& x, Tensors captured) const;
+  std::vector<int64_t> sweep_sizes() const;
   const Tensor& positions() const { return positions_; }
 
  private:
@@ -48,7 +49,7 @@ class TermJacobian {
   Tensor origins(const std::vector<Tensor>& fixed) const;
   // Takes a value for each row back to the inner results that are added into it. With `weighs`, the
   // factors on the way are applied.
-  Tensor taken_back(const Tensor& by_row, const std::vector<Tensor>& fixed, bool weighs) const;
+  TensorList taken_back(const Tensor& by_row, const std::vector<Tensor>& fixed, bool weighs) const;
 
   const Graph& graph() const { return code_->graph(); }
   std::optional<Value> moving_input(const Node& node, size_t i) const;
@@ -69,7 +70,6 @@ class TermJacobian {
   SubgraphPtr inner_;
 
   int64_t passes_ = 0;
-  int64_t sweep_size_ = 0;
   // Constants on the CPU: the colour of each inner variable, and for each entry its inner row, its
   // inner column, and its position in the result of the passes.
   TensorList colours_;
