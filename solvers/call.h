@@ -24,7 +24,9 @@ class Packing {
       : op_(op), model_(owned(tree)), leaves_(leaves_of(model_)), start_(packed(op, leaves_)) {}
 
   const Tensor& start() const { return start_; }
-  Owned<Tree> tree(const Tensor& flat) const { return with_leaves(model_, unpacked_leaves(flat, leaves_)); }
+  Owned<Tree> tree(const Tensor& flat) const {
+    return with_leaves(model_, unpacked_leaves(flat, leaves_));
+  }
 
   // The leaves of f(front..., tree).
   template <class F, class... Front>

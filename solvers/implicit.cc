@@ -16,8 +16,12 @@ constexpr size_t kFirstCapture = 2;
 class Implicit final : public Opaque {
  public:
   Implicit(const char* op, SubgraphPtr equation, const Linear& linear)
-      : Opaque(kCustomFunction), op_(op), equation_(std::move(equation)), preconditioner_(linear.preconditioner.code),
-        method_(linear.method), krylov_(linear.krylov) {
+      : Opaque(kCustomFunction),
+        op_(op),
+        equation_(std::move(equation)),
+        preconditioner_(linear.preconditioner.code),
+        method_(linear.method),
+        krylov_(linear.krylov) {
     GraphBuilder builder;
     builder.add_output(builder.add_input(equation_->graph().type(equation_->graph().source(0))));
     identity_ = builder.finish();
@@ -58,7 +62,9 @@ class Implicit final : public Opaque {
   // J dx + dF = 0, where dF is the equation's change with x held fixed.
   TensorList jvp(const Point& at, Tensors tangents) const override {
     const Flags moving = of_equation(at.moving);
-    const Tensor change = jvp_lists([&](Tensors all) { return residual(all); }, at.kept, spread_out(picked(tangents, moving), moving)).tangents[0];
+    const Tensor change = jvp_lists([&](Tensors all) { return residual(all); }, at.kept,
+                                    spread_out(picked(tangents, moving), moving))
+                              .tangents[0];
     return {change.defined() ? solve(at.kept, -change, /*transposed=*/false) : Tensor()};
   }
   TensorList vjp(const Point& at, Tensors cotangents) const override {
@@ -85,10 +91,13 @@ class Implicit final : public Opaque {
                       tensors, batched, {tensors[0].size(0), Randomness::kError});
   }
 
-  Bound equation_of(Tensors operands) const { return {equation_, operands.subspan(kFirstCapture, capture_count())}; }
+  Bound equation_of(Tensors operands) const {
+    return {equation_, operands.subspan(kFirstCapture, capture_count())};
+  }
 
   TensorList residual(Tensors operands) const {
-    return for_each_example(batches_.size(), operands, [&](Tensors own) { return results(equation_of(own)(own[0])); });
+    return for_each_example(batches_.size(), operands,
+                            [&](Tensors own) { return results(equation_of(own)(own[0])); });
   }
 
   Tensor solve(Tensors operands, const Tensor& b, bool transposed) const {
@@ -102,13 +111,19 @@ class Implicit final : public Opaque {
     const Bound system(op_, b, [&](const Tensor& v) {
       return (transposed ? f.transposed_times(operands[0], v) : f.times(operands[0], v)) - b;
     });
-    Linear linear = {method_, {preconditioner_, operands.subspan(kFirstCapture + capture_count())}, krylov_};
-    if (const Bound original = linear.preconditioner; original && transposed && method_ != LinearMethod::kCg)
-      linear.preconditioner = {op_, b, [&](const Tensor& v) { return original.transposed_times(zeros_like(v), v); }};
+    Linear linear = {
+        method_, {preconditioner_, operands.subspan(kFirstCapture + capture_count())}, krylov_};
+    if (const Bound original = linear.preconditioner;
+        original && transposed && method_ != LinearMethod::kCg)
+      linear.preconditioner = {
+          op_, b, [&](const Tensor& v) { return original.transposed_times(zeros_like(v), v); }};
     const Tensor side = dispatch(kDetach, {b});
-    const Tensor v = Jacobian(op_, system.detached(), method_, linear.preconditioner.detached(), krylov_).solve(zeros_like(side), side);
+    const Tensor v =
+        Jacobian(op_, system.detached(), method_, linear.preconditioner.detached(), krylov_)
+            .solve(zeros_like(side), side);
     // An answer that nothing reads adds no NaN to a derivative.
-    return with_derivative(op_, system, where(all(side == 0), 0, where(operands[1], v, NAN)), operands[1], linear);
+    return with_derivative(op_, system, where(all(side == 0), 0, where(operands[1], v, NAN)),
+                           operands[1], linear);
   }
 
   const char* op_;
@@ -123,9 +138,10 @@ class Implicit final : public Opaque {
 
 }  // namespace
 
-Tensor with_derivative(const char* op, const Bound& equation, const Tensor& answer, const Tensor& holds, const Linear& linear) {
-  return (*std::make_shared<Implicit>(op, equation.code, linear))(
-      list_of({dispatch(kDetach, {answer}), holds}, equation.captured, linear.preconditioner.captured))[0];
+Tensor with_derivative(const char* op, const Bound& equation, const Tensor& answer,
+                       const Tensor& holds, const Linear& linear) {
+  return (*std::make_shared<Implicit>(op, equation.code, linear))(list_of(
+      {dispatch(kDetach, {answer}), holds}, equation.captured, linear.preconditioner.captured))[0];
 }
 
 }  // namespace lamina::internal::solvers

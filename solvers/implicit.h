@@ -14,6 +14,7 @@ struct Linear {
 
 // The vector `answer`, with the derivatives of the x at which equation(x) is zero, to any order.
 // They are NaN unless the 0-dim bool `holds` is true.
-Tensor with_derivative(const char* op, const Bound& equation, const Tensor& answer, const Tensor& holds, const Linear& linear);
+Tensor with_derivative(const char* op, const Bound& equation, const Tensor& answer,
+                       const Tensor& holds, const Linear& linear);
 
 }  // namespace lamina::internal::solvers

@@ -20,8 +20,10 @@ using LinearMap = absl::FunctionRef<Tensor(const Tensor&)>;
 Settings krylov_defaults(const Tensor& b);
 
 // The status is kRunning if the steps ran out.
-Iterate conjugate_gradients(LinearMap product, const Bound& preconditioner, const Tensor& b, const Settings& settings);
-Iterate restarted_gmres(LinearMap product, const Bound& preconditioner, const Tensor& b, const Settings& settings);
+Iterate conjugate_gradients(LinearMap product, const Bound& preconditioner, const Tensor& b,
+                            const Settings& settings);
+Iterate restarted_gmres(LinearMap product, const Bound& preconditioner, const Tensor& b,
+                        const Settings& settings);
 
 // The x with a x = b for a dense matrix, which is not finite if `a` is singular.
 Tensor solve_unchecked(const Tensor& a, const Tensor& b);

@@ -15,7 +15,8 @@ constexpr int64_t kMostPasses = 200;
 
 }  // namespace
 
-LinearMethod choose_method(const char* op, const Bound& f, LinearMethod wanted, std::shared_ptr<const sparse::TermJacobian>& terms) {
+LinearMethod choose_method(const char* op, const Bound& f, LinearMethod wanted,
+                           std::shared_ptr<const sparse::TermJacobian>& terms) {
   const Graph& graph = f.code->graph();
   const SymInt unknowns = graph.type(graph.source(0)).shape[0];
   const bool is_free = wanted == LinearMethod::kAuto;
@@ -25,7 +26,8 @@ LinearMethod choose_method(const char* op, const Bound& f, LinearMethod wanted, 
   const SubgraphPtr code = f.code->with_sizes([](SymInt size) { return SymInt(int64_t{size}); });
   const int64_t all = int64_t{unknowns} * int64_t{f.result_type().shape[0]};
   try {
-    terms = std::make_shared<sparse::TermJacobian>(op, code, f.captured, is_free ? std::min(all / 4, kMostEntries) : kMostEntries);
+    terms = std::make_shared<sparse::TermJacobian>(
+        op, code, f.captured, is_free ? std::min(all / 4, kMostEntries) : kMostEntries);
     if (!is_free || terms->passes() <= kMostPasses) return LinearMethod::kSparse;
   } catch (const sparse::TooLarge&) {
     if (!is_free) throw;
@@ -37,14 +39,19 @@ LinearMethod choose_method(const char* op, const Bound& f, LinearMethod wanted, 
 std::function<Tensor(const Tensor&)> dense_solver(const Tensor& a) {
   // A product has no chain of dependent divisions, so a small inverse soon pays for itself.
   constexpr int64_t kLargestInverted = 64;
-  if (a.size(0) <= kLargestInverted) return [inverse = std::get<0>(inv_ex(a))](const Tensor& b) { return matmul(inverse, b); };
+  if (a.size(0) <= kLargestInverted)
+    return [inverse = std::get<0>(inv_ex(a))](const Tensor& b) { return matmul(inverse, b); };
   return [factors = lu_factor(a)](const Tensor& b) {
     return lu_solve(std::get<0>(factors), std::get<1>(factors), b.unsqueeze(1)).squeeze(1);
   };
 }
 
-Jacobian::Jacobian(const char* op, Bound f, LinearMethod method, Bound preconditioner, const std::optional<Settings>& krylov)
-    : f_(std::move(f)), preconditioner_(std::move(preconditioner)), krylov_(krylov), method_(choose_method(op, f_, method, terms_)) {
+Jacobian::Jacobian(const char* op, Bound f, LinearMethod method, Bound preconditioner,
+                   const std::optional<Settings>& krylov)
+    : f_(std::move(f)),
+      preconditioner_(std::move(preconditioner)),
+      krylov_(krylov),
+      method_(choose_method(op, f_, method, terms_)) {
   if (terms_ != nullptr) std::tie(rows_, columns_) = terms_->places(f_.captured);
 }
 

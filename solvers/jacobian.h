@@ -7,7 +7,8 @@
 namespace lamina::internal::solvers {
 
 // The method that `wanted` stands for, which is never kAuto. For kSparse, it sets `terms`.
-LinearMethod choose_method(const char* op, const Bound& f, LinearMethod wanted, std::shared_ptr<const sparse::TermJacobian>& terms);
+LinearMethod choose_method(const char* op, const Bound& f, LinearMethod wanted,
+                           std::shared_ptr<const sparse::TermJacobian>& terms);
 
 // A function that solves with `a`, which is factorised once. Its results are not finite if `a` is
 // singular.
@@ -18,7 +19,8 @@ class Jacobian {
  public:
   // `f` is detached. The preconditioner, which may be absent, and the tolerances, the steps and the
   // size of `krylov` serve the methods that need no matrix.
-  Jacobian(const char* op, Bound f, LinearMethod method, Bound preconditioner = {}, const std::optional<Settings>& krylov = {});
+  Jacobian(const char* op, Bound f, LinearMethod method, Bound preconditioner = {},
+           const std::optional<Settings>& krylov = {});
 
   // It is never kAuto.
   LinearMethod method() const { return method_; }

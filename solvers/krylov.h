@@ -7,8 +7,8 @@ namespace lamina {
 
 // The options of `cg` and `gmres`. Their derivatives solve with the same ones.
 struct KrylovOptions {
-  // It has converged when the length of b - a(x), which is the residual, is at most `rtol` times that
-  // of b, or `atol`. By default `rtol` is 1e-10, or 1e-5 for float32.
+  // It has converged when the length of b - a(x), which is the residual, is at most `rtol` times
+  // that of b, or `atol`. By default `rtol` is 1e-10, or 1e-5 for float32.
   std::optional<double> rtol;
   double atol = 0;
   int64_t max_steps = 10000;
@@ -20,10 +20,12 @@ struct KrylovOptions {
 
 namespace internal::solvers {
 
-TensorList run_krylov(LinearMethod method, Code product, Code preconditioner, const Tensor& b, const KrylovOptions& options);
+TensorList run_krylov(LinearMethod method, Code product, Code preconditioner, const Tensor& b,
+                      const KrylovOptions& options);
 
 template <class A, class Tree, class M>
-auto krylov(LinearMethod method, A& a, const Tree& b, M& preconditioner, const KrylovOptions& options) {
+auto krylov(LinearMethod method, A& a, const Tree& b, M& preconditioner,
+            const KrylovOptions& options) {
   const Packing packing(method == LinearMethod::kCg ? "cg" : "gmres", b);
   const auto eased = [&](Tensors v) -> TensorList {
     if constexpr (std::is_null_pointer_v<std::remove_const_t<M>>) {
@@ -33,13 +35,14 @@ auto krylov(LinearMethod method, A& a, const Tree& b, M& preconditioner, const K
     }
   };
   return packing.solution(run_krylov(
-      method, [&](Tensors v) { return TensorList{packing.mapped(a, v[0])}; }, eased, packing.start(), options));
+      method, [&](Tensors v) { return TensorList{packing.mapped(a, v[0])}; }, eased,
+      packing.start(), options));
 }
 
 }  // namespace internal::solvers
 
-// The x with a(x) = b, by conjugate gradients. `a` maps trees like `b` linearly, and is symmetric and
-// positive definite. So is the preconditioner, which should be near the inverse of `a`.
+// The x with a(x) = b, by conjugate gradients. `a` maps trees like `b` linearly, and is symmetric
+// and positive definite. So is the preconditioner, which should be near the inverse of `a`.
 template <class A, class Tree, class M>
 auto cg(A&& a, const Tree& b, M&& preconditioner, const KrylovOptions& options) {
   return internal::solvers::krylov(LinearMethod::kCg, a, b, preconditioner, options);

@@ -27,7 +27,8 @@ Bound Bound::detached() const {
 }
 
 Tensor Bound::times(const Tensor& x, const Tensor& v) const {
-  const Duals y = jvp_lists(*code, list_of({x}, captured), list_of({v}, TensorList(captured.size())));
+  const Duals y =
+      jvp_lists(*code, list_of({x}, captured), list_of({v}, TensorList(captured.size())));
   return or_zeros(y.tangents[0], y.values[0]);
 }
 
@@ -44,8 +45,16 @@ TensorList run_method(const Staged& staged, const Request& request) {
   if (s.max_steps < 0) fail(op, ": max_steps must not be negative, and is ", s.max_steps);
   // The bits of a number that is not negative are a valid size.
   const auto bits = [](double value) { return std::bit_cast<int64_t>(std::abs(value)); };
-  const Shape settings = {bits(s.rtol), bits(s.atol), bits(s.limit), s.max_steps, s.size, s.direction,
-                          static_cast<int64_t>(s.linear), s.throws ? 1 : 0, request.f_inputs.size(), request.helper_inputs.size()};
+  const Shape settings = {bits(s.rtol),
+                          bits(s.atol),
+                          bits(s.limit),
+                          s.max_steps,
+                          s.size,
+                          s.direction,
+                          static_cast<int64_t>(s.linear),
+                          s.throws ? 1 : 0,
+                          request.f_inputs.size(),
+                          request.helper_inputs.size()};
   const TensorList operands = list_of(request.f_inputs, request.helper_inputs, request.operands);
   ScriptLevel* const script = ScriptLevel::innermost();
   if (script == nullptr) {
@@ -58,10 +67,17 @@ TensorList run_method(const Staged& staged, const Request& request) {
   return apply_staged(*script, staged, operands, settings, [&] { return request.results; });
 }
 
-TensorList run_staged(const char* op, Method* method, Tensors operands, const Shape& settings, absl::Span<const ListFunction> blocks) {
+TensorList run_staged(const char* op, Method* method, Tensors operands, const Shape& settings,
+                      absl::Span<const ListFunction> blocks) {
   const auto number = [&](size_t i) { return std::bit_cast<double>(int64_t{settings[i]}); };
-  const Settings s = {number(0), number(1), number(2), settings[3], settings[4], settings[5],
-                      static_cast<LinearMethod>(int64_t{settings[6]}), settings[7] != 0};
+  const Settings s = {number(0),
+                      number(1),
+                      number(2),
+                      settings[3],
+                      settings[4],
+                      settings[5],
+                      static_cast<LinearMethod>(int64_t{settings[6]}),
+                      settings[7] != 0};
   const int64_t first = settings[8];
   const int64_t second = settings[9];
   const Bound f(op, operands.first(first), blocks[0]);
@@ -69,18 +85,29 @@ TensorList run_staged(const char* op, Method* method, Tensors operands, const Sh
   return method(s, f, helper, operands.subspan(first + second));
 }
 
-Request request_for(const Settings& settings, Code f, const Tensor& start, Code helper, TensorList helper_inputs) {
+Request request_for(const Settings& settings, Code f, const Tensor& start, Code helper,
+                    TensorList helper_inputs) {
   const TensorType count = {{}, DType::kInt64, start.device()};
-  return {settings, f, {start}, helper, std::move(helper_inputs), {start},
+  return {settings,
+          f,
+          {start},
+          helper,
+          std::move(helper_inputs),
+          {start},
           {start.type(), count, count, {{}, start.dtype(), start.device()}}};
 }
 
-TensorList run_with_progress(const Staged& staged, const Settings& settings, Code f, const Tensor& start, const std::optional<Progress>& progress) {
-  const auto report = [&](Tensors now) { return progress ? results((*progress)(now[0], now[1])) : TensorList(); };
-  return run_method(staged, request_for(settings, f, start, report, {count_for(start, 0), number_for(start, 0)}));
+TensorList run_with_progress(const Staged& staged, const Settings& settings, Code f,
+                             const Tensor& start, const std::optional<Progress>& progress) {
+  const auto report = [&](Tensors now) {
+    return progress ? results((*progress)(now[0], now[1])) : TensorList();
+  };
+  return run_method(
+      staged, request_for(settings, f, start, report, {count_for(start, 0), number_for(start, 0)}));
 }
 
-void conclude(const Settings& settings, const Failures& failures, Tensor& status, Tensor& value, const Tensor& number) {
+void conclude(const Settings& settings, const Failures& failures, Tensor& status, Tensor& value,
+              const Tensor& number) {
   status = where(status == kRunning, SolverStatus::kTooManySteps, status);
   if (!settings.throws) return;
   for (size_t i = 0; i < failures.size(); ++i) {
@@ -92,6 +119,8 @@ void conclude(const Settings& settings, const Failures& failures, Tensor& status
 Tensor count_for(const Tensor& x, int64_t value) { return full({}, value, x.device()); }
 Tensor number_for(const Tensor& x, double value) { return full({}, value, x.options()); }
 
-Tensor largest(const Tensor& x) { return identical(x.numel(), 0) ? number_for(x, 0) : amax(abs(x)); }
+Tensor largest(const Tensor& x) {
+  return identical(x.numel(), 0) ? number_for(x, 0) : amax(abs(x));
+}
 
 }  // namespace lamina::internal::solvers

@@ -23,7 +23,9 @@ struct Bound {
 
   explicit operator bool() const { return code != nullptr; }
   Tensor operator()(const Tensor& x) const { return (*code)(list_of({x}, captured))[0]; }
-  Tensor operator()(const Tensor& t, const Tensor& y) const { return (*code)(list_of({t, y}, captured))[0]; }
+  Tensor operator()(const Tensor& t, const Tensor& y) const {
+    return (*code)(list_of({t, y}, captured))[0];
+  }
 
   // The same, with no derivative by what it captured.
   Bound detached() const;
@@ -43,8 +45,8 @@ struct Settings {
   // The longest step, or for least squares, the first damping.
   double limit = 1;
   int64_t max_steps = 0;
-  // How many vectors are kept; for least squares, the order of a step; and for an ODE, its method and
-  // the direction of its event.
+  // How many vectors are kept; for least squares, the order of a step; and for an ODE, its method
+  // and the direction of its event.
   int64_t size = 1;
   int64_t direction = 0;
   LinearMethod linear = LinearMethod::kAuto;
@@ -68,18 +70,23 @@ struct Request {
 
 // Runs a method. In a checked call of a compiled function, only the user's functions are run again.
 TensorList run_method(const Staged& staged, const Request& request);
-TensorList run_staged(const char* op, Method* method, Tensors operands, const Shape& settings, absl::Span<const ListFunction> blocks);
+TensorList run_staged(const char* op, Method* method, Tensors operands, const Shape& settings,
+                      absl::Span<const ListFunction> blocks);
 
 template <const char* kOp, Method* kMethod>
-constexpr Staged kStagedMethod = {kOp, [](Tensors operands, const Shape& settings, auto blocks) {
-      return run_staged(kOp, kMethod, operands, settings, blocks);
-    }, /*block_count=*/2};
+constexpr Staged kStagedMethod = {kOp,
+                                  [](Tensors operands, const Shape& settings, auto blocks) {
+                                    return run_staged(kOp, kMethod, operands, settings, blocks);
+                                  },
+                                  /*block_count=*/2};
 
 // A request for a Solution of `start`'s type, from a function of such a vector.
-Request request_for(const Settings& settings, Code f, const Tensor& start, Code helper, TensorList helper_inputs);
+Request request_for(const Settings& settings, Code f, const Tensor& start, Code helper,
+                    TensorList helper_inputs);
 
 // Runs such a request, with the report of progress as its helper.
-TensorList run_with_progress(const Staged& staged, const Settings& settings, Code f, const Tensor& start, const std::optional<Progress>& progress);
+TensorList run_with_progress(const Staged& staged, const Settings& settings, Code f,
+                             const Tensor& start, const std::optional<Progress>& progress);
 
 // The status of a method that has not ended.
 inline constexpr int64_t kRunning = -1;
@@ -89,7 +96,8 @@ inline constexpr int64_t kRunning = -1;
 using Failures = std::array<const char*, 3>;
 
 // Turns kRunning into kTooManySteps, and with `settings.throws`, makes `value` depend on a check.
-void conclude(const Settings& settings, const Failures& failures, Tensor& status, Tensor& value, const Tensor& number);
+void conclude(const Settings& settings, const Failures& failures, Tensor& status, Tensor& value,
+              const Tensor& number);
 
 // 0-dim tensors on the device of `x`: an int64, and one of its dtype.
 Tensor count_for(const Tensor& x, int64_t value);

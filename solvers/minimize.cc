@@ -10,9 +10,12 @@ using X = const Tensor&;
 constexpr char kOp[] = "minimize";
 
 constexpr Failures kFailures = {
-    "minimize: the gradient is still {} after max_steps steps.\n  Raise max_steps, or scale the unknowns alike. Check that the function has a minimum.",
-    "minimize: no step lowers the function, though its gradient is {}.\n  Loosen gtol if that is rounding, and check that the function is smooth there.",
-    "minimize: the function or its gradient is not finite at the starting point, where the gradient is {}.\n  Start elsewhere."};
+    "minimize: the gradient is still {} after max_steps steps.\n  Raise max_steps, or scale the "
+    "unknowns alike. Check that the function has a minimum.",
+    "minimize: no step lowers the function, though its gradient is {}.\n  Loosen gtol if that is "
+    "rounding, and check that the function is smooth there.",
+    "minimize: the function or its gradient is not finite at the starting point, where the "
+    "gradient is {}.\n  Start elsewhere."};
 
 struct Sample {
   Tensor x, value, slope;
@@ -25,11 +28,12 @@ Sample sample(const Bound& f, X x) {
 }
 
 Sample either(X condition, const Sample& a, const Sample& b) {
-  return {where(condition, a.x, b.x), where(condition, a.value, b.value), where(condition, a.slope, b.slope)};
+  return {where(condition, a.x, b.x), where(condition, a.value, b.value),
+          where(condition, a.slope, b.slope)};
 }
 
-// Past steps and how they changed the gradient, newest first. `weights` is 1 over the product of the
-// two, and 0 for a row that is not in use.
+// Past steps and how they changed the gradient, newest first. `weights` is 1 over the product of
+// the two, and 0 for a row that is not in use.
 struct History {
   Tensor steps, changes, weights;
 };
@@ -43,7 +47,8 @@ Tensor newton_direction(const History& past, X slope) {
         return std::tuple(q - share * one.changes, share);
       },
       slope, past);
-  const Tensor stiffness = where(past.weights[0] > 0, past.weights[0] * dot(past.changes[0], past.changes[0]), largest(slope));
+  const Tensor stiffness = where(
+      past.weights[0] > 0, past.weights[0] * dot(past.changes[0], past.changes[0]), largest(slope));
   const auto add = [](X q, const std::tuple<History, Tensor>& entry) {
     const auto& [one, share] = entry;
     return std::tuple(q + (share - one.weights * dot(one.changes, q)) * one.steps, std::tuple());
@@ -67,16 +72,22 @@ Bracket search_line(const Bound& f, const Sample& here, X direction, X longest) 
     const Tensor slope = dot(there.slope, direction);
     const Tensor rise = there.value - here.value;
     // Where the fall is lost in rounding, the slope still says whether the step went too far.
-    const Tensor falls = isfinite(slope) & isfinite(rise) & where(abs(rise) > rounding, rise <= 1e-4 * now.trial * descent, slope <= -0.8 * descent);
+    const Tensor falls =
+        isfinite(slope) & isfinite(rise) &
+        where(abs(rise) > rounding, rise <= 1e-4 * now.trial * descent, slope <= -0.8 * descent);
     const Tensor low = where(falls, now.trial, now.low);
     const Tensor high = where(falls, now.high, now.trial);
-    const Tensor parabola = nan_to_num(-0.5 * descent * now.trial / (rise - descent * now.trial), 0, 0, 0);
+    const Tensor parabola =
+        nan_to_num(-0.5 * descent * now.trial / (rise - descent * now.trial), 0, 0, 0);
     const Tensor shorter = where(low > 0, (low + high) / 2, high * clamp(parabola, 0.1, 0.5));
-    return Bracket{either(falls, there, now.best), low, high, where(isinf(high), minimum(4 * low, longest), shorter),
+    return Bracket{either(falls, there, now.best), low, high,
+                   where(isinf(high), minimum(4 * low, longest), shorter),
                    falls & ((slope >= 0.9 * descent) | (now.trial >= longest))};
   };
   return while_loop([](const Bracket& now) { return ~now.is_done; }, narrow,
-                    Bracket{here, number_for(direction, 0), number_for(direction, INFINITY), minimum(longest, 1), ~(descent < 0)}, {.max_steps = kMostTrials});
+                    Bracket{here, number_for(direction, 0), number_for(direction, INFINITY),
+                            minimum(longest, 1), ~(descent < 0)},
+                    {.max_steps = kMostTrials});
 }
 
 struct Descent {
@@ -88,48 +99,70 @@ LAMINA_TREE(Descent, here, past, status, steps);
 
 Descent descend(const Bound& f, const Settings& settings, const Descent& now) {
   const Tensor direction = -newton_direction(now.past, now.here.slope);
-  const Sample there = search_line(f, now.here, direction, settings.limit / largest(direction)).best;
+  const Sample there =
+      search_line(f, now.here, direction, settings.limit / largest(direction)).best;
   const Tensor step = there.x - now.here.x;
   const Tensor change = there.slope - now.here.slope;
   const Tensor weight = 1 / dot(step, change);
   // Where the function curves downwards, or no step was found, the history says nothing useful.
   const Tensor is_useful = (weight > 0) & isfinite(weight);
   const auto with = [](X row, X rows) { return cat({row.unsqueeze(0), rows.slice(0, 0, -1)}); };
-  const History past = {with(step, now.past.steps), with(change, now.past.changes), where(is_useful, with(weight, now.past.weights), 0)};
+  const History past = {with(step, now.past.steps), with(change, now.past.changes),
+                        where(is_useful, with(weight, now.past.weights), 0)};
   const Tensor is_stuck = all(step == 0) & (now.past.weights[0] == 0);
-  return {there, past, where(largest(there.slope) <= settings.atol, SolverStatus::kConverged, where(is_stuck, SolverStatus::kStalled, kRunning)), now.steps + 1};
+  return {there, past,
+          where(largest(there.slope) <= settings.atol, SolverStatus::kConverged,
+                where(is_stuck, SolverStatus::kStalled, kRunning)),
+          now.steps + 1};
 }
 
-TensorList lbfgs(const Settings& settings, const Bound& objective, const Bound& progress, Tensors operands) {
+TensorList lbfgs(const Settings& settings, const Bound& objective, const Bound& progress,
+                 Tensors operands) {
   const Bound f = objective.detached();
   const Sample first = sample(f, detach(operands[0]));
   const Tensor rows = zeros({settings.size, first.x.size(0)}, first.x.options());
-  const Tensor status = where(isfinite(first.value) & is_finite(first.slope), where(largest(first.slope) <= settings.atol, SolverStatus::kConverged, kRunning), SolverStatus::kNotFinite);
-  Descent last = while_loop([](const Descent& now) { return now.status == kRunning; },
+  const Tensor status =
+      where(isfinite(first.value) & is_finite(first.slope),
+            where(largest(first.slope) <= settings.atol, SolverStatus::kConverged, kRunning),
+            SolverStatus::kNotFinite);
+  Descent last = while_loop(
+      [](const Descent& now) { return now.status == kRunning; },
       [&](Descent now) {
         now.steps = reported(progress, now.steps, largest(now.here.slope));
         return descend(f, settings, now);
       },
-      Descent{first, {rows, rows, zeros({settings.size}, rows.options())}, status, count_for(rows, 0)}, {.max_steps = settings.max_steps});
+      Descent{
+          first, {rows, rows, zeros({settings.size}, rows.options())}, status, count_for(rows, 0)},
+      {.max_steps = settings.max_steps});
   const Tensor residual = largest(last.here.slope);
   conclude(settings, kFailures, last.status, last.here.x, residual);
   const Bound gradient(kOp, first.x, [&](X x) { return sample(objective, x).slope; });
-  return {with_derivative(kOp, gradient, last.here.x, last.status == SolverStatus::kConverged, {settings.linear}), last.status, last.steps, residual};
+  return {with_derivative(kOp, gradient, last.here.x, last.status == SolverStatus::kConverged,
+                          {settings.linear}),
+          last.status, last.steps, residual};
 }
 
 }  // namespace
 
 TensorList run_minimize(Code f, const Tensor& start, const MinimizeOptions& options) {
   if (options.history < 1 || !(options.max_move > 0))
-    fail(kOp, ": history and max_move must be positive, and are ", options.history, " and ", options.max_move);
+    fail(kOp, ": history and max_move must be positive, and are ", options.history, " and ",
+         options.max_move);
   const auto checked = [&](Tensors x) {
     const TensorList values = f(x);
     if (values.size() != 1 || values[0].dim() != 0 || !values[0].is_floating_point())
-      fail(kOp, ": the function must return one 0-dim floating-point tensor.\n  Reduce its result with sum().");
+      fail(kOp,
+           ": the function must return one 0-dim floating-point tensor.\n  Reduce its result with "
+           "sum().");
     return TensorList{values[0].to(start.dtype())};
   };
-  const Settings settings = {.atol = options.gtol.value_or(start.dtype() == DType::kFloat64 ? 1e-8 : 1e-4), .limit = options.max_move,
-      .max_steps = options.max_steps, .size = options.history, .linear = options.linear, .throws = options.throws};
+  const Settings settings = {
+      .atol = options.gtol.value_or(start.dtype() == DType::kFloat64 ? 1e-8 : 1e-4),
+      .limit = options.max_move,
+      .max_steps = options.max_steps,
+      .size = options.history,
+      .linear = options.linear,
+      .throws = options.throws};
   return run_with_progress(kStagedMethod<kOp, lbfgs>, settings, checked, start, options.progress);
 }
 

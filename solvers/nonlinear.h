@@ -8,8 +8,8 @@
 
 namespace lamina {
 
-// The options of `find_root` and `fixed_point`. In all the options, `throws = false` makes a failure
-// show only in the status.
+// The options of `find_root` and `fixed_point`. In all the options, `throws = false` makes a
+// failure show only in the status.
 struct RootOptions {
   // It has converged when no unknown changes by more than `atol` plus `rtol` times its size, where
   // an unknown counts as at least a thousandth of the largest. The defaults suit the dtype.
@@ -29,17 +29,18 @@ enum class Loss : uint8_t { kSquared, kHuber, kSoftL1, kCauchy };
 // The options of `least_squares`.
 struct LeastSquaresOptions {
   // It has converged when a step changes the residuals by at most `rtol` times what the unknowns
-  // themselves contribute, when no unknown moves by more than `atol`, or when only rounding is left.
+  // themselves contribute, when no unknown moves by more than `atol`, or when only rounding is
+  // left.
   std::optional<double> rtol;
   std::optional<double> atol;
   int64_t max_steps = 1000;
   // The first step's damping, as a share of the diagonal of JᵀJ. A good start needs little.
   double damping = 1;
-  // Bends each step along the residuals' curvature, and refuses one that would bend much. That keeps
-  // a fit from a poor start off plateaus, and costs steps where there are none.
+  // Bends each step along the residuals' curvature, and refuses one that would bend much. That
+  // keeps a fit from a poor start off plateaus, and costs steps where there are none.
   bool geodesic = true;
-  // Residuals longer than `loss_scale` count for less. With `by_rows`, the last dim of each tensor is
-  // one residual, and otherwise each element is.
+  // Residuals longer than `loss_scale` count for less. With `by_rows`, the last dim of each tensor
+  // is one residual, and otherwise each element is.
   Loss loss = Loss::kSquared;
   double loss_scale = 1;
   bool by_rows = false;
@@ -69,7 +70,8 @@ namespace internal::solvers {
 Tensor run_implicit(Code equation, const Tensor& answer, LinearMethod linear);
 TensorList run_find_root(Code f, const Tensor& start, const RootOptions& options);
 TensorList run_fixed_point(Code f, const Tensor& start, const RootOptions& options);
-TensorList run_least_squares(Code residuals, const Tensor& start, const LeastSquaresOptions& options);
+TensorList run_least_squares(Code residuals, const Tensor& start,
+                             const LeastSquaresOptions& options);
 TensorList run_minimize(Code f, const Tensor& start, const MinimizeOptions& options);
 
 }  // namespace internal::solvers
@@ -77,10 +79,12 @@ TensorList run_minimize(Code f, const Tensor& start, const MinimizeOptions& opti
 // `answer`, which any solver has found, with the derivatives of the x at which equation(x) is zero.
 // The equation has as many elements as the answer. Whether the answer meets it is not checked.
 template <class F, class Tree>
-auto with_implicit_derivative(F&& equation, const Tree& answer, LinearMethod linear = LinearMethod::kAuto) {
+auto with_implicit_derivative(F&& equation, const Tree& answer,
+                              LinearMethod linear = LinearMethod::kAuto) {
   const internal::solvers::Packing packing("with_implicit_derivative", answer);
   return packing.tree(internal::solvers::run_implicit(
-      [&](internal::Tensors x) { return packing.leaves(equation, x[0]); }, packing.start(), linear));
+      [&](internal::Tensors x) { return packing.leaves(equation, x[0]); }, packing.start(),
+      linear));
 }
 
 // An x at which f(x), which has as many elements, is zero: Newton's method with a line search. The
@@ -98,7 +102,8 @@ template <class F, class Tree>
 auto fixed_point(F&& f, const Tree& start, const RootOptions& options = {}) {
   const internal::solvers::Packing packing("fixed_point", start);
   return packing.solution(internal::solvers::run_fixed_point(
-      [&](internal::Tensors x) { return internal::TensorList{packing.mapped(f, x[0])}; }, packing.start(), options));
+      [&](internal::Tensors x) { return internal::TensorList{packing.mapped(f, x[0])}; },
+      packing.start(), options));
 }
 
 // A local minimum of the total cost of residuals(x), which is any tree: Levenberg and Marquardt's
@@ -107,7 +112,8 @@ template <class F, class Tree>
 auto least_squares(F&& residuals, const Tree& start, const LeastSquaresOptions& options = {}) {
   const internal::solvers::Packing packing("least_squares", start);
   return packing.solution(internal::solvers::run_least_squares(
-      [&](internal::Tensors x) { return packing.leaves(residuals, x[0]); }, packing.start(), options));
+      [&](internal::Tensors x) { return packing.leaves(residuals, x[0]); }, packing.start(),
+      options));
 }
 
 // A point downhill from `start` at which the gradient of the 0-dim f(x) vanishes: L-BFGS. The

@@ -58,14 +58,16 @@ struct OdeSolution {
 };
 
 namespace internal::solvers {
-TensorList run_odeint(Code f, Code event, const Tensor& start, const Tensor& times, const OdeOptions& options);
+TensorList run_odeint(Code f, Code event, const Tensor& start, const Tensor& times,
+                      const OdeOptions& options);
 }  // namespace internal::solvers
 
-// Solves dy/dt = f(t, y) from y = `start` at times[0]. The times are a vector that rises or falls. It
-// ends early where the 0-dim event(t, y) changes its sign. Derivatives reach the start, the times
-// and what the functions capture, and pass through the time of the event.
+// Solves dy/dt = f(t, y) from y = `start` at times[0]. The times are a vector that rises or falls.
+// It ends early where the 0-dim event(t, y) changes its sign. Derivatives reach the start, the
+// times and what the functions capture, and pass through the time of the event.
 template <class F, class Tree, class Event>
-auto odeint(F&& f, const Tree& start, const Tensor& times, Event&& event, const OdeOptions& options) {
+auto odeint(F&& f, const Tree& start, const Tensor& times, Event&& event,
+            const OdeOptions& options) {
   using namespace internal;  // NOLINT(google-build-using-namespace)
   const solvers::Packing packing("odeint", start);
   const auto watched = [&](Tensors at) -> TensorList {
@@ -75,8 +77,9 @@ auto odeint(F&& f, const Tree& start, const Tensor& times, Event&& event, const 
       return packing.leaves(event, at[1], at[0]);
     }
   };
-  const TensorList found = solvers::run_odeint(
-      [&](Tensors at) { return TensorList{packing.mapped(f, at[1], at[0])}; }, watched, packing.start(), times, options);
+  const TensorList found =
+      solvers::run_odeint([&](Tensors at) { return TensorList{packing.mapped(f, at[1], at[0])}; },
+                          watched, packing.start(), times, options);
   return OdeSolution<Owned<Tree>>{packing.tree(found[0]), found[1], found[2], found[3], found[4]};
 }
 template <class F, class Tree>

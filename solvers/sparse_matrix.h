@@ -32,17 +32,22 @@ SparseMatrix run_sparse_derivative(bool hessian, Code f, const Tensor& x);
 
 }  // namespace internal::solvers
 
-// The Jacobian of `f`, and the Hessian of a 0-dim `f`, at the tree `x`. The rows and the columns are
-// the elements of the trees in order. Each call looks for the pattern, so compile the code around it.
+// The Jacobian of `f`, and the Hessian of a 0-dim `f`, at the tree `x`. The rows and the columns
+// are the elements of the trees in order. Each call looks for the pattern, so compile the code
+// around it.
 template <class F, class Tree>
 SparseMatrix sparse_jacobian_at(F&& f, const Tree& x) {
   const internal::solvers::Packing packing("sparse_jacobian_at", x);
-  return internal::solvers::run_sparse_derivative(/*hessian=*/false, [&](internal::Tensors at) { return packing.leaves(f, at[0]); }, packing.start());
+  return internal::solvers::run_sparse_derivative(
+      /*hessian=*/false, [&](internal::Tensors at) { return packing.leaves(f, at[0]); },
+      packing.start());
 }
 template <class F, class Tree>
 SparseMatrix sparse_hessian_at(F&& f, const Tree& x) {
   const internal::solvers::Packing packing("sparse_hessian_at", x);
-  return internal::solvers::run_sparse_derivative(/*hessian=*/true, [&](internal::Tensors at) { return packing.leaves(f, at[0]); }, packing.start());
+  return internal::solvers::run_sparse_derivative(
+      /*hessian=*/true, [&](internal::Tensors at) { return packing.leaves(f, at[0]); },
+      packing.start());
 }
 
 }  // namespace lamina

@@ -122,12 +122,20 @@ Derivative::Matrix Derivative::evaluate(Tensors inputs, const Counts& per_argume
     // A pattern that covers the new one is kept, so that a solver's symbolic analysis stays valid.
     const bool serves = state && state->holds_in_reverse == finding.holds_in_reverse &&
                         covers(*state->passes->columns(), finding.columns);
-    const std::shared_ptr<const Passes> passes = serves ? state->passes : std::make_shared<const Passes>(problem->plan(std::move(finding.columns), finding.holds_in_reverse, sources, body));
-    std::shared_ptr<const TermSum> by_terms = problem->plan_by_terms(*passes, finding.assumptions, sources);
-    state = std::make_shared<const State>(State{problem, passes, std::move(finding.assumptions), finding.holds_in_reverse, std::move(by_terms)});
+    const std::shared_ptr<const Passes> passes =
+        serves ? state->passes
+               : std::make_shared<const Passes>(problem->plan(
+                     std::move(finding.columns), finding.holds_in_reverse, sources, body));
+    std::shared_ptr<const TermSum> by_terms =
+        problem->plan_by_terms(*passes, finding.assumptions, sources);
+    state = std::make_shared<const State>(State{problem, passes, std::move(finding.assumptions),
+                                                finding.holds_in_reverse, std::move(by_terms)});
   }
-  const auto sweep = [&](bool reverse, const Tensor& seeds) { return problem->sweep(sources, body, reverse, seeds); };
-  Matrix matrix = {state->passes->columns(), state->by_terms ? state->by_terms->run(sources) : state->passes->run(op, sweep)};
+  const auto sweep = [&](bool reverse, const Tensor& seeds) {
+    return problem->sweep(sources, body, reverse, seeds);
+  };
+  Matrix matrix = {state->passes->columns(),
+                   state->by_terms ? state->by_terms->run(sources) : state->passes->run(op, sweep)};
   if (fresh) {
     const std::lock_guard lock(mutex_);
     state_.swap(state);

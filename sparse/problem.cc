@@ -222,28 +222,42 @@ Tensor Problem::call_at(const Tensor& point, Tensors sources) const {
   return joined_flat(call(*recording_.value().code, all));
 }
 
-std::shared_ptr<const TermSum> Problem::plan_by_terms(const Passes& passes, const std::vector<Assumption>& assumptions, Tensors sources) const {
+std::shared_ptr<const TermSum> Problem::plan_by_terms(const Passes& passes,
+                                                      const std::vector<Assumption>& assumptions,
+                                                      Tensors sources) const {
   constexpr int64_t kFewPasses = 8;
-  if (passes.count() <= kFewPasses || !recording_ || recording_->has_opaque || settings_.pattern || settings_.chunk_size) return nullptr;
-  const auto differs = [&](const TensorType& type) { return type.dtype != axes_.dtype || type.device != axes_.results[0].device; };
-  if (std::ranges::any_of(axes_.results, differs) || std::ranges::any_of(axes_.variables, [&](size_t i) { return differs(sources[i].type()); }))
+  if (passes.count() <= kFewPasses || !recording_ || recording_->has_opaque || settings_.pattern ||
+      settings_.chunk_size)
+    return nullptr;
+  const auto differs = [&](const TensorType& type) {
+    return type.dtype != axes_.dtype || type.device != axes_.results[0].device;
+  };
+  if (std::ranges::any_of(axes_.results, differs) ||
+      std::ranges::any_of(axes_.variables, [&](size_t i) { return differs(sources[i].type()); }))
     return nullptr;
   const char* op = settings_.op();
-  const Closure whole(op, list_of({point(sources)}, sources), [&](Tensors all) { return results(call_at(all[0], all.subspan(1))); });
+  const Closure whole(op, list_of({point(sources)}, sources),
+                      [&](Tensors all) { return results(call_at(all[0], all.subspan(1))); });
   if (!whole.captured.empty() || !TermJacobian::has_terms(whole.code->graph())) return nullptr;
   std::shared_ptr<const TermJacobian> terms;
   try {
-    terms = std::make_shared<const TermJacobian>(op, whole.code, Tensors(), std::min(8 * passes.columns()->size(), settings_.max_nonzeros));
+    terms = std::make_shared<const TermJacobian>(
+        op, whole.code, Tensors(), std::min(8 * passes.columns()->size(), settings_.max_nonzeros));
   } catch (const TooLarge&) {
     return nullptr;
   }
   const std::vector<int64_t> sizes = terms->sweep_sizes();
-  const int64_t plain_size = passes.count() * std::max<int64_t>(axes_.rows, recording_->most_elements);
-  if (terms->passes() * 2 > passes.count() || std::reduce(sizes.begin(), sizes.end()) > plain_size || !TermSum::can_hold(sizes)) return nullptr;
+  const int64_t plain_size =
+      passes.count() * std::max<int64_t>(axes_.rows, recording_->most_elements);
+  if (terms->passes() * 2 > passes.count() ||
+      std::reduce(sizes.begin(), sizes.end()) > plain_size || !TermSum::can_hold(sizes))
+    return nullptr;
   for (const size_t source : terms->placing_captures()) {
     if (std::ranges::count(assumptions, source, &Assumption::source) == 0) return nullptr;
   }
-  return std::make_shared<const TermSum>(terms, [this](Tensors all) { return point(all); }, sources, *passes.columns(), is_symmetric());
+  return std::make_shared<const TermSum>(
+      terms, [this](Tensors all) { return point(all); }, sources, *passes.columns(),
+      is_symmetric());
 }
 
 Tensor Problem::sweep_eagerly(Tensors sources, Body body, bool reverse, const Tensor& seeds) const {

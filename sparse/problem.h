@@ -44,7 +44,9 @@ class Problem {
   Finding find_pattern(Tensors sources) const;
   Passes plan(Pattern columns, bool may_reverse, Tensors sources, Body body) const;
   // Null, unless it takes far fewer passes than `passes`, and holds as long as the assumptions do.
-  std::shared_ptr<const TermSum> plan_by_terms(const Passes& passes, const std::vector<Assumption>& assumptions, Tensors sources) const;
+  std::shared_ptr<const TermSum> plan_by_terms(const Passes& passes,
+                                               const std::vector<Assumption>& assumptions,
+                                               Tensors sources) const;
   Tensor sweep(Tensors sources, Body body, bool reverse, const Tensor& seeds) const;
 
  private:

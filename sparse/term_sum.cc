@@ -13,7 +13,9 @@ namespace lamina::internal::sparse {
 
 namespace {
 
-int position_bits(const std::vector<int64_t>& sweep_sizes) { return 32 - static_cast<int>(std::bit_width(sweep_sizes.size())); }
+int position_bits(const std::vector<int64_t>& sweep_sizes) {
+  return 32 - static_cast<int>(std::bit_width(sweep_sizes.size()));
+}
 
 }  // namespace
 
@@ -21,12 +23,18 @@ bool TermSum::can_hold(const std::vector<int64_t>& sweep_sizes) {
   return std::ranges::max(sweep_sizes) >> position_bits(sweep_sizes) == 0;
 }
 
-TermSum::TermSum(const std::shared_ptr<const TermJacobian>& terms, const std::function<Tensor(Tensors)>& point, Tensors sources, const Pattern& columns, bool symmetric)
-    : compiled_(compile([terms, point](const std::vector<Tensor>& all) { const TensorList parts = terms->sweeps(point(all), all); return std::vector(parts.begin(), parts.end()); },
-                        {.dynamic = Dynamic::kNever, .recompile_limit = 1024, .captures = Captures::kTrusted})),
+TermSum::TermSum(const std::shared_ptr<const TermJacobian>& terms,
+                 const std::function<Tensor(Tensors)>& point, Tensors sources,
+                 const Pattern& columns, bool symmetric)
+    : compiled_(compile(
+          [terms, point](const std::vector<Tensor>& all) {
+            const TensorList parts = terms->sweeps(point(all), all);
+            return std::vector(parts.begin(), parts.end());
+          },
+          {.dynamic = Dynamic::kNever, .recompile_limit = 1024, .captures = Captures::kTrusted})),
       passes_(terms->passes()),
       position_bits_(position_bits(terms->sweep_sizes())),
- firsts_(columns.size()) {
+      firsts_(columns.size()) {
   std::vector<int64_t> ends = terms->sweep_sizes();
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   const auto [rows, of_columns] = terms->places(sources);
@@ -47,7 +55,8 @@ TermSum::TermSum(const std::shared_ptr<const TermJacobian>& terms, const std::fu
   };
   for (size_t k = 0; k < positions.size(); ++k) {
     const int64_t part = std::ranges::upper_bound(ends, positions[k]) - ends.begin();
-    const auto source = static_cast<uint32_t>(((part + 1) << position_bits_) + positions[k] - (part == 0 ? 0 : ends[part - 1]));
+    const auto source = static_cast<uint32_t>(((part + 1) << position_bits_) + positions[k] -
+                                              (part == 0 ? 0 : ends[part - 1]));
     if (!symmetric || is[k] >= js[k]) add(is[k], js[k], source);
     if (symmetric && is[k] > js[k]) add(js[k], is[k], source);
   }
@@ -59,7 +68,9 @@ void TermSum::add_up(const std::vector<Tensor>& parts, double* entries) const {
   const T zero = 0;
   std::vector<const T*> starts = {&zero};
   for (const Tensor& part : parts) starts.push_back(as_dense(part)->data<T>());
-  const auto term = [table = starts.data(), bits = position_bits_](uint32_t source) { return table[source >> bits] + (source & ((1U << bits) - 1)); };
+  const auto term = [table = starts.data(), bits = position_bits_](uint32_t source) {
+    return table[source >> bits] + (source & ((1U << bits) - 1));
+  };
   // In stretches, so that an entry's other terms find their neighbours still in the cache.
   constexpr size_t kStretch = 1024;
   const absl::Span<const uint32_t> firsts = firsts_;
@@ -79,7 +90,8 @@ Tensor TermSum::run(Tensors sources) const {
   for (Tensor& part : parts) part = untracked(part).to(Device::cpu()).contiguous();
   Tensor entries = Dense::allocate({{std::ssize(firsts_)}, DType::kFloat64, Device::cpu()});
   auto* values = as_dense(entries)->data<double>();
-  parts[0].dtype() == DType::kFloat64 ? add_up<double>(parts, values) : add_up<float>(parts, values);
+  parts[0].dtype() == DType::kFloat64 ? add_up<double>(parts, values)
+                                      : add_up<float>(parts, values);
   return entries;
 }
 

@@ -12,7 +12,9 @@ class TermSum {
  public:
   // `point` gives the vector of variables from the sources, which are the captures of `terms`. With
   // `symmetric`, both triangles are read from the lower one, so they agree to the bit.
-  TermSum(const std::shared_ptr<const TermJacobian>& terms, const std::function<Tensor(Tensors)>& point, Tensors sources, const Pattern& columns, bool symmetric);
+  TermSum(const std::shared_ptr<const TermJacobian>& terms,
+          const std::function<Tensor(Tensors)>& point, Tensors sources, const Pattern& columns,
+          bool symmetric);
 
   static bool can_hold(const std::vector<int64_t>& sweep_sizes);
 

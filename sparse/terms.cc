@@ -23,7 +23,8 @@ bool is_among(const Node& node, std::initializer_list<const Primitive*> primitiv
 
 // Each element of the output is one of an operand's, and no element is there twice.
 bool rearranges(const Node& node) {
-  return is_among(node, {&kReshape, &kPermute, &kSlice, &kSelect, &kClone, &kConcat, &kUnslice, &kFlip});
+  return is_among(node,
+                  {&kReshape, &kPermute, &kSlice, &kSelect, &kClone, &kConcat, &kUnslice, &kFlip});
 }
 
 bool scales(const Node& node) {
@@ -31,13 +32,15 @@ bool scales(const Node& node) {
 }
 
 // The graph with `cuts` as inputs in front of its sources, and with other outputs.
-SubgraphPtr part_of(const Graph& graph, absl::Span<const Value> cuts, absl::Span<const Value> outputs) {
+SubgraphPtr part_of(const Graph& graph, absl::Span<const Value> cuts,
+                    absl::Span<const Value> outputs) {
   GraphBuilder builder;
   std::vector<std::optional<Value>> renamed(graph.value_count());
   for (const Value cut : cuts) renamed[cut.id] = builder.add_input(graph.type(cut));
   Values sources;
   for (size_t i = 0; i < graph.source_count(); ++i)
-    renamed[graph.source(i).id] = sources.emplace_back(builder.add_input(graph.type(graph.source(i))));
+    renamed[graph.source(i).id] =
+        sources.emplace_back(builder.add_input(graph.type(graph.source(i))));
   inline_graph(graph, sources, [&](OldNode& old) {
     const absl::Span<const Value> own = old.node.outputs();
     if (own.size() == 1 && renamed[own[0].id]) return Values{*renamed[own[0].id]};
@@ -74,7 +77,9 @@ Tensor joined_flat(TensorList parts) {
 }
 
 bool TermJacobian::has_terms(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node& node) { return is_among(node, {&kGather, &kScatterAdd}); });
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
+    return is_among(node, {&kGather, &kScatterAdd});
+  });
 }
 
 TermJacobian::TermJacobian(const char* op, SubgraphPtr code, Tensors captured, int64_t most_entries)
@@ -113,7 +118,8 @@ void TermJacobian::find_cuts() {
 
 void TermJacobian::find_terms() {
   std::vector<int> uses(graph().value_count());
-  for (const Node& node : graph().nodes()) for_each_use(node, [&](Value value) { ++uses[value.id]; });
+  for (const Node& node : graph().nodes())
+    for_each_use(node, [&](Value value) { ++uses[value.id]; });
   std::vector<bool> holds_sum(graph().value_count());
   for (const Node& node : graph().nodes()) {
     if (node.outputs().size() != 1 || uses[node.outputs()[0].id] > 1) continue;
@@ -125,20 +131,24 @@ void TermJacobian::find_terms() {
       const std::optional<Value> input = moving_input(node, i);
       if (!input) continue;
       reaches_sum = reaches_sum || holds_sum[input->id];
-      if (scales(node) && graph().type(*input).shape != graph().type(output).shape) is_linear = false;
-      if (i == 1 && (is_among(node, {&kDiv, &kUnscale}) || (is_among(node, {&kMul, &kScale}) && moving_input(node, 0))))
+      if (scales(node) && graph().type(*input).shape != graph().type(output).shape)
+        is_linear = false;
+      if (i == 1 && (is_among(node, {&kDiv, &kUnscale}) ||
+                     (is_among(node, {&kMul, &kScale}) && moving_input(node, 0))))
         is_linear = false;
     }
     holds_sum[output.id] = is_linear && reaches_sum;
   }
 
   const auto follow = [&](Value value) {
-    holds_sum[value.id] ? static_cast<void>(is_assembled_[value.id] = true) : terms_.push_back(value);
+    holds_sum[value.id] ? static_cast<void>(is_assembled_[value.id] = true)
+                        : terms_.push_back(value);
   };
   follow(graph().outputs()[0]);
   for (auto node = graph().nodes().rbegin(); node != graph().nodes().rend(); ++node) {
     if (node->outputs().size() != 1 || !is_assembled_[node->outputs()[0].id]) continue;
-    has_factors_ = has_factors_ || (scales(*node) && &node->primitive() != &kAdd) || is_among(*node, {&kSlice, &kSelect});
+    has_factors_ = has_factors_ || (scales(*node) && &node->primitive() != &kAdd) ||
+                   is_among(*node, {&kSlice, &kSelect});
     for (size_t i = 0; i < node->inputs().size(); ++i) {
       if (const std::optional<Value> input = moving_input(*node, i)) follow(*input);
     }
@@ -167,15 +177,19 @@ void TermJacobian::colour(const char* op, Tensors captured, int64_t most_entries
   const Suspend outside(nullptr);
   const Graph& inner = inner_->graph();
   std::vector<int64_t> starts = {0};
-  for (size_t i = 0; i <= cuts_.size(); ++i) starts.push_back(starts.back() + product(inner.type(inner.source(i)).shape));
-  if (starts.back() > (int64_t{1} << 29)) throw TooLarge(text(op, ": the terms have more than 2^29 variables"));
+  for (size_t i = 0; i <= cuts_.size(); ++i)
+    starts.push_back(starts.back() + product(inner.type(inner.source(i)).shape));
+  if (starts.back() > (int64_t{1} << 29))
+    throw TooLarge(text(op, ": the terms have more than 2^29 variables"));
   Analysis analysis(op, static_cast<int>(starts.back()), most_entries);
   FactsList facts;
   for (size_t i = 0; i <= cuts_.size(); ++i)
-    facts.push_back(analysis.variables(static_cast<int>(starts[i]), inner.type(inner.source(i)).shape));
+    facts.push_back(
+        analysis.variables(static_cast<int>(starts[i]), inner.type(inner.source(i)).shape));
   known.resize(inner.source_count() - facts.size());
   for (const Tensor& x : known) {
-    facts.push_back(x.defined() ? analysis.constant(x) : analysis.parameter(inner.type(inner.source(facts.size())).shape));
+    facts.push_back(x.defined() ? analysis.constant(x)
+                                : analysis.parameter(inner.type(inner.source(facts.size())).shape));
   }
   std::vector<Set> sets;
   for (const Facts& result : analysis.follow(inner, facts)) {
@@ -191,7 +205,9 @@ void TermJacobian::colour(const char* op, Tensors captured, int64_t most_entries
     const auto first = colours.of.begin() + starts[i];
     const auto last = colours.of.begin() + starts[i + 1];
     // Where every term has the same colours, the compiler can fold them.
-    if (first != last && !shape.empty() && std::equal(first + (last - first) / int64_t{shape[0]}, last, first)) shape[0] = 1;
+    if (first != last && !shape.empty() &&
+        std::equal(first + (last - first) / int64_t{shape[0]}, last, first))
+      shape[0] = 1;
     colours_.push_back(host_integers(shape, [&](int64_t k) { return first[k]; }));
   }
   int row = 0;
@@ -206,7 +222,8 @@ void TermJacobian::colour(const char* op, Tensors captured, int64_t most_entries
 }
 
 std::vector<Tensor> TermJacobian::fixed_values(Tensors captured) const {
-  const TensorList found = (*fixed_)(list_of({zeros_of(graph().type(graph().source(0)))}, captured));
+  const TensorList found =
+      (*fixed_)(list_of({zeros_of(graph().type(graph().source(0)))}, captured));
   std::vector<Tensor> values(graph().value_count());
   for (size_t i = 0; i < found.size(); ++i) values[needed_[i].id] = found[i];
   return values;
@@ -221,9 +238,11 @@ Tensor TermJacobian::origins(const std::vector<Tensor>& fixed) const {
     TensorList operands;
     for_each_use(node, [&](Value value) {
       const Tensor& map = maps[value.id];
-      operands.push_back(map.dtype() == DType::kInt64 ? map : zeros_of({map.shape(), DType::kInt64, x.device}));
+      operands.push_back(
+          map.dtype() == DType::kInt64 ? map : zeros_of({map.shape(), DType::kInt64, x.device}));
     });
-    maps[node.outputs()[0].id] = dispatch(Call{node.primitive(), OperandList(operands.begin(), operands.end()), node.raw_attributes()});
+    maps[node.outputs()[0].id] = dispatch(Call{
+        node.primitive(), OperandList(operands.begin(), operands.end()), node.raw_attributes()});
   }
   TensorList parts;
   for (const Value cut : cuts_) parts.push_back(maps[cut.id]);
@@ -232,7 +251,8 @@ Tensor TermJacobian::origins(const std::vector<Tensor>& fixed) const {
 }
 
 // It visits the terms in the order in which find_terms listed them.
-TensorList TermJacobian::taken_back(const Tensor& by_row, const std::vector<Tensor>& fixed, bool weighs) const {
+TensorList TermJacobian::taken_back(const Tensor& by_row, const std::vector<Tensor>& fixed,
+                                    bool weighs) const {
   std::vector<Tensor> arrived(graph().value_count());
   TensorList parts;
   const auto give = [&](Value value, const Tensor& x) {
@@ -243,13 +263,15 @@ TensorList TermJacobian::taken_back(const Tensor& by_row, const std::vector<Tens
     if (node->outputs().size() != 1 || !is_assembled_[node->outputs()[0].id]) continue;
     const Tensor whole = std::move(arrived[node->outputs()[0].id]);
     Flags linear;
-    for (size_t i = 0; i < node->inputs().size(); ++i) linear.push_back(moving_input(*node, i).has_value());
+    for (size_t i = 0; i < node->inputs().size(); ++i)
+      linear.push_back(moving_input(*node, i).has_value());
     TensorList each(linear.size(), whole);
     if (weighs || !scales(*node)) {
       const OperandList operands = operands_of(*node, [&](Value value) -> const Tensor& {
         return moves_[value.id] ? placeholder_of(graph(), value) : fixed[value.id];
       });
-      each = node->primitive().transpose({{node->primitive(), operands, node->raw_attributes()}, linear, {&whole, 1}});
+      each = node->primitive().transpose(
+          {{node->primitive(), operands, node->raw_attributes()}, linear, {&whole, 1}});
     }
     for (size_t i = 0; i < linear.size(); ++i) {
       if (linear[i]) give(std::get<Value>(node->inputs()[i]), each[i]);
@@ -263,7 +285,8 @@ std::pair<Tensor, Tensor> TermJacobian::places(Tensors captured) const {
   const RuleScope pure;
   const std::vector<Tensor> fixed = fixed_values(captured);
   const TensorType& y = graph().type(graph().outputs()[0]);
-  return {entries_at(joined_flat(taken_back(arange(y.shape[0], y.device), fixed, /*weighs=*/false)), rows_),
+  return {entries_at(joined_flat(taken_back(arange(y.shape[0], y.device), fixed, /*weighs=*/false)),
+                     rows_),
           entries_at(maximum(origins(fixed) - 1, 0), columns_)};
 }
 
@@ -298,15 +321,18 @@ TensorList TermJacobian::sweeps(const Tensor& x, Tensors captured) const {
   if (passes_ == 0) return {zeros({0}, {y.dtype, y.device})};
   const TensorList sources = list_of({x}, captured);
   const TensorList point = list_of((*head_)(sources), sources);
-  const std::vector<Tensor> fixed = has_factors_ || has_constant_origins_ ? fixed_values(captured) : std::vector<Tensor>();
+  const std::vector<Tensor> fixed =
+      has_factors_ || has_constant_origins_ ? fixed_values(captured) : std::vector<Tensor>();
   const Tensor moves = has_constant_origins_ ? origins(fixed) > 0 : Tensor();
   TensorList seeds;
   SymInt start = 0;
   for (size_t i = 0; i < colours_.size(); ++i) {
     const Shape& shape = point[i].shape();
-    const Tensor pass = reshaped(arange(passes_, x.device()), with_dim(Shape(shape.size(), 1), 0, passes_));
+    const Tensor pass =
+        reshaped(arange(passes_, x.device()), with_dim(Shape(shape.size(), 1), 0, passes_));
     Tensor is_seeded = pass == constant(colours_[i], x.device());
-    if (moves.defined()) is_seeded = is_seeded & reshaped(sliced(moves, 0, start, product(shape)), shape);
+    if (moves.defined())
+      is_seeded = is_seeded & reshaped(sliced(moves, 0, start, product(shape)), shape);
     seeds.push_back(expanded(scale(is_seeded.to(x.dtype()), 1), with_dim(shape, 0, passes_)));
     start += product(shape);
   }
@@ -316,8 +342,11 @@ TensorList TermJacobian::sweeps(const Tensor& x, Tensors captured) const {
     const Duals found = jvp_lists(*inner_, point, tangents);
     return picked_or_zeros(found.tangents, found.values, Flags(found.values.size(), true));
   };
-  TensorList parts = vmap_lists(one_pass, seeds, Flags(seeds.size(), true), {passes_, Randomness::kError});
-  const TensorList factors = has_factors_ ? taken_back(ones(y.shape, {y.dtype, y.device}), fixed, /*weighs=*/true) : TensorList();
+  TensorList parts =
+      vmap_lists(one_pass, seeds, Flags(seeds.size(), true), {passes_, Randomness::kError});
+  const TensorList factors =
+      has_factors_ ? taken_back(ones(y.shape, {y.dtype, y.device}), fixed, /*weighs=*/true)
+                   : TensorList();
   for (size_t i = 0; i < parts.size(); ++i) {
     const Tensor part = has_factors_ ? scale(parts[i], factors[i]) : parts[i];
     parts[i] = reshaped(movedim(part, 0, -1), {part.numel()});

@@ -3,7 +3,8 @@
 // A function on a mesh or a graph gathers the variables of each term, computes the terms, and may
 // add them up by index. Between the gathers and the sums, each term has variables of its own. So
 // the Jacobian of that inner part takes as few passes as one term has variables, however the terms
-// are connected, and its pattern does not depend on the indices. They only say where its entries go.
+// are connected, and its pattern does not depend on the indices. They only say where its entries
+// go.
 #pragma once
 
 #include "lamina/sparse/pattern.h"
@@ -18,7 +19,8 @@ Tensor joined_flat(TensorList parts);
 class TermJacobian {
  public:
   // `code` maps a vector and `captured` to a vector, and has fixed sizes. The pattern rests on the
-  // values of those of `captured` that are plain tensors, which may be an empty list. Throws TooLarge if it has more than `most_entries`.
+  // values of those of `captured` that are plain tensors, which may be an empty list. Throws
+  // TooLarge if it has more than `most_entries`.
   TermJacobian(const char* op, SubgraphPtr code, Tensors captured, int64_t most_entries);
 
   // Whether a graph gathers or adds by index. If not, this is plain colouring.
@@ -31,8 +33,8 @@ class TermJacobian {
   std::pair<Tensor, Tensor> places(Tensors captured) const;
   Tensor values(const Tensor& x, Tensors captured) const;
 
-  // The results of all the passes, as a vector for each kind of term. The position of an entry counts
-  // through them all, and those of one term are close together.
+  // The results of all the passes, as a vector for each kind of term. The position of an entry
+  // counts through them all, and those of one term are close together.
   TensorList sweeps(const Tensor& x, Tensors captured) const;
   std::vector<int64_t> sweep_sizes() const;
   const Tensor& positions() const { return positions_; }
@@ -55,7 +57,8 @@ class TermJacobian {
   std::optional<Value> moving_input(const Node& node, size_t i) const;
 
   SubgraphPtr code_;
-  // By value: it depends on the variables; it only repeats some of them; it is a sum on its way out.
+  // By value: it depends on the variables; it only repeats some of them; it is a sum on its way
+  // out.
   std::vector<bool> moves_;
   std::vector<bool> is_routed_;
   std::vector<bool> is_assembled_;

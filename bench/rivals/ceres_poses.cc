@@ -1,9 +1,9 @@
 // examples/pose_graph beside Ceres, with the same objective and start, on each g2o file that is
 // named. See run_solvers.
+#include <ceres/ceres.h>
+
 #include <cstdio>
 #include <filesystem>
-
-#include <ceres/ceres.h>
 
 #include "bench/rivals/timing.h"
 #include "lamina/examples/pose_graph/g2o.h"
@@ -25,8 +25,11 @@ struct Edge {
     } else {
       using Vector = Eigen::Matrix<T, 3, 1>;
       const Eigen::Quaternion<T> turn(first + 3);
-      Eigen::Map<Vector>{r} = root_tau * (turn.conjugate() * (Vector(second) - Vector(first)) - Eigen::Vector3d(measured).cast<T>());
-      Eigen::Map<Vector>{r + 3} = root_8_kappa * (Eigen::Quaternion<T>(second + 3).conjugate() * turn * Eigen::Quaterniond(measured + 3).cast<T>()).vec();
+      Eigen::Map<Vector>{r} = root_tau * (turn.conjugate() * (Vector(second) - Vector(first)) -
+                                          Eigen::Vector3d(measured).cast<T>());
+      Eigen::Map<Vector>{r + 3} = root_8_kappa * (Eigen::Quaternion<T>(second + 3).conjugate() *
+                                                  turn * Eigen::Quaterniond(measured + 3).cast<T>())
+                                                     .vec();
     }
     return true;
   }
@@ -37,7 +40,8 @@ struct Edge {
 };
 
 template <int kSize>
-ceres::Solver::Summary solve(const examples::PoseGraph& graph, ceres::SparseLinearAlgebraLibraryType library) {
+ceres::Solver::Summary solve(const examples::PoseGraph& graph,
+                             ceres::SparseLinearAlgebraLibraryType library) {
   std::vector<double> poses = graph.poses.to_vector<double>();
   const auto* from = graph.from.data_ptr<const int64_t>();
   const auto* to = graph.to.data_ptr<const int64_t>();
@@ -45,11 +49,15 @@ ceres::Solver::Summary solve(const examples::PoseGraph& graph, ceres::SparseLine
   const auto* measured = graph.measured.data_ptr<const double>();
   ceres::Problem problem;
   for (int64_t k = 0; k < graph.from.size(0); ++k) {
-    auto* edge = new Edge<kSize>{measured + k * kSize, std::sqrt(weights[2 * k]), std::sqrt(8 * weights[2 * k + 1])};
-    problem.AddResidualBlock(new ceres::AutoDiffCostFunction<Edge<kSize>, kSize == 3 ? 3 : 6, kSize, kSize>(edge), nullptr, &poses[from[k] * kSize], &poses[to[k] * kSize]);
+    auto* edge = new Edge<kSize>{measured + k * kSize, std::sqrt(weights[2 * k]),
+                                 std::sqrt(8 * weights[2 * k + 1])};
+    problem.AddResidualBlock(new ceres::AutoDiffCostFunction < Edge<kSize>, kSize == 3 ? 3 : 6,
+                             kSize, kSize > (edge), nullptr, &poses[from[k] * kSize],
+                             &poses[to[k] * kSize]);
   }
   if constexpr (kSize == 7) {
-    auto* manifold = new ceres::ProductManifold(new ceres::EuclideanManifold<3>(), new ceres::EigenQuaternionManifold());
+    auto* manifold = new ceres::ProductManifold(new ceres::EuclideanManifold<3>(),
+                                                new ceres::EigenQuaternionManifold());
     for (size_t i = 0; i < poses.size(); i += kSize) problem.SetManifold(&poses[i], manifold);
   }
   problem.SetParameterBlockConstant(poses.data());
@@ -70,18 +78,22 @@ int main(int argc, char** argv) {
   lamina::set_num_threads(1);
   for (int i = 1; i < argc; ++i) {
     const examples::PoseGraph graph = read_g2o(examples::TextFile::open(argv[i])).graph;
-    const auto compiled = lamina::compile([](const examples::PoseGraph& g) { return optimise(g); }, {.fullgraph = true});
+    const auto compiled = lamina::compile([](const examples::PoseGraph& g) { return optimise(g); },
+                                          {.fullgraph = true});
     lamina::Solution<lamina::Tensor> found;
     ceres::Solver::Summary peers[2];
     const auto own = [&] { found = compiled(graph); };
     const auto peer = graph.dims() == 2 ? solve<3> : solve<7>;
     const double first = least_times(1, {own})[0];
-    const auto times = least_times(3, {own, [&] { peers[0] = peer(graph, ceres::SUITE_SPARSE); }, [&] { peers[1] = peer(graph, ceres::EIGEN_SPARSE); }});
-    std::printf("%s\n  Lamina         %8.1f ms, %3d steps, objective %.8g; first call %.0f ms\n", std::filesystem::path(argv[i]).filename().c_str(),
-                times[0] * 1e3, found.steps.item<int>(), found.residual.item<double>(), first * 1e3);
+    const auto times = least_times(3, {own, [&] { peers[0] = peer(graph, ceres::SUITE_SPARSE); },
+                                       [&] { peers[1] = peer(graph, ceres::EIGEN_SPARSE); }});
+    std::printf("%s\n  Lamina         %8.1f ms, %3d steps, objective %.8g; first call %.0f ms\n",
+                std::filesystem::path(argv[i]).filename().c_str(), times[0] * 1e3,
+                found.steps.item<int>(), found.residual.item<double>(), first * 1e3);
     for (const int k : {0, 1}) {
-      std::printf("  Ceres, %-7s %8.1f ms, %3zu steps, objective %.8g; ratio %.2f\n", k == 0 ? "CHOLMOD" : "Eigen", times[k + 1] * 1e3,
-                  peers[k].iterations.size(), 2 * peers[k].final_cost, times[k + 1] / times[0]);
+      std::printf("  Ceres, %-7s %8.1f ms, %3zu steps, objective %.8g; ratio %.2f\n",
+                  k == 0 ? "CHOLMOD" : "Eigen", times[k + 1] * 1e3, peers[k].iterations.size(),
+                  2 * peers[k].final_cost, times[k + 1] / times[0]);
     }
   }
 }

@@ -50,7 +50,10 @@ def time_diffrax(problem: Problem, exact: list[float]) -> tuple[float, float]:
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    symbols = [[sympy.Symbol(f"{c}[{i}]") for i in range(len(problem[key]))] for c, key in (("y", "y0"), ("k", "k"))]
+    symbols = [
+        [sympy.Symbol(f"{c}[{i}]") for i in range(len(problem[key]))]
+        for c, key in (("y", "y0"), ("k", "k"))
+    ]
     f = sympy.lambdify(symbols, slopes(problem), "jax", cse=True)
     y0, k, y_end = (jnp.array(problem[key], dtype=float) for key in ("y0", "k", "y_end"))
 
@@ -63,7 +66,9 @@ def time_diffrax(problem: Problem, exact: list[float]) -> tuple[float, float]:
             None,
             y0,
             rates,
-            stepsize_controller=diffrax.PIDController(rtol=rtol, atol=rtol * jnp.min(jnp.abs(y_end))),
+            stepsize_controller=diffrax.PIDController(
+                rtol=rtol, atol=rtol * jnp.min(jnp.abs(y_end))
+            ),
             max_steps=100_000,
             throw=False,
         )
@@ -95,7 +100,10 @@ def main() -> None:
         name, *words = line.split()
         own, own_error, *exact = map(float, words)
         peer, error = time_diffrax(problems[name], exact)
-        print(f"{name:8} {own * 1e6:10.0f} {own_error:8.0e} {peer * 1e6:11.0f} {error:8.0e} {peer / own:6.1f}", flush=True)
+        print(
+            f"{name:8} {own * 1e6:10.0f} {own_error:8.0e} {peer * 1e6:11.0f} {error:8.0e} {peer / own:6.1f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ Graph simplify(const Graph& source);
 // The same, with pairs for its complex values, as fusion needs: see pairs.h.
 Graph simplify_in_pairs(const Graph& source);
 
-// The same, for code that has no prebuilt kernels: each primitive that has a decomposition gives way
-// to it.
+// The same, for code that has no prebuilt kernels: each primitive that has a decomposition gives
+// way to it.
 Graph simplify_standalone(const Graph& source);
 
 }  // namespace lamina::internal

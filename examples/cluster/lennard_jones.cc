@@ -51,11 +51,14 @@ Minimum relax(const Tensor& positions, int max_steps, std::ostream& log) {
   const Tensor pairs = neighbour_list(positions);
   const lamina::Progress progress([&](int64_t step, double force) {
     if (step == 0) log << "  step   largest force\n";
-    if (step % (step < 100 ? 10 : 100) == 0) log << absl::StrFormat("%6d %15.2e", step, force) << std::endl;
+    if (step % (step < 100 ? 10 : 100) == 0)
+      log << absl::StrFormat("%6d %15.2e", step, force) << std::endl;
   });
   const auto settle = lamina::compile([&](const Tensor& start) {
-    return lamina::minimize([&](const Tensor& x) { return energy(x, pairs); }, start,
-                            {.gtol = 1e-9, .max_steps = max_steps, .max_move = 0.1, .progress = progress}).value;
+    return lamina::minimize(
+               [&](const Tensor& x) { return energy(x, pairs); }, start,
+               {.gtol = 1e-9, .max_steps = max_steps, .max_move = 0.1, .progress = progress})
+        .value;
   });
 
   // Far from the origin, the coordinates' rounding alone would make forces.

@@ -18,6 +18,6 @@ struct Fit {
 // Minimises the sum of squares of `residuals`, which maps a float64 vector to a longer one. It
 // reports its progress on `log`, and throws std::runtime_error if it finds no minimum.
 Fit fit_model(const std::function<lamina::Tensor(const lamina::Tensor&)>& residuals,
-                  const lamina::Tensor& start, std::ostream& log);
+              const lamina::Tensor& start, std::ostream& log);
 
 }  // namespace examples

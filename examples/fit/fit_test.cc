@@ -1,3 +1,5 @@
+#include "lamina/examples/fit/fit.h"
+
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -8,7 +10,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "lamina/examples/fit/data_set.h"
-#include "lamina/examples/fit/fit.h"
 
 namespace examples {
 namespace {
@@ -142,7 +143,8 @@ TEST(Fit, ReachesTenDigitsOnEveryDataSet) {
     for (const auto& file :
          std::filesystem::directory_iterator(shared + std::string("/data/nist"))) {
       SCOPED_TRACE(file.path());
-      for (const int start : {0, 1}) expect_ten_digits(read_data_set(TextFile::open(file.path())), start);
+      for (const int start : {0, 1})
+        expect_ten_digits(read_data_set(TextFile::open(file.path())), start);
     }
   }
 }

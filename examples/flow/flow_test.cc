@@ -42,7 +42,11 @@ TEST(Flow, TheSearchReachesItsTarget) {
   const Fluid fluid(32, 0.001);
   const Tensor target = letter(fluid);
   std::vector<double> errors;
-  const Tensor start = find_start(fluid, target, {.dt = 0.05, .steps = 20, .iterations = 30, .progress = [&](int64_t, double error) { errors.push_back(error); }});
+  const Tensor start = find_start(
+      fluid, target,
+      {.dt = 0.05, .steps = 20, .iterations = 30, .progress = [&](int64_t, double error) {
+         errors.push_back(error);
+       }});
   const Tensor miss = vector_norm(evolve(fluid, start, 0.05, 20) - target) / vector_norm(target);
   EXPECT_GT(errors.front(), 0.3);
   EXPECT_LT(miss.item<double>(), 1e-3);
@@ -59,8 +63,10 @@ TEST(Flow, APictureHasTheFieldsColoursWithYUpwards) {
   ASSERT_NE(png_image_begin_read_from_file(&image, (folder / "a.png").c_str()), 0);
   ASSERT_EQ(PNG_IMAGE_SIZE(image), pixels.size());
   ASSERT_NE(png_image_finish_read(&image, nullptr, pixels.data(), 0, nullptr), 0);
-  EXPECT_EQ(pixels, std::vector<uint8_t>({33, 102, 172, 255, 255, 255, 178, 24, 43, 255, 255, 255}));
-  EXPECT_TRUE(fails_with("cannot write", [&] { write_picture(folder / "no" / "a.png", field, 1); }));
+  EXPECT_EQ(pixels,
+            std::vector<uint8_t>({33, 102, 172, 255, 255, 255, 178, 24, 43, 255, 255, 255}));
+  EXPECT_TRUE(
+      fails_with("cannot write", [&] { write_picture(folder / "no" / "a.png", field, 1); }));
 }
 
 }  // namespace

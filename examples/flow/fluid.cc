@@ -31,7 +31,9 @@ Fluid::Fluid(int64_t n, double viscosity)
 
 Tensor grid(int64_t n) { return arange(n, DType::kFloat64) * (2 * std::numbers::pi) / n; }
 
-Tensor resolved(const Fluid& fluid, const Tensor& field) { return irfft2(rfft2(field) * fluid.kept); }
+Tensor resolved(const Fluid& fluid, const Tensor& field) {
+  return irfft2(rfft2(field) * fluid.kept);
+}
 
 Tensor evolve(const Fluid& fluid, const Tensor& vorticity, double dt, int64_t steps) {
   const auto step = [&](const Tensor& w, const Tensor& /*index*/) {
@@ -44,7 +46,8 @@ Tensor evolve(const Fluid& fluid, const Tensor& vorticity, double dt, int64_t st
   return irfft2(std::get<0>(scan(step, rfft2(vorticity) * fluid.kept, arange(steps))));
 }
 
-Tensor mismatch(const Tensor& vorticity, const Tensor& target, const Fluid& fluid, double dt, int64_t steps) {
+Tensor mismatch(const Tensor& vorticity, const Tensor& target, const Fluid& fluid, double dt,
+                int64_t steps) {
   return mean(square(evolve(fluid, vorticity, dt, steps) - target));
 }
 

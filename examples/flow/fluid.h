@@ -30,7 +30,8 @@ lamina::Tensor grid(int64_t n);
 lamina::Tensor resolved(const Fluid& fluid, const lamina::Tensor& field);
 
 // The vorticity after `steps` steps of the classical Runge-Kutta method.
-lamina::Tensor evolve(const Fluid& fluid, const lamina::Tensor& vorticity, double dt, int64_t steps);
+lamina::Tensor evolve(const Fluid& fluid, const lamina::Tensor& vorticity, double dt,
+                      int64_t steps);
 
 // The mean square of the distance from that vorticity to `target`.
 lamina::Tensor mismatch(const lamina::Tensor& vorticity, const lamina::Tensor& target,

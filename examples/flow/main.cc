@@ -35,18 +35,24 @@ void check_decay(const Fluid& fluid, int64_t n, const SearchOptions& options) {
   const Tensor later = compile(evolve)(fluid, vortex, options.dt, options.steps);
   const double time = options.dt * static_cast<double>(options.steps);
   const double exact = std::exp(-2 * kViscosity * time);
-  std::cout << absl::StrFormat("By t = %g the Taylor-Green vortex decays to %.12f, and in theory to %.12f. The largest error is %.1e.\n", time,
-      (vector_norm(later) / vector_norm(vortex)).item<double>(), exact, max(abs(later - exact * vortex)).item<double>());
+  std::cout << absl::StrFormat(
+      "By t = %g the Taylor-Green vortex decays to %.12f, and in theory to %.12f. The largest "
+      "error is %.1e.\n",
+      time, (vector_norm(later) / vector_norm(vortex)).item<double>(), exact,
+      max(abs(later - exact * vortex)).item<double>());
 }
 
 void run(const std::optional<std::string>& argument) {
   const int64_t n = absl::GetFlag(FLAGS_size);
-  if (n < 16 || n > 256 || n % 2 != 0) throw std::runtime_error("--size must be even, from 16 to 256");
+  if (n < 16 || n > 256 || n % 2 != 0)
+    throw std::runtime_error("--size must be even, from 16 to 256");
   SearchOptions options = {.iterations = absl::GetFlag(FLAGS_iterations)};
   if (options.iterations < 0) throw std::runtime_error("--iterations must not be negative");
   options.progress = [&](int64_t iteration, double error) {
     if (iteration % 5 != 0 && iteration != options.iterations) return;
-    std::cout << absl::StrFormat("Iteration %3d: the flow misses its target by %.2f%%", iteration, 100 * error) << std::endl;
+    std::cout << absl::StrFormat("Iteration %3d: the flow misses its target by %.2f%%", iteration,
+                                 100 * error)
+              << std::endl;
   };
 
   const Fluid fluid(n, kViscosity);
@@ -63,7 +69,8 @@ void run(const std::optional<std::string>& argument) {
     if (picture > 0) vorticity = advance(fluid, vorticity, options.dt, options.steps / kPictures);
     write_picture(folder / absl::StrFormat("flow_%d.png", picture), vorticity, limit);
   }
-  std::cout << "The target and the flow, from start to end, are drawn in " << folder.string() << "\n";
+  std::cout << "The target and the flow, from start to end, are drawn in " << folder.string()
+            << "\n";
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ void write_picture(const std::filesystem::path& path, const Tensor& field, doubl
   image.width = static_cast<int64_t>(field.size(1));
   image.height = static_cast<int64_t>(field.size(0));
   image.format = PNG_FORMAT_RGB;
-  if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data_ptr<const uint8_t>(), 0, nullptr) == 0)
+  if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data_ptr<const uint8_t>(), 0,
+                              nullptr) == 0)
     throw std::runtime_error("cannot write " + path.string() + ": " + image.message);
 }
 

@@ -20,6 +20,7 @@ struct SearchOptions {
 lamina::Tensor letter(const Fluid& fluid);
 
 // It starts from the target itself. Throws std::runtime_error if the flow blows up.
-lamina::Tensor find_start(const Fluid& fluid, const lamina::Tensor& target, const SearchOptions& options);
+lamina::Tensor find_start(const Fluid& fluid, const lamina::Tensor& target,
+                          const SearchOptions& options);
 
 }  // namespace examples

@@ -10,6 +10,7 @@
 #include "lamina/examples/mpc/drawing.h"
 #include "lamina/examples/mpc/plain_controller.h"
 #include "lamina/examples/mpc/quadrotor.h"
+#include "lamina/solvers/solvers.h"
 
 namespace examples {
 namespace {
@@ -27,18 +28,24 @@ constexpr int kSteps = 150;
 constexpr int kTuningSteps = 20;
 constexpr int kTimedFlights = 20;
 
-// Each step moves the weights' logarithms a fixed distance against the gradient.
+// A better controller is enough, so the search need not reach a minimum.
 Tensor tuned_weights(const Tensor& course) {
-  const auto cost_and_slope = compile(value_and_grad(flight_cost), {.fullgraph = true});
-  Tensor log_weights = first_log_weights();
-  for (int step = 0; step <= kTuningSteps; ++step) {
-    const auto [cost, slope] = cost_and_slope(log_weights, course);
+  const auto cost = [&](const Tensor& log_weights) { return flight_cost(log_weights, course); };
+  const Progress progress([](int64_t step, double slope) {
     if (step % 5 == 0)
-      std::cout << absl::StrFormat("Tuning step %2d: the flight costs %.4f\n", step,
-                                   cost.item<double>());
-    if (step < kTuningSteps) log_weights = log_weights - 0.3 * slope / vector_norm(slope);
-  }
-  return log_weights;
+      std::cout << absl::StrFormat("Tuning step %2d: the largest slope is %.4f\n", step, slope);
+  });
+  const auto tune = compile([&](const Tensor& start) {
+    return minimize(
+               cost, start,
+               {.max_steps = kTuningSteps, .max_move = 0.3, .throws = false, .progress = progress})
+        .value;
+  });
+  Tensor tuned = tune(first_log_weights());
+  std::cout << absl::StrFormat("The flight's cost has gone from %.4f to %.4f\n",
+                               cost(first_log_weights()).item<double>(),
+                               cost(tuned).item<double>());
+  return tuned;
 }
 
 // `improve` changes the plan in place. The first flight warms it up.

@@ -16,7 +16,9 @@ struct Pose {
   Eigen::Vector3d place = Eigen::Vector3d::Zero();
   Eigen::Quaterniond turn = Eigen::Quaterniond::Identity();
 
-  Pose operator*(const Pose& other) const { return {place + turn * other.place, (turn * other.turn).normalized()}; }
+  Pose operator*(const Pose& other) const {
+    return {place + turn * other.place, (turn * other.turn).normalized()};
+  }
   Pose inverse() const { return {turn.conjugate() * -place, turn.conjugate()}; }
 };
 
@@ -68,8 +70,9 @@ class Reader {
       weights.insert(weights.end(), edge.weights.begin(), edge.weights.end());
     }
     using lamina::tensor;
-    return {{tensor(poses).view({-1, pose_size()}), tensor(slots), free_count, tensor(from), tensor(to),
-             tensor(measured).view({-1, pose_size()}), tensor(weights).view({-1, 2})}, ids};
+    return {{tensor(poses).view({-1, pose_size()}), tensor(slots), free_count, tensor(from),
+             tensor(to), tensor(measured).view({-1, pose_size()}), tensor(weights).view({-1, 2})},
+            ids};
   }
 
  private:
@@ -84,11 +87,17 @@ class Reader {
     }
     const bool is_edge = tag == "EDGE_SE2" || tag == "EDGE_SE3:QUAT";
     if (!is_edge && tag != "VERTEX_SE2" && tag != "VERTEX_SE3:QUAT")
-      file_.fail(line, "\"" + tag + "\" is none of VERTEX_SE2, EDGE_SE2, VERTEX_SE3:QUAT, EDGE_SE3:QUAT and FIX");
+      file_.fail(line,
+                 "\"" + tag +
+                     "\" is none of VERTEX_SE2, EDGE_SE2, VERTEX_SE3:QUAT, EDGE_SE3:QUAT and FIX");
     const int dims = tag.back() == '2' ? 2 : 3;
-    if (std::exchange(dims_, dims) == 5 - dims) file_.fail(line, "the file mixes poses in the plane and in space");
-    const int length = is_edge ? 2 + pose_size() + freedoms() * (freedoms() + 1) / 2 : 1 + pose_size();
-    if (std::ssize(line.words) != 1 + length) file_.fail(line, absl::StrCat(tag, " takes ", length, " numbers, and has ", line.words.size() - 1));
+    if (std::exchange(dims_, dims) == 5 - dims)
+      file_.fail(line, "the file mixes poses in the plane and in space");
+    const int length =
+        is_edge ? 2 + pose_size() + freedoms() * (freedoms() + 1) / 2 : 1 + pose_size();
+    if (std::ssize(line.words) != 1 + length)
+      file_.fail(line,
+                 absl::StrCat(tag, " takes ", length, " numbers, and has ", line.words.size() - 1));
     Vertex& first = vertex(line, 1);
     if (!is_edge) {
       if (first.pose) file_.fail(line, "pose " + line.words[1] + " has a vertex already");
@@ -102,15 +111,19 @@ class Reader {
 
   Vertex& vertex(const Line& line, size_t i) {
     int64_t id = 0;
-    if (!absl::SimpleAtoi(line.words[i], &id)) file_.fail(line, "a pose's number is \"" + line.words[i] + "\", which is not an integer");
+    if (!absl::SimpleAtoi(line.words[i], &id))
+      file_.fail(line, "a pose's number is \"" + line.words[i] + "\", which is not an integer");
     return vertices_.try_emplace(id, Vertex{&line}).first->second;
   }
 
   Pose pose(const Line& line, size_t first) const {
     const auto at = [&](size_t i) { return file_.number(line, first + i, "a coordinate"); };
-    if (dims_ == 2) return {{at(0), at(1), 0}, Eigen::Quaterniond(Eigen::AngleAxisd(at(2), Eigen::Vector3d::UnitZ()))};
+    if (dims_ == 2)
+      return {{at(0), at(1), 0},
+              Eigen::Quaterniond(Eigen::AngleAxisd(at(2), Eigen::Vector3d::UnitZ()))};
     const Eigen::Quaterniond turn(at(6), at(3), at(4), at(5));
-    if (std::abs(turn.norm() - 1) > 0.1) file_.fail(line, absl::StrCat("the quaternion has the length ", turn.norm(), ", and not 1"));
+    if (std::abs(turn.norm() - 1) > 0.1)
+      file_.fail(line, absl::StrCat("the quaternion has the length ", turn.norm(), ", and not 1"));
     return {{at(0), at(1), at(2)}, turn.normalized()};
   }
 
@@ -120,18 +133,22 @@ class Reader {
     Eigen::MatrixXd information(freedoms(), freedoms());
     size_t word = 3 + pose_size();
     for (int i = 0; i < freedoms(); ++i) {
-      for (int j = i; j < freedoms(); ++j) information(i, j) = information(j, i) = file_.number(line, word++, "an entry of the information matrix");
+      for (int j = i; j < freedoms(); ++j)
+        information(i, j) = information(j, i) =
+            file_.number(line, word++, "an entry of the information matrix");
     }
     const auto precision = [&](int first, int size) {
       const Eigen::LLT<Eigen::MatrixXd> factor(information.block(first, first, size, size));
-      if (factor.info() != Eigen::Success) file_.fail(line, "the information matrix is not positive definite");
+      if (factor.info() != Eigen::Success)
+        file_.fail(line, "the information matrix is not positive definite");
       return size / factor.solve(Eigen::MatrixXd::Identity(size, size)).trace();
     };
     return {precision(0, dims_), dims_ == 2 ? precision(2, 1) : precision(3, 3) / 2};
   }
 
   void spread_from_fixed() {
-    if (std::ranges::none_of(vertices_, [](const auto& entry) { return entry.second.is_fixed; })) vertices_.begin()->second.is_fixed = true;
+    if (std::ranges::none_of(vertices_, [](const auto& entry) { return entry.second.is_fixed; }))
+      vertices_.begin()->second.is_fixed = true;
     std::vector<Vertex*> reached;
     const auto reach = [&](Vertex& vertex, const Pose& guess) {
       if (std::exchange(vertex.is_reached, true)) return;
@@ -140,10 +157,12 @@ class Reader {
     };
     for (auto& [id, vertex] : vertices_) {
       if (!vertex.is_fixed) continue;
-      if (!vertex.pose && (!reached.empty() || vertex.edges.empty())) file_.fail(*vertex.first_mention, absl::StrCat("the fixed pose ", id, " has no vertex"));
+      if (!vertex.pose && (!reached.empty() || vertex.edges.empty()))
+        file_.fail(*vertex.first_mention, absl::StrCat("the fixed pose ", id, " has no vertex"));
       reach(vertex, {});
     }
-    for (size_t i = 0; i < reached.size(); ++i) {  // NOLINT(modernize-loop-convert): the list grows.
+    for (size_t i = 0; i < reached.size();
+         ++i) {  // NOLINT(modernize-loop-convert): the list grows.
       const Pose here = reached[i]->pose.value();
       for (const size_t k : reached[i]->edges) {
         reach(*edges_[k].to, here * edges_[k].measured);
@@ -151,7 +170,9 @@ class Reader {
       }
     }
     for (const auto& [id, vertex] : vertices_) {
-      if (!vertex.is_reached) file_.fail(*vertex.first_mention, absl::StrCat("no edges join pose ", id, " to a fixed pose"));
+      if (!vertex.is_reached)
+        file_.fail(*vertex.first_mention,
+                   absl::StrCat("no edges join pose ", id, " to a fixed pose"));
     }
   }
 

@@ -23,7 +23,9 @@ EDGE_SE2 7 20 2 0 0.7  3 0 0 3 0 2
 
 TEST(PoseGraph, TwoMeasurementsGiveTheirWeightedMean) {
   const auto found = optimise(parse(kPlane));
-  EXPECT_LT(distance(found.value, lamina::tensor({{1.0, 1.0, 0.0}, {2.75, 1.0, 0.6}}, found.value.options())), 1e-6);
+  EXPECT_LT(distance(found.value,
+                     lamina::tensor({{1.0, 1.0, 0.0}, {2.75, 1.0, 0.6}}, found.value.options())),
+            1e-6);
   EXPECT_NEAR(found.residual.item<double>(), 0.75 + 2 * 2 * 4 * (1 - std::cos(0.1)), 1e-10);
 }
 
@@ -31,7 +33,8 @@ TEST(PoseGraph, TwoMeasurementsGiveTheirWeightedMean) {
 PoseGraph square_in_space() {
   std::string text;
   for (int i = 0; i < 4; ++i)
-    absl::StrAppend(&text, "EDGE_SE3:QUAT ", i, " ", (i + 1) % 4, " 1 0 ", 0.1 * i, " 0.05 0 0.7 0.7  1 0 0 0 0 0 1 0 0 0 0 1 0 0 0 4 0 0 4 0 4\n");
+    absl::StrAppend(&text, "EDGE_SE3:QUAT ", i, " ", (i + 1) % 4, " 1 0 ", 0.1 * i,
+                    " 0.05 0 0.7 0.7  1 0 0 0 0 0 1 0 0 0 0 1 0 0 0 4 0 0 4 0 4\n");
   return parse(text);
 }
 
@@ -55,17 +58,23 @@ TEST(PoseGraph, ThePictureHasEachEdgeTwice) {
 
 // The standard files are read where LAMINA_SHARED names a folder that holds data/pose_graphs.
 TEST(PoseGraph, ReachesTheCertifiedOptima) {
-  EXPECT_EQ(optimise(parse(kPlane + std::string("VERTEX_SE2 20 2 1 0.6\nFIX 7 20"))).value[1][0].item<double>(), 2);
+  EXPECT_EQ(optimise(parse(kPlane + std::string("VERTEX_SE2 20 2 1 0.6\nFIX 7 20")))
+                .value[1][0]
+                .item<double>(),
+            2);
   const char* shared = std::getenv("LAMINA_SHARED");
   if (shared == nullptr || *shared == 0) return;
   const std::string folder = shared + std::string("/data/pose_graphs/");
   const TextFile optima = TextFile::open(folder + "optima.tsv");
   for (const Line& line : absl::MakeSpan(optima.lines()).subspan(1)) {
-    const auto solve = lamina::compile([](const PoseGraph& graph) { return optimise(graph); }, {.fullgraph = true});
+    const auto solve = lamina::compile([](const PoseGraph& graph) { return optimise(graph); },
+                                       {.fullgraph = true});
     const Tensor cost = solve(read_g2o(TextFile::open(folder + line.words[0])).graph).residual;
     // They are given to four digits.
     const double optimum = optima.number(line, 3, "the optimum");
-    EXPECT_NEAR(cost.item<double>(), optimum, 0.5 * std::pow(10, std::floor(std::log10(optimum)) - 3)) << line.words[0];
+    EXPECT_NEAR(cost.item<double>(), optimum,
+                0.5 * std::pow(10, std::floor(std::log10(optimum)) - 3))
+        << line.words[0];
   }
 }
 
@@ -82,7 +91,10 @@ TEST(G2o, ErrorsGiveTheLineAndTheCause) {
       {"# A comment", "VERTEX_SE3:QUAT 1 0 0 0 0 0 0 1", "line 2: the file mixes"},
       {"# A comment", "VERTEX_SE3:QUAT 1 0 0 0 0 0 0 0", "line 1: the quaternion has the length 0"},
       {"EDGE", "#", "the file has no edges"}};
-  for (const auto& bad : cases) EXPECT_TRUE(fails_with(bad[2], [&] { parse(absl::StrReplaceAll(kPlane, {{bad[0], bad[1]}})); }));
+  for (const auto& bad : cases)
+    EXPECT_TRUE(fails_with(bad[2], [&] {
+      parse(absl::StrReplaceAll(kPlane, {{bad[0], bad[1]}}));
+    }));
 }
 
 }  // namespace

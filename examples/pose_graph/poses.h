@@ -23,6 +23,7 @@ LAMINA_TREE(PoseGraph, poses, slots, free_count, from, to, measured, weights);
 
 // The poses that minimise the sum over the edges of τ ‖tj - ti - Ri t‖² + κ ‖Rj - Ri R‖², which is
 // the residual. It starts from the graph's own poses.
-lamina::Solution<lamina::Tensor> optimise(const PoseGraph& graph, const std::optional<lamina::Progress>& progress = {});
+lamina::Solution<lamina::Tensor> optimise(const PoseGraph& graph,
+                                          const std::optional<lamina::Progress>& progress = {});
 
 }  // namespace examples

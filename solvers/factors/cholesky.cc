@@ -37,7 +37,9 @@ Cholesky::Cholesky(const Matrix& a) : owners_(a.cols()) {
       const auto [column, row] = std::minmax(order_.indices()[j], order_.indices()[entry.row()]);
       const Supernode& node = nodes_[owners_[column]];
       const int64_t top = node.start + (column - node.rows[0]) * node.height();
-      places_.push_back(entry.row() < j ? -1 : top + (std::ranges::lower_bound(node.rows, row) - node.rows.begin()));
+      places_.push_back(entry.row() < j
+                            ? -1
+                            : top + (std::ranges::lower_bound(node.rows, row) - node.rows.begin()));
     }
   }
 }
@@ -53,7 +55,9 @@ void Cholesky::find_supernodes(const Matrix& lower) {
   for (int j = 0; j < lower.cols(); ++j) {
     rows = {j};
     for (Matrix::InnerIterator entry(lower, j); entry; ++entry) rows.push_back(entry.index());
-    for (const int child : children[j]) rows.insert(rows.end(), nodes_[child].rows.begin() + nodes_[child].width, nodes_[child].rows.end());
+    for (const int child : children[j])
+      rows.insert(rows.end(), nodes_[child].rows.begin() + nodes_[child].width,
+                  nodes_[child].rows.end());
 
     // The open supernode takes the column if it is a child, and few zeros must be stored for that.
     const int open = static_cast<int>(nodes_.size()) - 1;
@@ -62,7 +66,8 @@ void Cholesky::find_supernodes(const Matrix& lower) {
     std::ranges::sort(rows);
     rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
     if (is_child) zeros += std::ssize(rows) * nodes_.back().width;
-    if (!is_child || nodes_.back().width == kWidest || zeros > 16 + nodes_.back().height() * nodes_.back().width / 8) {
+    if (!is_child || nodes_.back().width == kWidest ||
+        zeros > 16 + nodes_.back().height() * nodes_.back().width / 8) {
       if (open >= 0) {
         Supernode& last = nodes_.back();
         std::ranges::sort(last.rows);
@@ -100,8 +105,10 @@ bool Cholesky::factorise_panel(const Supernode& node) {
   for (int64_t first = 0; first < node.width; first += kBlock) {
     const int64_t count = std::min(kBlock, node.width - first);
     if (const int64_t left = height - first; first > 0) {
-      cpu::gemm(count, left, first, {&panel(first, 0), 1, height}, {&panel(first, 0), height, 1}, update_.data(), left);
-      panel.block(first, first, left, count) -= Eigen::Map<Eigen::MatrixXd>(update_.data(), left, count);
+      cpu::gemm(count, left, first, {&panel(first, 0), 1, height}, {&panel(first, 0), height, 1},
+                update_.data(), left);
+      panel.block(first, first, left, count) -=
+          Eigen::Map<Eigen::MatrixXd>(update_.data(), left, count);
     }
     for (int64_t j = first; j < first + count; ++j) {
       auto column = panel.col(j).tail(height - j);

@@ -1,4 +1,5 @@
-// Cholesky's factorisation of a sparse matrix, by supernodes: runs of columns that share their rows.
+// Cholesky's factorisation of a sparse matrix, by supernodes: runs of columns that share their
+// rows.
 //
 // Eigen orders the columns. Its own factorisation takes one column at a time, and is several times
 // slower than dense products of whole supernodes. CHOLMOD's is under the GPL.

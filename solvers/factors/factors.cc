@@ -17,7 +17,8 @@ constexpr size_t kKeptSystems = 4;
 
 template <class T>
 bool has_same_bits(const std::vector<T>& kept, absl::Span<const T> given) {
-  return kept.size() == given.size() && (kept.empty() || std::memcmp(kept.data(), given.data(), kept.size() * sizeof(T)) == 0);
+  return kept.size() == given.size() &&
+         (kept.empty() || std::memcmp(kept.data(), given.data(), kept.size() * sizeof(T)) == 0);
 }
 
 // One system of a call. `diagonal` is empty unless it is the normal equations.
@@ -32,11 +33,16 @@ struct Given {
 class KeptSystem {
  public:
   explicit KeptSystem(const Given& given)
-      : unknowns_(given.b.size()), is_normal_(!given.diagonal.empty()), rows_(given.rows.begin(), given.rows.end()), columns_(given.columns.begin(), given.columns.end()),
-        system_((is_normal_ ? System::normal : System::square)(std::ssize(given.b), given.rows, given.columns)) {}
+      : unknowns_(given.b.size()),
+        is_normal_(!given.diagonal.empty()),
+        rows_(given.rows.begin(), given.rows.end()),
+        columns_(given.columns.begin(), given.columns.end()),
+        system_((is_normal_ ? System::normal : System::square)(std::ssize(given.b), given.rows,
+                                                               given.columns)) {}
 
   bool serves(const Given& given) const {
-    return unknowns_ == given.b.size() && is_normal_ != given.diagonal.empty() && has_same_bits(rows_, given.rows) && has_same_bits(columns_, given.columns);
+    return unknowns_ == given.b.size() && is_normal_ != given.diagonal.empty() &&
+           has_same_bits(rows_, given.rows) && has_same_bits(columns_, given.columns);
   }
 
   void solve(const Given& given, double* x) {
@@ -70,7 +76,8 @@ void solve_one(const Given& given, double* x) {
   std::list<KeptSystem> own;
   {
     const std::lock_guard lock(shelf.mutex);
-    const auto found = std::ranges::find_if(shelf.systems, [&](const KeptSystem& kept) { return kept.serves(given); });
+    const auto found = std::ranges::find_if(
+        shelf.systems, [&](const KeptSystem& kept) { return kept.serves(given); });
     if (found != shelf.systems.end()) own.splice(own.end(), shelf.systems, found);
   }
   if (own.empty()) own.emplace_back(given);
@@ -90,30 +97,36 @@ void solve_each(const std::vector<Tensor>& in, const std::vector<Tensor>& out) {
   const int64_t n = out[0].size(-1);
   for (int64_t i = 0; i * n < out[0].numel(); ++i) {
     const System::Numbers diagonal = in.size() == 5 ? line<double>(in[4], i) : System::Numbers();
-    solve_one({line<int64_t>(in[0], i), line<int64_t>(in[1], i), line<double>(in[2], i), diagonal, line<double>(in[3], i)}, out[0].data_ptr<double>() + i * n);
+    solve_one({line<int64_t>(in[0], i), line<int64_t>(in[1], i), line<double>(in[2], i), diagonal,
+               line<double>(in[3], i)},
+              out[0].data_ptr<double>() + i * n);
   }
 }
 
 // The inputs are the rows, the columns, the values, b, and perhaps the diagonal.
 Tensor solved(std::vector<Tensor> inputs) {
   const CustomOp& op = lasting([] {
-    return CustomOp({.name = "sparse_solve",
-                     .shape = [](const std::vector<TensorType>& types) { return std::vector{types[3]}; },
-                     .kernel = solve_each,
-                     .batch = [](const CustomOp& self, const std::vector<Tensor>& in) { return self(in); }});
+    return CustomOp(
+        {.name = "sparse_solve",
+         .shape = [](const std::vector<TensorType>& types) { return std::vector{types[3]}; },
+         .kernel = solve_each,
+         .batch = [](const CustomOp& self, const std::vector<Tensor>& in) { return self(in); }});
   });
   const TensorOptions options = inputs[3].options();
-  for (Tensor& x : inputs) x = x.to({x.is_floating_point() ? DType::kFloat64 : x.dtype(), Device::cpu()});
+  for (Tensor& x : inputs)
+    x = x.to({x.is_floating_point() ? DType::kFloat64 : x.dtype(), Device::cpu()});
   return op(inputs)[0].to(options);
 }
 
 }  // namespace
 
-Tensor sparse_solve(const Tensor& rows, const Tensor& columns, const Tensor& values, const Tensor& b) {
+Tensor sparse_solve(const Tensor& rows, const Tensor& columns, const Tensor& values,
+                    const Tensor& b) {
   return solved({rows, columns, values, b});
 }
 
-Tensor sparse_normal_solve(const Tensor& rows, const Tensor& columns, const Tensor& values, const Tensor& diagonal, const Tensor& b) {
+Tensor sparse_normal_solve(const Tensor& rows, const Tensor& columns, const Tensor& values,
+                           const Tensor& diagonal, const Tensor& b) {
   return solved({rows, columns, values, b, diagonal});
 }
 

@@ -19,14 +19,18 @@ using Vector = Eigen::VectorXd;
 // A matrix in compressed columns, and the slot of each given entry in it.
 class Assembly {
  public:
-  Assembly(int64_t height, int64_t width, System::Indices rows, System::Indices columns) : matrix(height, width) {
-    if (std::max({height, width, std::ssize(rows)}) > INT32_MAX) fail("a sparse solve takes fewer than 2^31 entries");
+  Assembly(int64_t height, int64_t width, System::Indices rows, System::Indices columns)
+      : matrix(height, width) {
+    if (std::max({height, width, std::ssize(rows)}) > INT32_MAX)
+      fail("a sparse solve takes fewer than 2^31 entries");
     std::vector<Eigen::Triplet<double>> entries;
     entries.reserve(rows.size());
     for (size_t k = 0; k < rows.size(); ++k) entries.emplace_back(rows[k], columns[k], 0);
     matrix.setFromTriplets(entries.begin(), entries.end());
     slots_.reserve(rows.size());
-    for (const auto& entry : entries) slots_.push_back(static_cast<int>(&matrix.coeffRef(entry.row(), entry.col()) - matrix.valuePtr()));
+    for (const auto& entry : entries)
+      slots_.push_back(
+          static_cast<int>(&matrix.coeffRef(entry.row(), entry.col()) - matrix.valuePtr()));
   }
 
   void fill(System::Numbers values) {
@@ -122,7 +126,8 @@ class Normal final : public System {
         for (int k = entry.value(); k < by_rows.outerIndexPtr()[entry.row() + 1]; ++k)
           column[by_rows.innerIndexPtr()[k]] += factor * by_rows.valuePtr()[k];
       }
-      for (Matrix::InnerIterator entry(product_, j); entry; ++entry) entry.valueRef() = std::exchange(column[entry.row()], 0);
+      for (Matrix::InnerIterator entry(product_, j); entry; ++entry)
+        entry.valueRef() = std::exchange(column[entry.row()], 0);
     }
     return cholesky_.value().factorise(product_);
   }

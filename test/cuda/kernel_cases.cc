@@ -42,13 +42,15 @@ TEST_F(Kernels, TransformAndFactoriseComplexTensors) {
   const Tensor z = complex(wave({3, 4, 4}, 1), sin(5 * wave({3, 4, 4}, 2)));
   EXPECT_TRUE(agrees(
       [](const Tensors& x) {
-        Tensors results = {hfftn(x[0], {5, 3}, {2, 0}), ihfft2(imag(x[0])), eigvals(x[0]), det(x[0].mT())};
+        Tensors results = {hfftn(x[0], {5, 3}, {2, 0}), ihfft2(imag(x[0])), eigvals(x[0]),
+                           det(x[0].mT())};
         // More lengths than there are plans.
         for (int64_t n = 1; n <= 20; ++n) results.push_back(irfft(x[0][0], n));
         return results;
       },
       {z}));
-  EXPECT_TRUE(agrees_compiled([](const Tensors& x) { return Tensors{fft(x[0] * x[0]) + det(x[0])[1]}; }, {z}));
+  EXPECT_TRUE(agrees_compiled(
+      [](const Tensors& x) { return Tensors{fft(x[0] * x[0]) + det(x[0])[1]}; }, {z}));
 }
 
 TEST_F(Kernels, IntegerArithmeticWraps) {

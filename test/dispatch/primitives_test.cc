@@ -98,7 +98,8 @@ std::vector<Function> programs() {
       [](X x) { return irfft2(rfft2(x) * fft(x)); },
       [=](X x) {
         const Tensor z = complex(x, cos(x.t() * 3));
-        return view_as_real(join(std::tuple(std::get<0>(lu_factor(z)), qr(z), eigh(z), svd(z), eig(z))));
+        return view_as_real(
+            join(std::tuple(std::get<0>(lu_factor(z)), qr(z), eigh(z), svd(z), eig(z))));
       },
       [](X x) {
         const auto loss = [](X a, X b) { return sum(square(conv2d(a, b, {}, {.padding = 1}))); };

@@ -105,7 +105,8 @@ Tensors everything(const Tensors& inputs) {
   const Tensor narrow = a.to(DType::kBFloat16);
   keep(linear(x.to(DType::kBFloat16), narrow, narrow[0]));
   const Tensor z = complex(a, a * a);
-  keep(irfft2(rfft2(x) * z[0].slice(0, 1), {x.size(0), 3}), lu_factor(z), qr(z), eigh(z), svd(z), eig(z));
+  keep(irfft2(rfft2(x) * z[0].slice(0, 1), {x.size(0), 3}), lu_factor(z), qr(z), eigh(z), svd(z),
+       eig(z));
   keep(grad([](X y) { return sum(sin(scaled_dot_product_attention(y, y, y))); })(
       repeat_interleave(x, 64, 0)));
   keep(erfinv(x), rand_gamma(x[0][0]), randperm(4), randint(-2, 9, {3}));

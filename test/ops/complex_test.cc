@@ -67,8 +67,11 @@ TEST(Complex, AnImaginaryPartIsNeverDroppedSilently) {
   EXPECT_TRUE(throws([&] { z[0].item<double>(); }, "Take its real()"));
   EXPECT_TRUE(throws([&] { z.to_vector<double>(); }, "Take its real()"));
   EXPECT_TRUE(close(x, f64({1, 2}), 0));
-  for (const Function& f : std::vector<Function>{[](In w) { return w < 1; }, [](In w) { return floor(w); }, [](In w) { return amax(w); },
-        [](In w) { return argsort(w); }, [](In w) { return relu(w); }, [](In w) { return erf(w); }, [](In w) { return w % 2; }, [](In w) { return softmax(w, 0); }}) {
+  for (const Function& f :
+       std::vector<Function>{[](In w) { return w < 1; }, [](In w) { return floor(w); },
+                             [](In w) { return amax(w); }, [](In w) { return argsort(w); },
+                             [](In w) { return relu(w); }, [](In w) { return erf(w); },
+                             [](In w) { return w % 2; }, [](In w) { return softmax(w, 0); }}) {
     EXPECT_TRUE(refuses_everywhere([&](In y) { return f(y * 1i); }, {3}, "complex"));
   }
 }
@@ -80,14 +83,41 @@ struct Case {
 };
 
 std::vector<Case> functions() {
-#define CASE(f) {#f, [](In z) { return f(z); }, [](const Long& z) { return std::f(z); }}
-  return {CASE(exp), CASE(log), CASE(log10), CASE(sqrt), CASE(sin), CASE(cos), CASE(tan), CASE(sinh), CASE(cosh), CASE(tanh), CASE(asin), CASE(acos), CASE(atan), CASE(asinh), CASE(acosh), CASE(atanh),
+#define CASE(f)                                                            \
+  {                                                                        \
+#f, [](In z) { return f(z); }, [](const Long& z) { return std::f(z); } \
+  }
+  return {
+      CASE(exp),
+      CASE(log),
+      CASE(log10),
+      CASE(sqrt),
+      CASE(sin),
+      CASE(cos),
+      CASE(tan),
+      CASE(sinh),
+      CASE(cosh),
+      CASE(tanh),
+      CASE(asin),
+      CASE(acos),
+      CASE(atan),
+      CASE(asinh),
+      CASE(acosh),
+      CASE(atanh),
       {"reciprocal", reciprocal, [](const Long& z) { return 1.0L / z; }},
       {"quotient", [](In z) { return (z + 1i) / z; }, [](const Long& z) { return (z + 1il) / z; }},
       {"sgn", sgn, [](const Long& z) { return z / std::abs(z); }},
-      {"expm1", [](In z) { return expm1(z); }, [](const Long& z) { return std::abs(z) < 1 ? 2.0L * std::sinh(z / 2.0L) * std::exp(z / 2.0L) : std::exp(z) - 1.0L; }},
-      {"log1p", [](In z) { return log1p(z); }, [](const Long& z) { return std::abs(z) < 0.5 ? 2.0L * std::atanh(z / (z + 2.0L)) : std::log(z + 1.0L); }},
-      {"sigmoid", [](In z) { return sigmoid(z); }, [](const Long& z) { return 1.0L / (1.0L + std::exp(-z)); }}};
+      {"expm1", [](In z) { return expm1(z); },
+       [](const Long& z) {
+         return std::abs(z) < 1 ? 2.0L * std::sinh(z / 2.0L) * std::exp(z / 2.0L)
+                                : std::exp(z) - 1.0L;
+       }},
+      {"log1p", [](In z) { return log1p(z); },
+       [](const Long& z) {
+         return std::abs(z) < 0.5 ? 2.0L * std::atanh(z / (z + 2.0L)) : std::log(z + 1.0L);
+       }},
+      {"sigmoid", [](In z) { return sigmoid(z); },
+       [](const Long& z) { return 1.0L / (1.0L + std::exp(-z)); }}};
 #undef CASE
 }
 
@@ -95,7 +125,8 @@ std::vector<Case> functions() {
 TEST(Complex, FunctionsAreAccurateOverTheWholePlane) {
   for (const DType dtype : {kC64, kC128}) {
     const double most = internal::largest_finite(dtype);
-    const Tensor sizes = f64({0, 4 / most, 1e-20, 1e-6, 0.3, 0.999, 1.001, 1.7, 25, std::log(most) + 0.2, 1e20, most / 4});
+    const Tensor sizes = f64({0, 4 / most, 1e-20, 1e-6, 0.3, 0.999, 1.001, 1.7, 25,
+                              std::log(most) + 0.2, 1e20, most / 4});
     const Tensor parts = cat({sizes, -sizes}).to(internal::real_dtype(dtype));
     const Tensor z = complex(parts, parts.unsqueeze(1)).flatten();
     const std::vector<Complex> points = z.to_vector<Complex>();
@@ -105,7 +136,8 @@ TEST(Complex, FunctionsAreAccurateOverTheWholePlane) {
         for (size_t i = 0; i < points.size(); ++i) {
           const Long exact = f.exact(points[i]);
           if (!(std::abs(exact.real()) < most && std::abs(exact.imag()) < most)) continue;
-          EXPECT_LE(std::abs(Long(found[i]) - exact), 8 * (internal::epsilon(dtype) * std::abs(exact) + 1 / most))
+          EXPECT_LE(std::abs(Long(found[i]) - exact),
+                    8 * (internal::epsilon(dtype) * std::abs(exact) + 1 / most))
               << f.name << points[i] << " is " << found[i] << " in " << dtype;
         }
       }
@@ -118,7 +150,9 @@ TEST(Complex, FunctionsHaveTheirDerivativesOnTheAxesToo) {
   for (const Case& f : functions()) {
     // The cut of acosh runs through 0.6.
     const Tensor at = std::string(f.name) == "acosh" ? z + 1 : z;
-    EXPECT_TRUE(derivatives_agree(on_pairs([&](const Tensors& w) { return Tensors{f.ours(w[0])}; }), {view_as_real(at)})) << f.name;
+    EXPECT_TRUE(derivatives_agree(on_pairs([&](const Tensors& w) { return Tensors{f.ours(w[0])}; }),
+                                  {view_as_real(at)}))
+        << f.name;
   }
 }
 
@@ -126,7 +160,8 @@ TEST(Complex, PowersAndQuotientsAtZeroAndInfinity) {
   const Tensor zero = c128({0, 0, 0, 0});
   const Tensor powers = c128({0, 1, 2.5 + 1i, 0.5});
   EXPECT_TRUE(close(pow(zero, powers), c128({1, 0, 0, 0}), 0));
-  const Tensor slopes = std::get<1>(jvp([&](In z) { return pow(z, powers); }, zero, ones_like(zero)));
+  const Tensor slopes =
+      std::get<1>(jvp([&](In z) { return pow(z, powers); }, zero, ones_like(zero)));
   EXPECT_TRUE(close(slopes.slice(0, 0, 3), c128({0, 1, 0}), 0));
   EXPECT_FALSE(isfinite(slopes[3]).item<bool>());
   EXPECT_TRUE(close(pow(c128(1.0 + 1i), 8), c128(16), 0));
@@ -187,17 +222,20 @@ TEST_P(ComplexPrograms, RealAndComplexViewsShareTheirElements) {
 TEST(Complex, EagerAutogradFollowsWritesThroughViews) {
   const Tensor z = complex_wave({2, 3}, 1).requires_grad_();
   sum(abs(written_through_views(z) + 5)).backward();
-  EXPECT_TRUE(close(z.grad(), grad([](In w) { return sum(abs(written_by_formula(w) + 5)); })(z.detach())));
+  EXPECT_TRUE(
+      close(z.grad(), grad([](In w) { return sum(abs(written_by_formula(w) + 5)); })(z.detach())));
 }
 
 TEST_P(ComplexPrograms, ArgumentsAreWrittenAndResultsViewThem) {
   const Tensor z = c128({{1.0 + 2i, 3i}, {4, 5.0 - 1i}});
   const Tensor pairs = f64({{1, 2}, {3, 4}});
-  const Tensors out = run([](const Tensors& t) {
+  const Tensors out = run(
+      [](const Tensors& t) {
         real(t[0]) += 1;
         const Tensor fresh = t[0] * 1i;
         return Tensors{imag(t[0])[1], view_as_complex(t[1]), fresh, real(fresh)};
-      }, {z.t(), pairs});
+      },
+      {z.t(), pairs});
   EXPECT_TRUE(close(z, c128({{2.0 + 2i, 1.0 + 3i}, {5, 6.0 - 1i}}), 0));
   for (const int k : {0, 1, 3}) out[k].fill_(7);
   EXPECT_TRUE(close(z, c128({{2.0 + 2i, 1.0 + 7i}, {5, 6.0 + 7i}}), 0));
@@ -219,7 +257,9 @@ TEST(Complex, ACompiledFunctionSeesThatItsArgumentsOverlap) {
 TEST_P(ComplexPrograms, LoopsAndBranchesCarryThem) {
   const auto orbit = [](In c) {
     const auto step = [&](In z, In k) {
-      return std::tuple(cond(k == 1, [&] { return conj(z); }, [&] { return z * z + c; }), sum(z));
+      return std::tuple(cond(
+                            k == 1, [&] { return conj(z); }, [&] { return z * z + c; }),
+                        sum(z));
     };
     const auto [last, sums] = scan(step, zeros_like(c), arange(3));
     return cat({last, sums});
@@ -230,10 +270,12 @@ TEST_P(ComplexPrograms, LoopsAndBranchesCarryThem) {
 }
 
 TEST(Complex, AChainOfOpsIsOneKernel) {
-  const auto f = compile([](In z, In x, const Scalar& c) { return exp(z * x * c) / (1 + conj(z)); });
+  const auto f =
+      compile([](In z, In x, const Scalar& c) { return exp(z * x * c) / (1 + conj(z)); });
   const Tensor z = complex_wave({1000}, 1);
   const Tensor x = wave({1000}, 2);
-  for (const Complex c : {1.0 + 2i, 1.0 + 3i}) EXPECT_TRUE(close(f(z, x, c), exp(z * x * c) / (1 + conj(z)), 1e-14));
+  for (const Complex c : {1.0 + 2i, 1.0 + 3i})
+    EXPECT_TRUE(close(f(z, x, c), exp(z * x * c) / (1 + conj(z)), 1e-14));
   EXPECT_NE(f.explain().find("1 fused kernel"), std::string::npos) << f.explain();
 }
 
@@ -259,14 +301,21 @@ TEST_P(ComplexPrograms, FactorsMultiplyBackToTheMatrix) {
   for (const Shape& shape : {Shape{2, 5, 3}, Shape{3, 5}, Shape{1, 1}, Shape{20, 20}}) {
     const Tensor a = complex_wave(shape, 1);
     const Tensor gram = matmul(a, a.mH()) + identity(a.size(-2));
-    const Tensors f = run([](const Tensors& t) {
+    const Tensors f = run(
+        [](const Tensors& t) {
           const auto [q, r] = qr(t[0]);
           const auto [u, s, vh] = svd(t[0], false);
           const auto [w, v] = eigh(t[1], "U");
           const Tensor l = cholesky(t[1]);
-          return Tensors{matmul(q, triu(r)), matmul(u * s.unsqueeze(-2), vh), matmul(t[1], cholesky_solve(t[0], l)), matmul(t[1], solve(t[1], t[0])),
-                         matmul(matmul(t[0], pinv(t[0])), t[0]), matmul(v * w.unsqueeze(-2), v.mH()), matmul(l, l.mH())};
-        }, {a, gram});
+          return Tensors{matmul(q, triu(r)),
+                         matmul(u * s.unsqueeze(-2), vh),
+                         matmul(t[1], cholesky_solve(t[0], l)),
+                         matmul(t[1], solve(t[1], t[0])),
+                         matmul(matmul(t[0], pinv(t[0])), t[0]),
+                         matmul(v * w.unsqueeze(-2), v.mH()),
+                         matmul(l, l.mH())};
+        },
+        {a, gram});
     for (size_t k = 0; k < f.size(); ++k) EXPECT_TRUE(close(f[k], k < 5 ? a : gram)) << shape << k;
   }
 }

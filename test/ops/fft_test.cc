@@ -33,12 +33,15 @@ void expect_transform(In spectrum, In x, double units) {
   const auto size = std::ssize(found);
   for (const int64_t k : {int64_t{0}, 1 % size, size / 3, size / 2, size - 1}) {
     const Complex exact = exact_entry(signal, k);
-    EXPECT_LE(std::abs(found[k] - exact), units * (unit + internal::epsilon(x.dtype()) * std::abs(exact))) << x.type() << " at " << k;
+    EXPECT_LE(std::abs(found[k] - exact),
+              units * (unit + internal::epsilon(x.dtype()) * std::abs(exact)))
+        << x.type() << " at " << k;
   }
 }
 
 TEST(Fft, EveryLengthMatchesTheDefinition) {
-  std::vector<int64_t> lengths = {243, 254, 256, 343, 1000, 1009, 2018, 3721, 4096, 4489, 10007, 65536};
+  std::vector<int64_t> lengths = {243,  254,  256,  343,  1000,  1009,
+                                  2018, 3721, 4096, 4489, 10007, 65536};
   for (int64_t n = 1; n <= 70; ++n) lengths.push_back(n);
   for (const int64_t n : lengths) {
     for (const int64_t lines : {1, n < 5000 ? 19 : 3}) {
@@ -93,8 +96,8 @@ TEST(Fft, DerivativesAgreeWithFiniteDifferences) {
   for (const int64_t n : {1, 4, 5}) {
     const auto f = [&](const Tensors& t) {
       const Tensor z = complex(t[0], t[0] * t[0]);
-      return Tensors{view_as_real(rfft2(t[0], {3, n}, {0, 1}, "ortho")), square(irfft2(z, {2, n})), square(hfft(z, n, 0)),
-                     abs(ihfft(t[0], n) + 3), abs(ifftn(z, {n}))};
+      return Tensors{view_as_real(rfft2(t[0], {3, n}, {0, 1}, "ortho")), square(irfft2(z, {2, n})),
+                     square(hfft(z, n, 0)), abs(ihfft(t[0], n) + 3), abs(ifftn(z, {n}))};
     };
     EXPECT_TRUE(derivatives_agree(f, {wave({2, 3}, 1)})) << n;
   }

@@ -5,7 +5,9 @@ namespace lamina::test {
 void expect_closed_form(const Function& solved, const Function& exact, X x, double tolerance) {
   using Transform = std::function<Function(const Function&)>;
   const auto scalar = [](const Function& f) { return [f](X at) { return sum(sin(f(at))); }; };
-  const auto mapped = [](const Function& f) { return [f](X at) { return vmap(f)(stack({at, at * 1.25})); }; };
+  const auto mapped = [](const Function& f) {
+    return [f](X at) { return vmap(f)(stack({at, at * 1.25})); };
+  };
   const auto compiled = [](const Function& f) { return compile(f, {.fullgraph = true}); };
   const auto traced = [&](TraceMode mode) {
     return [&x, mode](const Function& f) { return make_fx(f, {.mode = mode})(x * 1.1); };
@@ -25,7 +27,8 @@ void expect_closed_form(const Function& solved, const Function& exact, X x, doub
       {"functionalize", [](const Function& f) { return functionalize(f); }},
       {"fake trace", traced(TraceMode::kFake)},
       {"symbolic trace", traced(TraceMode::kSymbolic)},
-      {"grad of a trace", [&](const Function& f) { return grad(scalar(traced(TraceMode::kReal)(f))); }},
+      {"grad of a trace",
+       [&](const Function& f) { return grad(scalar(traced(TraceMode::kReal)(f))); }},
       {"compile", compiled},
       {"compile vmap grad", [&](const Function& f) { return compiled(mapped(grad(scalar(f)))); }},
       {"grad compile", [&](const Function& f) { return grad(scalar(compiled(f))); }},

@@ -14,7 +14,8 @@ Tensor bratu(X u, X heat) {
 }
 
 TEST(FindRoot, HasTheDerivativesOfTheClosedForm) {
-  expect_closed_form([](X a) { return cube_root(a); }, [](X a) { return cbrt(a); }, f64({2, 0.3, 7}));
+  expect_closed_form([](X a) { return cube_root(a); }, [](X a) { return cbrt(a); },
+                     f64({2, 0.3, 7}));
 }
 
 TEST(FindRoot, HasAThirdDerivative) {
@@ -23,9 +24,12 @@ TEST(FindRoot, HasAThirdDerivative) {
 }
 
 TEST(FindRoot, EveryLinearMethodAgreesWithFiniteDifferences) {
-  for (const LinearMethod linear : {LinearMethod::kDense, LinearMethod::kSparse, LinearMethod::kGmres, LinearMethod::kCg}) {
+  for (const LinearMethod linear :
+       {LinearMethod::kDense, LinearMethod::kSparse, LinearMethod::kGmres, LinearMethod::kCg}) {
     const auto f = [&](const Tensors& in) {
-      return Tensors{find_root([&](X u) { return bratu(u, in[0]); }, zeros({4}, DType::kFloat64), {.linear = linear}).value};
+      return Tensors{find_root([&](X u) { return bratu(u, in[0]); }, zeros({4}, DType::kFloat64),
+                               {.linear = linear})
+                         .value};
     };
     EXPECT_TRUE(derivatives_agree(f, {f64(1.5)})) << static_cast<int>(linear);
   }
@@ -33,11 +37,13 @@ TEST(FindRoot, EveryLinearMethodAgreesWithFiniteDifferences) {
 
 TEST(FindRoot, ALargeProblemIsSparseByItself) {
   const auto peak = [](X heat) {
-    return max(find_root([&](X u) { return bratu(u, heat); }, zeros({9999}, DType::kFloat64)).value);
+    return max(
+        find_root([&](X u) { return bratu(u, heat); }, zeros({9999}, DType::kFloat64)).value);
   };
   // The peak is 2 log(cosh(c)), where heat = 8 c² / cosh²(c).
   const auto exact = [](X heat) {
-    return 2 * log(cosh(find_root([&](X c) { return 8 * square(c / cosh(c)) - heat; }, f64(0.3)).value));
+    return 2 * log(cosh(
+                   find_root([&](X c) { return 8 * square(c / cosh(c)) - heat; }, f64(0.3)).value));
   };
   const auto [value, slope] = compile(value_and_grad(peak), {.fullgraph = true})(f64(1));
   EXPECT_TRUE(close(value, exact(f64(1)), 1e-7));
@@ -67,20 +73,32 @@ TEST(FindRoot, SaysWhyItFails) {
     return [=] { find_root(f, f64(start), options); };
   };
   EXPECT_TRUE(throws(solving([](X x) { return x * x + 1.5; }, 0), "whose largest element is 1.5."));
-  EXPECT_TRUE(throws(solving([](X x) { return exp(x); }, 0, {.max_steps = 2}), "still 0.135335 after max_steps"));
+  EXPECT_TRUE(throws(solving([](X x) { return exp(x); }, 0, {.max_steps = 2}),
+                     "still 0.135335 after max_steps"));
   EXPECT_TRUE(throws(solving([](X x) { return log(x); }, -1), "is nan at the starting point"));
   EXPECT_TRUE(throws(solving([](X x) { return 1 / (x - 1); }, 1 + 1e-12), "find_root:"));
-  EXPECT_TRUE(throws(solving([](X x) { return stack({x, x}); }, 1), "one equation for each unknown"));
-  EXPECT_TRUE(throws([] { find_root([](X x) { return x; }, tensor(1)); }, "needs float32, float64 or complex"));
-  const auto compiled = compile([](X a) { return find_root([&](X x) { return x * x + a; }, zeros_like(a)).value; }, {.fullgraph = true});
+  EXPECT_TRUE(throws(solving(
+                         [](X x) {
+                           return stack({x, x});
+                         },
+                         1),
+                     "one equation for each unknown"));
+  EXPECT_TRUE(throws([] { find_root([](X x) { return x; }, tensor(1)); },
+                     "needs float32, float64 or complex"));
+  const auto compiled =
+      compile([](X a) { return find_root([&](X x) { return x * x + a; }, zeros_like(a)).value; },
+              {.fullgraph = true});
   EXPECT_TRUE(throws([&] { compiled(f64(2.5)); }, "whose largest element is 2.5."));
 }
 
 TEST(FindRoot, EachExampleHasItsOwnStatus) {
-  const auto root = [](X a) { return find_root([&](X x) { return x * x - a; }, ones_like(a), {.throws = false}); };
+  const auto root = [](X a) {
+    return find_root([&](X x) { return x * x - a; }, ones_like(a), {.throws = false});
+  };
   const Tensor a = f64({4, -1, NAN, 1});
   const auto found = vmap(root)(a);
-  EXPECT_TRUE(close(found.status, tensor({SolverStatus::kConverged, SolverStatus::kStalled, SolverStatus::kNotFinite, SolverStatus::kConverged})));
+  EXPECT_TRUE(close(found.status, tensor({SolverStatus::kConverged, SolverStatus::kStalled,
+                                          SolverStatus::kNotFinite, SolverStatus::kConverged})));
   EXPECT_TRUE(close(found.steps > 0, tensor({true, true, false, false})));
   EXPECT_TRUE(close(vmap(grad([&](X b) { return root(b).value; }))(a), f64({0.25, NAN, NAN, 0.5})));
   const auto masked = [&](X b) {
@@ -105,7 +123,9 @@ TEST(FindRoot, ReportsItsProgress) {
     EXPECT_EQ(steps, std::ssize(residuals));
     residuals.push_back(residual);
   });
-  const auto f = [&](X a) { return find_root([&](X x) { return x * x - a; }, ones_like(a), {.progress = progress}); };
+  const auto f = [&](X a) {
+    return find_root([&](X x) { return x * x - a; }, ones_like(a), {.progress = progress});
+  };
   const auto found = compile(f)(f64(2));
   ASSERT_EQ(number_of(found.steps), std::ssize(residuals));
   EXPECT_EQ(residuals[0], 1);
@@ -113,8 +133,11 @@ TEST(FindRoot, ReportsItsProgress) {
 }
 
 TEST(FixedPoint, HasTheDerivativesOfTheClosedForm) {
-  const auto solved = [](X a) { return fixed_point([&](X x) { return sqrt(a + x); }, ones_like(a)).value; };
-  expect_closed_form(solved, [](X a) { return 0.5 + sqrt(a + 0.25); }, f64({1, 0.3, 7}));
+  const auto solved = [](X a) {
+    return fixed_point([&](X x) { return sqrt(a + x); }, ones_like(a)).value;
+  };
+  expect_closed_form(
+      solved, [](X a) { return 0.5 + sqrt(a + 0.25); }, f64({1, 0.3, 7}));
 }
 
 TEST(FixedPoint, ASlowContractionIsNotTakenForConverged) {
@@ -125,7 +148,8 @@ TEST(FixedPoint, ASlowContractionIsNotTakenForConverged) {
 }
 
 TEST(FixedPoint, SaysWhyItFails) {
-  EXPECT_TRUE(throws([] { fixed_point([](X x) { return x + 2; }, f64(0), {.max_steps = 20}); }, "still changes by 2 "));
+  EXPECT_TRUE(throws([] { fixed_point([](X x) { return x + 2; }, f64(0), {.max_steps = 20}); },
+                     "still changes by 2 "));
   EXPECT_TRUE(throws([] { fixed_point([](X x) { return exp(x); }, f64(5)); }, "has diverged"));
 }
 
@@ -135,16 +159,21 @@ TEST(ImplicitDerivative, ServesAnySolver) {
       const auto& [low, high] = ends;
       const Tensor middle = (low + high) / 2;
       const Tensor is_low = sinh(middle) < a;
-      return std::tuple(std::tuple(where(is_low, middle, low), where(is_low, high, middle)), std::tuple());
+      return std::tuple(std::tuple(where(is_low, middle, low), where(is_low, high, middle)),
+                        std::tuple());
     };
-    const Tensor answer = std::get<0>(std::get<0>(scan(halve, std::tuple(zeros_like(a), full_like(a, 8)), arange(55))));
+    const Tensor answer = std::get<0>(
+        std::get<0>(scan(halve, std::tuple(zeros_like(a), full_like(a, 8)), arange(55))));
     return with_implicit_derivative([&](X x) { return sinh(x) - a; }, answer);
   };
-  expect_closed_form(solved, [](X a) { return asinh(a); }, f64({0.5, 3}));
+  expect_closed_form(
+      solved, [](X a) { return asinh(a); }, f64({0.5, 3}));
 }
 
 TEST(ImplicitDerivative, SolversNest) {
-  const auto solved = [](X a) { return find_root([&](X x) { return cube_root(x) - a; }, ones_like(a)).value; };
+  const auto solved = [](X a) {
+    return find_root([&](X x) { return cube_root(x) - a; }, ones_like(a)).value;
+  };
   EXPECT_TRUE(close(hessian(solved)(f64(1.5)), f64(9)));
 }
 

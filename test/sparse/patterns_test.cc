@@ -46,7 +46,7 @@ TEST(Patterns, EveryPrimitiveHasARule) {
 }
 
 TEST(Patterns, PassThroughComplexNumbersAndSpectra) {
-  expect_tight({3, 5}, {[](X x) { return abs(exp(complex(x, x.flip(1) * x))  + 3); },
+  expect_tight({3, 5}, {[](X x) { return abs(exp(complex(x, x.flip(1) * x)) + 3); },
                         [](X x) { return irfft(square(rfft(x)), 5); }});
   EXPECT_TRUE(throws([] { sparse_jacobian([](X x) { return fft(x); })(wave({3}, 1)); }, "real()"));
 }

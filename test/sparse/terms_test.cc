@@ -29,7 +29,9 @@ TEST(Terms, NewIndicesAndWeightsAreSeen) {
   const Tensor from = starts();
   const Tensor to = ends(7);
   const Tensor weights = zeros({120}, x.options());
-  const Function forces = [&](X at) { return index_add(sin(at[0][0]) * at.select(1, 1), 0, to, weights * stretches(at, from, to)); };
+  const Function forces = [&](X at) {
+    return index_add(sin(at[0][0]) * at.select(1, 1), 0, to, weights * stretches(at, from, to));
+  };
   const auto first = sparse_jacobian(forces);
   for (const int64_t step : {7, 7, 3, 0, 7}) {
     to.copy_(ends(step));
@@ -42,12 +44,14 @@ TEST(Terms, IndicesMayComeFromTheVariablesOrAParameter) {
   const Tensor x = wave({40, 3}, 1);
   const Tensor from = starts();
   const auto energy = [&](X at, X shift) {
-    return sum(stretches(at, from, (ends(7) + (shift * 9).to(DType::kInt64)) % 40)) + sum(cos(at[argmax(at, 0)]));
+    return sum(stretches(at, from, (ends(7) + (shift * 9).to(DType::kInt64)) % 40)) +
+           sum(cos(at[argmax(at, 0)]));
   };
   const auto second = sparse_hessian(energy);
   for (const double shift : {0.0, 1.0, -1.0}) {
     const Function at_shift = [&](X at) { return energy(at, f64(shift)); };
-    EXPECT_TRUE(close(dense_of(second(x + shift * x * x, f64(shift))), dense_hessian(at_shift, x + shift * x * x)));
+    EXPECT_TRUE(close(dense_of(second(x + shift * x * x, f64(shift))),
+                      dense_hessian(at_shift, x + shift * x * x)));
   }
 }
 

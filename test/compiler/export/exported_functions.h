@@ -91,9 +91,13 @@ inline Tensor shot(const Tensor& goal) {
 
 inline Tensor fitted(const Tensor& y) {
   const Tensor b = least_squares([&](const Tensor& at) { return exp(at) - y; }, y[0]).value;
-  const Tensor x = minimize([&](const Tensor& at) { return sum(cosh(at - y)); }, zeros_like(y)).value;
+  const Tensor x =
+      minimize([&](const Tensor& at) { return sum(cosh(at - y)); }, zeros_like(y)).value;
   const auto twice = [](const Tensor& v) { return 2 * v; };
-  return b + fixed_point([&](const Tensor& at) { return at / 2 + cg(twice, gmres(twice, x).value).value; }, y).value;
+  return b +
+         fixed_point(
+             [&](const Tensor& at) { return at / 2 + cg(twice, gmres(twice, x).value).value; }, y)
+             .value;
 }
 
 inline Tensor counted(const Tensor& x, const Tensor& calls) {
