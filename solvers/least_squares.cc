@@ -146,7 +146,7 @@ TensorList levenberg_marquardt(const Settings& settings, const Bound& residuals,
   const Tensor none = count_for(start, 0);
   Fit last = while_loop([](const Fit& now) { return now.status == kRunning; },
                         [&](Fit now) {
-                          now.steps = reported(progress, now.steps, sum(square(now.r)));
+                          now.x = reported(progress, now.x, now.steps, sum(square(now.r)));
                           return improved(f, jacobian, settings, now);
                         },
                         Fit{start, r, zeros_like(start), number_for(start, settings.limit),

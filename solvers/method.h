@@ -107,9 +107,9 @@ Tensor number_for(const Tensor& x, double value);
 Tensor largest(const Tensor& x);
 inline Tensor is_finite(const Tensor& x) { return all(isfinite(x)); }
 
-// `steps`, after the report of progress if there is one.
-inline Tensor reported(const Bound& progress, const Tensor& steps, const Tensor& residual) {
-  return progress ? progress(steps, residual) : steps;
+// `x`, after the report of progress if there is one. A graph keeps the report for the sake of `x`.
+inline Tensor reported(const Bound& progress, const Tensor& x, const Tensor& steps, const Tensor& residual) {
+  return progress ? x - (progress(steps, residual) - steps) : x;
 }
 
 }  // namespace lamina::internal::solvers

@@ -128,7 +128,7 @@ TensorList lbfgs(const Settings& settings, const Bound& objective, const Bound& 
   Descent last = while_loop(
       [](const Descent& now) { return now.status == kRunning; },
       [&](Descent now) {
-        now.steps = reported(progress, now.steps, largest(now.here.slope));
+        now.here.x = reported(progress, now.here.x, now.steps, largest(now.here.slope));
         return descend(f, settings, now);
       },
       Descent{

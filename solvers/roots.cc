@@ -81,7 +81,7 @@ TensorList newton(const Settings& settings, const Bound& equation, const Bound& 
   Newton last =
       while_loop([](const Newton& now) { return now.status == kRunning; },
                  [&](Newton now) {
-                   now.steps = reported(progress, now.steps, largest(now.r));
+                   now.x = reported(progress, now.x, now.steps, largest(now.r));
                    return newton_step(f, jacobian, settings, now);
                  },
                  Newton{start, r, status, count_for(r, 0)}, {.max_steps = settings.max_steps});
@@ -135,7 +135,7 @@ TensorList anderson(const Settings& settings, const Bound& map, const Bound& pro
   };
   Anderson last = while_loop([&](const Anderson& now) { return status_of(now) == kRunning; },
                              [&](Anderson now) {
-                               now.steps = reported(progress, now.steps, largest(now.change));
+                               now.x = reported(progress, now.x, now.steps, largest(now.change));
                                return anderson_step(f, now);
                              },
                              Anderson{start, f(start) - start, count_for(start, 0), none, none},

@@ -57,7 +57,7 @@ def time_diffrax(problem: Problem, exact: list[float]) -> tuple[float, float]:
     f = sympy.lambdify(symbols, slopes(problem), "jax", cse=True)
     y0, k, y_end = (jnp.array(problem[key], dtype=float) for key in ("y0", "k", "y_end"))
 
-    def loss(rates: Any, rtol: Any) -> Any:
+    def loss(rates: Any, rtol: float) -> Any:
         found = diffrax.diffeqsolve(
             diffrax.ODETerm(lambda _t, y, args: jnp.stack(f(y, args))),
             diffrax.Kvaerno5(),
@@ -67,25 +67,24 @@ def time_diffrax(problem: Problem, exact: list[float]) -> tuple[float, float]:
             y0,
             rates,
             stepsize_controller=diffrax.PIDController(
-                rtol=rtol, atol=rtol * jnp.min(jnp.abs(y_end))
+                rtol=rtol, atol=rtol * min(map(abs, problem["y_end"]))
             ),
             max_steps=100_000,
             throw=False,
         )
         return jnp.sum(found.ys[0] / y_end), found.ys[0]
 
-    gradient = jax.jit(jax.grad(loss, has_aux=True))
-    scaled = jnp.array(exact) * k
     for step in range(8, 25):
-        rtol = jnp.array(10 ** (-step / 2))
-        slope, end = gradient(k, rtol)
-        error = float(jnp.max(jnp.abs(slope * k - scaled)) / jnp.max(jnp.abs(scaled)))
-        if jnp.max(jnp.abs(end / y_end - 1)) <= 1e-6:
+        rtol = 10 ** (-step / 2)
+        if jnp.max(jnp.abs(loss(k, rtol)[1] / y_end - 1)) <= 1e-6:
             break
+    gradient = jax.jit(jax.grad(lambda rates: loss(rates, rtol)[0]))
+    scaled = jnp.array(exact) * k
+    error = float(jnp.max(jnp.abs(gradient(k) * k - scaled)) / jnp.max(jnp.abs(scaled)))
     best = float("inf")
     for _ in range(5):
         start = time.process_time()
-        jax.block_until_ready(gradient(k, rtol))
+        jax.block_until_ready(gradient(k))
         best = min(best, time.process_time() - start)
     return best, error
 

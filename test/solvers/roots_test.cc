@@ -126,8 +126,10 @@ TEST(FindRoot, ReportsItsProgress) {
   const auto f = [&](X a) {
     return find_root([&](X x) { return x * x - a; }, ones_like(a), {.progress = progress});
   };
-  const auto found = compile(f)(f64(2));
-  ASSERT_EQ(number_of(found.steps), std::ssize(residuals));
+  const int64_t steps = number_of(f(f64(2)).steps);
+  residuals.clear();
+  compile([&](X a) { return f(a).value; })(f64(2));
+  ASSERT_EQ(steps, std::ssize(residuals));
   EXPECT_EQ(residuals[0], 1);
   EXPECT_EQ(residuals[1], 0.25);
 }
