@@ -108,7 +108,8 @@ Tensor largest(const Tensor& x);
 inline Tensor is_finite(const Tensor& x) { return all(isfinite(x)); }
 
 // `x`, after the report of progress if there is one. A graph keeps the report for the sake of `x`.
-inline Tensor reported(const Bound& progress, const Tensor& x, const Tensor& steps, const Tensor& residual) {
+inline Tensor reported(const Bound& progress, const Tensor& x, const Tensor& steps,
+                       const Tensor& residual) {
   return progress ? x - (progress(steps, residual) - steps) : x;
 }
 

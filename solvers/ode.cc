@@ -269,11 +269,11 @@ TensorList integrate(const Settings& settings, const Bound& f, const Bound& even
           .run(detach(start));
   conclude(settings, kFailures, found[1], found[0], found[3]);
   if (may_be_differentiated(list_of(operands, f.captured, event.captured))) {
-    const TensorList careful =
-        Integrator(settings, f, event, stepper, times, /*probes=*/true).run(start);
-    const Tensor validity =
-        where((careful[1] == SolverStatus::kConverged) & (careful[4] == found[4]), 1,
-              number_for(start, NAN));
+    TensorList careful = Integrator(settings, f, event, stepper, times, /*probes=*/true).run(start);
+    Tensor validity = where((careful[1] == SolverStatus::kConverged) & (careful[4] == found[4]), 1,
+                            number_for(start, NAN));
+    // A plan for the derivative alone has no other check.
+    conclude(settings, kFailures, careful[1], validity, detach(careful[3]));
     for (const size_t i : {0, 3}) found[i] = found[i] + perturbation(scale(careful[i], validity));
   }
   return found;

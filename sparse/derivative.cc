@@ -134,8 +134,16 @@ Derivative::Matrix Derivative::evaluate(Tensors inputs, const Counts& per_argume
   const auto sweep = [&](bool reverse, const Tensor& seeds) {
     return problem->sweep(sources, body, reverse, seeds);
   };
-  Matrix matrix = {state->passes->columns(),
-                   state->by_terms ? state->by_terms->run(sources) : state->passes->run(op, sweep)};
+  Matrix matrix = {state->passes->columns()};
+  if (const std::shared_ptr<const TermSum>& sum = state->by_terms) {
+    matrix.write = [sum, parts = sum->run(sources)](double* entries) {
+      sum->add_up(parts, entries);
+    };
+  } else {
+    matrix.write = [values = state->passes->run(op, sweep)](double* entries) {
+      std::copy_n(values.data_ptr<const double>(), int64_t{values.numel()}, entries);
+    };
+  }
   if (fresh) {
     const std::lock_guard lock(mutex_);
     state_.swap(state);

@@ -2,6 +2,7 @@
 // pattern and passes for the next, as long as they stay valid.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -38,8 +39,8 @@ class Derivative {
 
   struct Matrix {
     std::shared_ptr<const Pattern> columns;
-    // Contiguous float64, on the CPU.
-    Tensor values;
+    // Writes the entries, column by column.
+    std::function<void(double*)> write;
   };
   // `inputs` are the leaves of all arguments.
   Matrix evaluate(Tensors inputs, const Counts& per_argument, Body body);

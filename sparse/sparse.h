@@ -106,12 +106,17 @@ class SparseDerivative {
     static_cast<void>(&Select<kArguments...>::template pick<Args...>);
     const Inputs inputs(owned(args)...);
     const Invocation body(inputs, unpacked(shared_->f));
-    const auto [columns, values] =
+    const auto [columns, write] =
         shared_->derivative.evaluate(leaves_of(inputs), leaf_counts(inputs), body);
-    const double* first = values.template data_ptr<const double>();
+    std::vector<double> wide(std::same_as<T, double> ? 0 : columns->size());
     const bool rebuilt = internal::sparse::set_pattern(matrix, *columns);
-    std::transform(first, first + columns->size(), matrix.valuePtr(),
-                   [](double value) { return static_cast<T>(value); });
+    if constexpr (std::same_as<T, double>) {
+      write(matrix.valuePtr());
+    } else {
+      write(wide.data());
+      std::ranges::transform(wide, matrix.valuePtr(),
+                             [](double value) { return static_cast<T>(value); });
+    }
     return rebuilt;
   }
 

@@ -26,10 +26,16 @@ bool TermSum::can_hold(const std::vector<int64_t>& sweep_sizes) {
 TermSum::TermSum(const std::shared_ptr<const TermJacobian>& terms,
                  const std::function<Tensor(Tensors)>& point, Tensors sources,
                  const Pattern& columns, bool symmetric)
-    : compiled_(compile(
-          [terms, point](const std::vector<Tensor>& all) {
+    : originals_(terms->originals()),
+      compiled_(compile(
+          [terms, point, originals = originals_](const std::vector<Tensor>& all) {
             const TensorList parts = terms->sweeps(point(all), all);
-            return std::vector(parts.begin(), parts.end());
+            std::vector<Tensor> kept;
+            for (size_t i = 0; i < parts.size(); ++i)
+              kept.push_back(originals[i] == i
+                                 ? parts[i]
+                                 : zeros_of({{0}, parts[i].dtype(), parts[i].device()}));
+            return kept;
           },
           {.dynamic = Dynamic::kNever, .recompile_limit = 1024, .captures = Captures::kTrusted})),
       passes_(terms->passes()),
@@ -64,12 +70,14 @@ TermSum::TermSum(const std::shared_ptr<const TermJacobian>& terms,
 }
 
 template <class T>
-void TermSum::add_up(const std::vector<Tensor>& parts, double* entries) const {
+void TermSum::add_up_from(const std::vector<Tensor>& parts, double* entries) const {
   const T zero = 0;
-  std::vector<const T*> starts = {&zero};
-  for (const Tensor& part : parts) starts.push_back(as_dense(part)->data<T>());
+  std::vector<std::pair<const T*, double>> starts = {{&zero, 1}};
+  for (size_t i = 0; i < parts.size(); ++i)
+    starts.emplace_back(as_dense(parts[originals_[i]])->data<T>(), originals_[i] == i ? 1 : -1);
   const auto term = [table = starts.data(), bits = position_bits_](uint32_t source) {
-    return table[source >> bits] + (source & ((1U << bits) - 1));
+    const auto& [start, sign] = table[source >> bits];
+    return sign * start[source & ((1U << bits) - 1)];
   };
   // In stretches, so that an entry's other terms find their neighbours still in the cache.
   constexpr size_t kStretch = 1024;
@@ -77,22 +85,21 @@ void TermSum::add_up(const std::vector<Tensor>& parts, double* entries) const {
   absl::Span<const std::pair<int, uint32_t>> others = others_;
   for (size_t first = 0; first < firsts.size(); first += kStretch) {
     const size_t last = std::min(first + kStretch, firsts.size());
-    for (size_t k = first; k < last; ++k) {
-      entries[k] = *term(firsts[k]);
-    }
+    for (size_t k = first; k < last; ++k) entries[k] = term(firsts[k]);
     for (; !others.empty() && others[0].first < static_cast<int>(last); others.remove_prefix(1))
-      entries[others[0].first] += *term(others[0].second);
+      entries[others[0].first] += term(others[0].second);
   }
 }
 
-Tensor TermSum::run(Tensors sources) const {
+std::vector<Tensor> TermSum::run(Tensors sources) const {
   std::vector<Tensor> parts = compiled_({sources.begin(), sources.end()});
   for (Tensor& part : parts) part = untracked(part).to(Device::cpu()).contiguous();
-  Tensor entries = Dense::allocate({{std::ssize(firsts_)}, DType::kFloat64, Device::cpu()});
-  auto* values = as_dense(entries)->data<double>();
-  parts[0].dtype() == DType::kFloat64 ? add_up<double>(parts, values)
-                                      : add_up<float>(parts, values);
-  return entries;
+  return parts;
+}
+
+void TermSum::add_up(const std::vector<Tensor>& parts, double* entries) const {
+  parts[0].dtype() == DType::kFloat64 ? add_up_from<double>(parts, entries)
+                                      : add_up_from<float>(parts, entries);
 }
 
 }  // namespace lamina::internal::sparse

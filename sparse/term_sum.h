@@ -18,14 +18,17 @@ class TermSum {
 
   static bool can_hold(const std::vector<int64_t>& sweep_sizes);
 
-  // The entries, column by column, in float64. The sources must lead to the same places.
-  Tensor run(Tensors sources) const;
+  // Runs the passes. The sources must lead to the same places.
+  std::vector<Tensor> run(Tensors sources) const;
+  // Writes the entries, column by column, from what `run` gave.
+  void add_up(const std::vector<Tensor>& parts, double* entries) const;
   int64_t passes() const { return passes_; }
 
  private:
   template <class T>
-  void add_up(const std::vector<Tensor>& parts, double* entries) const;
+  void add_up_from(const std::vector<Tensor>& parts, double* entries) const;
 
+  std::vector<size_t> originals_;
   std::function<std::vector<Tensor>(const std::vector<Tensor>&)> compiled_;
   int64_t passes_;
   // A source is one more than the number of a sweep, above this many bits for a position in it. The

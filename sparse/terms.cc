@@ -1,6 +1,7 @@
 #include "lamina/sparse/terms.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "lamina/core/dense.h"
 #include "lamina/dispatch/level.h"
@@ -308,6 +309,19 @@ std::vector<int64_t> TermJacobian::sweep_sizes() const {
   std::vector<int64_t> sizes;
   for (const Value term : terms_) sizes.push_back(passes_ * product(graph().type(term).shape));
   return sizes;
+}
+
+std::vector<size_t> TermJacobian::originals() const {
+  std::vector<size_t> found(terms_.size());
+  std::iota(found.begin(), found.end(), 0);
+  for (const Node& node : graph().nodes()) {
+    if (has_factors_ || &node.primitive() != &kNeg || !moving_input(node, 0)) continue;
+    const size_t from =
+        std::ranges::find(terms_, std::get<Value>(node.inputs()[0])) - terms_.begin();
+    const size_t to = std::ranges::find(terms_, node.outputs()[0]) - terms_.begin();
+    if (std::max(from, to) < terms_.size() && found[from] == from) found[to] = from;
+  }
+  return found;
 }
 
 Tensor TermJacobian::values(const Tensor& x, Tensors captured) const {

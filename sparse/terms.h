@@ -37,6 +37,9 @@ class TermJacobian {
   // counts through them all, and those of one term are close together.
   TensorList sweeps(const Tensor& x, Tensors captured) const;
   std::vector<int64_t> sweep_sizes() const;
+  // For each sweep, its own number, or that of one whose negative it is. A difference of two
+  // variables gives such a pair.
+  std::vector<size_t> originals() const;
   const Tensor& positions() const { return positions_; }
 
  private:

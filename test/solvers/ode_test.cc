@@ -112,6 +112,10 @@ TEST_P(Odeint, SaysWhyItFails) {
         odeint(blowing_up, f64(-1), f64({0, 2, 1}), options());
       },
       "must all rise or all fall"));
+  const auto slope = compile(grad([&](X y) {
+    return odeint(blowing_up, y, f64({0, 2}), options()).value[1];
+  }));
+  EXPECT_TRUE(throws([&] { slope(f64(1)); }, "odeint: "));
   EXPECT_TRUE(throws(
       [&] {
         odeint(blowing_up, f64(-1), f64({0, 99}), {.method = GetParam(), .max_steps = 3});
