@@ -60,10 +60,12 @@ Newton newton_step(const Bound& f, const Jacobian& jacobian, const Settings& set
       [&](X own, X /*there*/) { return std::tuple(own / 2, f(now.x + own / 2 * step)); },
       std::tuple(number_for(step, 1), f(now.x + step)));
   const Tensor moves = is_accepted(share, r) & is_finite(step);
-  // A step is short beside a pole too, but the residual is not small there.
+  // A step is short beside a pole or a cusp too. At a root it shrinks the residual, or else the
+  // slope holds along it, so that only rounding can be in the way.
+  // Roots of any order leave less than 1 / e of the residual, and poles more.
+  const Tensor is_straight = vector_norm(f.times(now.x + step, step) + now.r) <= 0.6 * size;
   const Tensor has_converged =
-      (moves & all(r == 0)) |
-      (is_last & (~moves | (vector_norm(r) <= 0.45 * size) | all(now.x + step == now.x)));
+      (moves & all(r == 0)) | (is_last & ((vector_norm(r) <= 0.35 * size) | is_straight));
   return {where(moves, now.x + share * step, now.x), where(moves, r, now.r),
           where(has_converged, SolverStatus::kConverged,
                 where(moves, kRunning, SolverStatus::kStalled)),

@@ -1,5 +1,6 @@
 // examples/pose_graph beside Ceres, with the same objective and start, on each g2o file that is
 // named. See run_solvers.
+#if __has_include(<ceres/ceres.h>)
 #include <ceres/ceres.h>
 
 #include <cstdio>
@@ -97,3 +98,4 @@ int main(int argc, char** argv) {
     }
   }
 }
+#endif

@@ -1,5 +1,6 @@
 // odeint beside SUNDIALS' CVODE, each at the loosest tolerance from which on it gives six digits.
 // It writes the times of its gradients to the file that the argument names. See run_solvers.
+#if __has_include(<cvode/cvode.h>) && __has_include("stiff_problems.inc")
 #include <cvode/cvode.h>
 #include <nvector/nvector_serial.h>
 #include <sunlinsol/sunlinsol_dense.h>
@@ -164,3 +165,4 @@ int main(int /*argc*/, char** argv) {
               "ratio", "Lamina", "CVODE", "ratio");
   for (const Problem& problem : problems) compare(problem, gradients);
 }
+#endif

@@ -1,6 +1,7 @@
 """Writes the problems of a JSON file as C++, and times Diffrax's gradients of them.
 
-A problem has `t_end`, `y0`, the rates `k`, the formulas `f`, perhaps on the formulas `r`, and `y_end`.
+A problem has `t_end`, `y0`, `y_end`, the rates `k`, and the formulas `f`, which may use those of
+`r`.
 """
 
 import json
@@ -37,7 +38,8 @@ def as_cpp(name: str, problem: Problem) -> str:
             if (entry := slope.diff(sympy.Symbol(f"y[{j}]"))) != 0:
                 entries += f"j[{j * n + i}] = {sympy.ccode(entry)}; "
     return (
-        f"problem({json.dumps(name)}, {problem['t_end']}, {numbers('y0')}, {numbers('k')}, {numbers('y_end')},\n"
+        f"problem({json.dumps(name)}, {problem['t_end']},\n"
+        f"  {numbers('y0')}, {numbers('k')}, {numbers('y_end')},\n"
         f"  []<class T>(const T* y, const T* k, T* f) {{ {body}}},\n"
         f"  [](const double* y, const double* k, double* j) {{ {entries}}}),\n"
     )
@@ -100,7 +102,8 @@ def main() -> None:
         own, own_error, *exact = map(float, words)
         peer, error = time_diffrax(problems[name], exact)
         print(
-            f"{name:8} {own * 1e6:10.0f} {own_error:8.0e} {peer * 1e6:11.0f} {error:8.0e} {peer / own:6.1f}",
+            f"{name:8} {own * 1e6:10.0f} {own_error:8.0e}",
+            f"{peer * 1e6:11.0f} {error:8.0e} {peer / own:6.1f}",
             flush=True,
         )
 

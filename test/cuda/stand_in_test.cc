@@ -90,6 +90,8 @@ TEST_F(StandIn, CatchesAHostReadAndAnAccessOutOfOrder) {
 
 TEST_F(StandIn, OpsGoToTheLibrariesAndNeverWaitForTheDevice) {
   const Tensor x = there(wave({2, 2, 6, 6}, 1, DType::kFloat32));
+  // A new plan may push out an old one, which does wait.
+  irfft2(rfft2(x));
   const int64_t waits = calls_of("cuStreamSynchronize");
   const auto uses = [&](const char* function, const std::function<void()>& op) {
     const int64_t before = calls_of(function);

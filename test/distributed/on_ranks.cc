@@ -129,8 +129,12 @@ void OnRanks::expect_every_dtype(Device device) const {
     };
     expect(all_reduce(own, group), total);
     expect(reduce_scatter(own, group), total.chunk(size, 0)[rank]);
-    expect(all_reduce(own, group, Reduction::kMax), amax(wide, 0).to(dtype));
-    expect(all_reduce(own, group, Reduction::kMin), amin(wide, 0).to(dtype));
+    if (is_complex(dtype)) {
+      EXPECT_TRUE(throws([&] { all_reduce(own, group, Reduction::kMax); }, "complex numbers"));
+    } else {
+      expect(all_reduce(own, group, Reduction::kMax), amax(wide, 0).to(dtype));
+      expect(all_reduce(own, group, Reduction::kMin), amin(wide, 0).to(dtype));
+    }
     expect(all_gather(own, group), all.flatten());
     if (is_floating_point(dtype))
       expect(all_reduce(own, group, Reduction::kMean), (sum(wide, 0) / size).to(dtype));

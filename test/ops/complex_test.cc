@@ -356,6 +356,16 @@ TEST(Eig, OfRealMatrices) {
   EXPECT_TRUE(derivatives_agree(f, {f64({{0.3, -2, 0.1}, {1, 0.2, 0.5}, {0.4, -0.3, 2}})}));
 }
 
+TEST(Complex, DrawsHaveIndependentParts) {
+  const Generator generator(3);
+  const Tensor z = randn({40000}, generator, DType::kComplex128);
+  EXPECT_TRUE(close(mean(square(abs(z))), f64(1), 0.01));
+  EXPECT_TRUE(close(abs(mean(z * z)), f64(0), 0.02));
+  const Tensor u = view_as_real(rand({40000}, generator, DType::kComplex64));
+  EXPECT_TRUE(close(cov(u.t()) * 12, eye(2), 0.02));
+  EXPECT_TRUE(close(mean(u, 0), tensor({0.5, 0.5}), 0.01));
+}
+
 TEST(Complex, FactorisationsHaveTheirDerivatives) {
   const auto f = on_pairs([](const Tensors& t) {
     const auto [q, r] = qr(t[0]);

@@ -91,6 +91,19 @@ TEST(FindRoot, SaysWhyItFails) {
   EXPECT_TRUE(throws([&] { compiled(f64(2.5)); }, "whose largest element is 2.5."));
 }
 
+TEST(FindRoot, AShortStepAloneIsNotConvergence) {
+  EXPECT_TRUE(
+      throws([] { find_root([](X x) { return sqrt(x) - 2; }, f64(0)); }, "largest element is 2."));
+  EXPECT_TRUE(
+      throws([] { find_root([](X x) { return sqrt(abs(x - 1e6)) + 1e-3; }, f64(1e6 + 1e-5)); },
+             "find_root: "));
+  EXPECT_TRUE(
+      throws([] { find_root([](X x) { return pow(x - 1, -4); }, f64(1 + 1e-12)); }, "find_root: "));
+  // Rounding keeps this residual far from zero.
+  EXPECT_TRUE(
+      close(find_root([](X x) { return 1e20 * (x * x - 2); }, f64(1)).value, sqrt(f64(2)), 1e-15));
+}
+
 TEST(FindRoot, EachExampleHasItsOwnStatus) {
   const auto root = [](X a) {
     return find_root([&](X x) { return x * x - a; }, ones_like(a), {.throws = false});

@@ -236,8 +236,9 @@ class Transform {
       if (shorter >= 2 * n - 1) padded = shorter;
     }
     const Table<T> chirp = kept_table<T>(TableKind::kChirp, n, [n] {
-      return roots_of_unity<T>(
-          2 * n, n, [n](int64_t k) { return static_cast<int64_t>(__int128_t{k} * k % (2 * n)); });
+      return roots_of_unity<T>(2 * n, n, [n](int64_t k) {
+        return static_cast<int64_t>(__int128_t{k} * k % (__int128_t{2} * n));
+      });
     });
     const Table<T> spectrum = kept_table<T>(TableKind::kChirpSpectrum, n, [&] {
       std::vector<T> pairs(2 * padded);

@@ -18,7 +18,7 @@ std::vector<lamina::ExportedCpp> lamina::exported_functions() {
                  "robot::chain_jacobians", {.vector_bytes = 32}),
       export_cpp(make_fx(test::noisy_walk)(ones({5}, kFloat64)), "robot::noisy_walk"),
       export_cpp(make_fx(test::filtered)(ones({6}, DType::kComplex128)), "robot::filtered"),
-      export_cpp(make_fx(test::shot)(ones({}, kFloat64)), "robot::shot"),
+      export_cpp(make_fx(test::shot)(full({}, 0.4, kFloat64)), "robot::shot"),
       export_cpp(make_fx(test::fitted)(ones({2}, kFloat64)), "robot::fitted"),
       export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
       export_cpp(narrow_layer(DType::kFloat16), "robot::half_layer"),
