@@ -11,6 +11,7 @@ ENTRY_POINTS = [
     "io/dlpack.h",
     "io/eigen.h",
     "io/io.h",
+    "io/onnx.h",
     "lamina.h",
     "nn/nn.h",
     "real/real.h",

@@ -103,7 +103,7 @@ class Recognizer {
       const Slot y = nodes_[i].outputs[0];
       producers_[y] = i;
       replace(i, match_gelu(y)) || replace(i, match_norm(y, true)) || replace(i, match_norm(y, false)) ||
-          replace(i, match_attention(y));
+          replace(i, match_log_softmax(y)) || replace(i, match_attention(y));
     }
     std::erase_if(nodes_, [](const Node& node) { return node.op == nullptr; });
   }
@@ -201,13 +201,17 @@ class Recognizer {
     return Node{.op = &kGelu, .inputs = {x}, .attributes = {integer_attribute("tanh", tanh != nullptr)}};
   }
 
-  // {x, axes} if y is a mean of x that keeps its dims. Otherwise there are no axes.
+  // The axes of a reduction that keeps its dims, if they are constants. Otherwise there are none.
+  Shape kept_axes(const Node& reduction) const {
+    const Call call = at_rest(reduction);
+    return call.flag("keepdims", true) ? call.list(1, "axes").value_or(Shape()) : Shape();
+  }
+
+  // {x, its kept axes} if y is a mean of x.
   std::pair<Slot, Dims> as_mean(Slot y) const {
     const Node* mean = made_by(y, "ReduceMean", 1);
     if (mean == nullptr) return {};
-    const Call call = at_rest(*mean);
-    if (!call.flag("keepdims", true)) return {};
-    return {mean->inputs[0], call.list(1, "axes").value_or(Shape())};
+    return {mean->inputs[0], kept_axes(*mean)};
   }
 
   // {a, b} if y is a / √b.
@@ -248,6 +252,18 @@ class Recognizer {
                                  integer_attribute("centred", centred)}};
     }
     return std::nullopt;
+  }
+
+  // x - log(sum(exp(x))), which as it is spelt loses a result that is near 0.
+  std::optional<Node> match_log_softmax(Slot y) const {
+    const Node* minus = made_by(y, "Sub", 2);
+    const Node* log = minus != nullptr ? made_by(minus->inputs[1], "Log", 1) : nullptr;
+    const Node* sum = log != nullptr ? made_by(log->inputs[0], "ReduceSum", 1) : nullptr;
+    const Node* exp = sum != nullptr ? made_by(sum->inputs[0], "Exp", 1) : nullptr;
+    if (exp == nullptr || exp->inputs[0] != minus->inputs[0]) return std::nullopt;
+    const Shape axes = kept_axes(*sum);
+    if (axes.size() != 1) return std::nullopt;
+    return Node{.op = find_op("LogSoftmax"), .opset = kNewestOpset, .inputs = {exp->inputs[0]}, .attributes = {integer_attribute("axis", axes[0])}};
   }
 
   // Whether y is a matrix product, perhaps scaled. If so, `attention` gets its operands.

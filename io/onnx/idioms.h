@@ -1,4 +1,4 @@
-// Attention, the norms and GELU, where an exporter has spelt them in simpler ops.
+// Attention, the norms, GELU and log-softmax, where an exporter has spelt them in simpler ops.
 #pragma once
 
 #include "lamina/io/onnx/program.h"

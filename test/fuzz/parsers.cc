@@ -8,7 +8,9 @@
 #include <iterator>
 
 #include "lamina/io/io.h"
+#include "lamina/io/onnx.h"
 #include "lamina/lamina.h"
+#include "lamina/test/onnx/writer.h"
 
 namespace lamina::fuzz {
 namespace {
@@ -158,6 +160,23 @@ Seeds graph_seeds() {
   return seeds;
 }
 
+// A model is traced with no memory, and run if that shows it to be cheap. Some ops repeat on the
+// host as often as a number in the file says, so a model with those is only loaded.
+void use_onnx(std::string_view input) {
+  const io::OnnxModel model = io::load_onnx(file_of(input));
+  touch(model.weights());
+  for (const char* op : {"Loop", "SplitToSequence", "Unique"}) {
+    if (model.summary().ops.contains(op)) return;
+  }
+  for (const io::OnnxPort& port : model.summary().inputs) {
+    const auto is_large = [](const io::OnnxDim& dim) { return dim.size > 16; };
+    if (!port.dims || port.dims->size() > 4 || std::ranges::any_of(*port.dims, is_large)) return;
+  }
+  const std::vector<Tensor> inputs = model.example_inputs();
+  if (!is_cheap(make_fx(model, {.mode = TraceMode::kFake})(inputs).graph())) return;
+  for (const Tensor& y : model(inputs)) y.to_vector<double>();
+}
+
 // The equation, and then for each operand a bar and a digit for each size.
 void use_einsum(std::string_view input) {
   const size_t end = std::min(input.find('|'), input.size());
@@ -206,6 +225,12 @@ const std::map<std::string, Parser>& parsers() {
               R"({"metadata":{"total_size":9},"weight_map":{"a":"one","b":"./one","c":"two"}})"};
         }}},
       {"graph", {use_graph, graph_seeds}},
+      {"onnx",
+       {use_onnx,
+        []() -> Seeds {
+          return {test::onnx::policy_model(), test::onnx::attention_model(),
+                  test::onnx::control_model(), test::onnx::image_model()};
+        }}},
       {"einsum",
        {use_einsum,
         []() -> Seeds {

@@ -122,13 +122,14 @@ void check_derivatives(const fs::path& path, const Call& call, std::vector<size_
   };
   const Tensor start = full({inputs.size(), 2}, 3e-3, kExact);
   const List centre = moved(start);
+  const List unmoved = moved(zeros_like(start));
   if (places.empty() || centre.empty()) return;
   gradcheck(
       [&](const Tensor& t) {
         List sums;
         const List ys = moved(t);
         for (size_t i = 0; i < ys.size(); ++i) {
-          const Tensor finite = isfinite(centre[i]);
+          const Tensor finite = isfinite(centre[i]) & isfinite(unmoved[i]);
           const Tensor y = where(finite, ys[i], 0) / where(finite, 1 + abs(centre[i]), 1);
           for (const double seed : {0.5, 1.5}) sums.push_back(sum(y * wave(y.shape(), seed)));
         }

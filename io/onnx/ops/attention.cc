@@ -69,7 +69,7 @@ std::pair<Tensor, Tensor> attention_by_steps(C c, X query, X key, X value, X mas
   if (mask.defined()) masked = mask.dtype() == DType::kBool ? where(mask, capped, -INFINITY) : capped + mask.to(raw.dtype());
   const Tensor scores = masked.to(c.dtype("softmax_precision", raw.dtype()));
   const Tensor sees_any = any(scores != -INFINITY, -1, true);
-  const Tensor weights = where(sees_any, softmax(where(sees_any, scores, 0), -1), 0).to(raw.dtype());
+  const Tensor weights = where(sees_any, softmax_of(where(sees_any, scores, 0), -1), 0).to(raw.dtype());
   const std::array stages = {raw, capped, masked, weights};
   return {matmul(weights, shared(value).to(raw.dtype())), stages[dim_of(c.integer("qk_matmul_output_mode", 0), stages.size())]};
 }

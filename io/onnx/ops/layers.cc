@@ -90,9 +90,9 @@ Tensor local_response_normalization(C c) {
 // ONNX asks for a small relative error where the result is near 0, so the largest term's 1 is kept
 // out of the sum.
 Tensor precise_log_softmax(X x, int64_t dim) {
-  if (x.size(dim) == 0) return x;
-  const Tensor shifted = x - amax(x.detach(), dim, true);
-  const Tensor is_largest = (shifted == 0).to(x.dtype());
+  if (x.size(dim) == 0) return wide(x);
+  const Tensor shifted = wide(x) - amax(x.detach(), dim, true);
+  const Tensor is_largest = (shifted == 0).to(shifted.dtype());
   return shifted - log1p(sum(exp(shifted) - is_largest, dim, true) + (sum(is_largest, dim, true) - 1));
 }
 
@@ -101,9 +101,9 @@ Tensor hardmax(X x, int64_t dim) { return argmax(x, dim, true) == along_dim(aran
 // Before opset 13, these ops ran over all the dims from the axis on.
 Tensor over_axis(C c, Tensor (*f)(X, int64_t)) {
   const Tensor x = c[0];
-  if (c.node.opset >= 13) return f(wide(x), c.axis(x, -1)).to(x.dtype());
+  if (c.node.opset >= 13) return f(x, c.axis(x, -1)).to(x.dtype());
   const int64_t axis = c.axis(x, 1);
-  return f(wide(x).flatten(axis), axis).reshape(x.shape()).to(x.dtype());
+  return f(x.flatten(axis), axis).reshape(x.shape()).to(x.dtype());
 }
 
 Tensor likelihood_loss(C c, X log_probabilities) {
@@ -113,7 +113,7 @@ Tensor likelihood_loss(C c, X log_probabilities) {
 }
 
 Values cross_entropy_loss(C c) {
-  const Tensor log_probabilities = precise_log_softmax(wide(c.ranked(0, 2)), 1);
+  const Tensor log_probabilities = precise_log_softmax(c.ranked(0, 2), 1);
   return {likelihood_loss(c, log_probabilities), log_probabilities.to(c[0].dtype())};
 }
 
@@ -130,6 +130,12 @@ Values dropout_op(C c) {
 
 }  // namespace
 
+Tensor softmax_of(X x, int64_t dim) {
+  if (x.dtype() != DType::kFloat16 || x.size(dim) == 0) return softmax(x, dim);
+  const Tensor terms = exp(x - amax(x.detach(), dim, true));
+  return terms / sum(terms, dim, true);
+}
+
 std::vector<Op> layer_ops() {
   return {
       {"LayerNormalization", 1, layer_normalization},
@@ -140,7 +146,7 @@ std::vector<Op> layer_ops() {
       {"LpNormalization", 1, lp_normalization},
       {"MeanVarianceNormalization", 9, mean_variance_normalization},
       {"LRN", 1, local_response_normalization},
-      {"Softmax", 1, [](C c) { return over_axis(c, [](X x, int64_t dim) { return softmax(x, dim); }); }},
+      {"Softmax", 1, [](C c) { return over_axis(c, softmax_of); }},
       {"LogSoftmax", 1, [](C c) { return over_axis(c, precise_log_softmax); }},
       {"Hardmax", 1, [](C c) { return over_axis(c, hardmax); }},
       Op("NegativeLogLikelihoodLoss", 12, [](C c) { return likelihood_loss(c, wide(c[0])); }).with_settings(2, 2),

@@ -51,7 +51,7 @@ Values quantize_dynamically(C c) {
   const Tensor x = c[0];
   const Tensor least = minimum(x.min(), 0);
   const Tensor range = maximum(x.max(), 0) - least;
-  const Tensor scale = where(range == 0, 1, range) / 255;
+  const Tensor scale = where(range == 0, 1, range / 255);
   const Tensor zero = quantized(-least / scale, {}, DType::kUInt8);
   return {quantized(x / scale, zero, DType::kUInt8), scale, zero};
 }

@@ -170,8 +170,9 @@ Tensor affine_grid(C c) {
 }
 
 // ONNX holds a real signal with a last dim of size 1, and a complex one with a last dim of size 2.
+// Its tests hold the smallest bins to an error that only float64 reaches.
 Tensor signal_of(X parts) {
-  const Tensor x = wide(parts);
+  const Tensor x = parts.to(kExact);
   if (x.size(-1) != 1 && x.size(-1) != 2) fail("the last size of ", parts.type(), " must be 1 or 2");
   return x.size(-1) == 1 ? x.select(-1, 0) : complex(x.select(-1, 0), x.select(-1, 1));
 }
@@ -191,7 +192,7 @@ Tensor stft(C c) {
   const Tensor x = signal_of(c.ranked(0, 3, 3));
   const SymInt length = c.has(3) ? c.value(3).read_size() : (c.has(2) ? c[2].size(0) : x.size(1));
   Tensor frames = x.unfold(1, length, c.value(1).read_size());
-  if (c.has(2)) frames = frames * wide(c[2]);
+  if (c.has(2)) frames = frames * c[2].to(kExact);
   return view_as_real(c.flag("onesided", true) ? rfft(frames) : fft(frames)).to(c[0].dtype());
 }
 

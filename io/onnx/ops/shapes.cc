@@ -233,6 +233,9 @@ Tensor space_to_depth(C c) {
 
 Tensor padded_along(const Tensor& x, int64_t dim, SymInt before, SymInt after, const Scalar& value) {
   if (identical(before, 0) && identical(after, 0)) return x;
+  // The cut at one end may reach into the padding at the other.
+  if (before < 0 && after > 0) return padded_along(padded_along(x, dim, 0, after, value), dim, before, 0);
+  if (after < 0 && before > 0) return padded_along(padded_along(x, dim, before, 0, value), dim, 0, after);
   const int64_t later = x.dim() - 1 - dim_of(dim, x.dim());
   return constant_pad_nd(x, joined(Shape(2 * later, 0), {before, after}), value);
 }

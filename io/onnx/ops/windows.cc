@@ -172,7 +172,10 @@ Tensor average_pool(C c) {
   if (w.suit_pooling() && product(w.dilation) == 1) {
     return for_rank(w.kernel.size(), avg_pool1d, avg_pool2d, avg_pool3d)(x, w.kernel, {w.stride, w.before, w.ceil_mode, counts_padding});
   }
-  const Tensor counts = w.unfolded(ones(joined({1, 1}, spatial_sizes(x)), DType::kInt64), counts_padding, 0).sum(-1);
+  // ONNX counts what hangs over the padding too, and PyTorch, which has no dilated average, does not.
+  const bool counts_overhang = counts_padding && product(w.dilation) != 1;
+  const Tensor plane = ones(joined({1, 1}, spatial_sizes(x)), DType::kInt64);
+  const Tensor counts = w.unfolded(plane, counts_padding, counts_overhang).sum(-1);
   return (w.unfolded(wide(x), 0, 0).sum(-1) / counts).to(x.dtype());
 }
 
