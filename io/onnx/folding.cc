@@ -51,7 +51,8 @@ std::optional<Values> mapped(const Call& call) {
   Known result = {{{}, call.inputs.back().type().dtype}, {}};
   for (const Value& input : call.inputs) {
     const TensorType& type = input.type();
-    if (is_floating_point(type.dtype) || !broadcast_into(result.type.shape, type.shape)) return std::nullopt;
+    if (is_floating_point(type.dtype) || !broadcast_into(result.type.shape, type.shape))
+      return std::nullopt;
   }
   const int64_t count = product(result.type.shape);
   if (count == 0) return std::nullopt;

@@ -54,7 +54,8 @@ Values run_attention(const Call& c) {
   scores = joined(scores, {query.size(-2), keys.size(-1)});
   if (dim_of(c.integer("axis"), rank(scores)) != rank(scores) - 1 ||
       (mask.defined() && (mask.dim() == 0 || !broadcasts_to(mask.shape(), scores))) ||
-      (c.has(4) && !identical(c.value(4).type().shape, {}) && !identical(c.value(4).type().shape, {1}))) {
+      (c.has(4) && !identical(c.value(4).type().shape, {}) &&
+       !identical(c.value(4).type().shape, {1}))) {
     return as_spelt(c);
   }
   double scale = 1;
@@ -64,23 +65,28 @@ Values run_attention(const Call& c) {
     query = c.flag("divides") ? query / c[4] : query * c[4];
   }
   if (c.flag("hides")) mask = logical_not(mask);
-  const Tensor y = scaled_dot_product_attention(query, keys.mT(), value, {.attn_mask = mask, .scale = scale});
+  const Tensor y =
+      scaled_dot_product_attention(query, keys.mT(), value, {.attn_mask = mask, .scale = scale});
   if (!mask.defined() || c.flag("guarded")) return {y};
   // A bare Softmax gives NaN for a query that sees no key.
   const Tensor sees = mask.dtype() == DType::kBool ? mask : mask != -INFINITY;
   return {where(any(sees, -1, true), y, NAN)};
 }
 
-const Op kGelu("GELU", 1, run_gelu);
-const Op kNorm("normalization", 1, run_norm);
-const Op kAttention("attention", 1, run_attention);
+constexpr Op kGelu("GELU", 1, run_gelu);
+constexpr Op kNorm("normalization", 1, run_norm);
+constexpr Op kAttention("attention", 1, run_attention);
 
 // ---- Finding them.
 
-Attribute integer_attribute(const char* name, int64_t value) { return {.name = name, .integers = {value}}; }
+Attribute integer_attribute(const char* name, int64_t value) {
+  return {.name = name, .integers = {value}};
+}
 
 // Exporters round their constants to float32.
-bool is_near(std::optional<double> a, double b) { return a && std::abs(*a - b) <= 2e-7 * std::abs(b); }
+bool is_near(std::optional<double> a, double b) {
+  return a && std::abs(*a - b) <= 2e-7 * std::abs(b);
+}
 
 // A constant times some values, however the multiplications were grouped.
 struct Product {
@@ -102,8 +108,9 @@ class Recognizer {
       if (nodes_[i].outputs.size() != 1 || nodes_[i].outputs[0] == kAbsent) continue;
       const Slot y = nodes_[i].outputs[0];
       producers_[y] = i;
-      replace(i, match_gelu(y)) || replace(i, match_norm(y, true)) || replace(i, match_norm(y, false)) ||
-          replace(i, match_log_softmax(y)) || replace(i, match_attention(y));
+      replace(i, match_gelu(y)) || replace(i, match_norm(y, true)) ||
+          replace(i, match_norm(y, false)) || replace(i, match_log_softmax(y)) ||
+          replace(i, match_attention(y));
     }
     std::erase_if(nodes_, [](const Node& node) { return node.op == nullptr; });
   }
@@ -114,7 +121,8 @@ class Recognizer {
     const auto found = producers_.find(y);
     if (found == producers_.end()) return nullptr;
     const Node& node = nodes_[found->second];
-    return node.op != nullptr && node.op->name == op && node.inputs.size() >= inputs ? &node : nullptr;
+    return node.op != nullptr && node.op->name == op && node.inputs.size() >= inputs ? &node
+                                                                                     : nullptr;
   }
 
   // The operands of `y`, if it is this commutative op, in both orders.
@@ -150,8 +158,10 @@ class Recognizer {
     } else if (over != nullptr && number(over->inputs[1])) {
       product.coefficient /= *number(over->inputs[1]);
       multiply(product, over->inputs[0], depth + 1);
-    } else if (power != nullptr && (number(power->inputs[1]) == 2 || number(power->inputs[1]) == 3)) {
-      product.factors.insert(product.factors.end(), number(power->inputs[1]) == 2 ? 2 : 3, power->inputs[0]);
+    } else if (power != nullptr &&
+               (number(power->inputs[1]) == 2 || number(power->inputs[1]) == 3)) {
+      product.factors.insert(product.factors.end(), number(power->inputs[1]) == 2 ? 2 : 3,
+                             power->inputs[0]);
     } else {
       product.factors.push_back(x);
     }
@@ -182,7 +192,8 @@ class Recognizer {
     const Slot bracket = outer.factors.back();
     if (outer.is(kSlope, {x, bracket})) return product_of(added_to_one(bracket)).is(kCubic, {x, x});
     for (const auto& [linear, cubic] : operands(bracket, "Add")) {
-      if (linear == x && product_of(cubic).is(kCubic, {x, x, x})) return outer.is(kSlope, {bracket});
+      if (linear == x && product_of(cubic).is(kCubic, {x, x, x}))
+        return outer.is(kSlope, {bracket});
     }
     return false;
   }
@@ -198,7 +209,8 @@ class Recognizer {
         !(tanh != nullptr && is_gelu_cubic(tanh->inputs[0], x))) {
       return std::nullopt;
     }
-    return Node{.op = &kGelu, .inputs = {x}, .attributes = {integer_attribute("tanh", tanh != nullptr)}};
+    return Node{
+        .op = &kGelu, .inputs = {x}, .attributes = {integer_attribute("tanh", tanh != nullptr)}};
   }
 
   // The axes of a reduction that keeps its dims, if they are constants. Otherwise there are none.
@@ -220,13 +232,17 @@ class Recognizer {
       const Node* node = made_by(root, "Sqrt", 1);
       return node != nullptr ? node->inputs[0] : kAbsent;
     };
-    if (const Node* over = made_by(y, "Div", 2)) return {over->inputs[0], under_root(over->inputs[1])};
+    if (const Node* over = made_by(y, "Div", 2))
+      return {over->inputs[0], under_root(over->inputs[1])};
     for (const auto& [a, inverse] : operands(y, "Mul")) {
-      if (const Node* node = made_by(inverse, "Reciprocal", 1)) return {a, under_root(node->inputs[0])};
-      if (const Node* node = made_by(inverse, "Div", 2); node != nullptr && number(node->inputs[0]) == 1) {
+      if (const Node* node = made_by(inverse, "Reciprocal", 1))
+        return {a, under_root(node->inputs[0])};
+      if (const Node* node = made_by(inverse, "Div", 2);
+          node != nullptr && number(node->inputs[0]) == 1) {
         return {a, under_root(node->inputs[1])};
       }
-      if (const Node* node = made_by(inverse, "Pow", 2); node != nullptr && number(node->inputs[1]) == -0.5) {
+      if (const Node* node = made_by(inverse, "Pow", 2);
+          node != nullptr && number(node->inputs[1]) == -0.5) {
         return {a, node->inputs[0]};
       }
     }
@@ -242,7 +258,8 @@ class Recognizer {
       Slot x = d;
       if (centred) {
         const Node* minus = made_by(d, "Sub", 2);
-        if (minus == nullptr || as_mean(minus->inputs[1]) != std::pair(minus->inputs[0], axes)) continue;
+        if (minus == nullptr || as_mean(minus->inputs[1]) != std::pair(minus->inputs[0], axes))
+          continue;
         x = minus->inputs[0];
       }
       return Node{.op = &kNorm,
@@ -263,7 +280,10 @@ class Recognizer {
     if (exp == nullptr || exp->inputs[0] != minus->inputs[0]) return std::nullopt;
     const Shape axes = kept_axes(*sum);
     if (axes.size() != 1) return std::nullopt;
-    return Node{.op = find_op("LogSoftmax"), .opset = kNewestOpset, .inputs = {exp->inputs[0]}, .attributes = {integer_attribute("axis", axes[0])}};
+    return Node{.op = find_op("LogSoftmax"),
+                .opset = kNewestOpset,
+                .inputs = {exp->inputs[0]},
+                .attributes = {integer_attribute("axis", axes[0])}};
   }
 
   // Whether y is a matrix product, perhaps scaled. If so, `attention` gets its operands.
@@ -295,7 +315,8 @@ class Recognizer {
     const bool hides = number(choice->inputs[1]) == -INFINITY;
     attention.inputs[3] = choice->inputs[0];
     attention.attributes.push_back(integer_attribute("hides", hides));
-    return (hides || number(choice->inputs[2]) == -INFINITY) && match_scores(choice->inputs[hides ? 2 : 1], attention);
+    return (hides || number(choice->inputs[2]) == -INFINITY) &&
+           match_scores(choice->inputs[hides ? 2 : 1], attention);
   }
 
   // What y is a cast to float32 of, or else y. Exporters put such casts around a Softmax.
@@ -309,17 +330,20 @@ class Recognizer {
   std::optional<Node> match_attention(Slot y) const {
     const Node* product = made_by(y, "MatMul", 2);
     if (product == nullptr) return std::nullopt;
-    Node attention = {.op = &kAttention, .inputs = {kAbsent, kAbsent, product->inputs[1], kAbsent, kAbsent}};
+    Node attention = {.op = &kAttention,
+                      .inputs = {kAbsent, kAbsent, product->inputs[1], kAbsent, kAbsent}};
     Slot weights = before_cast(product->inputs[0], attention);
     // PyTorch gives zeros to a query that sees no key, by Where(IsNaN(p), 0, p).
     if (const Node* guard = made_by(weights, "Where", 3)) {
       const Node* test = made_by(guard->inputs[0], "IsNaN", 1);
       weights = guard->inputs[2];
-      if (test == nullptr || test->inputs[0] != weights || number(guard->inputs[1]) != 0) return std::nullopt;
+      if (test == nullptr || test->inputs[0] != weights || number(guard->inputs[1]) != 0)
+        return std::nullopt;
       attention.attributes.push_back(integer_attribute("guarded", 1));
     }
     const Node* softmax = made_by(before_cast(weights, attention), "Softmax", 1);
-    if (softmax == nullptr || !match_masked_scores(before_cast(softmax->inputs[0], attention), attention)) {
+    if (softmax == nullptr ||
+        !match_masked_scores(before_cast(softmax->inputs[0], attention), attention)) {
       return std::nullopt;
     }
     attention.attributes.push_back(
@@ -335,7 +359,9 @@ class Recognizer {
     // Each node comes after those that it reads, so this visits all that it adds.
     for (auto member = group.rbegin(); member != group.rend(); ++member) {
       for (const Slot input : nodes_[*member].inputs) {
-        if (!producers_.contains(input) || std::count(found->inputs.begin(), found->inputs.end(), input) > 0) continue;
+        if (!producers_.contains(input) ||
+            std::count(found->inputs.begin(), found->inputs.end(), input) > 0)
+          continue;
         ++inner_reads[input];
         group.insert(producers_.at(input));
       }
@@ -371,7 +397,8 @@ void recognize_in(Graph& graph, Frame& constants, const std::vector<int64_t>& re
 
 void recognize_idioms(Program& program) {
   std::vector<int64_t> reads(program.constants.size());
-  for (const Node& node : program.graph.nodes) for_each_read(node, [&](Slot slot) { ++reads[slot]; });
+  for (const Node& node : program.graph.nodes)
+    for_each_read(node, [&](Slot slot) { ++reads[slot]; });
   for (const Slot slot : program.graph.outputs) ++reads[slot];
   Frame constants(program);
   recognize_in(program.graph, constants, reads);

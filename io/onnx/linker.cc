@@ -28,13 +28,15 @@ struct Scope {
   Slot find(std::string_view name) const {
     if (name.empty()) return kAbsent;
     for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
-      if (const auto found = scope->slots.find(name); found != scope->slots.end()) return found->second;
+      if (const auto found = scope->slots.find(name); found != scope->slots.end())
+        return found->second;
     }
     fail("the value ", shown(name), " is used before anything defines it");
   }
 
   void define(std::string_view name, Slot slot) {
-    if (!name.empty() && !slots.emplace(name, slot).second) fail("the value ", shown(name), " is defined twice");
+    if (!name.empty() && !slots.emplace(name, slot).second)
+      fail("the value ", shown(name), " is defined twice");
   }
 
   // What an attribute of a node here stands for. It is null if the function's caller gave none.
@@ -52,7 +54,8 @@ struct Scope {
 
 // An op's name is printed as it stands if it is plain.
 std::string op_name(const proto::Node& node) {
-  const std::string name = node.domain.empty() ? std::string(node.op) : text(node.domain, '.', node.op);
+  const std::string name =
+      node.domain.empty() ? std::string(node.op) : text(node.domain, '.', node.op);
   std::string quoted = shown(name);
   return !name.empty() && quoted.size() == name.size() + 2 ? name : quoted;
 }
@@ -63,7 +66,8 @@ class Linker {
       : budget_(kExpansionBytes + 64 * std::ssize(*model.bytes)) {
     out_.program.floats = floats;
     out_.program.constants.emplace_back();
-    for (const proto::Function& f : model.functions) functions_[{f.domain, f.name, f.overload}] = &f;
+    for (const proto::Function& f : model.functions)
+      functions_[{f.domain, f.name, f.overload}] = &f;
   }
 
   Linked run(const proto::Model& model) && {
@@ -81,7 +85,8 @@ class Linker {
       out_.summary.inputs.push_back(described(port));
     }
     link_body(model.graph, scope, graph);
-    for (const proto::Port& port : model.graph.outputs) out_.summary.outputs.push_back(described(port));
+    for (const proto::Port& port : model.graph.outputs)
+      out_.summary.outputs.push_back(described(port));
     out_.summary.opset = model.opset;
     out_.summary.unsupported.assign(unsupported_.begin(), unsupported_.end());
     return std::move(out_);
@@ -89,7 +94,8 @@ class Linker {
 
  private:
   void spend(size_t bytes) {
-    if ((budget_ -= static_cast<int64_t>(bytes)) < 0) fail("its functions expand to too many nodes");
+    if ((budget_ -= static_cast<int64_t>(bytes)) < 0)
+      fail("its functions expand to too many nodes");
   }
 
   void spend_on(const std::vector<std::string_view>& names) {
@@ -109,8 +115,10 @@ class Linker {
   }
 
   io::OnnxPort described(const proto::Port& port) {
-    if (port.other_kind != nullptr) unsupported_.insert(text(port.other_kind, " as an input or output of the model"));
-    io::OnnxPort result = {std::string(port.name), port.type == 0 ? std::nullopt : checked_dtype(port.type), {}};
+    if (port.other_kind != nullptr)
+      unsupported_.insert(text(port.other_kind, " as an input or output of the model"));
+    io::OnnxPort result = {
+        std::string(port.name), port.type == 0 ? std::nullopt : checked_dtype(port.type), {}};
     if (!port.dims) return result;
     std::vector<io::OnnxDim>& dims = result.dims.emplace();
     for (const proto::Dim& dim : *port.dims) dims.push_back({dim.size, std::string(dim.name)});
@@ -140,16 +148,20 @@ class Linker {
 
   void link_nodes(const std::vector<proto::Node>& nodes, Scope& scope, Graph& graph) {
     if (++depth_ > proto::kMaxDepth) {
-      fail("its functions call themselves, or nest with its graphs more than ", proto::kMaxDepth, " deep");
+      fail("its functions call themselves, or nest with its graphs more than ", proto::kMaxDepth,
+           " deep");
     }
     for (const proto::Node& node : nodes) {
-      spend(sizeof(Node) + node.name.size() + node.domain.size() + node.op.size() + node.overload.size());
+      spend(sizeof(Node) + node.name.size() + node.domain.size() + node.op.size() +
+            node.overload.size());
       spend_on(node.inputs);
       spend_on(node.outputs);
-      for (const proto::Attribute& a : node.attributes) spend(sizeof(Attribute) + a.name.size() + a.reference.size());
+      for (const proto::Attribute& a : node.attributes)
+        spend(sizeof(Attribute) + a.name.size() + a.reference.size());
       const std::vector<Slot> outputs = link_node(node, scope, graph);
       if (outputs.size() < node.outputs.size()) {
-        fail("the node ", shown(node.name), " has ", node.outputs.size(), " outputs, and ", op_name(node), " gives ", outputs.size());
+        fail("the node ", shown(node.name), " has ", node.outputs.size(), " outputs, and ",
+             op_name(node), " gives ", outputs.size());
       }
       for (size_t i = 0; i < node.outputs.size(); ++i) scope.define(node.outputs[i], outputs[i]);
     }
@@ -179,7 +191,8 @@ class Linker {
   std::vector<Slot> expand(const proto::Function& f, const proto::Node& call,
                            const std::vector<Slot>& inputs, const Scope& caller, Graph& graph) {
     if (inputs.size() > f.inputs.size()) {
-      fail("the function ", op_name(call), " takes ", f.inputs.size(), " inputs, and is given ", inputs.size());
+      fail("the function ", op_name(call), " takes ", f.inputs.size(), " inputs, and is given ",
+           inputs.size());
     }
     spend_on(f.inputs);
     spend_on(f.outputs);
@@ -190,9 +203,11 @@ class Linker {
       arguments[a.name] = {&a, &scope};
     }
     for (const proto::Attribute& a : call.attributes) {
-      if (const Scope::Argument given = caller.resolve(a); given.attribute != nullptr) arguments[a.name] = given;
+      if (const Scope::Argument given = caller.resolve(a); given.attribute != nullptr)
+        arguments[a.name] = given;
     }
-    for (size_t i = 0; i < f.inputs.size(); ++i) scope.define(f.inputs[i], i < inputs.size() ? inputs[i] : kAbsent);
+    for (size_t i = 0; i < f.inputs.size(); ++i)
+      scope.define(f.inputs[i], i < inputs.size() ? inputs[i] : kAbsent);
     link_nodes(f.nodes, scope, graph);
     std::vector<Slot> outputs;
     for (const std::string_view name : f.outputs) outputs.push_back(scope.find(name));
@@ -203,15 +218,21 @@ class Linker {
     const proto::Attribute& source = *argument.attribute;
     spend(sizeof(Scalar) * (source.integers.size() + source.numbers.size()));
     spend_on(source.words);
-    const bool is_type = name == "to" || name == "dtype" || name == "output_dtype" || name == "output_datatype";
-    if (is_type && source.integers.size() == 1 && source.integers[0] != 0) checked_dtype(source.integers[0]);
-    return {std::string(name), source.integers, source.numbers, {source.words.begin(), source.words.end()},
+    const bool is_type =
+        name == "to" || name == "dtype" || name == "output_dtype" || name == "output_datatype";
+    if (is_type && source.integers.size() == 1 && source.integers[0] != 0)
+      checked_dtype(source.integers[0]);
+    return {std::string(name),
+            source.integers,
+            source.numbers,
+            {source.words.begin(), source.words.end()},
             source.tensor ? slot_of(*source.tensor) : kAbsent,
             source.graph ? link_subgraph(*source.graph, *argument.scope) : nullptr};
   }
 
   Slot link_constant(const Node& node) {
-    if (node.attributes.size() != 1) fail("the Constant ", shown(node.name), " must have one attribute");
+    if (node.attributes.size() != 1)
+      fail("the Constant ", shown(node.name), " must have one attribute");
     const Attribute& a = node.attributes[0];
     if (a.tensor != kAbsent) return a.tensor;
     Tensor list;
@@ -234,7 +255,8 @@ class Linker {
     } else if (opset <= 0) {
       fail("it uses ", op->name, ", and imports no version of the standard ops");
     } else if (opset < op->since) {
-      unsupported_.insert(text(op->name, " of opset ", opset, " (it needs ", op->since, " or later)"));
+      unsupported_.insert(
+          text(op->name, " of opset ", opset, " (it needs ", op->since, " or later)"));
     } else if (opset > kNewestOpset) {
       unsupported_.insert(text("opset ", opset, " (the newest is ", kNewestOpset, ")"));
     }
@@ -243,10 +265,13 @@ class Linker {
 
   // Gives the slots of the node's outputs. Only a node that computes something joins the graph.
   std::vector<Slot> link_node(const proto::Node& source, const Scope& scope, Graph& graph) {
-    Node node = {.opset = scope.opset,
-                 .name = std::string(source.name.empty() && !source.outputs.empty() ? source.outputs[0] : source.name)};
+    Node node = {
+        .opset = scope.opset,
+        .name = std::string(source.name.empty() && !source.outputs.empty() ? source.outputs[0]
+                                                                           : source.name)};
     for (const std::string_view name : source.inputs) node.inputs.push_back(scope.find(name));
-    if (const auto f = functions_.find({source.domain, source.op, source.overload}); f != functions_.end()) {
+    if (const auto f = functions_.find({source.domain, source.op, source.overload});
+        f != functions_.end()) {
       return expand(*f->second, source, node.inputs, scope, graph);
     }
     ++out_.summary.ops[op_name(source)];
@@ -257,10 +282,12 @@ class Linker {
     }
     if (source.domain.empty() && source.op == "Identity") return node.inputs;
     if (source.domain.empty() && source.op == "Constant") return {link_constant(node)};
-    for (const std::string_view name : source.outputs) node.outputs.push_back(name.empty() ? kAbsent : new_slot());
+    for (const std::string_view name : source.outputs)
+      node.outputs.push_back(name.empty() ? kAbsent : new_slot());
     node.op = checked_op(source, scope.opset);
     if (node.op == nullptr) return node.outputs;
-    for (size_t i = node.op->settings.first; i < std::min(node.op->settings.second, node.inputs.size()); ++i)
+    for (size_t i = node.op->settings.first;
+         i < std::min(node.op->settings.second, node.inputs.size()); ++i)
       out_.settings.insert(node.inputs[i]);
     return graph.nodes.emplace_back(std::move(node)).outputs;
   }

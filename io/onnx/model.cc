@@ -37,7 +37,8 @@ OnnxModel::Named load_data(onnx::Linked& linked, const std::filesystem::path& pa
 }
 
 std::string names_of(const std::vector<OnnxPort>& ports) {
-  return absl::StrJoin(ports, ", ", [](std::string* out, const OnnxPort& port) { *out += shown(port.name); });
+  return absl::StrJoin(ports, ", ",
+                       [](std::string* out, const OnnxPort& port) { *out += shown(port.name); });
 }
 
 // Checks an input against its port. In a symbolic trace, the result has constants for the fixed
@@ -47,7 +48,9 @@ Tensor fitted(const OnnxPort& port, const Tensor& x, std::map<std::string_view, 
     fail("ONNX model: the input ", port, " cannot take ", x.type(), more...);
   };
   if (port.dtype && x.dtype() != *port.dtype) {
-    misfit(".\n  Convert it with to()", x.is_floating_point() && is_floating_point(*port.dtype) ? ", or load the model with another dtype." : ".");
+    misfit(".\n  Convert it with to()", x.is_floating_point() && is_floating_point(*port.dtype)
+                                            ? ", or load the model with another dtype."
+                                            : ".");
   }
   if (!port.dims) return x;
   if (std::ssize(*port.dims) != x.dim()) misfit();
@@ -72,8 +75,9 @@ std::ostream& operator<<(std::ostream& out, const OnnxPort& port) {
   out << shown(port.name) << ": " << (port.dtype ? internal::text(*port.dtype) : "?");
   if (!port.dims) return out << "[...]";
   return out << '[' << absl::StrJoin(*port.dims, ", ", [](std::string* text, const OnnxDim& dim) {
-    *text += dim.size ? std::to_string(*dim.size) : (dim.name.empty() ? "?" : shown(dim.name));
-  }) << ']';
+           *text +=
+               dim.size ? std::to_string(*dim.size) : (dim.name.empty() ? "?" : shown(dim.name));
+         }) << ']';
 }
 
 OnnxModel::OnnxModel(std::shared_ptr<const onnx::Program> program, Named weights)
@@ -84,7 +88,8 @@ const OnnxSummary& OnnxModel::summary() const { return *program_->summary; }
 std::vector<Tensor> OnnxModel::call(internal::Tensors inputs) const {
   const std::vector<OnnxPort>& ports = summary().inputs;
   if (inputs.size() != ports.size()) {
-    fail("ONNX model: takes ", ports.size(), " inputs (", names_of(ports), "), and got ", inputs.size());
+    fail("ONNX model: takes ", ports.size(), " inputs (", names_of(ports), "), and got ",
+         inputs.size());
   }
   std::map<std::string_view, SymInt> named;
   onnx::Values values;
@@ -102,7 +107,8 @@ std::vector<Tensor> OnnxModel::call(internal::Tensors inputs) const {
 OnnxModel::Named OnnxModel::operator()(const Named& inputs) const {
   const std::vector<OnnxPort>& ports = summary().inputs;
   for (const auto& entry : inputs) {
-    if (std::none_of(ports.begin(), ports.end(), [&](const OnnxPort& port) { return port.name == entry.first; })) {
+    if (std::none_of(ports.begin(), ports.end(),
+                     [&](const OnnxPort& port) { return port.name == entry.first; })) {
       fail("ONNX model: has no input ", shown(entry.first), ". Its inputs are ", names_of(ports));
     }
   }
@@ -121,7 +127,8 @@ std::vector<Tensor> OnnxModel::example_inputs(const std::map<std::string, int64_
   std::map<std::string, int64_t> unused = sizes;
   std::vector<Tensor> inputs;
   for (const OnnxPort& port : summary().inputs) {
-    if (!port.dtype || !port.dims) fail("example_inputs: the model leaves the type of ", port, " open");
+    if (!port.dtype || !port.dims)
+      fail("example_inputs: the model leaves the type of ", port, " open");
     Shape shape;
     for (const OnnxDim& dim : *port.dims) {
       shape.push_back(dim.size.value_or(sizes.contains(dim.name) ? sizes.at(dim.name) : 1));
@@ -129,7 +136,8 @@ std::vector<Tensor> OnnxModel::example_inputs(const std::map<std::string, int64_
     }
     inputs.push_back(zeros(shape, *port.dtype));
   }
-  if (!unused.empty()) fail("example_inputs: no input has a dim named ", shown(unused.begin()->first));
+  if (!unused.empty())
+    fail("example_inputs: no input has a dim named ", shown(unused.begin()->first));
   return inputs;
 }
 
@@ -139,8 +147,10 @@ OnnxModel OnnxModel::with_weights(const Named& weights) const {
     const auto own = all.find(name);
     if (own == all.end()) fail("with_weights: the model has no weight ", shown(name));
     const TensorType type = own->second.type();
-    if (weight.type() != type) fail("with_weights: ", shown(name), " is ", type, ", and got ", weight.type());
-    own->second = internal::identical(weight.shape(), type.shape) ? weight : weight.reshape(type.shape);
+    if (weight.type() != type)
+      fail("with_weights: ", shown(name), " is ", type, ", and got ", weight.type());
+    own->second =
+        internal::identical(weight.shape(), type.shape) ? weight : weight.reshape(type.shape);
   }
   return {program_, std::move(all)};
 }
@@ -150,16 +160,18 @@ OnnxModel load_onnx(const std::filesystem::path& path, const OnnxOptions& option
     fail("load_onnx: dtype must be floating point of 16 bits or more, and is ", *options.dtype);
   }
   OnnxModel::Named weights;
-  onnx::Linked linked = internal::stored::read_file("load_onnx", path, [&](const internal::stored::Input& file) {
-    const internal::Suspend plain(nullptr);
-    const onnx::proto::Model model = onnx::proto::read_model(file);
-    onnx::Linked result = onnx::link(model, options.dtype);
-    if (result.summary.unsupported.empty()) weights = load_data(result, path, options);
-    return result;
-  });
+  onnx::Linked linked =
+      internal::stored::read_file("load_onnx", path, [&](const internal::stored::Input& file) {
+        const internal::Suspend plain(nullptr);
+        const onnx::proto::Model model = onnx::proto::read_model(file);
+        onnx::Linked result = onnx::link(model, options.dtype);
+        if (result.summary.unsupported.empty()) weights = load_data(result, path, options);
+        return result;
+      });
   if (!linked.summary.unsupported.empty()) {
-    fail<UnsupportedModelError>("load_onnx: ", shown(path.native()), " needs what Lamina does not support: ",
-                                absl::StrJoin(linked.summary.unsupported, ", "));
+    fail<UnsupportedModelError>(
+        "load_onnx: ", shown(path.native()),
+        " needs what Lamina does not support: ", absl::StrJoin(linked.summary.unsupported, ", "));
   }
   onnx::Program& program = linked.program;
   program.summary = std::make_shared<const OnnxSummary>(std::move(linked.summary));

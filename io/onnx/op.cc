@@ -49,7 +49,9 @@ int64_t Call::integer(std::string_view name, std::optional<int64_t> otherwise) c
   return *otherwise;
 }
 
-bool Call::flag(std::string_view name, bool otherwise) const { return integer(name, otherwise) != 0; }
+bool Call::flag(std::string_view name, bool otherwise) const {
+  return integer(name, otherwise) != 0;
+}
 
 double Call::number(std::string_view name, double otherwise) const {
   const Attribute* found = find(name);
@@ -123,9 +125,9 @@ const Op* find_op(std::string_view name) {
   // Never destroyed, so that a model may be called while the program exits.
   static const auto& ops = *[] {
     auto* all = new std::map<std::string_view, Op>;
-    for (const auto family : {attention_ops, control_ops, elementwise_ops, indexing_ops, layer_ops,
-                              quantization_ops, recurrent_ops, reduction_ops, sampling_ops,
-                              shape_ops, window_ops}) {
+    for (const auto family :
+         {attention_ops, control_ops, elementwise_ops, indexing_ops, layer_ops, quantization_ops,
+          recurrent_ops, reduction_ops, sampling_ops, shape_ops, window_ops}) {
       for (const Op& op : family()) all->emplace(op.name, op);
     }
     return all;
@@ -139,7 +141,8 @@ void refuse(std::string_view feature) {
 }
 
 int64_t dim_of(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) fail<IndexError>("the axis ", axis, " is out of range for ", rank, " dims");
+  if (axis < -rank || axis >= rank)
+    fail<IndexError>("the axis ", axis, " is out of range for ", rank, " dims");
   return axis < 0 ? axis + rank : axis;
 }
 

@@ -28,7 +28,8 @@ struct Call {
   double number(std::string_view name, double otherwise) const;
   Shape integers(std::string_view name, const Shape& otherwise = {}) const;
   // One of `choices`, of which the first is the default.
-  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
   // An element type, as OnnxOptions::dtype leaves it.
   DType dtype(std::string_view name, std::optional<DType> otherwise = {}) const;
   const Graph& graph(std::string_view name) const;
@@ -52,9 +53,10 @@ struct Op {
   // One element of the output, from one of each input.
   using SizeRule = Scalar (*)(const Call&, const Shape& operands);
 
-  Op(const char* name, int64_t since, Unary f) : name(name), since(since), function(f) {}
-  Op(const char* name, int64_t since, Single f) : name(name), since(since), function(f) {}
-  Op(const char* name, int64_t since, General f) : name(name), since(since), function(f) {}
+  constexpr Op(const char* name, int64_t since, Unary f) : name(name), since(since), function(f) {}
+  constexpr Op(const char* name, int64_t since, Single f) : name(name), since(since), function(f) {}
+  constexpr Op(const char* name, int64_t since, General f)
+      : name(name), since(since), function(f) {}
 
   // Each gives a copy with the fields below set.
   Op folding(SizeRule rule = nullptr) const;

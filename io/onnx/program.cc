@@ -13,7 +13,8 @@ Values evaluate(const Call& call) {
   std::optional<Values> known = folded(call);
   Values outputs = known ? std::move(*known) : call.node.op->run(call);
   for (size_t i = 0; i < call.node.outputs.size(); ++i) {
-    if (call.wants(i) && (i >= outputs.size() || !outputs[i].is_present())) fail("it has no output ", i);
+    if (call.wants(i) && (i >= outputs.size() || !outputs[i].is_present()))
+      fail("it has no output ", i);
   }
   return outputs;
 }
@@ -21,7 +22,8 @@ Values evaluate(const Call& call) {
 // An error keeps its class, by which `compile` knows to run the model eagerly.
 Values evaluate_naming_errors(const Call& call) {
   const auto placed = [&](const Error& error) {
-    return text("ONNX node ", stored::shown(call.node.name), " (", call.node.op->name, "): ", error.what());
+    return text("ONNX node ", stored::shown(call.node.name), " (", call.node.op->name,
+                "): ", error.what());
   };
   try {
     return evaluate(call);

@@ -71,7 +71,8 @@ class ExternalFiles {
         [&] {
           Range range = {resolved(location->second), number(x, "offset", 0)};
           const uint64_t length = number(x, "length", bytes);
-          if (length != bytes) fail("the length is ", length, ", and its type has ", bytes, " bytes");
+          if (length != bytes)
+            fail("the length is ", length, ", and its type has ", bytes, " bytes");
           if (bytes == 0) return range;
           const uint64_t size = stored::Input(range.file).size();
           if (range.offset > size || bytes > size - range.offset) {
@@ -79,7 +80,8 @@ class ExternalFiles {
                  " from byte ", range.offset);
           }
           // Otherwise a small file could fill any amount of memory.
-          if ((claimed_[range.file] += bytes) > size) fail("its tensors take more bytes than it has");
+          if ((claimed_[range.file] += bytes) > size)
+            fail("its tensors take more bytes than it has");
           return range;
         },
         "its external data ", shown(location->second));
@@ -109,7 +111,8 @@ class ExternalFiles {
     };
     const fs::path folder = real(folder_);
     fs::path file = real(folder / relative);
-    if (std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first != folder.end()) {
+    if (std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first !=
+        folder.end()) {
       fail("a symbolic link leads out of the model's folder.\n  Copy the file into the folder.");
     }
     return file;
@@ -128,7 +131,8 @@ void check_inline(const proto::Tensor& x, const TensorType& type, uint64_t bytes
     return;
   }
   const size_t count = lists_numbers(type.dtype) ? x.numbers.size() : x.integers.size();
-  if (count != bytes / element_size(type.dtype)) fail("it is ", type, ", and lists ", count, " elements");
+  if (count != bytes / element_size(type.dtype))
+    fail("it is ", type, ", and lists ", count, " elements");
 }
 
 void copy_inline(const proto::Tensor& x, const Dense& to) {

@@ -17,11 +17,17 @@ void check_short(const TensorType& type) {
 }  // namespace
 
 bool Known::is_symbolic() const {
-  return std::any_of(elements.begin(), elements.end(), [](const Scalar& x) { return x.is_symbolic(); });
+  return std::any_of(elements.begin(), elements.end(),
+                     [](const Scalar& x) { return x.is_symbolic(); });
 }
 
 Value Value::constant(const Tensor& x) {
-  if (x.numel() > kMaxKnownElements) return x;
+  // An empty tensor with long dims does not count as small, since a reduction of it is large.
+  int64_t extent = 1;
+  for (const int64_t size : x.shape()) {
+    extent *= std::clamp<int64_t>(size, 1, kMaxKnownElements + 1);
+    if (extent > kMaxKnownElements) return x;
+  }
   Known known = {x.type(), {}};
   if (x.is_floating_point()) {
     for (const double each : x.to_vector<double>()) known.elements.emplace_back(each);

@@ -29,25 +29,31 @@ struct Call {
     const auto metadata = io::safetensors_metadata(path);
     rtol = std::stod(metadata.at("rtol"));
     atol = std::stod(metadata.at("atol"));
-    while (tensors.contains(text("input.", inputs.size()))) inputs.push_back(tensors.at(text("input.", inputs.size())));
-    while (tensors.contains(text("output.", outputs.size()))) outputs.push_back(tensors.at(text("output.", outputs.size())));
+    while (tensors.contains(text("input.", inputs.size())))
+      inputs.push_back(tensors.at(text("input.", inputs.size())));
+    while (tensors.contains(text("output.", outputs.size())))
+      outputs.push_back(tensors.at(text("output.", outputs.size())));
   }
 
   // The test of ONNX's own runner, which allows bfloat16 two units in the last place.
   void expect(const std::string& what, const Tensor& actual, const Tensor& expected) const {
-    if (actual.type() != expected.type()) fail(what, " is ", actual.type(), ", not ", expected.type());
+    if (actual.type() != expected.type())
+      fail(what, " is ", actual.type(), ", not ", expected.type());
     const double relative = expected.dtype() == DType::kBFloat16 ? std::max(rtol, 0x1p-6) : rtol;
-    const Tensor agrees = expected.is_floating_point()
-                              ? isclose(actual.to(kExact), expected.to(kExact), relative, atol, true)
-                              : actual == expected;
+    const Tensor agrees =
+        expected.is_floating_point()
+            ? isclose(actual.to(kExact), expected.to(kExact), relative, atol, true)
+            : actual == expected;
     if (all(agrees).item<bool>()) return;
     const auto at = nonzero(~agrees.flatten())[0].item<int64_t>();
-    fail(what, " has ", actual.flatten()[at].item(), " at ", at, ", not ", expected.flatten()[at].item());
+    fail(what, " has ", actual.flatten()[at].item(), " at ", at, ", not ",
+         expected.flatten()[at].item());
   }
 
   void expect_outputs(const char* how, const List& actual) const {
     if (actual.size() != outputs.size()) fail(how, ": there are ", actual.size(), " outputs");
-    for (size_t i = 0; i < actual.size(); ++i) expect(text(how, ": output ", i), actual[i], outputs[i]);
+    for (size_t i = 0; i < actual.size(); ++i)
+      expect(text(how, ": output ", i), actual[i], outputs[i]);
   }
 
   std::map<std::string, Tensor> tensors;
@@ -59,7 +65,8 @@ struct Call {
 
 // Irregular values in [-1, 1].
 Tensor wave(const Shape& shape, double seed) {
-  return sin(square(arange(internal::product(shape), kExact) + seed) * 0.7311 + seed).reshape(shape);
+  return sin(square(arange(internal::product(shape), kExact) + seed) * 0.7311 + seed)
+      .reshape(shape);
 }
 
 List replacing(List inputs, const std::vector<size_t>& places, const List& values) {
@@ -73,10 +80,12 @@ std::vector<size_t> data_inputs(const io::OnnxModel& model, const Call& call, No
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (!call.inputs[i].is_floating_point()) continue;
     try {
-      vmap([&](const Tensor& x) { return model(replacing(call.inputs, {i}, {x})); })(call.inputs[i].unsqueeze(0));
+      vmap([&](const Tensor& x) { return model(replacing(call.inputs, {i}, {x})); })(
+          call.inputs[i].unsqueeze(0));
       places.push_back(i);
     } catch (const Error& error) {
-      if (std::string_view(error.what()).find("inside vmap, where") == std::string_view::npos) throw;
+      if (std::string_view(error.what()).find("inside vmap, where") == std::string_view::npos)
+        throw;
       notes.insert("have a floating-point input that is read on the host, and is held fixed");
     }
   }
@@ -84,14 +93,16 @@ std::vector<size_t> data_inputs(const io::OnnxModel& model, const Call& call, No
 }
 
 // The second example is the case. The first has its inputs halved, and must match a plain call.
-void check_batched(const io::OnnxModel& model, const Call& call, const std::vector<size_t>& places) {
+void check_batched(const io::OnnxModel& model, const Call& call,
+                   const std::vector<size_t>& places) {
   List halves;
   List batches;
   for (const size_t i : places) {
     halves.push_back(call.inputs[i] / 2);
     batches.push_back(stack({halves.back(), call.inputs[i]}));
   }
-  const List batched = vmap([&](const List& xs) { return model(replacing(call.inputs, places, xs)); })(batches);
+  const List batched =
+      vmap([&](const List& xs) { return model(replacing(call.inputs, places, xs)); })(batches);
   const List plain = model(replacing(call.inputs, places, halves));
   for (size_t i = 0; i < batched.size(); ++i) {
     call.expect(text("vmap: output ", i), batched[i][1], call.outputs[i]);
@@ -101,7 +112,8 @@ void check_batched(const io::OnnxModel& model, const Call& call, const std::vect
 
 // In float64, along two directions for each input, and of two weighted sums of each output's finite
 // elements. The point is moved a little, since the cases put many inputs on kinks.
-void check_derivatives(const fs::path& path, const Call& call, std::vector<size_t> places, Notes& notes) {
+void check_derivatives(const fs::path& path, const Call& call, std::vector<size_t> places,
+                       Notes& notes) {
   const io::OnnxModel model = io::load_onnx(path, {.dtype = kExact});
   List inputs = call.inputs;
   for (Tensor& x : inputs) {
@@ -114,7 +126,8 @@ void check_derivatives(const fs::path& path, const Call& call, std::vector<size_
       const Tensor& x = inputs[i];
       const Tensor unit = where(isfinite(x), where(x == 0, 1, abs(x)), 0);
       const auto seed = static_cast<double>(2 * i);
-      xs.push_back(x + unit * (t[i][0] * wave(x.shape(), seed + 1) + t[i][1] * wave(x.shape(), seed + 2)));
+      xs.push_back(
+          x + unit * (t[i][0] * wave(x.shape(), seed + 1) + t[i][1] * wave(x.shape(), seed + 2)));
     }
     List outputs = model(replacing(inputs, places, xs));
     std::erase_if(outputs, [](const Tensor& y) { return y.dtype() != kExact; });
@@ -142,11 +155,14 @@ void check_derivatives(const fs::path& path, const Call& call, std::vector<size_
 // Against PyTorch's derivatives of the output's sum of squares by the first input.
 void check_given_derivatives(const io::OnnxModel& model, const Call& call) {
   const auto both = [&](const List& inputs, const Tensor& direction) {
-    const auto loss = [&](const Tensor& x) { return sum(square(model(replacing(inputs, {0}, {x}))[0])); };
+    const auto loss = [&](const Tensor& x) {
+      return sum(square(model(replacing(inputs, {0}, {x}))[0]));
+    };
     return jvp(grad(loss), inputs[0], direction);
   };
   const Tensor& direction = call.tensors.at("direction");
-  for (const auto& [gradient, product] : {both(call.inputs, direction), compile(both, {.fullgraph = true})(call.inputs, direction)}) {
+  for (const auto& [gradient, product] :
+       {both(call.inputs, direction), compile(both, {.fullgraph = true})(call.inputs, direction)}) {
     call.expect("the gradient", gradient, call.tensors.at("gradient"));
     call.expect("the Hessian-vector product", product, call.tensors.at("hessian_product"));
   }
@@ -176,7 +192,8 @@ Notes check_case(const fs::path& folder) {
   if (stats.fallbacks > 0) {
     notes.insert("run eagerly under compile, since they read a value on the host");
   } else {
-    notes.insert(stats.compilations == 1 ? "compile to one graph" : "compile to a graph for each size");
+    notes.insert(stats.compilations == 1 ? "compile to one graph"
+                                         : "compile to a graph for each size");
   }
   return notes;
 }
@@ -204,7 +221,8 @@ int run(const fs::path& root, int least, std::string_view prefix) {
         ++refused;
       } catch (const Error& error) {
         const std::lock_guard lock(mutex);
-        std::cout << "FAILED " << folders[i].filename().native() << ": " << error.what() << std::endl;
+        std::cout << "FAILED " << folders[i].filename().native() << ": " << error.what()
+                  << std::endl;
       }
     }
   };
@@ -214,7 +232,8 @@ int run(const fs::path& root, int least, std::string_view prefix) {
   others.clear();
   for (const auto& [note, count] : counts) std::cout << count << ' ' << note << '\n';
   if (passed < least) std::cout << "FAILED: at least " << least << " must pass\n";
-  std::cout << "passed " << passed << " of " << std::ssize(folders) - refused << ", skipped " << refused << '\n';
+  std::cout << "passed " << passed << " of " << std::ssize(folders) - refused << ", skipped "
+            << refused << '\n';
   return passed >= least && passed + refused == std::ssize(folders) ? 0 : 1;
 }
 
@@ -222,7 +241,8 @@ int run(const fs::path& root, int least, std::string_view prefix) {
 }  // namespace lamina
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
-  if (argc == 3 || argc == 4) return lamina::run(argv[1], std::stoi(argv[2]), argc == 4 ? argv[3] : "");
+  if (argc == 3 || argc == 4)
+    return lamina::run(argv[1], std::stoi(argv[2]), argc == 4 ? argv[3] : "");
   std::cerr << "Usage: cases FOLDER LEAST [PREFIX]\n";
   return 2;
 }

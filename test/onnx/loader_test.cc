@@ -20,7 +20,9 @@ class Onnx : public testing::Test {
     fs::create_directories(folder_);
   }
 
-  static void write(const fs::path& path, const std::string& bytes) { std::ofstream(path, std::ios::binary) << bytes; }
+  static void write(const fs::path& path, const std::string& bytes) {
+    std::ofstream(path, std::ios::binary) << bytes;
+  }
 
   OnnxModel load(const std::string& bytes, const io::OnnxOptions& options = {}) const {
     write(file_, bytes);
@@ -37,11 +39,15 @@ class Onnx : public testing::Test {
   const Tensor x_ = wave({3, 4}, 1, kSingle);
 };
 
-Tensor policy(const OnnxModel::Named& weights, const Tensor& x) { return tanh(linear(x, weights.at("w"), weights.at("bias"))).flatten(); }
+Tensor policy(const OnnxModel::Named& weights, const Tensor& x) {
+  return tanh(linear(x, weights.at("w"), weights.at("bias"))).flatten();
+}
 
 bool has_op(const OnnxModel& model, std::string_view op, int64_t rows) {
-  const auto traced = make_fx(model, {.mode = TraceMode::kFake})(model.example_inputs({{"n", rows}}));
-  return std::ranges::any_of(traced.graph().nodes(), [&](const Node& node) { return node.op() == op; });
+  const auto traced =
+      make_fx(model, {.mode = TraceMode::kFake})(model.example_inputs({{"n", rows}}));
+  return std::ranges::any_of(traced.graph().nodes(),
+                             [&](const Node& node) { return node.op() == op; });
 }
 
 TEST_F(Onnx, TakesInputsInOrderOrByName) {
@@ -55,7 +61,8 @@ TEST_F(Onnx, TakesInputsInOrderOrByName) {
 }
 
 TEST_F(Onnx, HoldsDimsOfOneNameToOneSize) {
-  const OnnxModel sum = load(model(input("a", kFloat, {"n"}) + input("b", kFloat, {"n"}) + node("Add", {"a", "b"}, {"y"}) + output("y")));
+  const OnnxModel sum = load(model(input("a", kFloat, {"n"}) + input("b", kFloat, {"n"}) +
+                                   node("Add", {"a", "b"}, {"y"}) + output("y")));
   EXPECT_TRUE(throws([&] { sum(ones({3}), ones({1})); }, R"(since "n" is 3)"));
 }
 
@@ -75,8 +82,10 @@ TEST_F(Onnx, ServesAllBatchSizesWithOneGraphThatCanBeSaved) {
 TEST_F(Onnx, DifferentiatesAndUpdatesItsWeights) {
   const OnnxModel model = load(policy_model(), {.dtype = DType::kFloat64});
   const Tensor x = x_.to(DType::kFloat64);
-  const auto slopes = grad([&](const OnnxModel::Named& w) { return sum(model.with_weights(w)(x)[0]); })(model.weights());
-  const auto expected = grad([&](const OnnxModel::Named& w) { return sum(policy(w, x)); })(model.weights());
+  const auto slopes = grad(
+      [&](const OnnxModel::Named& w) { return sum(model.with_weights(w)(x)[0]); })(model.weights());
+  const auto expected =
+      grad([&](const OnnxModel::Named& w) { return sum(policy(w, x)); })(model.weights());
   ASSERT_EQ(slopes.size(), 2);
   const auto compiled = compile(model);
   for (const auto& [name, slope] : slopes) {
@@ -108,13 +117,18 @@ TEST_F(Onnx, FindsAttentionNormsAndGeluThatAreSpeltOut) {
   EXPECT_TRUE(has_op(model, "attention", 200));
   EXPECT_FALSE(has_op(model, "erf", 200));
   // As it is spelt, the norm overflows.
-  EXPECT_TRUE(close(model(x * 1e30)[0] / 1e30, relu(matmul(softmax(matmul(layer_norm(x, {4}, {}, {}, 0), layer_norm(x, {4}, {}, {}, 0).t()) / 2, -1), x))));
+  EXPECT_TRUE(close(
+      model(x * 1e30)[0] / 1e30,
+      relu(matmul(
+          softmax(matmul(layer_norm(x, {4}, {}, {}, 0), layer_norm(x, {4}, {}, {}, 0).t()) / 2, -1),
+          x))));
 }
 
 TEST_F(Onnx, LeavesWhatOnlyResemblesAttention) {
   const auto spelt = [&](int64_t axis, const std::string& more) {
     return load(model(input("x", kFloat, {"n", "n"}) + node("MatMul", {"x", "x"}, {"scores"}) +
-                      node("Softmax", {"scores"}, {"p"}, integer("axis", axis)) + node("MatMul", {"p", "x"}, {"y"}) + output("y") + more));
+                      node("Softmax", {"scores"}, {"p"}, integer("axis", axis)) +
+                      node("MatMul", {"p", "x"}, {"y"}) + output("y") + more));
   };
   const Tensor x = wave({4, 4}, 1, kSingle);
   EXPECT_TRUE(close(spelt(0, "")(x)[0], matmul(softmax(matmul(x, x), 0), x)));
@@ -131,10 +145,12 @@ TEST_F(Onnx, BranchesForEachExampleAndPassesAttributesToFunctions) {
 
 TEST_F(Onnx, LoopsOnAConditionUnderEveryTransform) {
   // Squares x while it is below 100, at most four times.
-  const std::string body = input("i") + input("going") + input("v") + node("Mul", {"v", "v"}, {"next"}) +
-                           node("Less", {"next", "bound"}, {"again"}) + output("again") + output("next");
-  const OnnxModel loop = load(model(input("x", kFloat) + initializer("most", tensor(4)) + initializer("bound", tensor(100.0)) +
-                                    node("Loop", {"most", "", "x"}, {"y"}, subgraph("body", body)) + output("y")));
+  const std::string body =
+      input("i") + input("going") + input("v") + node("Mul", {"v", "v"}, {"next"}) +
+      node("Less", {"next", "bound"}, {"again"}) + output("again") + output("next");
+  const OnnxModel loop = load(model(
+      input("x", kFloat) + initializer("most", tensor(4)) + initializer("bound", tensor(100.0)) +
+      node("Loop", {"most", "", "x"}, {"y"}, subgraph("body", body)) + output("y")));
   const auto f = [&](const Tensor& x) { return loop(x)[0]; };
   const Tensor xs = tensor({1.0, 2.0, 20.0});
   const Tensor slopes = tensor({16.0, 8 * 128.0, 40.0});
@@ -144,28 +160,41 @@ TEST_F(Onnx, LoopsOnAConditionUnderEveryTransform) {
 }
 
 TEST_F(Onnx, RunsALoopWhoseCarryGrowsEagerly) {
-  const std::string body = input("i") + input("going") + input("v") + node("Concat", {"v", "v"}, {"next"}, integer("axis", 0)) + output("going") + output("next");
-  const auto compiled = compile(load(model(input("x") + initializer("steps", tensor(2)) + node("Loop", {"steps", "", "x"}, {"y"}, subgraph("body", body)) + output("y"))));
+  const std::string body = input("i") + input("going") + input("v") +
+                           node("Concat", {"v", "v"}, {"next"}, integer("axis", 0)) +
+                           output("going") + output("next");
+  const auto compiled = compile(
+      load(model(input("x") + initializer("steps", tensor(2)) +
+                 node("Loop", {"steps", "", "x"}, {"y"}, subgraph("body", body)) + output("y"))));
   EXPECT_TRUE(close(compiled(x_)[0], x_.repeat({4, 1})));
 }
 
 TEST_F(Onnx, BuildsAndReadsSequences) {
   // Moves the last row to the front.
-  const OnnxModel rotate = load(model(input("x") + initializer("zero", tensor(0)) + initializer("last", tensor(-1)) +
-      node("SplitToSequence", {"x"}, {"rows"}, integer("keepdims", 0)) + node("SequenceAt", {"rows", "last"}, {"row"}) +
-      node("SequenceErase", {"rows"}, {"others"}) + node("SequenceInsert", {"others", "row", "zero"}, {"all"}) +
-      node("ConcatFromSequence", {"all"}, {"y"}, integer("axis", 0) + integer("new_axis", 1)) + output("y")));
+  const OnnxModel rotate = load(model(
+      input("x") + initializer("zero", tensor(0)) + initializer("last", tensor(-1)) +
+      node("SplitToSequence", {"x"}, {"rows"}, integer("keepdims", 0)) +
+      node("SequenceAt", {"rows", "last"}, {"row"}) + node("SequenceErase", {"rows"}, {"others"}) +
+      node("SequenceInsert", {"others", "row", "zero"}, {"all"}) +
+      node("ConcatFromSequence", {"all"}, {"y"}, integer("axis", 0) + integer("new_axis", 1)) +
+      output("y")));
   EXPECT_TRUE(close(compile(rotate, {.fullgraph = true})(x_)[0], roll(x_, 1, 0)));
 }
 
 TEST_F(Onnx, ListsAllThatItLacksBeforeItReadsData) {
   const std::string branch = node("my.Other", {"x"}, {"z"}) + output("z");
-  const std::string bytes = model(input("x", 8) + external("w", 4, "absent") + node("RoiAlign", {"x"}, {"a"}) + node("Clip", {"a"}, {"b"}) +
-                                  node("If", {"b"}, {"y"}, subgraph("then_branch", branch)) + output("y"), 10);
+  const std::string bytes =
+      model(input("x", 8) + external("w", 4, "absent") + node("RoiAlign", {"x"}, {"a"}) +
+                node("Clip", {"a"}, {"b"}) +
+                node("If", {"b"}, {"y"}, subgraph("then_branch", branch)) + output("y"),
+            10);
   EXPECT_THROW(load(bytes), io::UnsupportedModelError);
-  EXPECT_TRUE(refuses(bytes, "Clip of opset 10 (it needs 11 or later), RoiAlign, my.Other, the element type STRING"));
+  EXPECT_TRUE(refuses(
+      bytes,
+      "Clip of opset 10 (it needs 11 or later), RoiAlign, my.Other, the element type STRING"));
   EXPECT_EQ(io::inspect_onnx(file_).unsupported.size(), 4);
-  EXPECT_TRUE(refuses(model(input("x") + node("Relu", {"x"}, {"y"}) + output("y"), 99), "opset 99"));
+  EXPECT_TRUE(
+      refuses(model(input("x") + node("Relu", {"x"}, {"y"}) + output("y"), 99), "opset 99"));
 }
 
 TEST_F(Onnx, ReadsExternalDataOnlyFromItsOwnFolder) {
@@ -177,23 +206,34 @@ TEST_F(Onnx, ReadsExternalDataOnlyFromItsOwnFolder) {
   fs::create_symlink("parts/data", folder_ / "near");
   fs::create_symlink("../model2/data", folder_ / "far");
   fs::create_directory_symlink("../model2", folder_ / "door");
-  const auto naming = [](const std::string& location, int64_t size = 2) { return model(external("w", size, location, 4) + output("w")); };
-  for (const char* location : {"parts/data", "./near"}) EXPECT_TRUE(close(load(naming(location))()[0], tensor({2.0, 3.0})));
-  for (const char* location : {"far", "door/data"}) EXPECT_TRUE(refuses(naming(location), "leads out of the model's folder"));
-  for (const std::string& location : Names{"../model2/data", "door/../model2/data", root_ / "model2/data"})
+  const auto naming = [](const std::string& location, int64_t size = 2) {
+    return model(external("w", size, location, 4) + output("w"));
+  };
+  for (const char* location : {"parts/data", "./near"})
+    EXPECT_TRUE(close(load(naming(location))()[0], tensor({2.0, 3.0})));
+  for (const char* location : {"far", "door/data"})
+    EXPECT_TRUE(refuses(naming(location), "leads out of the model's folder"));
+  for (const std::string& location :
+       Names{"../model2/data", "door/../model2/data", root_ / "model2/data"})
     EXPECT_TRUE(refuses(naming(location), "inside the model's folder"));
   EXPECT_TRUE(refuses(naming("absent"), R"(its external data "absent": No such file)"));
   EXPECT_TRUE(refuses(naming("near", int64_t{1} << 40), "it is cut short"));
-  EXPECT_TRUE(refuses(model(external("v", 3, "near") + external("w", 3, "parts/data") + output("w")), "more bytes than it has"));
+  EXPECT_TRUE(
+      refuses(model(external("v", 3, "near") + external("w", 3, "parts/data") + output("w")),
+              "more bytes than it has"));
 }
 
 TEST_F(Onnx, RefusesDamagedAndOversizedFiles) {
   EXPECT_TRUE(refuses(policy_model().substr(0, 100), "it is cut short"));
   EXPECT_TRUE(refuses("PK\x03\x04 and so on", "a zip archive"));
   EXPECT_TRUE(refuses(model(output("y")), R"("y" is used before anything defines it)"));
-  EXPECT_TRUE(refuses(model(field(5, field(8, "w") + field(2, kFloat) + field(1, int64_t{1} << 40) + field(9, "four")) + output("w")), "and it has 4"));
+  EXPECT_TRUE(refuses(model(field(5, field(8, "w") + field(2, kFloat) + field(1, int64_t{1} << 40) +
+                                         field(9, "four")) +
+                            output("w")),
+                      "and it has 4"));
   std::string nested = output("x");
-  for (int depth = 0; depth < 100; ++depth) nested = node("If", {"x"}, {"y"}, subgraph("then_branch", nested)) + output("y");
+  for (int depth = 0; depth < 100; ++depth)
+    nested = node("If", {"x"}, {"y"}, subgraph("then_branch", nested)) + output("y");
   EXPECT_TRUE(refuses(model(input("x") + nested), "nested more than 64 deep"));
   fs::resize_file(file_, uint64_t{3} << 30);
   EXPECT_TRUE(throws([&] { io::load_onnx(file_); }, "less than 2 GiB"));
@@ -202,17 +242,20 @@ TEST_F(Onnx, RefusesDamagedAndOversizedFiles) {
 
 TEST_F(Onnx, RefusesFunctionsThatNeverEnd) {
   const std::string main = model(input("x") + node("my.F0", {"x"}, {"y"}) + output("y"));
-  EXPECT_TRUE(refuses(main + function("F0", node("my.F0", {"a"}, {"b"}, "", 7)), "call themselves"));
+  EXPECT_TRUE(
+      refuses(main + function("F0", node("my.F0", {"a"}, {"b"}, "", 7)), "call themselves"));
   std::string doubling = function("F40", node("Neg", {"a"}, {"b"}, "", 7));
   for (int i = 0; i < 40; ++i) {
     const std::string next = "my.F" + std::to_string(i + 1);
-    doubling += function("F" + std::to_string(i), node(next, {"a"}, {"t"}, "", 7) + node(next, {"t"}, {"b"}, "", 7));
+    doubling += function("F" + std::to_string(i),
+                         node(next, {"a"}, {"t"}, "", 7) + node(next, {"t"}, {"b"}, "", 7));
   }
   EXPECT_TRUE(refuses(main + doubling, "expand to too many nodes"));
 }
 
 TEST_F(Onnx, NamesTheNodeThatFailsAndEscapesNames) {
-  const OnnxModel product = load(model(input("x") + node("MatMul", {"x", "x"}, {"a\n*/"}) + output("a\n*/")));
+  const OnnxModel product =
+      load(model(input("x") + node("MatMul", {"x", "x"}, {"a\n*/"}) + output("a\n*/")));
   EXPECT_TRUE(throws([&] { product(x_); }, R"(ONNX node "a\n*/" (MatMul): matmul)"));
   EXPECT_EQ(internal::text(product.summary().outputs[0]), R"("a\n*/": ?[...])");
 }

@@ -75,7 +75,9 @@ def convolutional() -> Any:
 
 
 def policy() -> Any:
-    return nn.Sequential(nn.Linear(12, 64), nn.Tanh(), nn.Linear(64, 64), nn.ELU(), nn.Linear(64, 4))
+    return nn.Sequential(
+        nn.Linear(12, 64), nn.Tanh(), nn.Linear(64, 64), nn.ELU(), nn.Linear(64, 4)
+    )
 
 
 # Each model, its inputs for two sizes, and the dims of each input that vary.
@@ -107,7 +109,8 @@ def export(model: Any, inputs: Any, dims: list[dict[int, str]], path: Path, dyna
     if dynamo:
         options: dict[str, Any] = {"dynamic_shapes": dims, "verbose": False}
     else:
-        options = {"dynamic_axes": dict(zip(names, dims, strict=True)), "opset_version": 14}
+        # The first opset that has scatter_add, and the last in which a layer norm is spelt out.
+        options = {"dynamic_axes": dict(zip(names, dims, strict=True)), "opset_version": 16}
     torch.onnx.export(model, inputs, path, input_names=names, dynamo=dynamo, **options)
 
 
@@ -120,7 +123,9 @@ def main(root: Path) -> None:
             folder = root / f"{name}_{'dynamo' if dynamo else 'torchscript'}"
             folder.mkdir(parents=True)
             export(model, inputs(4, 10), dims, folder / "model.onnx", dynamo)
-            for number, sizes in enumerate([(3, 6), (7, 14)]):
+            # That exporter writes the exported length of a recurrent layer into the file.
+            lengths = (10, 10) if dynamo and name == "recurrent" else (6, 14)
+            for number, sizes in enumerate(zip((3, 7), lengths, strict=True)):
                 arrays = expectations(model, inputs(*sizes))
                 write_call(folder / f"{number}.safetensors", arrays, 1e-4, 1e-5)
 

@@ -25,7 +25,8 @@ std::string output(const std::string& name);
 // `x` is float32, int64 or bool.
 std::string initializer(const std::string& name, const Tensor& x);
 // A float32 vector in another file.
-std::string external(const std::string& name, int64_t size, const std::string& location, int64_t offset = 0);
+std::string external(const std::string& name, int64_t size, const std::string& location,
+                     int64_t offset = 0);
 // An `op` such as "my.Op" has the domain "my". In a function, the node's field is number 7.
 std::string node(const std::string& op, const Names& inputs, const Names& outputs,
                  const std::string& attributes = "", uint32_t number = 1);

@@ -25,7 +25,9 @@ Tensor by_heads(C c, size_t i, const char* count) {
 }
 
 // The reverse, if the first input has three dims.
-Tensor like_input(C c, X y) { return c.value(0).type().shape.size() == 4 ? y : y.transpose(1, 2).flatten(2); }
+Tensor like_input(C c, X y) {
+  return c.value(0).type().shape.size() == 4 ? y : y.transpose(1, 2).flatten(2);
+}
 
 // Which keys each query may see by its position, or undefined for all of them.
 Tensor visible_keys(C c, SymInt queries, SymInt keys, bool causal) {
@@ -51,7 +53,9 @@ Tensor mask_of(C c, X visible, SymInt keys) {
   if (!c.has(3)) return visible;
   const Tensor given = c.ranked(3, 1);
   const bool is_bool = given.dtype() == DType::kBool;
-  Tensor mask = padded_along(given, -1, 0, keys - given.size(-1), is_bool ? Scalar(false) : Scalar(-INFINITY));
+  // From opset 24, a mask that is too short hides the other keys.
+  const SymInt missing = c.node.opset < 24 ? SymInt(0) : sym_max(keys - given.size(-1), 0);
+  Tensor mask = padded_along(given, -1, 0, missing, is_bool ? Scalar(false) : Scalar(-INFINITY));
   if (!visible.defined()) return mask;
   return is_bool ? mask & visible : where(visible, mask, -INFINITY);
 }
@@ -66,12 +70,16 @@ std::pair<Tensor, Tensor> attention_by_steps(C c, X query, X key, X value, X mas
   const double cap = c.number("softcap", 0);
   const Tensor capped = cap > 0 ? tanh(raw / cap) * cap : raw;
   Tensor masked = capped;
-  if (mask.defined()) masked = mask.dtype() == DType::kBool ? where(mask, capped, -INFINITY) : capped + mask.to(raw.dtype());
+  if (mask.defined())
+    masked = mask.dtype() == DType::kBool ? where(mask, capped, -INFINITY)
+                                          : capped + mask.to(raw.dtype());
   const Tensor scores = masked.to(c.dtype("softmax_precision", raw.dtype()));
   const Tensor sees_any = any(scores != -INFINITY, -1, true);
-  const Tensor weights = where(sees_any, softmax_of(where(sees_any, scores, 0), -1), 0).to(raw.dtype());
+  const Tensor weights =
+      where(sees_any, softmax_of(where(sees_any, scores, 0), -1), 0).to(raw.dtype());
   const std::array stages = {raw, capped, masked, weights};
-  return {matmul(weights, shared(value).to(raw.dtype())), stages[dim_of(c.integer("qk_matmul_output_mode", 0), stages.size())]};
+  return {matmul(weights, shared(value).to(raw.dtype())),
+          stages[dim_of(c.integer("qk_matmul_output_mode", 0), stages.size())]};
 }
 
 Values attention(C c) {
@@ -85,7 +93,8 @@ Values attention(C c) {
   const bool is_plain = !c.wants(3) && c.number("softcap", 0) <= 0 && !is_narrow(query.dtype());
   // The kernel skips what its own causal mask hides, which starts at the first key.
   const bool causal_kernel = is_plain && c.flag("is_causal") && !c.has(4) && !c.has(6);
-  const Tensor visible = visible_keys(c, query.size(2), key.size(2), c.flag("is_causal") && !causal_kernel);
+  const Tensor visible =
+      visible_keys(c, query.size(2), key.size(2), c.flag("is_causal") && !causal_kernel);
   const Tensor mask = mask_of(c, visible, key.size(2));
   if (!is_plain) {
     const auto [y, scores] = attention_by_steps(c, query, key, value, mask);
@@ -96,19 +105,23 @@ Values attention(C c) {
       .is_causal = causal_kernel,
       .scale = c.find("scale") != nullptr ? std::optional(c.number("scale", 1)) : std::nullopt,
       .enable_gqa = true};
-  return {like_input(c, scaled_dot_product_attention(query, key, value.to(query.dtype()), options)), key, value};
+  return {like_input(c, scaled_dot_product_attention(query, key, value.to(query.dtype()), options)),
+          key, value};
 }
 
 Tensor rotary_embedding(C c) {
   const Tensor x = by_heads(c, 0, "num_heads");
-  const auto table = [&](size_t i) { return (c.has(3) ? embedding(c[3], c[i]) : c.ranked(i, 3, 3)).unsqueeze(1); };
+  const auto table = [&](size_t i) {
+    return (c.has(3) ? embedding(c[3], c[i]) : c.ranked(i, 3, 3)).unsqueeze(1);
+  };
   const Tensor cosine = table(1);
   const Tensor sine = table(2);
   const SymInt given = c.integer("rotary_embedding_dim", 0);
   const SymInt width = given == 0 ? x.size(3) : given;
   const bool interleaved = c.flag("interleaved");
   const int64_t pair_dim = interleaved ? 4 : 3;
-  const Tensor pairs = x.narrow(3, 0, width).unflatten(3, interleaved ? Shape{width / 2, 2} : Shape{2, width / 2});
+  const Tensor pairs =
+      x.narrow(3, 0, width).unflatten(3, interleaved ? Shape{width / 2, 2} : Shape{2, width / 2});
   const Tensor a = pairs.select(pair_dim, 0);
   const Tensor b = pairs.select(pair_dim, 1);
   const Tensor turned = stack({cosine * a - sine * b, sine * a + cosine * b}, pair_dim).flatten(3);

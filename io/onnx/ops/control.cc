@@ -18,10 +18,13 @@ namespace {
 using C = const Call&;
 
 bool is_traced() {
-  return ops_are_withheld() || (level_stack.top != nullptr && level_stack.top->capturing() != nullptr);
+  return ops_are_withheld() ||
+         (level_stack.top != nullptr && level_stack.top->capturing() != nullptr);
 }
 
-bool can_read(const Value& x) { return x.known() != nullptr || (!is_traced() && as_dense(x.tensor()) != nullptr); }
+bool can_read(const Value& x) {
+  return x.known() != nullptr || (!is_traced() && as_dense(x.tensor()) != nullptr);
+}
 
 TensorList tensors_of(const Values& values) {
   TensorList tensors;
@@ -44,10 +47,14 @@ Values as_one_op(absl::FunctionRef<TensorList()> op) {
 }
 
 Values branch(C c) {
-  const auto run = [&](bool which) { return c.frame.run(c.graph(which ? "then_branch" : "else_branch"), {}); };
+  const auto run = [&](bool which) {
+    return c.frame.run(c.graph(which ? "then_branch" : "else_branch"), {});
+  };
   if (can_read(c.value(0))) return run(c.value(0).read_size() != 0);
   return as_one_op([&] {
-    return cond_lists(as_predicate("If", c[0]), [&] { return tensors_of(run(true)); }, [&] { return tensors_of(run(false)); });
+    return cond_lists(
+        as_predicate("If", c[0]), [&] { return tensors_of(run(true)); },
+        [&] { return tensors_of(run(false)); });
   });
 }
 
@@ -55,7 +62,10 @@ Values branch(C c) {
 // and the entries of the outputs that are stacked.
 class Loop {
  public:
-  explicit Loop(C c) : c_(c), body_(c.graph("body")), going_(c.has(1) ? c.value(1) : Value::of(true, DType::kBool)) {
+  explicit Loop(C c)
+      : c_(c),
+        body_(c.graph("body")),
+        going_(c.has(1) ? c.value(1) : Value::of(true, DType::kBool)) {
     if (c.inputs.size() > 2) state_.assign(c.inputs.begin() + 2, c.inputs.end());
     if (body_.inputs.size() != state_.size() + 2 || body_.outputs.size() <= state_.size()) {
       fail("its body does not take and give a condition and ", state_.size(), " carried values");
@@ -64,14 +74,16 @@ class Loop {
   }
 
   Values run() && {
-    const bool has_tensors = std::none_of(state_.begin(), state_.end(), [](const Value& x) { return x.is_sequence(); });
+    const bool has_tensors =
+        std::none_of(state_.begin(), state_.end(), [](const Value& x) { return x.is_sequence(); });
     const bool is_fixed = c_.has(0) && c_.value(0).known() != nullptr && going_.known() != nullptr;
     if (has_tensors && is_traced() && only_counts() && (is_fixed || !stacked_.empty())) {
       return as_scan(going_.read_size() != 0 ? sym_max(c_.value(0).read_size(), 0) : SymInt(0));
     }
     int64_t step = 0;
     for (;; ++step) {
-      const bool is_hidden = is_traced() || !can_read(going_) || (c_.has(0) && !can_read(c_.value(0)));
+      const bool is_hidden =
+          is_traced() || !can_read(going_) || (c_.has(0) && !can_read(c_.value(0)));
       if (is_hidden && has_tensors && stacked_.empty()) return as_while(step);
       if ((c_.has(0) && step >= c_.value(0).read_size()) || going_.read_size() == 0) break;
       step_on_host(step);
@@ -86,7 +98,8 @@ class Loop {
   // Whether the body leaves a true condition as it is.
   bool only_counts() const {
     const Scalar* constant = c_.frame.program.constants[body_.outputs[0]].number();
-    return c_.has(0) && (body_.outputs[0] == body_.inputs[1] || (constant != nullptr && constant->to<bool>()));
+    return c_.has(0) &&
+           (body_.outputs[0] == body_.inputs[1] || (constant != nullptr && constant->to<bool>()));
   }
 
   Values run_body(const Value& step, Values state) const {
@@ -98,7 +111,8 @@ class Loop {
     const Values outputs = run_body(Value::of(step), state_);
     going_ = outputs[0];
     std::copy_n(outputs.begin() + 1, state_.size(), state_.begin());
-    for (size_t i = 0; i < stacked_.size(); ++i) stacked_[i].push_back(outputs[1 + state_.size() + i].tensor());
+    for (size_t i = 0; i < stacked_.size(); ++i)
+      stacked_[i].push_back(outputs[1 + state_.size() + i].tensor());
   }
 
   Values as_scan(SymInt steps) const {
@@ -120,7 +134,8 @@ class Loop {
     const auto step = [&](Tensors all) {
       return with_number(tensors_of(run_body(all[1], values_of(all.subspan(2)))), all[1] + 1);
     };
-    const TensorList start = with_number(list_of({going_.tensor()}, tensors_of(state_)), tensor(first));
+    const TensorList start =
+        with_number(list_of({going_.tensor()}, tensors_of(state_)), tensor(first));
     const Values last = as_one_op([&] { return while_lists(step, start, std::nullopt); });
     return {last.begin() + 2, last.end()};
   }
@@ -136,8 +151,10 @@ Values scan_op(C c) {
   const Graph& body = c.graph("body");
   const std::vector<Tensor> inputs = c.tensors();
   const int64_t scanned = c.integer("num_scan_inputs");
-  if (scanned < 1 || scanned > std::ssize(inputs) || body.outputs.size() + scanned < inputs.size()) {
-    fail("cannot scan ", scanned, " of ", inputs.size(), " inputs with a body of ", body.outputs.size(), " outputs");
+  if (scanned < 1 || scanned > std::ssize(inputs) ||
+      body.outputs.size() + scanned < inputs.size()) {
+    fail("cannot scan ", scanned, " of ", inputs.size(), " inputs with a body of ",
+         body.outputs.size(), " outputs");
   }
   const size_t carried = inputs.size() - scanned;
   const auto setting = [&](const char* name, size_t i) -> int64_t {
@@ -163,7 +180,8 @@ int64_t position_in(C c, size_t i, int64_t last) {
   const int64_t count = std::ssize(c.value(0).entries());
   const int64_t given = c.has(i) ? int64_t{c.value(i).read_size()} : last;
   const int64_t at = given < 0 ? given + count : given;
-  if (at < 0 || at > last) fail<IndexError>("the position ", given, " is out of range for a sequence of ", count);
+  if (at < 0 || at > last)
+    fail<IndexError>("the position ", given, " is out of range for a sequence of ", count);
   return at;
 }
 
@@ -187,12 +205,16 @@ Values sequence_erase(C c) {
 Values split_to_sequence(C c) {
   const Tensor x = c[0];
   const int64_t axis = c.axis(x, 0);
-  if (!c.has(1)) return {Value::sequence(c.flag("keepdims", true) ? x.split(1, axis) : x.unbind(axis))};
+  if (!c.has(1))
+    return {Value::sequence(c.flag("keepdims", true) ? x.split(1, axis) : x.unbind(axis))};
   const Shape sizes = c.value(1).read_sizes();
-  return {Value::sequence(c.value(1).type().shape.empty() ? x.split(sizes[0], axis) : split_with_sizes(x, sizes, axis))};
+  return {Value::sequence(c.value(1).type().shape.empty() ? x.split(sizes[0], axis)
+                                                          : split_with_sizes(x, sizes, axis))};
 }
 
-Tensor concat_from_sequence(C c) { return (c.flag("new_axis") ? stack : cat)(c.value(0).entries(), c.integer("axis")); }
+Tensor concat_from_sequence(C c) {
+  return (c.flag("new_axis") ? stack : cat)(c.value(0).entries(), c.integer("axis"));
+}
 
 }  // namespace
 

@@ -18,7 +18,8 @@ using Binary = Tensor (*)(const Operand&, const Operand&);
 
 // A known number stays a number. ONNX does not promote.
 Tensor apply(Binary f, const Value& a, const Value& b) {
-  if (a.type().dtype != b.type().dtype) fail("the dtypes of ", a.type(), " and ", b.type(), " differ");
+  if (a.type().dtype != b.type().dtype)
+    fail("the dtypes of ", a.type(), " and ", b.type(), " differ");
   if (const Scalar* number = b.number()) return f(a.tensor(), *number);
   if (const Scalar* number = a.number()) return f(*number, b.tensor());
   return f(a.tensor(), b.tensor());
@@ -61,14 +62,17 @@ Tensor choose(C c) {
 
 Tensor clip(C c) {
   Tensor x = c[0];
-  if (c.has(1)) x = c.value(1).number() != nullptr ? clamp_min(x, *c.value(1).number()) : clamp_min(x, c[1]);
-  if (c.has(2)) x = c.value(2).number() != nullptr ? clamp_max(x, *c.value(2).number()) : clamp_max(x, c[2]);
+  if (c.has(1))
+    x = c.value(1).number() != nullptr ? clamp_min(x, *c.value(1).number()) : clamp_min(x, c[1]);
+  if (c.has(2))
+    x = c.value(2).number() != nullptr ? clamp_max(x, *c.value(2).number()) : clamp_max(x, c[2]);
   return x;
 }
 
 Tensor is_infinite(C c) {
   const Tensor x = wide(c[0]);
-  return ((x == INFINITY) & c.flag("detect_positive", true)) | ((x == -INFINITY) & c.flag("detect_negative", true));
+  return ((x == INFINITY) & c.flag("detect_positive", true)) |
+         ((x == -INFINITY) & c.flag("detect_negative", true));
 }
 
 Values cast_to(C c, DType to) {
@@ -78,7 +82,8 @@ Values cast_to(C c, DType to) {
     // The comparisons guard that a symbol fits.
     const auto fits = [&](SymInt size) { return size >= INT32_MIN && size <= INT32_MAX; };
     const Shape elements = x.read_sizes();
-    if (to == DType::kInt64 || (to == DType::kInt32 && std::all_of(elements.begin(), elements.end(), fits))) {
+    if (to == DType::kInt64 ||
+        (to == DType::kInt32 && std::all_of(elements.begin(), elements.end(), fits))) {
       return {Known{{sizes->type.shape, to}, sizes->elements}};
     }
   }
@@ -93,19 +98,26 @@ Values cast_like(C c) {
 }
 
 // Rounds a formula of several ops only once.
-Tensor activation(C c, Tensor (*formula)(C, X)) { return formula(c, wide(c[0])).to(c.value(0).type().dtype); }
+Tensor activation(C c, Tensor (*formula)(C, X)) {
+  return formula(c, wide(c[0])).to(c.value(0).type().dtype);
+}
 
 Tensor swish(C c, X x) { return x * sigmoid(x * c.number("alpha", 1)); }
 Tensor gelu_of(C c, X x) { return gelu(x, c.choice("approximate", {"none", "tanh"})); }
 
-Tensor hard_sigmoid(C c, X x) { return clamp(x * c.number("alpha", 0.2F) + c.number("beta", 0.5), 0, 1); }
+Tensor hard_sigmoid(C c, X x) {
+  return clamp(x * c.number("alpha", 0.2F) + c.number("beta", 0.5), 0, 1);
+}
 
 Tensor celu(C c, X x) {
   const double alpha = c.number("alpha", 1);
   return where(x > 0, x, expm1(x / alpha) * alpha);
 }
 
-Tensor selu(C c, X x) { return elu(x, c.number("alpha", 1.67326319217681884765625)) * c.number("gamma", 1.05070102214813232421875); }
+Tensor selu(C c, X x) {
+  return elu(x, c.number("alpha", 1.67326319217681884765625)) *
+         c.number("gamma", 1.05070102214813232421875);
+}
 
 Tensor shrink(C c, X x) {
   const double bound = c.number("lambd", 0.5);
@@ -160,20 +172,44 @@ std::vector<Op> elementwise_ops() {
 
       Op("Abs", 6, abs).folding([](C, Sizes s) -> Scalar { return sym_max(s[0], -s[0]); }),
       Op("Neg", 6, neg).folding([](C, Sizes s) -> Scalar { return -s[0]; }),
-      Op("Add", 7, [](C c) { return binary(c, add); }).folding([](C, Sizes s) -> Scalar { return s[0] + s.back(); }),
-      Op("Sub", 7, [](C c) { return binary(c, sub); }).folding([](C, Sizes s) -> Scalar { return s[0] - s.back(); }),
-      Op("Mul", 7, [](C c) { return binary(c, mul); }).folding([](C, Sizes s) -> Scalar { return s[0] * s.back(); }),
+      Op("Add", 7, [](C c) { return binary(c, add); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] + s.back();
+      }),
+      Op("Sub", 7, [](C c) { return binary(c, sub); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] - s.back();
+      }),
+      Op("Mul", 7, [](C c) { return binary(c, mul); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] * s.back();
+      }),
       Op("Div", 7, divide).folding([](C, Sizes s) -> Scalar { return s[0] / s.back(); }),
       Op("Mod", 10, [](C c) { return c.flag("fmod") ? binary(c, fmod) : binary(c, remainder); })
-          .folding([](C c, Sizes s) -> Scalar { return c.flag("fmod") ? s[0] % s.back() : mod(s[0], s.back()); }),
-      Op("Max", 8, [](C c) { return variadic(c, maximum); }).folding([](C, Sizes s) -> Scalar { return fold_sizes(s, sym_max); }),
-      Op("Min", 8, [](C c) { return variadic(c, minimum); }).folding([](C, Sizes s) -> Scalar { return fold_sizes(s, sym_min); }),
-      Op("Equal", 7, [](C c) { return binary(c, eq); }).folding([](C, Sizes s) -> Scalar { return s[0] == s.back(); }),
-      Op("Less", 7, [](C c) { return binary(c, lt); }).folding([](C, Sizes s) -> Scalar { return s[0] < s.back(); }),
-      Op("LessOrEqual", 12, [](C c) { return binary(c, le); }).folding([](C, Sizes s) -> Scalar { return s[0] <= s.back(); }),
-      Op("Greater", 7, [](C c) { return binary(c, gt); }).folding([](C, Sizes s) -> Scalar { return s[0] > s.back(); }),
-      Op("GreaterOrEqual", 12, [](C c) { return binary(c, ge); }).folding([](C, Sizes s) -> Scalar { return s[0] >= s.back(); }),
-      Op("Where", 9, choose).folding([](C, Sizes s) -> Scalar { return s.size() == 3 && s[0] != 0 ? s[1] : s.back(); }),
+          .folding([](C c, Sizes s) -> Scalar {
+            return c.flag("fmod") ? s[0] % s.back() : mod(s[0], s.back());
+          }),
+      Op("Max", 8, [](C c) { return variadic(c, maximum); }).folding([](C, Sizes s) -> Scalar {
+        return fold_sizes(s, sym_max);
+      }),
+      Op("Min", 8, [](C c) { return variadic(c, minimum); }).folding([](C, Sizes s) -> Scalar {
+        return fold_sizes(s, sym_min);
+      }),
+      Op("Equal", 7, [](C c) { return binary(c, eq); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] == s.back();
+      }),
+      Op("Less", 7, [](C c) { return binary(c, lt); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] < s.back();
+      }),
+      Op("LessOrEqual", 12, [](C c) { return binary(c, le); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] <= s.back();
+      }),
+      Op("Greater", 7, [](C c) { return binary(c, gt); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] > s.back();
+      }),
+      Op("GreaterOrEqual", 12, [](C c) { return binary(c, ge); }).folding([](C, Sizes s) -> Scalar {
+        return s[0] >= s.back();
+      }),
+      Op("Where", 9, choose).folding([](C, Sizes s) -> Scalar {
+        return s.size() == 3 && s[0] != 0 ? s[1] : s.back();
+      }),
       {"Sum", 8, [](C c) { return variadic(c, add); }},
       {"Mean", 8, [](C c) { return variadic(c, add) / c.inputs.size(); }},
       {"Pow", 7, power},
@@ -183,8 +219,10 @@ std::vector<Op> elementwise_ops() {
       {"BitwiseAnd", 18, [](C c) { return binary(c, bitwise_and); }},
       {"BitwiseOr", 18, [](C c) { return binary(c, bitwise_or); }},
       {"BitwiseXor", 18, [](C c) { return binary(c, bitwise_xor); }},
-      {"BitShift", 11, [](C c) {
-         return binary(c, c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? bitwise_left_shift : bitwise_right_shift);
+      {"BitShift", 11,
+       [](C c) {
+         return binary(c, c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? bitwise_left_shift
+                                                                             : bitwise_right_shift);
        }},
       Op("Clip", 11, clip).with_settings(1, 2),
       {"Cast", 6, [](C c) { return cast_to(c, c.dtype("to")); }},

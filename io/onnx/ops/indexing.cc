@@ -25,7 +25,8 @@ Tensor gather_op(C c) {
   if (const Scalar* at = c.value(1).number()) return x.select(axis, at->to<SymInt>());
   const Tensor index = from_start(c[1], x.size(axis));
   const Shape before = joined(subshape(x.shape(), 0, axis), index.shape());
-  return x.index_select(axis, index.flatten()).reshape(joined(before, subshape(x.shape(), axis + 1, x.dim())));
+  return x.index_select(axis, index.flatten())
+      .reshape(joined(before, subshape(x.shape(), axis + 1, x.dim())));
 }
 
 Tensor gather_elements(C c) {
@@ -40,14 +41,16 @@ Tensor gather_tuples(const Tensor& x, const Tensor& tuples, int64_t batch) {
     fail("the indices ", tuples.type(), " with ", batch, " batch dims do not fit ", x.type());
   }
   std::vector<Index> indices;
-  for (int64_t dim = 0; dim < batch; ++dim) indices.emplace_back(along_dim(arange(x.size(dim)), dim, tuples.dim() - 1));
+  for (int64_t dim = 0; dim < batch; ++dim)
+    indices.emplace_back(along_dim(arange(x.size(dim)), dim, tuples.dim() - 1));
   for (const Tensor& component : tuples.unbind(-1)) indices.emplace_back(component);
   if (indices.empty()) return x.expand(joined(subshape(tuples.shape(), 0, -1), x.shape()));
   return x.index(indices);
 }
 
 Tensor scattered(C c, const Tensor& x, int64_t dim, const Tensor& index, const Tensor& updates) {
-  const std::string_view reduction = c.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const std::string_view reduction =
+      c.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (reduction == "none") return scatter(x, dim, index, updates);
   if (reduction == "add") return scatter_add(x, dim, index, updates);
   if (reduction == "mean") {
@@ -55,7 +58,8 @@ Tensor scattered(C c, const Tensor& x, int64_t dim, const Tensor& index, const T
     const DType exact = x.is_floating_point() ? DType::kFloat64 : DType::kInt64;
     return scatter_reduce(x.to(exact), dim, index, updates.to(exact), "mean").to(x.dtype());
   }
-  return scatter_reduce(x, dim, index, updates, reduction == "mul" ? "prod" : (reduction == "max" ? "amax" : "amin"));
+  return scatter_reduce(x, dim, index, updates,
+                        reduction == "mul" ? "prod" : (reduction == "max" ? "amax" : "amin"));
 }
 
 Tensor scatter_elements(C c) {
@@ -72,7 +76,9 @@ Tensor scatter_tuples(C c) {
   const SymInt width = product(subshape(x.shape(), indexed, x.dim()));
   const Tensor rows = gather_tuples(arange(product(outer)).reshape(outer), tuples, 0).flatten();
   const Tensor updates = c[2].reshape({rows.size(0), width});
-  return scattered(c, x.reshape({product(outer), width}), 0, rows.unsqueeze(1).expand_as(updates), updates).reshape(x.shape());
+  return scattered(c, x.reshape({product(outer), width}), 0, rows.unsqueeze(1).expand_as(updates),
+                   updates)
+      .reshape(x.shape());
 }
 
 Tensor tensor_scatter(C c) {
@@ -98,7 +104,8 @@ Tensor one_hot_op(C c) {
   const Tensor classes = from_start(c[0], depth);
   const int64_t axis = dim_of(c.integer("axis", -1), classes.dim() + 1);
   const Tensor values = c[2].reshape({2});
-  return where(classes.unsqueeze(axis) == along_dim(arange(depth), axis, classes.dim() + 1), values[1], values[0]);
+  return where(classes.unsqueeze(axis) == along_dim(arange(depth), axis, classes.dim() + 1),
+               values[1], values[0]);
 }
 
 Tensor compress(C c) {
@@ -108,7 +115,8 @@ Tensor compress(C c) {
 
 Values top_k(C c) {
   const Tensor x = c[0];
-  const auto [values, positions] = topk(x, c.value(1).read_size(), c.axis(x, -1), c.flag("largest", true));
+  const auto [values, positions] =
+      topk(x, c.value(1).read_size(), c.axis(x, -1), c.flag("largest", true));
   return {values, positions};
 }
 
@@ -120,11 +128,13 @@ Values unique_op(C c) {
   UniqueResult ranks = unique(zeros({count}, DType::kInt64));
   for (const Tensor& column : x.movedim(axis, 0).unsqueeze(-1).flatten(1).unbind(1))
     ranks = unique(ranks.inverse * count + unique(column).inverse);
-  Tensor first = scatter_reduce(full_like(ranks.counts, count), 0, ranks.inverse, arange(count), "amin");
+  Tensor first =
+      scatter_reduce(full_like(ranks.counts, count), 0, ranks.inverse, arange(count), "amin");
   if (!c.flag("sorted", true)) {
     const Tensor order = argsort(first);
     first = first.index_select(0, order);
-    ranks = {{}, argsort(order).index_select(0, ranks.inverse), ranks.counts.index_select(0, order)};
+    ranks = {
+        {}, argsort(order).index_select(0, ranks.inverse), ranks.counts.index_select(0, order)};
   }
   return {x.index_select(axis, first), first, ranks.inverse, ranks.counts};
 }

@@ -34,10 +34,12 @@ Tensor quantized(X steps, X zero, DType to, bool saturate = true) {
 
 Tensor quantize(C c) {
   const Tensor x = c[0];
-  const DType precision = c.dtype("precision", c[1].is_floating_point() ? c[1].dtype() : DType::kFloat32);
+  const DType precision =
+      c.dtype("precision", c[1].is_floating_point() ? c[1].dtype() : DType::kFloat32);
   const Tensor zero = c.has(2) ? spread_input(c, 2, x) : Tensor();
   return quantized(x.to(precision) / spread_input(c, 1, x).to(precision), zero,
-                   c.has(2) ? zero.dtype() : c.dtype("output_dtype", DType::kUInt8), c.flag("saturate", true));
+                   c.has(2) ? zero.dtype() : c.dtype("output_dtype", DType::kUInt8),
+                   c.flag("saturate", true));
 }
 
 Tensor dequantize(C c) {
@@ -65,7 +67,8 @@ Tensor centred(C c, size_t i, size_t zero, int64_t dim) {
 // The last inputs of a QLinear op, 6 and 7, are the scale and the zero point of its result.
 Tensor requantized(C c, X sums, X left_scale, X right_scale) {
   const Tensor scale = left_scale * right_scale / c[6].reshape({});
-  return quantized(sums.to(DType::kFloat64) * scale.to(DType::kFloat64), c[7].reshape({}), c[7].dtype());
+  return quantized(sums.to(DType::kFloat64) * scale.to(DType::kFloat64), c[7].reshape({}),
+                   c[7].dtype());
 }
 
 Tensor quantized_matmul(C c) {
@@ -86,7 +89,8 @@ std::vector<Op> quantization_ops() {
       Op("DequantizeLinear", 10, dequantize).with_settings(0, 2),
       {"DynamicQuantizeLinear", 11, quantize_dynamically},
       {"MatMulInteger", 10, [](C c) { return matmul(centred(c, 0, 2, -2), centred(c, 1, 3, -1)); }},
-      {"ConvInteger", 10, [](C c) { return convolved(c, centred(c, 0, 2, 1), centred(c, 1, 3, 0), {}); }},
+      {"ConvInteger", 10,
+       [](C c) { return convolved(c, centred(c, 0, 2, 1), centred(c, 1, 3, 0), {}); }},
       Op("QLinearMatMul", 10, quantized_matmul).with_settings(0, 7),
       Op("QLinearConv", 10, quantized_conv).with_settings(0, 8),
   };

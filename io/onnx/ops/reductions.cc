@@ -21,7 +21,8 @@ Tensor reduce(C c, Tensor (*f)(X, D, bool keep)) {
   const Tensor x = c[0];
   const Dims dims = c.list(1, "axes").value_or(Shape());
   // With no dim to reduce, the op still squares or takes logarithms.
-  if (dims.empty() && c.flag("noop_with_empty_axes")) return f(wide(x).unsqueeze(-1), -1, false).to(x.dtype());
+  if (dims.empty() && c.flag("noop_with_empty_axes"))
+    return f(wide(x).unsqueeze(-1), -1, false).to(x.dtype());
   return f(wide(x), dims, c.flag("keepdims", true)).to(x.dtype());
 }
 
@@ -41,8 +42,10 @@ Tensor smallest(X x, D dims, bool keep) {
 // Exporters count elements as the product of a shape.
 Values reduce_product(C c) {
   const Known* sizes = c.value(0).known();
-  if (sizes != nullptr && sizes->is_symbolic() && sizes->type.shape.size() == 1 && !c.flag("noop_with_empty_axes")) {
-    return {Known{{Shape(c.flag("keepdims", true) ? 1 : 0, 1), sizes->type.dtype}, {product(c.value(0).read_sizes())}}};
+  if (sizes != nullptr && sizes->is_symbolic() && sizes->type.shape.size() == 1 &&
+      !c.flag("noop_with_empty_axes")) {
+    return {Known{{Shape(c.flag("keepdims", true) ? 1 : 0, 1), sizes->type.dtype},
+                  {product(c.value(0).read_sizes())}}};
   }
   return {reduce(c, [](X x, D dims, bool keep) { return prod(x, dims, keep); })};
 }
@@ -51,7 +54,8 @@ Tensor position_of(C c, Tensor (*f)(X, std::optional<int64_t>, bool)) {
   const Tensor x = c[0];
   const int64_t axis = c.axis(x, 0);
   const bool keep = c.flag("keepdims", true);
-  return c.flag("select_last_index") ? x.size(axis) - 1 - f(x.flip(axis), axis, keep) : f(x, axis, keep);
+  return c.flag("select_last_index") ? x.size(axis) - 1 - f(x.flip(axis), axis, keep)
+                                     : f(x, axis, keep);
 }
 
 Tensor running(C c, Tensor (*f)(X, int64_t, std::optional<DType>), int identity) {
@@ -66,8 +70,11 @@ Tensor running(C c, Tensor (*f)(X, int64_t, std::optional<DType>), int identity)
 Tensor gemm(C c) {
   const Tensor a = c.ranked(0, 1);
   const Tensor b = c.ranked(1, 2, 2);
-  const auto scaled = [&](X x, const char* name) { return c.number(name, 1) == 1 ? x : x * c.number(name, 1); };
-  const Tensor y = scaled(matmul(c.flag("transA") && a.dim() > 1 ? a.mT() : a, c.flag("transB") ? b.mT() : b), "alpha");
+  const auto scaled = [&](X x, const char* name) {
+    return c.number(name, 1) == 1 ? x : x * c.number(name, 1);
+  };
+  const Tensor y = scaled(
+      matmul(c.flag("transA") && a.dim() > 1 ? a.mT() : a, c.flag("transB") ? b.mT() : b), "alpha");
   return (c.has(2) && c.number("beta", 1) != 0 ? y + scaled(c[2], "beta") : y).to(a.dtype());
 }
 
@@ -82,7 +89,8 @@ Tensor grouped_matmul(C c) {
 
 Tensor einsum_op(C c) {
   const Attribute* equation = c.find("equation");
-  if (equation == nullptr || equation->words.size() != 1) fail("the attribute equation must be one string");
+  if (equation == nullptr || equation->words.size() != 1)
+    fail("the attribute equation must be one string");
   return einsum(equation->words[0], c.tensors()).to(c.value(0).type().dtype);
 }
 
@@ -90,21 +98,39 @@ Tensor einsum_op(C c) {
 
 std::vector<Op> reduction_ops() {
   return {
-      Op("ReduceSum", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return sum(x, d, keep); }); }).folding(),
+      Op("ReduceSum", 1,
+         [](C c) { return reduce(c, [](X x, D d, bool keep) { return sum(x, d, keep); }); })
+          .folding(),
       Op("ReduceProd", 1, reduce_product).folding(),
       Op("ReduceMax", 1, [](C c) { return reduce(c, largest); }).folding(),
       Op("ReduceMin", 1, [](C c) { return reduce(c, smallest); }).folding(),
-      {"ReduceMean", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return mean(real_valued(x), d, keep); }); }},
-      {"ReduceL1", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return sum(abs(x), d, keep); }); }},
-      {"ReduceL2", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return vector_norm(real_valued(x), 2, d, keep); }); }},
-      {"ReduceSumSquare", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return sum(square(x), d, keep); }); }},
-      {"ReduceLogSum", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return log(sum(real_valued(x), d, keep)); }); }},
-      {"ReduceLogSumExp", 1, [](C c) { return reduce(c, [](X x, D d, bool keep) { return logsumexp(real_valued(x), d, keep); }); }},
+      {"ReduceMean", 1,
+       [](C c) {
+         return reduce(c, [](X x, D d, bool keep) { return mean(real_valued(x), d, keep); });
+       }},
+      {"ReduceL1", 1,
+       [](C c) { return reduce(c, [](X x, D d, bool keep) { return sum(abs(x), d, keep); }); }},
+      {"ReduceL2", 1,
+       [](C c) {
+         return reduce(c,
+                       [](X x, D d, bool keep) { return vector_norm(real_valued(x), 2, d, keep); });
+       }},
+      {"ReduceSumSquare", 1,
+       [](C c) { return reduce(c, [](X x, D d, bool keep) { return sum(square(x), d, keep); }); }},
+      {"ReduceLogSum", 1,
+       [](C c) {
+         return reduce(c, [](X x, D d, bool keep) { return log(sum(real_valued(x), d, keep)); });
+       }},
+      {"ReduceLogSumExp", 1,
+       [](C c) {
+         return reduce(c, [](X x, D d, bool keep) { return logsumexp(real_valued(x), d, keep); });
+       }},
       {"ArgMax", 1, [](C c) { return position_of(c, argmax); }},
       {"ArgMin", 1, [](C c) { return position_of(c, argmin); }},
       {"CumSum", 11, [](C c) { return running(c, cumsum, 0); }},
       {"CumProd", 26, [](C c) { return running(c, cumprod, 1); }},
-      {"LogCumSumExp", 29, [](C c) { return logcumsumexp(wide(c[0]), c.axis(c[0], 0)).to(c[0].dtype()); }},
+      {"LogCumSumExp", 29,
+       [](C c) { return logcumsumexp(wide(c[0]), c.axis(c[0], 0)).to(c[0].dtype()); }},
       {"MatMul", 1, [](C c) { return matmul(c[0], c[1]); }},
       {"Gemm", 7, gemm},
       {"GroupedMatMul", 29, grouped_matmul},

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "lamina/io/onnx/ops/shared.h"
+#include "lamina/io/onnx/stored_tensors.h"
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -25,7 +26,9 @@ Dims dims_of(const std::optional<Shape>& axes, size_t count, int64_t rank) {
 
 Values shape_of(C c) {
   const Shape& all = c.value(0).type().shape;
-  const auto bound = [&](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + rank(all) : at, 0, rank(all)); };
+  const auto bound = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + rank(all) : at, 0, rank(all));
+  };
   const int64_t start = bound(c.integer("start", 0));
   const int64_t end = std::max(start, bound(c.integer("end", rank(all))));
   return {Known{{{end - start}, DType::kInt64}, {all.begin() + start, all.begin() + end}}};
@@ -33,8 +36,11 @@ Values shape_of(C c) {
 
 Tensor constant_of_shape(C c) {
   const Attribute* given = c.find("value");
-  const Value value = given != nullptr ? c.frame.values[given->tensor] : Value::of(0, c.dtype("", DType::kFloat32));
-  if (product(value.type().shape) != 1) fail("the value must have one element, and is ", value.type());
+  const Value value = given != nullptr
+                          ? c.frame.values[given->tensor]
+                          : Value::of(0, replaced(DType::kFloat32, c.frame.program.floats));
+  if (product(value.type().shape) != 1)
+    fail("the value must have one element, and is ", value.type());
   return full({}, value.known()->elements[0], value.type().dtype).expand(c.value(0).read_sizes());
 }
 
@@ -48,21 +54,26 @@ Values range(C c) {
     const auto operand = [&](size_t i) { return c[i].reshape({}).to(exact); };
     const SymInt count =
         start != nullptr && limit != nullptr && delta != nullptr
-            ? Value::of(std::ceil((limit->to<double>() - start->to<double>()) / delta->to<double>())).read_size()
+            ? Value::of(
+                  std::ceil((limit->to<double>() - start->to<double>()) / delta->to<double>()))
+                  .read_size()
             : -Value(floor_divide(operand(0) - operand(1), operand(2))).read_size();
     return {(arange(sym_max(count, 0), exact) * operand(2) + operand(0)).to(dtype)};
   }
   const auto first = start->to<SymInt>();
   const auto step = delta->to<SymInt>();
   const SymInt count = sym_max(-floordiv(first - limit->to<SymInt>(), step), 0);
-  if (count.is_symbolic() || count > kMaxKnownElements) return {(arange(count) * step + first).to(dtype)};
+  if (count.is_symbolic() || count > kMaxKnownElements)
+    return {(arange(count) * step + first).to(dtype)};
   Known known = {{{count}, dtype}, {}};
   for (int64_t i = 0; i < count; ++i) known.elements.emplace_back(first + i * step);
   return {std::move(known)};
 }
 
 // The column minus the row, for each element of a matrix.
-Tensor diagonal_numbers(const Tensor& x) { return arange(x.size(-1)) - arange(x.size(-2)).unsqueeze(1); }
+Tensor diagonal_numbers(const Tensor& x) {
+  return arange(x.size(-1)) - arange(x.size(-2)).unsqueeze(1);
+}
 
 Tensor eye_like(C c) {
   const Tensor x = c.ranked(0, 2, 2);
@@ -88,7 +99,8 @@ Tensor reshape_op(C c) {
 Tensor flatten_op(C c) {
   const Tensor x = c[0];
   const int64_t axis = c.integer("axis", 1) == x.dim() ? x.dim() : c.axis(x, 1);
-  return x.reshape({product(subshape(x.shape(), 0, axis)), product(subshape(x.shape(), axis, x.dim()))});
+  return x.reshape(
+      {product(subshape(x.shape(), 0, axis)), product(subshape(x.shape(), axis, x.dim()))});
 }
 
 Tensor squeeze_op(C c) {
@@ -135,7 +147,8 @@ Values split_op(C c) {
   if (!sizes) {
     const SymInt each = floordiv(x.size(axis) + count - 1, count);
     sizes.emplace();
-    for (int64_t i = 0; i < count; ++i) sizes->push_back(sym_max(sym_min(each, x.size(axis) - i * each), 0));
+    for (int64_t i = 0; i < count; ++i)
+      sizes->push_back(sym_max(sym_min(each, x.size(axis) - i * each), 0));
   }
   const std::vector<Tensor> parts = split_with_sizes(x, *sizes, axis);
   return {parts.begin(), parts.end()};
@@ -162,7 +175,8 @@ Tensor slice_op(C c) {
   if (ends.size() != starts.size() || steps.size() != starts.size()) {
     fail("the starts ", starts, ", ends ", ends, " and steps ", steps, " differ in length");
   }
-  for (size_t i = 0; i < dims.size(); ++i) x = slice_along(x, dims[i], starts[i], ends[i], steps[i]);
+  for (size_t i = 0; i < dims.size(); ++i)
+    x = slice_along(x, dims[i], starts[i], ends[i], steps[i]);
   return x;
 }
 
@@ -194,7 +208,8 @@ Tensor pad_op(C c) {
       x = padded_along(x, dims[i], before, after, *fill.number());
     } else {
       const Tensor inside = padded_along(ones({x.size(dims[i])}, DType::kBool), 0, before, after);
-      x = where(along_dim(inside, dims[i], x.dim()), padded_along(x, dims[i], before, after), fill.tensor().reshape({}));
+      x = where(along_dim(inside, dims[i], x.dim()), padded_along(x, dims[i], before, after),
+                fill.tensor().reshape({}));
     }
   }
   return x;
@@ -231,11 +246,14 @@ Tensor space_to_depth(C c) {
 
 }  // namespace
 
-Tensor padded_along(const Tensor& x, int64_t dim, SymInt before, SymInt after, const Scalar& value) {
+Tensor padded_along(const Tensor& x, int64_t dim, SymInt before, SymInt after,
+                    const Scalar& value) {
   if (identical(before, 0) && identical(after, 0)) return x;
   // The cut at one end may reach into the padding at the other.
-  if (before < 0 && after > 0) return padded_along(padded_along(x, dim, 0, after, value), dim, before, 0);
-  if (after < 0 && before > 0) return padded_along(padded_along(x, dim, before, 0, value), dim, 0, after);
+  if (before < 0 && after > 0)
+    return padded_along(padded_along(x, dim, 0, after, value), dim, before, 0);
+  if (after < 0 && before > 0)
+    return padded_along(padded_along(x, dim, before, 0, value), dim, 0, after);
   const int64_t later = x.dim() - 1 - dim_of(dim, x.dim());
   return constant_pad_nd(x, joined(Shape(2 * later, 0), {before, after}), value);
 }

@@ -15,6 +15,7 @@ Tensor softmax_of(const Tensor& x, int64_t dim);
 Tensor convolved(const Call& c, const Tensor& x, const Tensor& weight, const Tensor& bias);
 
 // `x` with `value` before and after `dim`. A negative amount cuts.
-Tensor padded_along(const Tensor& x, int64_t dim, SymInt before, SymInt after, const Scalar& value = 0);
+Tensor padded_along(const Tensor& x, int64_t dim, SymInt before, SymInt after,
+                    const Scalar& value = 0);
 
 }  // namespace lamina::internal::onnx

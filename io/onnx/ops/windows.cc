@@ -30,7 +30,8 @@ F for_rank(size_t spatial, F one, F two, F three) {
 
 Shape per_dim(C c, const char* name, size_t count, int64_t least) {
   Shape list = c.integers(name, Shape(count, least));
-  if (list.size() != count || std::any_of(list.begin(), list.end(), [&](SymInt x) { return x < least; })) {
+  if (list.size() != count ||
+      std::any_of(list.begin(), list.end(), [&](SymInt x) { return x < least; })) {
     fail("the ", name, " must be ", count, " numbers of at least ", least, ", and are ", list);
   }
   return list;
@@ -44,7 +45,8 @@ struct Windows {
         dilation(per_dim(c, "dilations", spatial, 1)),
         auto_pad(c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""})),
         ceil_mode(c.flag("ceil_mode") && (auto_pad == "NOTSET" || auto_pad.empty())) {
-    if (kernel.size() != spatial || std::any_of(kernel.begin(), kernel.end(), [](SymInt k) { return k < 1; })) {
+    if (kernel.size() != spatial ||
+        std::any_of(kernel.begin(), kernel.end(), [](SymInt k) { return k < 1; })) {
       fail("the kernel ", kernel, " does not fit ", spatial, " spatial dims");
     }
     const Shape pads = per_dim(c, "pads", 2 * spatial, 0);
@@ -81,7 +83,8 @@ struct Windows {
   }
 
   Tensor padded(Tensor x, const Scalar& value) const {
-    for (int64_t i = 0; i < rank(kernel); ++i) x = padded_along(x, i + 2, before[i], after[i], value);
+    for (int64_t i = 0; i < rank(kernel); ++i)
+      x = padded_along(x, i + 2, before[i], after[i], value);
     return x;
   }
 
@@ -91,7 +94,8 @@ struct Windows {
     for (int64_t i = 0; i < rank(kernel); ++i) {
       const SymInt room = y.size(i + 2) - span(i);
       // No window starts in the padding at the end.
-      const SymInt steps = sym_min(-floordiv(-room, stride[i]), floordiv(x.size(i + 2) + before[i] - 1, stride[i]));
+      const SymInt steps =
+          sym_min(-floordiv(-room, stride[i]), floordiv(x.size(i + 2) + before[i] - 1, stride[i]));
       if (ceil_mode) y = padded_along(y, i + 2, 0, steps * stride[i] - room, overhang);
       y = y.unfold(i + 2, span(i), stride[i]).slice(-1, 0, {}, dilation[i]);
     }
@@ -107,7 +111,9 @@ struct Windows {
   bool ceil_mode;
 };
 
-Windows pooling_windows(C c, X x) { return Windows::over(c, spatial_sizes(x), c.integers("kernel_shape")); }
+Windows pooling_windows(C c, X x) {
+  return Windows::over(c, spatial_sizes(x), c.integers("kernel_shape"));
+}
 
 Tensor conv_transpose(C c) {
   const Tensor x = c[0];
@@ -120,7 +126,8 @@ Tensor conv_transpose(C c) {
   const Shape wanted = per_dim(c, "output_shape", sizes.size(), 0);
   for (int64_t i = 0; i < rank(sizes); ++i) {
     if (is_given || w.is_same()) {
-      w.share_padding(i, y.size(i + 2) + extra[i] - (is_given ? wanted[i] : sizes[i] * w.stride[i]));
+      w.share_padding(i,
+                      y.size(i + 2) + extra[i] - (is_given ? wanted[i] : sizes[i] * w.stride[i]));
     }
     y = padded_along(y, i + 2, -w.before[i], extra[i] - w.after[i]);
   }
@@ -155,7 +162,8 @@ Values max_pool(C c) {
   const Tensor x = c[0];
   const Windows w = pooling_windows(c, x);
   if (w.suit_pooling() && !c.wants(1)) {
-    return {for_rank(w.kernel.size(), max_pool1d, max_pool2d, max_pool3d)(x, w.kernel, {w.stride, w.before, w.dilation, w.ceil_mode})};
+    return {for_rank(w.kernel.size(), max_pool1d, max_pool2d, max_pool3d)(
+        x, w.kernel, {w.stride, w.before, w.dilation, w.ceil_mode})};
   }
   const Scalar lowest = extremes_of(x.dtype()).first;
   const Tensor values = w.unfolded(x, lowest, lowest);
@@ -170,21 +178,26 @@ Tensor average_pool(C c) {
   const Windows w = pooling_windows(c, x);
   const bool counts_padding = c.flag("count_include_pad");
   if (w.suit_pooling() && product(w.dilation) == 1) {
-    return for_rank(w.kernel.size(), avg_pool1d, avg_pool2d, avg_pool3d)(x, w.kernel, {w.stride, w.before, w.ceil_mode, counts_padding});
+    return for_rank(w.kernel.size(), avg_pool1d, avg_pool2d, avg_pool3d)(
+        x, w.kernel, {w.stride, w.before, w.ceil_mode, counts_padding});
   }
-  // ONNX counts what hangs over the padding too, and PyTorch, which has no dilated average, does not.
+  // ONNX counts what hangs over the padding too, and PyTorch, which has no dilated average, does
+  // not.
   const bool counts_overhang = counts_padding && product(w.dilation) != 1;
   const Tensor plane = ones(joined({1, 1}, spatial_sizes(x)), DType::kInt64);
   const Tensor counts = w.unfolded(plane, counts_padding, counts_overhang).sum(-1);
   return (w.unfolded(wide(x), 0, 0).sum(-1) / counts).to(x.dtype());
 }
 
-Tensor lp_norms(C c, X windows) { return vector_norm(windows, static_cast<double>(c.integer("p", 2)), -1); }
+Tensor lp_norms(C c, X windows) {
+  return vector_norm(windows, static_cast<double>(c.integer("p", 2)), -1);
+}
 
 // One window that holds all of each channel.
 Tensor whole_window(X x) {
   const Shape sizes = subshape(x.shape(), 2, x.dim());
-  return x.reshape(joined(joined(subshape(x.shape(), 0, 2), Shape(sizes.size(), 1)), {product(sizes)}));
+  return x.reshape(
+      joined(joined(subshape(x.shape(), 0, 2), Shape(sizes.size(), 1)), {product(sizes)}));
 }
 
 Tensor max_unpool(C c) {
@@ -194,7 +207,8 @@ Tensor max_unpool(C c) {
   for (size_t i = 0; i < w.kernel.size(); ++i)
     shape[i + 2] = (shape[i + 2] - 1) * w.stride[i] + w.kernel[i] - w.before[i] - w.after[i];
   if (c.has(2)) shape = c.value(2).read_sizes();
-  return scatter(zeros({product(shape)}, x.options()), 0, c[1].flatten(), x.flatten()).reshape(shape);
+  return scatter(zeros({product(shape)}, x.options()), 0, c[1].flatten(), x.flatten())
+      .reshape(shape);
 }
 
 Tensor col_to_image(C c) {
@@ -205,7 +219,8 @@ Tensor col_to_image(C c) {
   const SymInt block = product(w.kernel);
   const Shape planes = {columns.size(0), columns.size(1) / block};
   // What falls on the padding goes to one more position, which is dropped.
-  const Tensor positions = w.unfolded(arange(area).reshape(joined({1, 1}, sizes)), area, area).movedim(-1, 0).flatten();
+  const Tensor positions =
+      w.unfolded(arange(area).reshape(joined({1, 1}, sizes)), area, area).movedim(-1, 0).flatten();
   const Tensor sums = index_add(zeros(joined(planes, {area + 1}), columns.options()), 2, positions,
                                 columns.reshape(joined(planes, {block * columns.size(2)})));
   return sums.narrow(2, 0, area).reshape(joined(planes, sizes));
@@ -215,8 +230,10 @@ Tensor col_to_image(C c) {
 
 Tensor convolved(C c, X x, X weight, X bias) {
   const Windows w = Windows::over(c, spatial_sizes(x), spatial_sizes(weight));
-  const ConvOptions options = {w.stride, w.is_symmetric() ? Dims(w.before) : Dims(0), w.dilation, c.integer("group", 1)};
-  return for_rank(w.kernel.size(), conv1d, conv2d, conv3d)(w.is_symmetric() ? x : w.padded(x, 0), weight, bias, options);
+  const ConvOptions options = {w.stride, w.is_symmetric() ? Dims(w.before) : Dims(0), w.dilation,
+                               c.integer("group", 1)};
+  return for_rank(w.kernel.size(), conv1d, conv2d, conv3d)(w.is_symmetric() ? x : w.padded(x, 0),
+                                                           weight, bias, options);
 }
 
 std::vector<Op> window_ops() {

@@ -37,7 +37,8 @@ std::map<std::string, int64_t> given_sizes() {
   std::map<std::string, int64_t> sizes;
   for (const std::string& entry : absl::GetFlag(FLAGS_sizes)) {
     const size_t equals = entry.rfind('=');
-    if (equals == std::string::npos || !absl::SimpleAtoi(entry.substr(equals + 1), &sizes[entry.substr(0, equals)])) {
+    if (equals == std::string::npos ||
+        !absl::SimpleAtoi(entry.substr(equals + 1), &sizes[entry.substr(0, equals)])) {
       fail("--sizes takes entries such as batch=8, and got \"", entry, '"');
     }
   }
@@ -46,15 +47,18 @@ std::map<std::string, int64_t> given_sizes() {
 
 // A port prints its names escaped and in quotes, so each stays on its line, and ends no comment.
 void print_ports(std::ostream& out, const io::OnnxSummary& summary, const char* margin) {
-  for (size_t i = 0; i < summary.inputs.size(); ++i) out << margin << "input" << i << "  " << summary.inputs[i] << '\n';
-  for (size_t i = 0; i < summary.outputs.size(); ++i) out << margin << "output" << i << " " << summary.outputs[i] << '\n';
+  for (size_t i = 0; i < summary.inputs.size(); ++i)
+    out << margin << "input" << i << "  " << summary.inputs[i] << '\n';
+  for (size_t i = 0; i < summary.outputs.size(); ++i)
+    out << margin << "output" << i << " " << summary.outputs[i] << '\n';
 }
 
 void describe(const io::OnnxSummary& summary) {
   print_ports(std::cout, summary, "");
   std::cout << "opset " << summary.opset << ", with these ops:\n";
   for (const auto& [op, count] : summary.ops) std::cout << absl::StrFormat("%8d %s\n", count, op);
-  for (const std::string& feature : summary.unsupported) std::cout << "unsupported: " << feature << '\n';
+  for (const std::string& feature : summary.unsupported)
+    std::cout << "unsupported: " << feature << '\n';
 }
 
 // Prints the time of the first call, and the median of those in the next two seconds.
@@ -62,13 +66,16 @@ void time_calls(const char* label, const std::function<void()>& call) {
   const auto microseconds = [&] {
     const auto start = std::chrono::steady_clock::now();
     call();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+        .count();
   };
   const double first = microseconds();
   std::vector<double> times;
-  for (double total = 0; total < 2e6 || times.size() < 5; total += times.back()) times.push_back(microseconds());
+  for (double total = 0; total < 2e6 || times.size() < 5; total += times.back())
+    times.push_back(microseconds());
   std::sort(times.begin(), times.end());
-  std::cout << absl::StrFormat("%-9s %12.1f us, after a first call of %.1f ms\n", label, times[times.size() / 2], first / 1000);
+  std::cout << absl::StrFormat("%-9s %12.1f us, after a first call of %.1f ms\n", label,
+                               times[times.size() / 2], first / 1000);
 }
 
 void time_model(const io::OnnxModel& model, const std::vector<Tensor>& inputs) {
@@ -79,8 +86,10 @@ void time_model(const io::OnnxModel& model, const std::vector<Tensor>& inputs) {
   if (compiled.stats().fallbacks > 0) std::cout << compiled.explain();
 }
 
-void write_cpp(const io::OnnxModel& model, const std::vector<Tensor>& inputs, const std::string& path) {
-  const ExportedCpp code = export_cpp(make_fx(model, {.mode = TraceMode::kFake})(inputs), absl::GetFlag(FLAGS_name));
+void write_cpp(const io::OnnxModel& model, const std::vector<Tensor>& inputs,
+               const std::string& path) {
+  const ExportedCpp code =
+      export_cpp(make_fx(model, {.mode = TraceMode::kFake})(inputs), absl::GetFlag(FLAGS_name));
   std::ofstream header(path + ".h");
   print_ports(header, model.summary(), "// ");
   header << code.header;
@@ -92,7 +101,8 @@ void write_cpp(const io::OnnxModel& model, const std::vector<Tensor>& inputs, co
 
 int run(const char* path) {
   // `bazel run` starts a program far from where its user typed the paths.
-  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) std::filesystem::current_path(folder);
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
+    std::filesystem::current_path(folder);
   const io::OnnxSummary summary = io::inspect_onnx(path);
   describe(summary);
   if (!summary.unsupported.empty()) return 1;
@@ -107,8 +117,11 @@ int run(const char* path) {
 }  // namespace lamina
 
 int main(int argc, char** argv) {
-  const bool helps = std::any_of(argv + 1, argv + argc, [](std::string_view word) { return word == "--help" || word == "-h"; });
-  const std::vector<char*> words = helps ? std::vector<char*>() : absl::ParseCommandLine(argc, argv);
+  const bool helps = std::any_of(argv + 1, argv + argc, [](std::string_view word) {
+    return word == "--help" || word == "-h";
+  });
+  const std::vector<char*> words =
+      helps ? std::vector<char*>() : absl::ParseCommandLine(argc, argv);
   if (words.size() != 2) {
     (helps ? std::cout : std::cerr) << lamina::kUsage;
     return helps ? 0 : 2;
