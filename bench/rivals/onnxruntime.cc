@@ -1,5 +1,6 @@
 // Compares loaded models with ONNX Runtime's C++ API, in value and in time.
 // Usage: onnxruntime FOLDER THREADS, where onnx_models.py has filled the folder.
+#if __has_include(<onnxruntime_cxx_api.h>)
 #include <onnxruntime_cxx_api.h>
 
 #include <chrono>
@@ -108,3 +109,4 @@ int main(int argc, char** argv) {
   agree &= compare("Policy", folder + "/policy.onnx", {randn({12})}, true);
   return agree ? 0 : 1;
 }
+#endif

@@ -93,7 +93,7 @@ std::vector<Stretch> stretches_of(C c, X x) {
 
 // Where each new sample lies among the old ones.
 Tensor source_coordinates(std::string_view mode, const Stretch& s) {
-  const Tensor i = arange(s.to, kExact);
+  Tensor i = arange(s.to, kExact);
   const auto unscaled = [&](X at) { return s.scale ? at / *s.scale : at * s.from / s.to; };
   if (mode == "asymmetric") return unscaled(i);
   if (mode == "align_corners") return i * (s.from - 1) / sym_max(s.to - 1, 1);
@@ -103,7 +103,7 @@ Tensor source_coordinates(std::string_view mode, const Stretch& s) {
     return spread + s.start * static_cast<double>(s.from - 1);
   }
   if (mode == "pytorch_half_pixel" && s.to == 1) return i;
-  const Tensor centres = unscaled(i + 0.5) - 0.5;
+  Tensor centres = unscaled(i + 0.5) - 0.5;
   if (mode != "half_pixel_symmetric" || !s.scale) return centres;
   return centres + (static_cast<double>(s.from) - static_cast<double>(s.to) / *s.scale) / 2;
 }
