@@ -1,5 +1,7 @@
 #include "lamina/examples/mpc/controller.h"
 
+#include <stdexcept>
+
 #include "lamina/examples/mpc/quadrotor.h"
 #include "lamina/real/real.h"
 
@@ -14,8 +16,8 @@ constexpr DType kFloat64 = DType::kFloat64;
 using Pair = std::tuple<Tensor, Tensor>;
 
 // The state before each step of a plan, and the state after it.
-Pair roll_out(const Tensor& state, const Tensor& plan) {
-  const auto step = [](const Tensor& x, const Tensor& u) {
+Pair roll_out(const Dynamics& advance, const Tensor& state, const Tensor& plan) {
+  const auto step = [&](const Tensor& x, const Tensor& u) {
     const Tensor next = advance(x, u);
     return std::tuple(next, Pair(x, next));
   };
@@ -23,8 +25,8 @@ Pair roll_out(const Tensor& state, const Tensor& plan) {
 }
 
 // The backward pass gives a gain for each step. Its last column is the step's own change.
-Tensor gains(const Tensor& before, const Tensor& plan, const Tensor& errors,
-             const Tensor& weights) {
+Tensor gains(const Dynamics& advance, const Tensor& before, const Tensor& plan,
+             const Tensor& errors, const Tensor& weights) {
   const Tensor q = weights.slice(0, 0, kStates);
   const Tensor r = weights.slice(0, kStates);
   const auto step = [&](const Pair& value, const std::tuple<Pair, Tensor, Tensor>& now) {
@@ -48,20 +50,25 @@ Tensor gains(const Tensor& before, const Tensor& plan, const Tensor& errors,
 
 }  // namespace
 
-Tensor advance(const Tensor& state, const Tensor& control) {
-  return to_tensor(next_state(real_vector<kStates>(state), real_vector<kControls>(control)));
+Tensor Dynamics::operator()(const Tensor& state, const Tensor& control) const {
+  Tensor next = to_tensor(next_state(real_vector<kStates>(state), real_vector<kControls>(control)));
+  if (!network) return next;
+  const Tensor learnt = (*network)(state, control).at(0);
+  if (learnt.shape() != next.shape())
+    throw std::runtime_error("the network must give a vector of 12 rates");
+  return next + kTimeStep * learnt;
 }
 
-Tensor improve_plan(const Tensor& state, const Tensor& plan, const Tensor& targets,
-                    const Tensor& log_weights) {
-  const auto follow = [](const Tensor& x, const std::tuple<Tensor, Tensor, Tensor>& now) {
+Tensor improve_plan(const Dynamics& advance, const Tensor& state, const Tensor& plan,
+                    const Tensor& targets, const Tensor& log_weights) {
+  const auto follow = [&](const Tensor& x, const std::tuple<Tensor, Tensor, Tensor>& now) {
     const auto& [planned, u, gain] = now;
     const Tensor control = u + mv(gain.slice(1, 0, kStates), x - planned) + gain.select(1, kStates);
     return Pair(advance(x, control), control);
   };
   const auto iterate = [&](const Tensor& old, std::tuple<> none) {
-    const auto [before, after] = roll_out(state, old);
-    const Tensor all = gains(before, old, after - targets, exp(log_weights));
+    const auto [before, after] = roll_out(advance, state, old);
+    const Tensor all = gains(advance, before, old, after - targets, exp(log_weights));
     return std::tuple(std::get<1>(scan(follow, state, std::tuple(before, old, all))), none);
   };
   return std::get<0>(scan(iterate, plan, std::tuple(), {.length = kIterations}));
@@ -76,10 +83,10 @@ Tensor figure_of_eight(int64_t steps) {
   return pad(places, {0, kStates - 3});
 }
 
-Tensor fly(const Tensor& log_weights, const Tensor& course) {
+Tensor fly(const Dynamics& advance, const Tensor& log_weights, const Tensor& course) {
   const auto step = [&](const Pair& now, const Tensor& targets) {
     const auto& [state, old] = now;
-    const Tensor plan = improve_plan(state, old, targets, log_weights);
+    const Tensor plan = improve_plan(advance, state, old, targets, log_weights);
     const Tensor next = advance(state, plan[0]);
     return std::tuple(Pair(next, cat({plan.slice(0, 1), plan.slice(0, -1)})), next);
   };
@@ -87,8 +94,8 @@ Tensor fly(const Tensor& log_weights, const Tensor& course) {
   return std::get<1>(scan(step, rest, course.slice(0, 0, -1).unfold(0, kHorizon, 1).mT()));
 }
 
-Tensor flight_cost(const Tensor& log_weights, const Tensor& course) {
-  const Tensor errors = square(fly(log_weights, course) - course.slice(0, 0, -kHorizon));
+Tensor flight_cost(const Dynamics& advance, const Tensor& log_weights, const Tensor& course) {
+  const Tensor errors = square(fly(advance, log_weights, course) - course.slice(0, 0, -kHorizon));
   return mean(sum(errors.slice(1, 0, 3), 1) + 0.002 * sum(errors.slice(1, 9), 1));
 }
 

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <stdexcept>
 
+#include "absl/flags/flag.h"
 #include "absl/strings/str_format.h"
 #include "lamina/examples/common/program.h"
 #include "lamina/examples/mpc/drawing.h"
@@ -12,16 +13,21 @@
 #include "lamina/examples/mpc/quadrotor.h"
 #include "lamina/solvers/solvers.h"
 
+ABSL_FLAG(std::string, network, "", "An ONNX model of what the physics leaves out");
+
 namespace examples {
 namespace {
 
 using namespace lamina;
 
-constexpr char kHelp[] = R"(Usage: mpc [PICTURE.svg]
+constexpr char kHelp[] = R"(Usage: mpc [PICTURE.svg] [--network=FILE.onnx]
 
 Flies a quadrotor along a figure of eight under model-predictive control. It tunes the controller's
 weights by the gradient of the whole flight's cost, draws the flights in the picture, which is
 flight.svg by default, and times the controller beside the same algorithm in plain Eigen.
+
+  --network=FILE  Add a trained network to the dynamics. It takes a vector of 12 states and one of 4
+                  controls, and gives 12 rates. Plain Eigen is then left out.
 )";
 
 constexpr int kSteps = 150;
@@ -29,8 +35,10 @@ constexpr int kTuningSteps = 20;
 constexpr int kTimedFlights = 20;
 
 // A better controller is enough, so the search need not reach a minimum.
-Tensor tuned_weights(const Tensor& course) {
-  const auto cost = [&](const Tensor& log_weights) { return flight_cost(log_weights, course); };
+Tensor tuned_weights(const Dynamics& advance, const Tensor& course) {
+  const auto cost = [&](const Tensor& log_weights) {
+    return flight_cost(advance, log_weights, course);
+  };
   const Progress progress([](int64_t step, double slope) {
     if (step % 5 == 0)
       std::cout << absl::StrFormat("Tuning step %2d: the largest slope is %.4f\n", step, slope);
@@ -50,7 +58,8 @@ Tensor tuned_weights(const Tensor& course) {
 
 // `improve` changes the plan in place. The first flight warms it up.
 template <class Improve>
-void report_latency(const char* name, const Tensor& course, Improve improve) {
+void report_latency(const char* name, const Dynamics& advance, const Tensor& course,
+                    Improve improve) {
   std::vector<double> times;
   for (int flight = 0; flight <= kTimedFlights; ++flight) {
     Tensor state = zeros({kStates}, DType::kFloat64);
@@ -74,21 +83,29 @@ void report_latency(const char* name, const Tensor& course, Improve improve) {
 void run(const std::optional<std::string>& argument) {
   const std::string path = argument.value_or("flight.svg");
   const Tensor course = figure_of_eight(kSteps);
-  const Tensor log_weights = tuned_weights(course);
+  Dynamics advance;
+  if (const std::string file = absl::GetFlag(FLAGS_network); !file.empty())
+    advance.network = io::load_onnx(file, {.dtype = DType::kFloat64});
+  const Tensor log_weights = tuned_weights(advance, course);
 
-  const auto flight = compile(fly);
+  const auto flight = compile([&](const Tensor& weights) { return fly(advance, weights, course); });
   std::ofstream picture(path);
-  picture << draw_flights(course, flight(first_log_weights(), course), flight(log_weights, course));
+  picture << draw_flights(course, flight(first_log_weights()), flight(log_weights));
   picture.close();
   if (picture.fail()) throw std::runtime_error("cannot write " + path);
   std::cout << "The flights are drawn in " << path << "\n";
 
-  const auto controller = compile(improve_plan, {.fullgraph = true});
-  report_latency("Lamina", course,
+  const auto controller = compile(
+      [&](const Tensor& state, const Tensor& plan, const Tensor& targets, const Tensor& weights) {
+        return improve_plan(advance, state, plan, targets, weights);
+      },
+      {.fullgraph = true, .captures = Captures::kTrusted});
+  report_latency("Lamina", advance, course,
                  [&](const Tensor& state, const Tensor& plan, const Tensor& targets) {
                    controller.into(plan, state, plan, targets, log_weights);
                  });
-  report_latency("Plain Eigen", course,
+  if (advance.network) return;
+  report_latency("Plain Eigen", advance, course,
                  [&](const Tensor& state, const Tensor& plan, const Tensor& targets) {
                    improve_plan_plainly(state.data_ptr<const double>(), plan.data_ptr<double>(),
                                         targets.data_ptr<const double>(),

@@ -513,7 +513,7 @@ TEST(LinalgErrors, AreTheSameInEagerFakeAndBatchedRuns) {
       {[](In a) { svd(a[0]); },
        "svd: expected a matrix or a batch of matrices, but got float32[3]"},
       {[](In a) { pinv(a.to(DType::kInt64)); },
-       "pinv: expected float32 or float64, but got int64[2, 3]"},
+       "pinv: expected float32, float64 or a complex dtype, but got int64[2, 3]"},
       {[](In a) { pinv(a, a[0]); }, "pinv: the tolerance float32[3] does not broadcast"},
       {[](In a) { solve(gram(a), a); },
        "a = float32[3, 3] and b = float32[2, 3]: the sizes 3 and 2"},
