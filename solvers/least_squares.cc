@@ -108,7 +108,8 @@ Fit improved(const Bound& f, const Jacobian& jacobian, const Settings& settings,
   // A step may be short only because it is damped. Then most of it answers the damping's own pull.
   const Tensor is_free = system.length(system.solve(system.diagonal * step)) <= 0.5 * length;
   const Tensor is_short =
-      is_free & ((length <= settings.rtol * reach) | (largest(step) <= settings.atol));
+      is_free & (((length <= settings.rtol * reach) & ~(gain > 0.1 * square(size))) |
+                 (largest(step) <= settings.atol));
   const Tensor idle =
       where((moves & ~is_flat) | (is_free & (length < now.shortest * 0.99)), 0, now.idle + 1);
   const Tensor is_rounding =

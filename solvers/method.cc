@@ -54,7 +54,8 @@ TensorList run_method(const Staged& staged, const Request& request) {
                           static_cast<int64_t>(s.linear),
                           s.throws ? 1 : 0,
                           request.f_inputs.size(),
-                          request.helper_inputs.size()};
+                          request.helper_inputs.size(),
+                          s.adapts ? 1 : 0};
   const TensorList operands = list_of(request.f_inputs, request.helper_inputs, request.operands);
   ScriptLevel* const script = ScriptLevel::innermost();
   if (script == nullptr) {
@@ -77,7 +78,8 @@ TensorList run_staged(const char* op, Method* method, Tensors operands, const Sh
                       settings[4],
                       settings[5],
                       static_cast<LinearMethod>(int64_t{settings[6]}),
-                      settings[7] != 0};
+                      settings[7] != 0,
+                      settings[10] != 0};
   const int64_t first = settings[8];
   const int64_t second = settings[9];
   const Bound f(op, operands.first(first), blocks[0]);

@@ -42,7 +42,7 @@ struct Bound {
 struct Settings {
   double rtol = 0;
   double atol = 0;
-  // The longest step, or for least squares, the first damping.
+  // The longest step, with 0 for the default of an ODE, or for least squares, the first damping.
   double limit = 1;
   int64_t max_steps = 0;
   // How many vectors are kept; for least squares, the order of a step; and for an ODE, its method
@@ -51,6 +51,8 @@ struct Settings {
   int64_t direction = 0;
   LinearMethod linear = LinearMethod::kAuto;
   bool throws = true;
+  // Whether `atol` is a default, which must not swamp a problem whose numbers are all small.
+  bool adapts = false;
 };
 
 // `helper` is the second function: the report of progress, a preconditioner or an event.

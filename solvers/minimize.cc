@@ -97,7 +97,8 @@ struct Descent {
 };
 LAMINA_TREE(Descent, here, past, status, steps);
 
-Descent descend(const Bound& f, const Settings& settings, const Descent& now) {
+// With `is_flat`, a small gradient may only show that the function's scale is small.
+Descent descend(const Bound& f, const Settings& settings, X is_flat, const Descent& now) {
   const Tensor direction = -newton_direction(now.past, now.here.slope);
   const Sample there =
       search_line(f, now.here, direction, settings.limit / largest(direction)).best;
@@ -110,9 +111,10 @@ Descent descend(const Bound& f, const Settings& settings, const Descent& now) {
   const History past = {with(step, now.past.steps), with(change, now.past.changes),
                         where(is_useful, with(weight, now.past.weights), 0)};
   const Tensor is_stuck = all(step == 0) & (now.past.weights[0] == 0);
+  const Tensor is_short = largest(step) <= std::sqrt(settings.atol) * maximum(largest(there.x), 1);
   return {there, past,
-          where(largest(there.slope) <= settings.atol, SolverStatus::kConverged,
-                where(is_stuck, SolverStatus::kStalled, kRunning)),
+          where((largest(there.slope) <= settings.atol) & (is_short | ~is_flat),
+                SolverStatus::kConverged, where(is_stuck, SolverStatus::kStalled, kRunning)),
           now.steps + 1};
 }
 
@@ -121,15 +123,16 @@ TensorList lbfgs(const Settings& settings, const Bound& objective, const Bound& 
   const Bound f = objective.detached();
   const Sample first = sample(f, detach(operands[0]));
   const Tensor rows = zeros({settings.size, first.x.size(0)}, first.x.options());
-  const Tensor status =
-      where(isfinite(first.value) & is_finite(first.slope),
-            where(largest(first.slope) <= settings.atol, SolverStatus::kConverged, kRunning),
-            SolverStatus::kNotFinite);
+  const Tensor status = where(isfinite(first.value) & is_finite(first.slope),
+                              where(largest(first.slope) <= (settings.adapts ? 0 : settings.atol),
+                                    SolverStatus::kConverged, kRunning),
+                              SolverStatus::kNotFinite);
+  const Tensor is_flat = largest(first.slope) < (settings.adapts ? 1 : 0);
   Descent last = while_loop(
       [](const Descent& now) { return now.status == kRunning; },
       [&](Descent now) {
         now.here.x = reported(progress, now.here.x, now.steps, largest(now.here.slope));
-        return descend(f, settings, now);
+        return descend(f, settings, is_flat, now);
       },
       Descent{
           first, {rows, rows, zeros({settings.size}, rows.options())}, status, count_for(rows, 0)},
@@ -162,7 +165,8 @@ TensorList run_minimize(Code f, const Tensor& start, const MinimizeOptions& opti
       .max_steps = options.max_steps,
       .size = options.history,
       .linear = options.linear,
-      .throws = options.throws};
+      .throws = options.throws,
+      .adapts = !options.gtol};
   return run_with_progress(kStagedMethod<kOp, lbfgs>, settings, checked, start, options.progress);
 }
 

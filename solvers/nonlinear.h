@@ -12,7 +12,8 @@ namespace lamina {
 // failure show only in the status.
 struct RootOptions {
   // It has converged when no unknown changes by more than `atol` plus `rtol` times its size, where
-  // an unknown counts as at least a thousandth of the largest. The defaults suit the dtype.
+  // an unknown counts as at least a thousandth of the largest. `find_root` goes on to refine
+  // smaller ones for as long as that lowers the residual. The defaults suit the dtype.
   std::optional<double> rtol;
   std::optional<double> atol;
   // By default 100 for `find_root`, and 10,000 for `fixed_point`.
@@ -29,8 +30,8 @@ enum class Loss : uint8_t { kSquared, kHuber, kSoftL1, kCauchy };
 // The options of `least_squares`.
 struct LeastSquaresOptions {
   // It has converged when a step changes the residuals by at most `rtol` times what the unknowns
-  // themselves contribute, when no unknown moves by more than `atol`, or when only rounding is
-  // left.
+  // themselves contribute and gains less than a tenth of the cost, when no unknown moves by more
+  // than `atol`, or when only rounding is left.
   std::optional<double> rtol;
   std::optional<double> atol;
   int64_t max_steps = 1000;
@@ -53,7 +54,8 @@ struct LeastSquaresOptions {
 // The options of `minimize`.
 struct MinimizeOptions {
   // It has converged when no element of the gradient exceeds this: by default 1e-8, or 1e-4 for
-  // float32.
+  // float32. With the default, a search whose gradient starts below 1 also goes on until its steps
+  // are short.
   std::optional<double> gtol;
   int64_t max_steps = 10000;
   // How many past steps are kept, and the most that an unknown may move in one.

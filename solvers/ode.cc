@@ -62,19 +62,28 @@ Tensor irregular_like(X x, double seed) {
   return reshape(1 + 0.5 * sin(arange(x.numel(), x.options()) * 2.4 + seed), x.shape());
 }
 
+Tensor absolute_tolerance(const Settings& settings, X start) {
+  if (!settings.adapts) return number_for(start, settings.atol);
+  const Tensor size = largest(start);
+  return settings.atol * where((size > 0) & (size < 1), size, 1);
+}
+
 class Integrator {
  public:
   // Steps that suit the state need not suit its derivatives: at an equilibrium, they grow without
   // bound. With `probes`, the error of one derivative, in an irregular direction, is controlled
   // too.
-  Integrator(const Settings& settings, Bound f, Bound event, const Stepper& stepper, X times,
-             bool probes)
+  Integrator(const Settings& settings, Bound f, Bound event, const Stepper& stepper, X start,
+             X times, bool probes)
       : settings_(settings),
         f_(std::move(f)),
         event_(std::move(event)),
         stepper_(stepper),
         times_(times),
         sign_(where(times[-1] >= times[0], 1, -ones({}, times.options()))),
+        atol_(absolute_tolerance(settings, detach(start))),
+        longest_(settings.limit > 0 ? number_for(start, settings.limit)
+                                    : detach(abs(times[-1] - times[0])) / 16),
         probes_(probes),
         shifts_(probes && !may_jump(f_.code->graph())) {}
 
@@ -105,13 +114,13 @@ class Integrator {
 
  private:
   Tensor error_size(X error, X scale) const {
-    return sqrt(mean(square(where(error == 0, 0, error / scale))));
+    return sqrt(sum(square(where(error == 0, 0, error / scale))) / sym_max(error.numel(), 1));
   }
 
   Path first_path(X start) const {
     const Tensor y = detach(start);
     const Tensor slope = f_.detached()(detach(times_[0]), y);
-    const Tensor scale = settings_.atol + settings_.rtol * abs(y);
+    const Tensor scale = atol_ + settings_.rtol * abs(y);
     const Tensor span = detach(abs(times_[-1] - times_[0]));
     const Tensor guess = 0.01 * maximum(error_size(y, scale), 1) / error_size(slope, scale);
     const Tensor size = where(largest(y) > 0, largest(y), 1);
@@ -166,7 +175,7 @@ class Integrator {
 
   Path advanced(const Path& now, X goal) const {
     const Tensor left = goal - now.t;
-    const Tensor wanted = minimum(now.h, settings_.limit);
+    const Tensor wanted = minimum(now.h, longest_);
     const Tensor arrives = wanted >= abs(left);
     Tensor h = sign_ * wanted;
     Tensor probe_h;
@@ -179,14 +188,14 @@ class Integrator {
     const Tensor length = abs(detach(h));
     const Stepped next = stepper_(f_, now.t, now.y, h);
     const Tensor y = detach(next.y);
-    Tensor error = error_size(
-        detach(next.error), settings_.atol + settings_.rtol * maximum(abs(detach(now.y)), abs(y)));
+    Tensor error = error_size(detach(next.error),
+                              atol_ + settings_.rtol * maximum(abs(detach(now.y)), abs(y)));
     Tensor probe;
     if (probes_) {
       const Stepped moved = probed(now, h, probe_h);
       const Tensor size = maximum(largest(moved.y), largest(now.probe));
-      error = maximum(
-          error, nan_to_num(error_size(moved.error, settings_.atol + settings_.rtol * size), 0, 0));
+      error =
+          maximum(error, nan_to_num(error_size(moved.error, atol_ + settings_.rtol * size), 0, 0));
       probe = moved.y;
     }
     const Tensor is_accepted = (error <= 1) & is_finite(y);
@@ -242,6 +251,8 @@ class Integrator {
   const Stepper& stepper_;
   const Tensor times_;
   const Tensor sign_;
+  const Tensor atol_;
+  const Tensor longest_;
   const bool probes_;
   const bool shifts_;
 };
@@ -264,12 +275,13 @@ TensorList integrate(const Settings& settings, const Bound& f, const Bound& even
       operands[1] + require("odeint: the times must be finite, and must all rise or all fall",
                             is_finite(detach(operands[1])) & (all(gaps >= 0) | all(gaps <= 0)));
   const Stepper stepper(f.detached(), static_cast<OdeMethod>(settings.size), settings.linear);
-  TensorList found =
-      Integrator(settings, f.detached(), event.detached(), stepper, detach(times), /*probes=*/false)
-          .run(detach(start));
+  TensorList found = Integrator(settings, f.detached(), event.detached(), stepper, start,
+                                detach(times), /*probes=*/false)
+                         .run(detach(start));
   conclude(settings, kFailures, found[1], found[0], found[3]);
   if (may_be_differentiated(list_of(operands, f.captured, event.captured))) {
-    TensorList careful = Integrator(settings, f, event, stepper, times, /*probes=*/true).run(start);
+    TensorList careful =
+        Integrator(settings, f, event, stepper, start, times, /*probes=*/true).run(start);
     Tensor validity = where((careful[1] == SolverStatus::kConverged) & (careful[4] == found[4]), 1,
                             number_for(start, NAN));
     // A plan for the derivative alone has no other check.
@@ -286,16 +298,18 @@ TensorList run_odeint(Code f, Code event, const Tensor& start, const Tensor& tim
   if (times.dim() != 1 || times.size(0) < 1 || times.is_complex())
     fail(kOp, ": the times must be a real vector that begins with the starting time, and are ",
          times.type());
-  if (!(options.max_step > 0)) fail(kOp, ": max_step must be positive, and is ", options.max_step);
+  if (options.max_step && !(*options.max_step > 0))
+    fail(kOp, ": max_step must be positive, and is ", *options.max_step);
   const bool is_wide = start.dtype() == DType::kFloat64;
   const Settings settings = {.rtol = options.rtol.value_or(is_wide ? 1e-8 : 1e-5),
                              .atol = options.atol.value_or(is_wide ? 1e-10 : 1e-7),
-                             .limit = options.max_step,
+                             .limit = options.max_step.value_or(0),
                              .max_steps = options.max_steps,
                              .size = static_cast<int64_t>(options.method),
                              .direction = options.event_direction,
                              .linear = options.linear,
-                             .throws = options.throws};
+                             .throws = options.throws,
+                             .adapts = !options.atol};
   const auto checked = [&](Tensors at) {
     TensorList levels = event(at);
     if (levels.size() > 1 ||

@@ -1,8 +1,6 @@
 // Initial value problems of ordinary differential equations.
 #pragma once
 
-#include <limits>
-
 #include "lamina/solvers/call.h"
 
 namespace lamina {
@@ -18,13 +16,15 @@ enum class OdeMethod : uint8_t {
 // The options of `odeint`.
 struct OdeOptions {
   // Each step's error, in the root mean square, stays below `atol` plus `rtol` times the state. By
-  // default they are 1e-8 and 1e-10, or 1e-5 and 1e-7 for float32.
+  // default they are 1e-8 and 1e-10, or 1e-5 and 1e-7 for float32. If the whole start is smaller
+  // than 1 and is not 0, the default `atol` shrinks with it.
   std::optional<double> rtol;
   std::optional<double> atol;
   OdeMethod method = OdeMethod::kExplicit;
-  // The most steps between two of the times, and the longest step.
+  // The most steps between two of the times, and the longest step, which by default is a sixteenth
+  // of the whole span.
   int64_t max_steps = 100000;
-  double max_step = std::numeric_limits<double>::infinity();
+  std::optional<double> max_step;
   // With 1 or -1, only a rise or only a fall of the event's function counts.
   int event_direction = 0;
   // For the stiff method's Jacobian: kAuto, kDense or kSparse.

@@ -36,8 +36,9 @@ Tensor equations(const char* op, Tensors leaves, X x) {
   return flat;
 }
 
-Tensor is_small(X change, X x, const Settings& settings) {
-  return all(abs(change) <= settings.atol + settings.rtol * maximum(abs(x), largest(x) * 1e-3));
+// An unknown counts as at least `least` times the largest.
+Tensor is_small(X change, X x, const Settings& settings, double least = 1e-3) {
+  return all(abs(change) <= settings.atol + settings.rtol * maximum(abs(x), largest(x) * least));
 }
 
 struct Newton {
@@ -50,7 +51,7 @@ Newton newton_step(const Bound& f, const Jacobian& jacobian, const Settings& set
   constexpr double kShortest = 0x1p-30;
   const Tensor step = -jacobian.solve(now.x, now.r);
   const Tensor size = vector_norm(now.r);
-  const Tensor is_last = is_small(step, now.x, settings);
+  const Tensor is_last = is_small(step, now.x, settings, std::sqrt(epsilon(step.dtype())));
   const auto is_accepted = [&](X share, X r) {
     const Tensor length = vector_norm(r);
     return (length <= (1 - 1e-4 * share) * size) & (length < size);
@@ -64,8 +65,9 @@ Newton newton_step(const Bound& f, const Jacobian& jacobian, const Settings& set
   // slope holds along it, so that only rounding can be in the way.
   // Roots of any order leave less than 1 / e of the residual, and poles more.
   const Tensor is_straight = vector_norm(f.times(now.x + step, step) + now.r) <= 0.6 * size;
-  const Tensor has_converged =
-      (moves & all(r == 0)) | (is_last & ((vector_norm(r) <= 0.35 * size) | is_straight));
+  const Tensor has_converged = (moves & all(r == 0)) |
+                               (is_last & ((vector_norm(r) <= 0.35 * size) | is_straight)) |
+                               (~moves & is_straight & is_small(step, now.x, settings));
   return {where(moves, now.x + share * step, now.x), where(moves, r, now.r),
           where(has_converged, SolverStatus::kConverged,
                 where(moves, kRunning, SolverStatus::kStalled)),

@@ -102,11 +102,11 @@ TEST(SparseMatrix, SolvesDefiniteMatricesOfAnyDensity) {
                               cat({w, w, -w, -w, ones({n}, w.options())})};
       const Tensor x = wave({n}, 1);
       EXPECT_TRUE(close(a.solve(a.matmul(x)), x, 1e-12)) << n << " " << count;
-      // These have no LU to fall back on.
-      const auto found = least_squares([&](X at) { return a.matmul(at - x); }, zeros_like(x),
-                                       {.damping = 1e-14, .linear = LinearMethod::kSparse});
+      // The normal equations have no LU to fall back on, and one step solves them.
+      const auto found = least_squares(
+          [&](X at) { return a.matmul(at - x); }, zeros_like(x),
+          {.max_steps = 1, .damping = 1e-14, .linear = LinearMethod::kSparse, .throws = false});
       EXPECT_TRUE(close(found.value, x));
-      EXPECT_LE(number_of(found.steps), 3);
     }
   }
 }

@@ -112,6 +112,16 @@ TEST(Minimize, FollowsAValley) {
                     ones({2}), 1e-3));
 }
 
+TEST(Minimize, ASmallScaleIsNotTakenForAMinimum) {
+  const auto f = [](X x) { return 1e-12 * sum(square(rosenbrock_terms(x))); };
+  const Tensor found = minimize(f, f64({-1.2, 1})).value;
+  EXPECT_TRUE(close(found, f64({1, 1}), 1e-4));
+  const auto again =
+      minimize([](X x) { return sum(cosh(x - 0.1) + x * x); },
+               minimize([](X x) { return sum(cosh(x - 0.1) + x * x); }, f64({2, 3})).value);
+  EXPECT_LE(number_of(again.steps), 2);
+}
+
 TEST(Minimize, SaysWhyItFails) {
   EXPECT_TRUE(throws([] { minimize([](X x) { return 3 * x; }, f64(0), {.max_steps = 5}); },
                      "the gradient is still 3 "));

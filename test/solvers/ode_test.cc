@@ -95,6 +95,16 @@ TEST_P(Odeint, AnEventCountsOnlyInItsDirection) {
   EXPECT_TRUE(close(found.has_event, tensor({true, false})));
 }
 
+TEST_P(Odeint, TheDefaultsSuitATinyStateAPulseAndNoState) {
+  const OdeOptions plain = {.method = GetParam()};
+  const auto decay = [](X /*t*/, X y) { return -y; };
+  EXPECT_TRUE(
+      close(odeint(decay, f64(1e-15), f64({0, 5}), plain).value[1] / 1e-15, exp(f64(-5)), 1e-8));
+  const auto pulse = [](X t, X /*y*/) { return exp(-square(t - 47)); };
+  EXPECT_TRUE(close(odeint(pulse, f64(0), f64({0, 100}), plain).value[1], sqrt(f64(M_PI)), 1e-6));
+  EXPECT_EQ(odeint(decay, zeros({0}), f64({0, 1}), plain).value.shape(), Shape({2, 0}));
+}
+
 TEST_P(Odeint, SaysWhyItFails) {
   const auto blowing_up = [](X /*t*/, X y) { return y * y; };
   EXPECT_TRUE(throws(

@@ -104,6 +104,17 @@ TEST(FindRoot, AShortStepAloneIsNotConvergence) {
       close(find_root([](X x) { return 1e20 * (x * x - 2); }, f64(1)).value, sqrt(f64(2)), 1e-15));
 }
 
+TEST(FindRoot, ALargeUnknownDoesNotHideASmallOne) {
+  const auto f = [](X x) { return stack({x[0] - 1e9, x[1] * x[1] - 1e-6}); };
+  EXPECT_TRUE(close(find_root(f, f64({1, 1})).value / f64({1e9, 1e-3}), f64({1, 1}), 1e-7));
+  EXPECT_TRUE(close(least_squares(f, f64({1, 1})).value / f64({1e9, 1e-3}), f64({1, 1}), 1e-7));
+  // Rounding is all that is left of the zeros of this root.
+  const Tensor a = wave({6, 6}, 1) + 0.1 * eye(6, DType::kFloat64);
+  const Tensor x = f64({0, 1, 0, 2, 0, 0});
+  EXPECT_TRUE(close(
+      find_root([&](X at) { return matmul(a, exp(at)) - matmul(a, exp(x)); }, x + 0.3).value, x));
+}
+
 TEST(FindRoot, EachExampleHasItsOwnStatus) {
   const auto root = [](X a) {
     return find_root([&](X x) { return x * x - a; }, ones_like(a), {.throws = false});
