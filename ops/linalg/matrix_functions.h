@@ -1,5 +1,5 @@
-// Functions of square float32 or float64 matrices in the last two dims; the dims before those are a
-// batch.
+// Functions of square float32, float64 or complex matrices in the last two dims; the dims before
+// those are a batch.
 #pragma once
 
 #include <tuple>

@@ -1,5 +1,5 @@
-// Linear systems. Each op takes float32 or float64 matrices of one dtype in the last two dims; the
-// dims before those are a batch, and broadcast.
+// Linear systems. Each op takes float32, float64 or complex matrices of one dtype in the last two
+// dims; the dims before those are a batch, and broadcast.
 #pragma once
 
 #include <optional>
