@@ -4,6 +4,7 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
+#include "lamina/sparse/terms.h"
 
 namespace lamina {
 
@@ -37,9 +38,9 @@ Tensor packed(const char* op, Tensors leaves) {
       fail(op, ": ", leaves[0].type(), " and ", x.type(),
            " must have one precision. Convert one with to().");
     check_same_device(op, leaves[0], x);
-    parts.push_back(reshaped(as_pairs(x), {product(pair_shape(x.type()))}));
+    parts.push_back(as_pairs(x));
   }
-  return parts.size() == 1 ? parts[0] : concatenated(parts, 0);
+  return sparse::joined_flat(std::move(parts));
 }
 
 TensorList unpacked_leaves(const Tensor& flat, Tensors models) {

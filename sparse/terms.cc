@@ -197,8 +197,9 @@ void TermJacobian::colour(const char* op, Tensors captured, int64_t most_entries
     const Tensor own = contiguous(analysis.sets_of(result));
     sets.insert(sets.end(), elements(own).begin(), elements(own).end());
   }
-  const Pattern rows = transposed(transposed(analysis.sets.list(sets)));
-  const Colours colours = colour_matrix(transposed(rows), {.reverse = false}).forward;
+  const Pattern columns = transposed(analysis.sets.list(sets));
+  const Pattern rows = transposed(columns);
+  const Colours colours = colour_matrix(columns, {.reverse = false}).forward;
   passes_ = colours.count;
 
   for (size_t i = 0; i <= cuts_.size(); ++i) {

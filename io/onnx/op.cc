@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <limits>
 
+#include "lamina/core/base/fork.h"
 #include "lamina/io/files/errors.h"
 #include "lamina/io/onnx.h"
 #include "lamina/io/onnx/stored_tensors.h"
+#include "lamina/ops/support/promotion.h"
 
 namespace lamina::internal::onnx {
 namespace {
@@ -122,16 +124,15 @@ Values Op::run(const Call& call) const {
 }
 
 const Op* find_op(std::string_view name) {
-  // Never destroyed, so that a model may be called while the program exits.
-  static const auto& ops = *[] {
-    auto* all = new std::map<std::string_view, Op>;
+  const auto& ops = lasting([] {
+    std::map<std::string_view, Op> all;
     for (const auto family :
          {attention_ops, control_ops, elementwise_ops, indexing_ops, layer_ops, quantization_ops,
           recurrent_ops, reduction_ops, sampling_ops, shape_ops, window_ops}) {
-      for (const Op& op : family()) all->emplace(op.name, op);
+      for (const Op& op : family()) all.emplace(op.name, op);
     }
     return all;
-  }();
+  });
   const auto found = ops.find(name);
   return found == ops.end() ? nullptr : &found->second;
 }
@@ -146,7 +147,7 @@ int64_t dim_of(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
-Tensor wide(const Tensor& x) { return x.defined() ? x.to(compute_dtype(x.dtype())) : x; }
+Tensor wide(const Tensor& x) { return x.defined() ? widened(x) : x; }
 
 Tensor along_dim(const Tensor& vector, int64_t dim, int64_t rank) {
   return vector.reshape(with_size(Shape(rank, 1), dim_of(dim, rank), vector.numel()));
