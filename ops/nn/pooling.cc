@@ -1,6 +1,8 @@
-// An average is a convolution with ones. A maximum is a gather at positions that have no
-// derivative.
+// An average is a convolution with ones. A maximum is made of gathers and selections, which carry
+// its derivative.
 #include "lamina/ops/nn/pooling.h"
+
+#include <algorithm>
 
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
@@ -175,21 +177,29 @@ std::tuple<Tensor, Tensor> located_maxima(const Tensor& x, Tensors tables) {
   return {reshaped(gather_along(flat, 1, positions), shape), reshaped(positions, shape)};
 }
 
-// Where no level needs their positions, one pass for each dim is several times faster than an
-// argmax.
+// One pass for each dim is several times faster than an argmax, but records ops for every tap.
 Tensor maxima(const Tensor& x, Tensors tables) {
-  if (!is_plain({kClone, {x}, {}}) || is_narrow(x.dtype()))
+  constexpr int64_t kMostRecordedTaps = 32;
+  const bool plain = is_plain({kClone, {x}, {}});
+  const auto is_long = [](const Tensor& table) { return table.size(1) > kMostRecordedTaps; };
+  if (is_narrow(x.dtype()) || (!plain && std::any_of(tables.begin(), tables.end(), is_long)))
     return std::get<0>(located_maxima(x, tables));
   Tensor result = x;
-  int64_t dim = x.dim() - std::ssize(tables);
-  for (const Tensor& table : tables) {
+  const int64_t count = std::ssize(tables);
+  for (int64_t pass = 0; pass < count; ++pass) {
+    // Whole rows are the fastest to start with. But a derivative goes to the first maximum in
+    // row-major order, which is found from the last dim outwards.
+    const int64_t axis = plain ? pass : count - 1 - pass;
+    const int64_t dim = x.dim() - count + axis;
     const auto tap = [&](int64_t i) {
-      return gather_along(result, dim, along(table.select(1, i), dim, x.dim()));
+      return gather_along(result, dim, along(tables[axis].select(1, i), dim, x.dim()));
     };
     Tensor best = tap(0);
-    for (int64_t i = 1; i < table.size(1); ++i) best = maximum(best, tap(i));
+    for (int64_t i = 1; i < tables[axis].size(1); ++i) {
+      const Tensor next = tap(i);
+      best = plain ? maximum(best, next) : where((best >= next) | isnan(best), best, next);
+    }
     result = best;
-    ++dim;
   }
   return result;
 }

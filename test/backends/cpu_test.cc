@@ -428,11 +428,13 @@ TEST_P(Cpu, ConvolutionsAndTheirGradientsMatchPlainLoops) {
       {1, 1, 2, 5, 4, 4, 3, 3, 1, 9, 9},
       {2, 1, 37, 5, 21, 30, 3, 3, 1, 1, 1},
       {1, 1, 1, 200, 6, 6, 2, 2, 1, 4, 1},
+      {1, 1, 5, 53, 40, 37, 5, 3, 2, 2, 1},
       // Those that take Winograd's form in float32.
       {3, 2, 17, 19, 5, 4, 3, 3, 1, 1, 1},
       {1, 1, 130, 16, 9, 7, 3, 3, 1, 0, 1},
       {1, 1, 16, 16, 5, 63, 3, 3, 1, 3, 1},
       {9, 1, 16, 17, 7, 7, 3, 3, 1, 1, 1},
+      {1, 1, 70, 139, 7, 7, 3, 3, 1, 1, 1},
   };
   for (const Case& c : cases) {
     for (const DType dtype : kReals) {

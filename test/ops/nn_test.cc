@@ -141,6 +141,26 @@ TEST(MaxPool, GivesTheSameValuesWithAndWithoutTheirPositions) {
   }
 }
 
+TEST(MaxPool, GivesTheWholeDerivativeToTheFirstMaximumOrNan) {
+  Tensor x = round(wave({2, 5, 6, 40}, 1) * 1.5);  // Most windows have ties.
+  x[0][1].fill_(-kInfinity);
+  x[1][2][3].slice(0, 4, 7).fill_(std::nan(""));
+  x[1][2][4][3] = std::nan("");
+  for (const Dims& kernel : {Dims{2, 3, 3}, Dims{2, 2, 33}}) {
+    const MaxPoolOptions options = {.stride = {1, 2, 2}, .padding = 1, .ceil_mode = true};
+    const auto [values, positions] = max_pool3d_with_indices(x, kernel, options);
+    const auto pool = [&](const Tensor& x) { return max_pool3d(x, kernel, options); };
+    const Tensor places = arange(5 * 6 * 40).to(x.dtype()).reshape({5, 6, 40}).expand_as(x);
+    const auto slopes = [&](const Tensor& x) { return std::get<1>(jvp(pool, x, places)); };
+    EXPECT_TRUE(close(slopes(x), positions.to(x.dtype()), 0));
+    EXPECT_TRUE(close(compile(slopes)(x), positions.to(x.dtype()), 0));
+    EXPECT_TRUE(close(compile(pool)(x), values, 0));
+  }
+  const Tensor flags = x > 0;
+  const auto any = [](const Tensor& x) { return max_pool2d(x, 2); };
+  EXPECT_TRUE(close(vmap(any)(flags), any(flags)));
+}
+
 TEST(Activations, FollowTheirFormulasAndCanWriteInPlace) {
   const Tensor x = wave({7}, 1) * 3;
   const double slope = std::sqrt(2 / std::numbers::pi);

@@ -87,18 +87,23 @@ class Convolver {
   }
 
   void output(const T* x, const T* w, T* y) const {
-    share_tasks(g_.examples * g_.groups * bands_, 1, [&](int64_t index, T* matrix) {
-      const Step step = step_at(index / bands_, index % bands_);
-      multiply({g_.outputs,
+    const int64_t parts = channel_parts();
+    const auto task = [&](int64_t index, T* matrix) {
+      const Step step = step_at(index / bands_ / parts, index % bands_);
+      const int64_t part = index / bands_ % parts;
+      const int64_t first = g_.outputs * part / parts;
+      multiply({g_.outputs * (part + 1) / parts - first,
                 step.width,
                 depth_,
-                {w + step.w, depth_, 1},
+                {w + step.w + first * depth_, depth_, 1},
                 patches_of(x + step.x, step.band, matrix),
-                y + step.y,
+                y + step.y + first * g_.output_plane(),
                 g_.output_plane(),
                 false},
                {.b = places_.data()});
-    });
+    };
+    const int64_t count = g_.examples * g_.groups * parts * bands_;
+    parts > 1 ? parallel_for(count, 1, with_matrix(task)) : share_tasks(count, 1, task);
   }
 
   // The matrix must not be listed.
@@ -154,6 +159,7 @@ class Convolver {
 
  private:
   static constexpr int64_t kPadding = kListedPadding / sizeof(T);
+  static constexpr int64_t kFewestChannels = 24;
   static constexpr int64_t kMostSlices = 16;
   static constexpr int64_t kMostSums = int64_t{1} << 20;
 
@@ -195,10 +201,20 @@ class Convolver {
             image * g_.outputs * g_.output_plane() + band.top * g_.columns.outputs};
   }
 
-  // Calls `task(index, scratch for a matrix)`. With too few tasks, each product is parallel.
+  // Into how many runs the threads split an image's output channels. Each extracts the patches for
+  // itself, which costs less than fetching them from another core's cache, and writes the channels
+  // that the same thread reads in an element-wise op. Only a listed product's bits allow the split.
+  int64_t channel_parts() const {
+    const int64_t images = g_.examples * g_.groups;
+    if (overlap_.extra == 0 || !is_large(1, step_cost_)) return 1;
+    if (images > 1 && shares_whole(images * bands_, step_cost_)) return 1;
+    return std::clamp<int64_t>(g_.outputs / kFewestChannels, 1, thread_count());
+  }
+
+  // A loop over a range of indices that calls `task(index, scratch for a matrix)`.
   template <class Task>
-  void share_tasks(int64_t count, int64_t steps_each, Task task) const {
-    const auto run = [&](int64_t begin, int64_t end) {
+  auto with_matrix(const Task& task) const {
+    return [this, &task](int64_t begin, int64_t end) {
       const Scratch<T> matrix(matrix_size_);
       // Lanes beyond a row are dropped, but a subnormal left in them would be slow.
       const int64_t used = (band_rows_ + overlap_.extra) * g_.columns.outputs;
@@ -207,6 +223,12 @@ class Convolver {
       }
       for (int64_t index = begin; index < end; ++index) task(index, matrix.data());
     };
+  }
+
+  // With too few tasks to share, each product is parallel.
+  template <class Task>
+  void share_tasks(int64_t count, int64_t steps_each, const Task& task) const {
+    const auto run = with_matrix(task);
     const int64_t cost = steps_each * step_cost_;
     shares_whole(count, cost) || !is_large(1, step_cost_) ? share(count, cost, run) : run(0, count);
   }

@@ -21,8 +21,7 @@ class Winograd {
   using Tile = Tiles<float>;
 
  public:
-  explicit Winograd(const Convolution3x3& c)
-      : c_(c), depth_(round_up(ceil_div(c.inputs, ceil_div(c.inputs, kMostDepth)), kLine)) {}
+  explicit Winograd(const Convolution3x3& c) : c_(c), depth_(depth_for(c)) {}
 
   // Returns whether every output is finite.
   bool run() {
@@ -39,19 +38,22 @@ class Winograd {
       if (deep >= 2 * threads) deep = std::min(round_up(deep, threads), c_.examples);
     }
     const int64_t count = across * down * deep;
-    const auto blocks = [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        convolve({part(c_.examples, deep, i / across / down), part(rows, down, i / across % down),
-                  part(columns, across, i % across)});
-      }
-    };
     const int64_t cost =
         product_cost(kPoints * c_.examples * rows * columns / count, c_.outputs, c_.inputs);
-    // The threads take whole blocks, unless each block's panels keep more of them busy.
+    // The threads take whole blocks, unless runs of panels keep more of them busy. Each run then
+    // transforms the images for itself, which costs less than fetching them from another core.
     const int64_t panels = ceil_div(c_.outputs, kPanel);
     const bool whole = shares_whole(count, cost) ||
                        ceil_div(count, threads) * panels <= count * ceil_div(panels, threads);
-    whole ? share(count, cost, blocks) : blocks(0, count);
+    const int64_t runs = whole ? 1 : std::min(threads, panels);
+    share(runs * count, cost / runs, [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t i = task % count;
+        convolve({part(c_.examples, deep, i / across / down), part(rows, down, i / across % down),
+                  part(columns, across, i % across)},
+                 part(panels, runs, task / count));
+      }
+    });
     return finite_.load(std::memory_order_relaxed);
   }
 
@@ -65,6 +67,13 @@ class Winograd {
   // cache. They are made again for each block of squares, which is cheaper than keeping them all.
   static constexpr int64_t kMostDepth = kPanel <= 16 ? 128 : 64;
   static constexpr int64_t kMostSquares = 128;
+
+  // With few squares the time goes to streaming the kernels, which needs room in that cache too.
+  static int64_t depth_for(const Convolution3x3& c) {
+    const bool streams = c.examples * c.y_height * c.y_width <= kMostSquares && kPanel > kLine;
+    const int64_t most = streams ? kMostDepth / 2 : kMostDepth;
+    return round_up(ceil_div(c.inputs, ceil_div(c.inputs, most)), kLine);
+  }
 
   struct Range {
     int64_t size() const { return end - begin; }
@@ -96,23 +105,17 @@ class Winograd {
     const Scratch<float> memory;
   };
 
-  void convolve(const Block& block) {
+  void convolve(const Block& block, Range panels) {
     const int64_t squares = block.size();
     const Points images(squares, depth_, ceil_div(c_.inputs, depth_));
-    share(ceil_div(c_.inputs, kLine), 2 * squares * kLine * kPoints,
-          [&](int64_t begin, int64_t end) {
-            transform_images(block, {begin, end}, images);
-          });
-    share(ceil_div(c_.outputs, kPanel), product_cost(kPoints * squares, kPanel, c_.inputs),
-          [&](int64_t begin, int64_t end) {
-            const Points kernels(depth_, kPanel);
-            const Points sums(squares, kPanel);
-            for (int64_t panel = begin; panel < end; ++panel) {
-              const Range outputs = {panel * kPanel, std::min((panel + 1) * kPanel, c_.outputs)};
-              multiply(squares, outputs, images, kernels, sums);
-              transform_sums(block, outputs, sums);
-            }
-          });
+    transform_images(block, images);
+    const Points kernels(depth_, kPanel);
+    const Points sums(squares, kPanel);
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const Range outputs = {panel * kPanel, std::min((panel + 1) * kPanel, c_.outputs)};
+      multiply(squares, outputs, images, kernels, sums);
+      transform_sums(block, outputs, sums);
+    }
   }
 
   void multiply(int64_t squares, Range outputs, const Points& images, const Points& kernels,
@@ -156,38 +159,45 @@ class Winograd {
   }
 
   void transform_kernels(Range outputs, Range inputs, const Points& points) const {
-    constexpr int64_t kTogether = 16;
-    alignas(64) float taps[kTogether * kTaps * kPanel];
-    if (outputs.size() % kWidth != 0) std::fill(std::begin(taps), std::end(taps), 0.0F);
-    const auto spread = [half = splat<P>(0.5)](P a, P b, P c) {
-      const P ends = (a + c) * half;
-      const P middle = b * half;
-      return Four{{a, ends + middle, ends - middle, c}};
-    };
-    const int64_t step = points.step;
-    for (int64_t first = inputs.begin; first < inputs.end; first += kTogether) {
-      const int64_t count = std::min(kTogether, inputs.end - first);
-      transpose<P>(taps, kPanel, kernel(outputs.begin, first), c_.inputs * kTaps, count * kTaps,
-                   outputs.size());
-      for (int64_t i = 0; i < count; ++i) {
-        for (int64_t v = 0; v < outputs.size(); v += kWidth) {
-          const auto row = [&](int64_t r) {
-            const float* in = taps + (i * kTaps + 3 * r) * kPanel + v;
-            return spread(load<P>(in), load<P>(in + kPanel), load<P>(in + 2 * kPanel));
-          };
-          const Four rows[] = {row(0), row(1), row(2)};
-          float* out = points.of(0) + (first - inputs.begin + i) * kPanel + v;
-#pragma GCC unroll 4
-          for (int q = 0; q < 4; ++q) {
-            spread(rows[0].at[q], rows[1].at[q], rows[2].at[q]).store_to(out + q * step, 4 * step);
+    // The kernels of more outputs than this would evict each other from the first-level cache.
+    constexpr int64_t kOutputs = std::min(kPanel, kLine);
+    constexpr int64_t kInputs = 16;
+    alignas(64) float taps[kInputs * kTaps * kOutputs];
+    for (int64_t left = 0; left < outputs.size(); left += kOutputs) {
+      const int64_t width = std::min(kOutputs, outputs.size() - left);
+      if (width % kWidth != 0) std::fill(std::begin(taps), std::end(taps), 0.0F);
+      for (int64_t first = inputs.begin; first < inputs.end; first += kInputs) {
+        const int64_t count = std::min(kInputs, inputs.end - first);
+        transpose<P>(taps, kOutputs, kernel(outputs.begin + left, first), c_.inputs * kTaps,
+                     count * kTaps, width);
+        float* out = points.of(0) + (first - inputs.begin) * kPanel + left;
+        for (int64_t i = 0; i < count; ++i, out += kPanel) {
+          for (int64_t v = 0; v < width; v += kWidth) {
+            transform_kernel(out + v, points.step, taps + i * kTaps * kOutputs + v, kOutputs);
           }
         }
       }
     }
   }
 
-  // `groups` are runs of kLine channels.
-  void transform_images(const Block& block, Range groups, const Points& points) const {
+  static void transform_kernel(float* out, int64_t step, const float* taps, int64_t pitch) {
+    const auto spread = [half = splat<P>(0.5)](P a, P b, P c) {
+      const P ends = (a + c) * half;
+      const P middle = b * half;
+      return Four{{a, ends + middle, ends - middle, c}};
+    };
+    const auto row = [&](int64_t r) {
+      const float* in = taps + 3 * r * pitch;
+      return spread(load<P>(in), load<P>(in + pitch), load<P>(in + 2 * pitch));
+    };
+    const Four rows[] = {row(0), row(1), row(2)};
+#pragma GCC unroll 4
+    for (int q = 0; q < 4; ++q) {
+      spread(rows[0].at[q], rows[1].at[q], rows[2].at[q]).store_to(out + q * step, 4 * step);
+    }
+  }
+
+  void transform_images(const Block& block, const Points& points) const {
     // The inputs under the block, with channels last and zeros for the padding.
     const Range rows = {2 * block.rows.begin - c_.top, 2 * block.rows.end + 2 - c_.top};
     const Range columns = {2 * block.columns.begin - c_.left, 2 * block.columns.end + 2 - c_.left};
@@ -196,7 +206,7 @@ class Winograd {
     const Scratch<float> patch(rows.size() * pitch);
     std::fill_n(patch.data(), rows.size() * pitch, 0.0F);
     const int64_t plane = c_.x_height * c_.x_width;
-    for (int64_t first = groups.begin * kLine; first < groups.end * kLine; first += kLine) {
+    for (int64_t first = 0; first < c_.inputs; first += kLine) {
       float* out = points.of(0, first / depth_) + first % depth_;
       for (int64_t n = block.examples.begin; n < block.examples.end; ++n) {
         const float* image = c_.x + n * c_.x_step + first * plane;
