@@ -76,7 +76,7 @@ Arnoldi extended(const Arnoldi& now, LinearMap product) {
 }  // namespace
 
 Settings krylov_defaults(const Tensor& b) {
-  return {.rtol = b.dtype() == DType::kFloat64 ? 1e-10 : 1e-5, .max_steps = 10000, .size = 30};
+  return {.rtol = b.dtype() == DType::kFloat64 ? 1e-10 : 1e-5, .max_steps = 10000, .restart = 30};
 }
 
 Iterate conjugate_gradients(LinearMap product, const Bound& preconditioner, const Tensor& b,
@@ -107,7 +107,7 @@ Iterate conjugate_gradients(LinearMap product, const Bound& preconditioner, cons
 Iterate restarted_gmres(LinearMap product, const Bound& preconditioner, const Tensor& b,
                         const Settings& settings) {
   const auto eased = [&](X v) { return preconditioner ? preconditioner(v) : v; };
-  const SymInt room = sym_min(settings.size, b.size(0));
+  const SymInt room = sym_min(settings.restart, b.size(0));
   return in_cycles(product, b, settings, [&](X r, X goal, X steps) {
     const Tensor identity = eye(room + 1, r.options());
     const Arnoldi last = while_loop(

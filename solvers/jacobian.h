@@ -18,7 +18,7 @@ std::function<Tensor(const Tensor&)> dense_solver(const Tensor& a);
 class Jacobian {
  public:
   // `f` is detached. The preconditioner, which may be absent, and the tolerances, the steps and the
-  // size of `krylov` serve the methods that need no matrix.
+  // restart of `krylov` serve the methods that need no matrix.
   Jacobian(const char* op, Bound f, LinearMethod method, Bound preconditioner = {},
            const std::optional<Settings>& krylov = {});
 

@@ -48,9 +48,9 @@ TensorList run_krylov(LinearMethod method, Code product, Code preconditioner, co
   const Settings settings = {.rtol = options.rtol.value_or(krylov_defaults(b).rtol),
                              .atol = options.atol,
                              .max_steps = options.max_steps,
-                             .size = options.restart,
                              .linear = method,
-                             .throws = options.throws};
+                             .throws = options.throws,
+                             .restart = options.restart};
   return run_method(method == LinearMethod::kCg ? kStagedMethod<kCg, solve_linear>
                                                 : kStagedMethod<kGmres, solve_linear>,
                     request_for(settings, product, b, preconditioner, {b}));

@@ -89,7 +89,7 @@ Fit improved(const Bound& f, const Jacobian& jacobian, const Settings& settings,
   const auto along = [&](X x) { return f.times(x, step); };
   const Tensor linear = along(now.x);
   Tensor bend = zeros_like(step);
-  if (settings.size > 1) {
+  if (settings.geodesic) {
     const Tensor curvature = std::get<1>(jvp(along, now.x, step));
     bend =
         where(is_finite(curvature), system.solve(f.transposed_times(now.x, curvature)) * -0.5, 0);
@@ -150,7 +150,7 @@ TensorList levenberg_marquardt(const Settings& settings, const Bound& residuals,
                           now.x = reported(progress, now.x, now.steps, sum(square(now.r)));
                           return improved(f, jacobian, settings, now);
                         },
-                        Fit{start, r, zeros_like(start), number_for(start, settings.limit),
+                        Fit{start, r, zeros_like(start), number_for(start, settings.damping),
                             number_for(start, INFINITY), none,
                             where(is_finite(r), kRunning, SolverStatus::kNotFinite), none},
                         {.max_steps = settings.max_steps});
@@ -183,11 +183,11 @@ TensorList run_least_squares(Code residuals, const Tensor& start,
   const Settings settings = {
       .rtol = options.rtol.value_or(start.dtype() == DType::kFloat64 ? 1e-10 : 1e-5),
       .atol = options.atol.value_or(eps * eps),
-      .limit = options.damping,
       .max_steps = options.max_steps,
-      .size = options.geodesic ? 2 : 1,
       .linear = options.linear,
-      .throws = options.throws};
+      .throws = options.throws,
+      .damping = options.damping,
+      .geodesic = options.geodesic};
   return run_with_progress(kStagedMethod<kOp, levenberg_marquardt>, settings, flat, start,
                            options.progress);
 }

@@ -8,6 +8,36 @@
 #include "lamina/transforms/script/block.h"
 
 namespace lamina::internal::solvers {
+namespace {
+
+// A script holds a solver's settings as a list of sizes, in this order.
+template <class S, class Visit>
+void visit_fields(S& s, Visit visit) {
+  const auto each = [&](auto&... fields) { (visit(fields), ...); };
+  each(s.rtol, s.atol, s.atol_is_default, s.max_steps, s.linear, s.throws, s.restart, s.damping,
+       s.geodesic, s.history, s.max_move, s.method, s.max_step, s.event_direction);
+}
+
+// The bits of a number that is not negative are a valid size.
+template <class T>
+int64_t encoded(T field) {
+  if constexpr (std::is_same_v<T, double>) {
+    return std::bit_cast<int64_t>(std::abs(field));
+  } else {
+    return static_cast<int64_t>(field);
+  }
+}
+
+template <class T>
+T decoded(int64_t size) {
+  if constexpr (std::is_same_v<T, double>) {
+    return std::bit_cast<double>(size);
+  } else {
+    return static_cast<T>(size);
+  }
+}
+
+}  // namespace
 
 Bound::Bound(const char* op, Tensors inputs, ListFunction f) {
   const Closure closure(op, inputs, f);
@@ -43,19 +73,8 @@ TensorList run_method(const Staged& staged, const Request& request) {
   if (!(s.rtol >= 0 && s.atol >= 0))
     fail(op, ": a tolerance must not be negative, and they are ", s.rtol, " and ", s.atol);
   if (s.max_steps < 0) fail(op, ": max_steps must not be negative, and is ", s.max_steps);
-  // The bits of a number that is not negative are a valid size.
-  const auto bits = [](double value) { return std::bit_cast<int64_t>(std::abs(value)); };
-  const Shape settings = {bits(s.rtol),
-                          bits(s.atol),
-                          bits(s.limit),
-                          s.max_steps,
-                          s.size,
-                          s.direction,
-                          static_cast<int64_t>(s.linear),
-                          s.throws ? 1 : 0,
-                          request.f_inputs.size(),
-                          request.helper_inputs.size(),
-                          s.adapts ? 1 : 0};
+  Shape settings = {request.f_inputs.size(), request.helper_inputs.size()};
+  visit_fields(s, [&](auto field) { settings.push_back(encoded(field)); });
   const TensorList operands = list_of(request.f_inputs, request.helper_inputs, request.operands);
   ScriptLevel* const script = ScriptLevel::innermost();
   if (script == nullptr) {
@@ -70,18 +89,11 @@ TensorList run_method(const Staged& staged, const Request& request) {
 
 TensorList run_staged(const char* op, Method* method, Tensors operands, const Shape& settings,
                       absl::Span<const ListFunction> blocks) {
-  const auto number = [&](size_t i) { return std::bit_cast<double>(int64_t{settings[i]}); };
-  const Settings s = {number(0),
-                      number(1),
-                      number(2),
-                      settings[3],
-                      settings[4],
-                      settings[5],
-                      static_cast<LinearMethod>(int64_t{settings[6]}),
-                      settings[7] != 0,
-                      settings[10] != 0};
-  const int64_t first = settings[8];
-  const int64_t second = settings[9];
+  const int64_t first = settings[0];
+  const int64_t second = settings[1];
+  Settings s;
+  size_t next = 2;
+  visit_fields(s, [&]<class T>(T& field) { field = decoded<T>(settings[next++]); });
   const Bound f(op, operands.first(first), blocks[0]);
   const Bound helper(op, operands.subspan(first, second), blocks[1]);
   return method(s, f, helper, operands.subspan(first + second));

@@ -8,6 +8,7 @@
 #include "lamina/core/dense.h"
 #include "lamina/lamina.h"
 #include "lamina/solvers/call.h"
+#include "lamina/solvers/ode.h"
 #include "lamina/transforms/levels/subgraph.h"
 #include "lamina/transforms/script/script.h"
 
@@ -38,21 +39,29 @@ struct Bound {
   TensorList captured;
 };
 
-// The options of any solver. Each reads those that it has.
+// The options of any solver. A new field must join `visit_fields` in method.cc.
 struct Settings {
   double rtol = 0;
   double atol = 0;
-  // The longest step, with 0 for the default of an ODE, or for least squares, the first damping.
-  double limit = 1;
+  // A default `atol` must not swamp a problem whose numbers are all small.
+  bool atol_is_default = false;
   int64_t max_steps = 0;
-  // How many vectors are kept; for least squares, the order of a step; and for an ODE, its method
-  // and the direction of its event.
-  int64_t size = 1;
-  int64_t direction = 0;
   LinearMethod linear = LinearMethod::kAuto;
   bool throws = true;
-  // Whether `atol` is a default, which must not swamp a problem whose numbers are all small.
-  bool adapts = false;
+
+  // Each of the rest belongs to one solver, and is the option of the same name.
+  // For gmres.
+  int64_t restart = 0;
+  // For least_squares.
+  double damping = 0;
+  bool geodesic = false;
+  // For minimize.
+  int64_t history = 0;
+  double max_move = 0;
+  // For odeint. A `max_step` of 0 stands for the default.
+  OdeMethod method = OdeMethod::kExplicit;
+  double max_step = 0;
+  int64_t event_direction = 0;
 };
 
 // `helper` is the second function: the report of progress, a preconditioner or an event.

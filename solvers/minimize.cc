@@ -101,7 +101,7 @@ LAMINA_TREE(Descent, here, past, status, steps);
 Descent descend(const Bound& f, const Settings& settings, X is_flat, const Descent& now) {
   const Tensor direction = -newton_direction(now.past, now.here.slope);
   const Sample there =
-      search_line(f, now.here, direction, settings.limit / largest(direction)).best;
+      search_line(f, now.here, direction, settings.max_move / largest(direction)).best;
   const Tensor step = there.x - now.here.x;
   const Tensor change = there.slope - now.here.slope;
   const Tensor weight = 1 / dot(step, change);
@@ -122,21 +122,24 @@ TensorList lbfgs(const Settings& settings, const Bound& objective, const Bound& 
                  Tensors operands) {
   const Bound f = objective.detached();
   const Sample first = sample(f, detach(operands[0]));
-  const Tensor rows = zeros({settings.size, first.x.size(0)}, first.x.options());
-  const Tensor status = where(isfinite(first.value) & is_finite(first.slope),
-                              where(largest(first.slope) <= (settings.adapts ? 0 : settings.atol),
-                                    SolverStatus::kConverged, kRunning),
-                              SolverStatus::kNotFinite);
-  const Tensor is_flat = largest(first.slope) < (settings.adapts ? 1 : 0);
-  Descent last = while_loop(
-      [](const Descent& now) { return now.status == kRunning; },
-      [&](Descent now) {
-        now.here.x = reported(progress, now.here.x, now.steps, largest(now.here.slope));
-        return descend(f, settings, is_flat, now);
-      },
-      Descent{
-          first, {rows, rows, zeros({settings.size}, rows.options())}, status, count_for(rows, 0)},
-      {.max_steps = settings.max_steps});
+  const Tensor rows = zeros({settings.history, first.x.size(0)}, first.x.options());
+  const Tensor status =
+      where(isfinite(first.value) & is_finite(first.slope),
+            where(largest(first.slope) <= (settings.atol_is_default ? 0 : settings.atol),
+                  SolverStatus::kConverged, kRunning),
+            SolverStatus::kNotFinite);
+  const Tensor is_flat = largest(first.slope) < (settings.atol_is_default ? 1 : 0);
+  Descent last =
+      while_loop([](const Descent& now) { return now.status == kRunning; },
+                 [&](Descent now) {
+                   now.here.x = reported(progress, now.here.x, now.steps, largest(now.here.slope));
+                   return descend(f, settings, is_flat, now);
+                 },
+                 Descent{first,
+                         {rows, rows, zeros({settings.history}, rows.options())},
+                         status,
+                         count_for(rows, 0)},
+                 {.max_steps = settings.max_steps});
   const Tensor residual = largest(last.here.slope);
   conclude(settings, kFailures, last.status, last.here.x, residual);
   const Bound gradient(kOp, first.x, [&](X x) { return sample(objective, x).slope; });
@@ -161,12 +164,12 @@ TensorList run_minimize(Code f, const Tensor& start, const MinimizeOptions& opti
   };
   const Settings settings = {
       .atol = options.gtol.value_or(start.dtype() == DType::kFloat64 ? 1e-8 : 1e-4),
-      .limit = options.max_move,
+      .atol_is_default = !options.gtol,
       .max_steps = options.max_steps,
-      .size = options.history,
       .linear = options.linear,
       .throws = options.throws,
-      .adapts = !options.gtol};
+      .history = options.history,
+      .max_move = options.max_move};
   return run_with_progress(kStagedMethod<kOp, lbfgs>, settings, checked, start, options.progress);
 }
 

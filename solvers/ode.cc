@@ -63,7 +63,7 @@ Tensor irregular_like(X x, double seed) {
 }
 
 Tensor absolute_tolerance(const Settings& settings, X start) {
-  if (!settings.adapts) return number_for(start, settings.atol);
+  if (!settings.atol_is_default) return number_for(start, settings.atol);
   const Tensor size = largest(start);
   return settings.atol * where((size > 0) & (size < 1), size, 1);
 }
@@ -82,8 +82,8 @@ class Integrator {
         times_(times),
         sign_(where(times[-1] >= times[0], 1, -ones({}, times.options()))),
         atol_(absolute_tolerance(settings, detach(start))),
-        longest_(settings.limit > 0 ? number_for(start, settings.limit)
-                                    : detach(abs(times[-1] - times[0])) / 16),
+        longest_(settings.max_step > 0 ? number_for(start, settings.max_step)
+                                       : detach(abs(times[-1] - times[0])) / 16),
         probes_(probes),
         shifts_(probes && !may_jump(f_.code->graph())) {}
 
@@ -170,7 +170,8 @@ class Integrator {
   Tensor crosses(X before, X after) const {
     const Tensor rises = (before < 0) & (after >= 0);
     const Tensor falls = (before > 0) & (after <= 0);
-    return settings_.direction == 0 ? rises | falls : (settings_.direction > 0 ? rises : falls);
+    return settings_.event_direction == 0 ? rises | falls
+                                          : (settings_.event_direction > 0 ? rises : falls);
   }
 
   Path advanced(const Path& now, X goal) const {
@@ -274,7 +275,7 @@ TensorList integrate(const Settings& settings, const Bound& f, const Bound& even
   const Tensor times =
       operands[1] + require("odeint: the times must be finite, and must all rise or all fall",
                             is_finite(detach(operands[1])) & (all(gaps >= 0) | all(gaps <= 0)));
-  const Stepper stepper(f.detached(), static_cast<OdeMethod>(settings.size), settings.linear);
+  const Stepper stepper(f.detached(), settings.method, settings.linear);
   TensorList found = Integrator(settings, f.detached(), event.detached(), stepper, start,
                                 detach(times), /*probes=*/false)
                          .run(detach(start));
@@ -303,13 +304,13 @@ TensorList run_odeint(Code f, Code event, const Tensor& start, const Tensor& tim
   const bool is_wide = start.dtype() == DType::kFloat64;
   const Settings settings = {.rtol = options.rtol.value_or(is_wide ? 1e-8 : 1e-5),
                              .atol = options.atol.value_or(is_wide ? 1e-10 : 1e-7),
-                             .limit = options.max_step.value_or(0),
+                             .atol_is_default = !options.atol,
                              .max_steps = options.max_steps,
-                             .size = static_cast<int64_t>(options.method),
-                             .direction = options.event_direction,
                              .linear = options.linear,
                              .throws = options.throws,
-                             .adapts = !options.atol};
+                             .method = options.method,
+                             .max_step = options.max_step.value_or(0),
+                             .event_direction = options.event_direction};
   const auto checked = [&](Tensors at) {
     TensorList levels = event(at);
     if (levels.size() > 1 ||
