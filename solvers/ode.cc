@@ -275,7 +275,7 @@ TensorList integrate(const Settings& settings, const Bound& f, const Bound& even
   const Tensor times =
       operands[1] + require("odeint: the times must be finite, and must all rise or all fall",
                             is_finite(detach(operands[1])) & (all(gaps >= 0) | all(gaps <= 0)));
-  const Stepper stepper(f.detached(), settings.method, settings.linear);
+  const Stepper stepper(f.detached(), detach(times[0]), settings.method, settings.linear);
   TensorList found = Integrator(settings, f.detached(), event.detached(), stepper, start,
                                 detach(times), /*probes=*/false)
                          .run(detach(start));

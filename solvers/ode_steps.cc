@@ -1,5 +1,7 @@
 #include "lamina/solvers/ode_steps.h"
 
+#include <algorithm>
+
 #include "lamina/graph/rewrite.h"
 #include "lamina/solvers/sparse_matrix.h"
 
@@ -85,7 +87,8 @@ SubgraphPtr by_state(const Graph& graph) {
 
 }  // namespace
 
-Stepper::Stepper(const Bound& f, OdeMethod method, LinearMethod linear) : method_(method) {
+Stepper::Stepper(const Bound& f, const Tensor& t, OdeMethod method, LinearMethod linear)
+    : method_(method) {
   if (method != OdeMethod::kStiff) return;
   const Graph& graph = f.code->graph();
   // A placeholder is no constant, so the pattern holds at every time.
@@ -96,6 +99,14 @@ Stepper::Stepper(const Bound& f, OdeMethod method, LinearMethod linear) : method
          f.result_type().shape[0], " unknowns has to be sparse.\n",
          "  Pass LinearMethod::kDense if there is memory for that, or use the explicit method.");
   }
+  if (terms_ != nullptr && std::ranges::count(terms_->placing_captures(), size_t{0}) == 0)
+    fixed_places_ = places(f, t);
+}
+
+std::pair<Tensor, Tensor> Stepper::places(const Bound& f, const Tensor& t) const {
+  const auto [rows, columns] = terms_->places(list_of({t}, f.captured));
+  const Tensor diagonal = arange(f.result_type().shape[0], t.device());
+  return {cat({diagonal, rows}), cat({diagonal, columns})};
 }
 
 Stepped Stepper::operator()(const Bound& f, const Tensor& t, const Tensor& y,
@@ -112,12 +123,10 @@ Stepped Stepper::rosenbrock(const Bound& f, const Tensor& t, const Tensor& y,
         eye(y.size(0), y.options()) - shift * jacfwd([&](X at) { return f(t, at); })(y);
     solve = dense_solver(matrix);
   } else {
-    const TensorList captured = list_of({t}, f.captured);
-    const auto [rows, columns] = terms_->places(captured);
-    const Tensor diagonal = arange(y.size(0), y.device());
-    const SparseMatrix matrix = {y.size(0), y.size(0), cat({diagonal, rows}),
-                                 cat({diagonal, columns}),
-                                 cat({ones_like(y), -shift * terms_->values(y, captured)})};
+    const auto [rows, columns] = fixed_places_ ? *fixed_places_ : places(f, t);
+    const Tensor values = terms_->values(y, list_of({t}, f.captured));
+    const SparseMatrix matrix = {y.size(0), y.size(0), rows, columns,
+                                 cat({ones_like(y), -shift * values})};
     solve = [matrix](X b) { return solve_unchecked(matrix, b); };
   }
   const Duals first =

@@ -179,5 +179,25 @@ TEST(StiffOdeint, ALargeSystemIsSparseByItself) {
   EXPECT_TRUE(close(slope, f64(-rate * std::exp(-rate)), 1e-6));
 }
 
+TEST(StiffOdeint, SparseStepsAreTheDenseOnesWhereIndicesFollowTheTime) {
+  for (const int64_t turns : {0, 1}) {
+    const auto end = [turns](LinearMethod linear) {
+      return [=](X rate) {
+        const auto f = [&](X t, X y) {
+          const Tensor shift = turns == 0 ? tensor(1) : 1 + (t > 0.5).to(DType::kInt64);
+          return rate * (0.5 * index_select(y, 0, remainder(arange(4) + shift, 4)) - y);
+        };
+        return odeint(f, f64({1, 2, 3, 4}), f64({0, 1}),
+                      {.rtol = 1e-4, .atol = 1e-4, .method = OdeMethod::kStiff, .linear = linear})
+            .value[1];
+      };
+    };
+    EXPECT_TRUE(close(end(LinearMethod::kSparse)(f64(2)), end(LinearMethod::kDense)(f64(2))));
+    const Tensor rates = f64({1, 3});
+    EXPECT_TRUE(close(compile(vmap(end(LinearMethod::kSparse)))(rates),
+                      vmap(end(LinearMethod::kDense))(rates)));
+  }
+}
+
 }  // namespace
 }  // namespace lamina::test
