@@ -24,6 +24,7 @@ struct Ref {
   const Instruction& instruction() const;
   Type type() const { return instruction().type; }
   Kind kind() const { return type().kind; }
+  Ref operand(int i) const { return {builder, instruction().operands[i]}; }
   // Its value, if it is a constant.
   std::optional<double> number() const;
   std::optional<int64_t> bits() const;

@@ -5,7 +5,6 @@
 namespace lamina::internal::ir {
 namespace {
 
-Ref operand_of(Ref value, int i) { return {value.builder, value.instruction().operands[i]}; }
 bool is_op(Ref value, Op op) { return value.instruction().op == op; }
 
 template <class T>
@@ -90,9 +89,8 @@ Ref fold_identity(Op op, Ref a, Ref b, Ref c, double y) {
   switch (op) {
     case Op::kAdd:
       if (y == 0 && (whole || std::signbit(y))) return a;
-      return whole && is_op(a, op) && operand_of(a, 1).bits()
-                 ? operand_of(a, 0) + (operand_of(a, 1) + b)
-                 : Ref();
+      return whole && is_op(a, op) && a.operand(1).bits() ? a.operand(0) + (a.operand(1) + b)
+                                                          : Ref();
     case Op::kSub:
       return y == 0 && !std::signbit(y) ? a : Ref();
     case Op::kMul:
@@ -139,9 +137,9 @@ Ref fold(Op op, Type type, Ref a, Ref b, Ref c, int64_t immediate) {
   if (op == Op::kChainAdd && a.number()) return fma(a, b, c);
   if (op == Op::kScaleAdd && c.number() == 0) return apply(Op::kScale, a, b);
   if (const std::optional<double> y = b.number()) return fold_identity(op, a, b, c, *y);
-  if ((op == Op::kNeg || op == Op::kBitcast) && is_op(a, op)) return operand_of(a, 0);
-  if (op == Op::kToFloat16 && is_op(a, Op::kFromFloat16)) return operand_of(a, 0);
-  if (op == Op::kExtract && is_op(a, Op::kSplat)) return operand_of(a, 0);
+  if ((op == Op::kNeg || op == Op::kBitcast) && is_op(a, op)) return a.operand(0);
+  if (op == Op::kToFloat16 && is_op(a, Op::kFromFloat16)) return a.operand(0);
+  if (op == Op::kExtract && is_op(a, Op::kSplat)) return a.operand(0);
   if (op == Op::kExtract && is_op(a, Op::kLanes)) return a.builder->constant_bits(type, immediate);
   if (op == Op::kNe && a.id == b.id && !is_float(a.kind())) return a.builder->constant(type, 0);
   return {};

@@ -38,20 +38,17 @@ bool keeps_nan_short(Ref x, bool (*is_short)(Ref)) {
   });
 }
 
-Ref operand_of(Ref x, int i) { return {x.builder, x.instruction().operands[i]}; }
-
 bool is_rounded_float16(Ref x) {
-  return x.instruction().op == Op::kFromFloat16 &&
-         operand_of(x, 0).instruction().op == Op::kToFloat16;
+  return x.instruction().op == Op::kFromFloat16 && x.operand(0).instruction().op == Op::kToFloat16;
 }
 
 // Whether the lower half of its bits is known to be zero.
 bool is_bfloat16(Ref x) {
   if (x.instruction().op != Op::kBitcast) return false;
-  const Ref word = operand_of(x, 0);
+  const Ref word = x.operand(0);
   const Op op = word.instruction().op;
-  return (op == Op::kAnd && operand_of(word, 1).bits() == kUpperHalf) ||
-         (op == Op::kShiftLeft && operand_of(word, 1).bits() == 16);
+  return (op == Op::kAnd && word.operand(1).bits() == kUpperHalf) ||
+         (op == Op::kShiftLeft && word.operand(1).bits() == 16);
 }
 
 Ref rebias(Ref is_finite, Ref word) {
