@@ -11,11 +11,7 @@ using P = const Point&;
 using enum Judged::Domain;
 using Unary = int (*)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t);
 
-Precise exp_of(R x) { return Precise::of(mpfr_exp, x); }
-Precise log_of(R x) { return Precise::of(mpfr_log, x); }
-Precise root_of(R x) { return Precise::of(mpfr_sqrt, x); }
 Precise power_of(R x, R y) { return Precise::of(mpfr_pow, x, y); }
-Precise size_of(R x) { return x < 0 ? -x : x; }
 Precise logistic(R x) { return 1 / (1 + exp_of(-x)); }
 // log(1 + exp(x)), which MPFR's range of exponents would not hold for every x.
 Precise soft_plus(R x) { return (x > 0 ? x : 0) + Precise::of(mpfr_log1p, exp_of(-size_of(x))); }

@@ -168,8 +168,6 @@ Derivatives derivatives_at(const Judged& function, const Point& x, const Numbers
   return all;
 }
 
-Precise size_of(const Precise& x) { return x < 0 ? -x : x; }
-
 // Adds the entries of each order, and their units.
 void add_answers(const Judged& function, const Format& format, const Numbers& point,
                  std::array<Numbers, 3>& exact, std::array<Numbers, 3>& units) {

@@ -43,4 +43,9 @@ class Precise {
   mpfr_t raw_;
 };
 
+inline Precise exp_of(const Precise& x) { return Precise::of(mpfr_exp, x); }
+inline Precise log_of(const Precise& x) { return Precise::of(mpfr_log, x); }
+inline Precise root_of(const Precise& x) { return Precise::of(mpfr_sqrt, x); }
+inline Precise size_of(const Precise& x) { return x < 0 ? -x : x; }
+
 }  // namespace lamina::test

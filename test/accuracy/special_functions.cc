@@ -14,11 +14,7 @@ using P = const Point&;
 using enum Judged::Domain;
 
 Precise pi() { return Precise::of(mpfr_const_pi); }
-Precise exp_of(R x) { return Precise::of(mpfr_exp, x); }
-Precise log_of(R x) { return Precise::of(mpfr_log, x); }
 Precise log1p_of(R x) { return Precise::of(mpfr_log1p, x); }
-Precise root_of(R x) { return Precise::of(mpfr_sqrt, x); }
-Precise size_of(R x) { return x < 0 ? -x : x; }
 
 constexpr double kNegligible = 0x1p-220;
 

@@ -12,11 +12,6 @@ using X = const Tensor&;
 
 constexpr DType kHalves[] = {DType::kFloat16, DType::kBFloat16};
 
-uint16_t* bits_in(const Tensor& x) {
-  return x.dtype() == DType::kFloat16 ? &x.data_ptr<Float16>()->bits
-                                      : &x.data_ptr<BFloat16>()->bits;
-}
-
 struct Sizes {
   int64_t m, n, k;
 };

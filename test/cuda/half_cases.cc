@@ -10,11 +10,6 @@ using HalfFloats = OnDevice;
 
 constexpr DType kHalves[] = {DType::kFloat16, DType::kBFloat16};
 
-uint16_t* bits_in(const Tensor& x) {
-  return x.dtype() == DType::kFloat16 ? &x.data_ptr<Float16>()->bits
-                                      : &x.data_ptr<BFloat16>()->bits;
-}
-
 // -1, 0 and 1, so that each sum below is exact in 16 bits.
 Tensor signs(const Shape& shape, double seed, DType dtype) {
   return round(wave(shape, seed)).to(dtype);

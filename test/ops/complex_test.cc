@@ -16,10 +16,6 @@ constexpr DType kC128 = DType::kComplex128;
 
 Tensor c128(const Literal& values) { return tensor(values, kC128); }
 
-Tensor complex_wave(const Shape& shape, double seed) {
-  return complex(sin(9 * wave(shape, seed)), sin(7 * wave(shape, seed + 40)));
-}
-
 // The function of pairs that `f` is.
 ListFunction on_pairs(const ListFunction& f) {
   return [f](const Tensors& pairs) {

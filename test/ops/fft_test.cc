@@ -10,10 +10,6 @@ namespace {
 using In = const Tensor&;
 using Complex = std::complex<double>;
 
-Tensor complex_wave(const Shape& shape, double seed) {
-  return complex(wave(shape, seed), wave(shape, seed + 40));
-}
-
 // Entry k of the transform of a vector.
 Complex exact_entry(const std::vector<Complex>& x, int64_t k) {
   const auto n = std::ssize(x);

@@ -109,6 +109,11 @@ testing::AssertionResult derivatives_agree(const ListFunction& f, const Tensors&
   }
 }
 
+uint16_t* bits_in(const Tensor& x) {
+  return x.dtype() == DType::kFloat16 ? &x.data_ptr<Float16>()->bits
+                                      : &x.data_ptr<BFloat16>()->bits;
+}
+
 Tensor wave(const Shape& shape, double seed, DType dtype) {
   std::vector<double> values(internal::product(shape));
   for (size_t i = 0; i < values.size(); ++i) {
@@ -116,6 +121,10 @@ Tensor wave(const Shape& shape, double seed, DType dtype) {
         std::sin(seed + 0.37 * static_cast<double>(i) + 0.001 * static_cast<double>(i * i % 1009));
   }
   return tensor(values, dtype).reshape(shape);
+}
+
+Tensor complex_wave(const Shape& shape, double seed) {
+  return complex(sin(9 * wave(shape, seed)), sin(7 * wave(shape, seed + 40)));
 }
 
 }  // namespace lamina::test

@@ -33,6 +33,11 @@ testing::AssertionResult derivatives_agree(const ListFunction& f, const Tensors&
 
 // Irregular values in [-1, 1].
 Tensor wave(const Shape& shape, double seed, DType dtype = DType::kFloat64);
+// The same for both parts of a complex128 tensor.
+Tensor complex_wave(const Shape& shape, double seed);
+
+// The elements of a float16 or bfloat16 tensor, as their bits.
+uint16_t* bits_in(const Tensor& x);
 
 inline Tensor f64(const Literal& values) { return tensor(values, DType::kFloat64); }
 

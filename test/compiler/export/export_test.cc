@@ -135,11 +135,6 @@ TEST(Export, WritesAnInput) {
   EXPECT_EQ(y[1], 10);
 }
 
-uint16_t* bits_in(const Tensor& x) {
-  return x.dtype() == DType::kFloat16 ? &x.data_ptr<Float16>()->bits
-                                      : &x.data_ptr<BFloat16>()->bits;
-}
-
 TEST(Export, TakesSixteenBitFloatsAsTheirBits) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
     const Tensor x = wave({35, 37}, 1, dtype), w = round(wave({37, 37}, 2, dtype) * 3);

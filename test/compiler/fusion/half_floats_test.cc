@@ -10,11 +10,6 @@ namespace {
 namespace cpu = internal::cpu;
 using X = const Tensor&;
 
-uint16_t* bits_in(const Tensor& x) {
-  return x.dtype() == DType::kFloat16 ? &x.data_ptr<Float16>()->bits
-                                      : &x.data_ptr<BFloat16>()->bits;
-}
-
 class HalfFloats : public testing::TestWithParam<std::tuple<cpu::InstructionSet, DType>> {
  protected:
   void SetUp() override {
