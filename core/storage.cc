@@ -1,7 +1,5 @@
 #include "lamina/core/storage.h"
 
-#include <vector>
-
 #include "lamina/core/base/fork.h"
 #include "lamina/core/base/hash_map.h"
 #include "lamina/core/device_memory.h"

@@ -8,7 +8,6 @@
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/linalg/norms.h"
-#include "lamina/ops/support/promotion.h"
 
 namespace lamina::internal {
 

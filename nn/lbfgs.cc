@@ -3,7 +3,6 @@
 #include "lamina/nn/lbfgs.h"
 
 #include "lamina/nn/checks.h"
-#include "lamina/ops/assemble.h"
 #include "lamina/ops/complex.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"

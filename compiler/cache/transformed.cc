@@ -1,7 +1,6 @@
 #include "lamina/compiler/cache/transformed.h"
 
 #include "lamina/compiler/cache/compile.h"
-#include "lamina/core/dense.h"
 #include "lamina/dispatch/dispatch.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/graph/item.h"

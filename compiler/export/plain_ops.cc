@@ -1,6 +1,5 @@
 #include "lamina/compiler/export/plain_ops.h"
 
-#include "lamina/compiler/fusion/views.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::exporting {

@@ -11,7 +11,6 @@
 namespace lamina::internal {
 namespace {
 
-using fusion::Buffer;
 using fusion::BufferView;
 using fusion::kNone;
 

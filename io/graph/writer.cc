@@ -1,7 +1,6 @@
 // A stored graph is a safetensors file of its constants and captures, with the nodes as JSON in its
 // metadata. Values are numbered in the order that they are made: inputs, captures, nodes' outputs.
 #include "lamina/io/graph/values.h"
-#include "lamina/io/tensors/elements.h"
 #include "lamina/transforms/levels/opaque.h"
 #include "lamina/transforms/script/trace.h"
 

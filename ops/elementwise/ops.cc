@@ -1,7 +1,6 @@
 // The element-wise ops that are one primitive, after promotion.
 #include <cmath>
 
-#include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
 #include "lamina/ops/support/promotion.h"

@@ -5,7 +5,6 @@
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/reductions.h"
 #include "lamina/ops/support/promotion.h"
-#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina {

@@ -1,7 +1,6 @@
 #include "lamina/ops/statistics.h"
 
 #include <cmath>
-#include <limits>
 
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"

@@ -1,7 +1,6 @@
 // The special functions that are short formulas of elementary ones.
 #include <numbers>
 
-#include "lamina/ops/factories.h"
 #include "lamina/ops/special.h"
 #include "lamina/ops/special/support.h"
 #include "lamina/ops/support/rules.h"

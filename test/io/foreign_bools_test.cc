@@ -1,6 +1,4 @@
 // Bools in memory that another library writes, where any byte but 0 is true.
-#include <cstring>
-
 #include "lamina/io/dlpack.h"
 #include "lamina/io/eigen.h"
 #include "lamina/io/io.h"

@@ -11,7 +11,6 @@ namespace lamina::test {
 namespace {
 
 using X = const Tensor&;
-using Xs = const Tensors&;
 
 LAMINA_IN_EVERY_WAY(Values);
 

@@ -2,7 +2,6 @@
 
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
-#include "lamina/ops/reductions.h"
 #include "lamina/ops/support/rules.h"
 
 namespace lamina::internal {

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "lamina/core/dense.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/reductions.h"
