@@ -7,9 +7,10 @@
 //   };
 //   LAMINA_TREE(Net, hidden, out);
 //
-// Its parameters are its floating-point Tensors, and its buffers are its nn::Buffers and its other
-// Tensors. Each is named by its path, as in PyTorch: "hidden.weight", and "blocks.3.bias" in a
-// vector. A pointer adds nothing to a name. A copy of a module shares its tensors.
+// Its parameters are its floating-point and complex Tensors, and its buffers are its nn::Buffers
+// and its other Tensors. Each is named by its path, as in PyTorch: "hidden.weight", and
+// "blocks.3.bias" in a vector. A pointer adds nothing to a name. A copy of a module shares its
+// tensors.
 #pragma once
 
 #include <map>

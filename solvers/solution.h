@@ -46,8 +46,7 @@ struct Solution {
 // How systems with a function's Jacobian are solved, in a solver's steps and in its derivatives.
 enum class LinearMethod : uint8_t {
   // Dense for up to 200 unknowns. For more, sparse if the Jacobian is, and otherwise dense for up
-  // to
-  // 3,000 and GMRES beyond.
+  // to 3,000 and GMRES beyond.
   kAuto,
   kDense,
   kSparse,

@@ -39,8 +39,8 @@ ExportedCpp export_program(const Program& program, std::string_view name,
 // input that is written. The sizes are a symbolic graph's symbols. Captured tensors become
 // constants. A function that draws random numbers takes the seed and the number of draws so far
 // after its inputs, and advances that number. It returns false if an index is out of range, an
-// integer divisor is zero or a guard fails; the outputs are then unspecified, and the inputs
-// unchanged.
+// integer divisor is zero, a matrix cannot be factorised or a guard fails; the outputs are then
+// unspecified, and the inputs unchanged.
 template <class Outcome, class... Inputs>
 ExportedCpp export_cpp(const Traced<Outcome, Inputs...>& traced, std::string_view name,
                        const ExportOptions& options = {}) {

@@ -249,17 +249,24 @@ class PlainOp {
 }  // namespace
 
 void write_plain_op(Writer& out, const fusion::Step& step) {
+  const auto refuse = [&] {
+    fail("export_cpp: cannot export the op ", step.term.primitive->name,
+         ". Compute it outside the function, and pass its result in.");
+  };
   const auto is_empty = [](const BufferView& y) { return fusion::fixed_count(y.type.shape) == 0; };
   for (const std::vector<BufferView>* views : {&step.inputs, &step.outputs}) {
-    for (const BufferView& view : *views) c_type(view.type.dtype);
+    for (const BufferView& view : *views) {
+      // Only an op that has no form in pairs is left with complex values.
+      if (is_complex(view.type.dtype)) refuse();
+      c_type(view.type.dtype);
+    }
   }
   if (!step.outputs.empty()) {
     if (std::all_of(step.outputs.begin(), step.outputs.end(), is_empty) ||
         PlainOp(out, step).write())
       return;
   }
-  fail("export_cpp: cannot export the op ", step.term.primitive->name,
-       ". Compute it outside the function, and pass its result in.");
+  refuse();
 }
 
 }  // namespace lamina::internal::exporting

@@ -1,7 +1,5 @@
 #include "lamina/compiler/fusion/places.h"
 
-#include <cstring>
-
 #include "lamina/compiler/fusion/arithmetic.h"
 #include "lamina/compiler/fusion/index_map.h"
 #include "lamina/compiler/fusion/pointwise.h"

@@ -27,6 +27,10 @@ constexpr double kClose = 1e-5;
 
 bool may_be_differentiated(const Tensor& a) { return !can_look_at(a) || as_plain(a) == nullptr; }
 
+void refuse_complex(const char* op, const Tensor& a) {
+  if (a.is_complex()) fail(op, ": needs a real matrix, and got ", a.type());
+}
+
 // A vector shaped to vary along the rows, and along the columns, of a matrix.
 Tensor by_row(const Tensor& x) { return unsqueeze(x, -1); }
 Tensor by_column(const Tensor& x) { return unsqueeze(x, -2); }
@@ -131,6 +135,7 @@ Tensor square_polar_factor(const Tensor& a) {
 Tensor function_of_symmetric(const char* op, const Tensor& a,
                              absl::FunctionRef<ScalarSeries(const Tensor&, bool)> f) {
   check_square(op, a);
+  refuse_complex(op, a);
   if (a.numel() == 0) return clone(a);
   const Tensor wide = a.to(DType::kFloat64);
   const Tensor symmetric = wide * 0.5 + wide.mT() * 0.5;
@@ -175,6 +180,7 @@ Tensor matrix_log(const Tensor& a) {
 
 Tensor polar_factor(const Tensor& a) {
   check_matrices("polar_factor", a);
+  refuse_complex("polar_factor", a);
   if (a.numel() == 0) return clone(a);
   if (a.size(-2) < a.size(-1)) return clone(polar_factor(a.mT()).mT());
   const Tensor wide = a.to(DType::kFloat64);

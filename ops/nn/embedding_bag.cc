@@ -5,7 +5,6 @@
 #include "lamina/ops/index/indices.h"
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/nn/layers.h"
-#include "lamina/ops/nn/pooling.h"
 #include "lamina/ops/sorting.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"

@@ -13,10 +13,10 @@
 #include "lamina/ops/indexing.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/nn/attention.h"
-#include "lamina/ops/nn/support.h"
 #include "lamina/ops/random.h"
 #include "lamina/ops/reduce/moments.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/promotion.h"
 #include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 #include <tuple>
 
 #include "lamina/core/tensor.h"
@@ -69,27 +68,5 @@ std::tuple<Tensor, Tensor> adaptive_max_pool2d_with_indices(const Tensor& x,
                                                             const Shape& output_size);
 std::tuple<Tensor, Tensor> adaptive_max_pool3d_with_indices(const Tensor& x,
                                                             const Shape& output_size);
-
-// The options of `embedding_bag`.
-struct EmbeddingBagOptions {
-  // "sum", "mean" or "max". Tied maxima share the derivative evenly.
-  std::string_view mode = "mean";
-  // For "sum": a factor for each index, with the shape of the indices.
-  Tensor per_sample_weights;
-  // Whether `offsets` ends with the end of the last bag.
-  bool include_last_offset = false;
-  // A row that no bag includes or counts. A negative one counts from the end.
-  std::optional<int64_t> padding_idx;
-  // As in EmbeddingOptions.
-  std::optional<double> max_norm;
-  double norm_type = 2;
-  bool scale_grad_by_freq = false;
-};
-
-// Pools bags of the rows of weight [count, size], and gives [bags, size]. Each row of a matrix of
-// `indices` is a bag. A vector of them needs `offsets`, which says where each bag starts. An empty
-// bag gives zeros.
-Tensor embedding_bag(const Tensor& indices, const Tensor& weight, const Tensor& offsets = {},
-                     const EmbeddingBagOptions& options = {});
 
 }  // namespace lamina

@@ -72,6 +72,13 @@ TEST(Complex, AnImaginaryPartIsNeverDroppedSilently) {
   }
 }
 
+TEST(Complex, FunctionsOfRealMatricesRefuseThemByName) {
+  const Tensor z = eye(2, kC128);
+  EXPECT_TRUE(throws([&] { matrix_sqrt(z); }, "matrix_sqrt: needs a real matrix"));
+  EXPECT_TRUE(throws([&] { matrix_log(z); }, "matrix_log: needs a real matrix"));
+  EXPECT_TRUE(throws([&] { polar_factor(z); }, "polar_factor: needs a real matrix"));
+}
+
 struct Case {
   const char* name;
   Function ours;

@@ -159,6 +159,8 @@ TEST(Export, RefusesWhatItCannotWrite) {
   }
   EXPECT_TRUE(
       refuses([](const Tensor& y) { return eigvalsh(y); }, "f", "cannot export the op eigh"));
+  EXPECT_TRUE(
+      refuses([](const Tensor& y) { return det(complex(y, y)); }, "f", "cannot export the op"));
   EXPECT_TRUE(refuses([](const Tensor& y) { return y + rand({1}) + rand({1}, Generator(1)); }, "f",
                       "two generators"));
   EXPECT_TRUE(refuses([](const Tensor& y) { return y.to(DType::kFloat8E5M2); }, "f",
