@@ -1,4 +1,4 @@
-// Times workloads; jax_twins.py is its twin. `PROGRAM [NAME...]` runs those named, or all. Each
+// Times workloads; harness.py is its twin. `PROGRAM [NAME...]` runs those named, or all. Each
 // prints its name, the microseconds of a call, the sum of |outputs|, the first call's milliseconds,
 // and the MiB that this call added.
 #pragma once
@@ -44,7 +44,7 @@ inline double status_mib(const std::string& key) {
   return 0;
 }
 
-// Uniform in [-1, 1), with the same bits as jax_twins.py's.
+// Uniform in [-1, 1), with the same bits as harness.py's.
 inline Tensor noise(const Shape& shape, uint64_t seed, DType dtype = f32) {
   Tensor out = zeros(shape, f64);
   double* p = out.data_ptr<double>();
@@ -61,7 +61,7 @@ inline double checksum(double total) { return std::abs(total); }
 template <class Tree>
 double checksum(const Tree& tree) {
   double total = 0;
-  for (const Tensor& t : tree_leaves(tree)) total += sum(abs(t.to(f64))).item<double>();
+  for (const Tensor& t : tree_leaves(tree)) total += sum(abs(t).to(f64)).item<double>();
   return total;
 }
 

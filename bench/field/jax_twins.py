@@ -4,49 +4,28 @@ Usage: python jax_twins.py WORKLOAD...
 """
 
 import functools
-import sys
-import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from harness import Array, Function, measure, noise, wanted
 from jax import lax
-from jax.scipy.linalg import lu_factor, lu_solve
-
-Array = Any
-Function = Callable[..., Any]
+from jax.scipy.linalg import lu_factor, lu_solve, solve_triangular
 
 N, STEPS, DT = 256, 500, 0.3
 RTOL, ATOL = 1e-5, 1e-10
 
 
-def noise(shape: tuple[int, ...], seed: int) -> Array:
-    u = np.uint64
-    z = (np.arange(int(np.prod(shape)), dtype=u) + u((seed << 32) + 1)) * u(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> u(30))) * u(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> u(27))) * u(0x94D049BB133111EB)
-    return (((z ^ (z >> u(31))) >> u(11)) * 2.0**-52 - 1).reshape(shape)
-
-
 def bench(name: str, f: Function, *arguments: Array) -> None:
-    if name not in sys.argv[1:]:
+    if not wanted(name):
         return
     fast, arrays = jax.jit(f), [jnp.asarray(a) for a in arguments]
-
-    def timed(calls: int) -> float:
-        begin = time.process_time()
-        for _ in range(calls):
-            jax.block_until_ready(fast(*arrays))
-        return (time.process_time() - begin) / calls
-
-    first, once = timed(1), timed(1)
-    leaves = jax.tree.leaves(fast(*arrays))
-    total = sum(float(np.abs(np.asarray(x, np.float64)).sum()) for x in leaves)
-    calls = int(min(max(0.02 / once, 1), 10000))
-    best = min(once, *(timed(calls) for _ in range(2 if once > 0.2 else 7)))
-    print(f"{name} {best * 1e6:.3f} {total:.9e} {first * 1e3:.1f} 0", flush=True)
+    measure(
+        name,
+        lambda: jax.block_until_ready(fast(*arrays)),
+        lambda result: map(np.asarray, jax.tree.leaves(result)),
+    )
 
 
 def lap_pad(u: Array) -> Array:
@@ -216,10 +195,50 @@ def flow() -> None:
     bench("flow_grad", jax.value_and_grad(mismatch), vorticity, target)
 
 
+def factorisations(batch: int, n: int) -> None:
+    size = f"_{batch}x{n}"
+    a, b = noise((batch, n, n), 1), noise((batch, n, 1), 2)
+    spd = a @ a.mT + np.eye(n)
+    lower = np.linalg.cholesky(spd)
+    bench("cholesky" + size, jnp.linalg.cholesky, spd)
+    bench("solve" + size, jnp.linalg.solve, spd, b)
+    bench("trisolve" + size, functools.partial(solve_triangular, lower=True), lower, a)
+    bench("eigh" + size, jnp.linalg.eigh, spd)
+    bench("svd" + size, jnp.linalg.svd, a)
+    bench("qr" + size, jnp.linalg.qr, a)
+
+
+def gp(theta: Array, x: Array, y: Array) -> Array:
+    d2 = jnp.sum((x[:, None] - x) ** 2, -1)
+    kernel = jnp.exp(theta[0] - 0.5 * d2 * jnp.exp(-theta[1]))
+    lower = jnp.linalg.cholesky(kernel + jnp.exp(theta[2]) * jnp.eye(len(x)))
+    z = solve_triangular(lower, y, lower=True)
+    return -0.5 * jnp.sum(z * z) - jnp.sum(jnp.log(jnp.diagonal(lower)))
+
+
+def spectral(n: int) -> None:
+    def helmholtz(b: Array, symbol: Array) -> Array:
+        return jnp.fft.irfft2(jnp.fft.rfft2(b) / symbol)
+
+    e = 2 - 2 * np.cos(np.arange(n) * 2 * np.pi / n)
+    bench(f"spectral_{n}", helmholtz, noise((n, n), 4), (1 + e + e[:, None])[:, : n // 2 + 1])
+
+
+def arrays() -> None:
+    for batch, n in ((10000, 4), (200, 32), (1, 512)):
+        factorisations(batch, n)
+    data = np.array([0.0, 0.0, -2.0]), 3 * noise((2000, 3), 4), noise((2000,), 5)
+    bench("gp_2000", gp, *data)
+    bench("gp_grad_2000", jax.value_and_grad(gp), *data)
+    spectral(256)
+    spectral(1024)
+
+
 def main() -> None:
     jax.config.update("jax_enable_x64", True)
     grids()
     flow()
+    arrays()
     stiff("rober", rober, 1e11, [1.0, 0.0, 0.0], [0.04, 3e7, 1e4])
     rates = [1.71, 0.43, 8.32, 0.69, 0.035, 8.32, 280.0, 0.69, 0.69, 0.0007]
     stiff("hires", hires, 321.8122, [1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0057], rates)

@@ -1,4 +1,4 @@
-"""Times whole programs beside JAX and hand-written C++, and holds the ratios against targets.tsv.
+"""Times whole programs beside JAX, PyTorch and plain C++, against the targets in targets.tsv.
 
 Each workload and its peer take turns on one core, and each time is the best of the rounds.
 """
@@ -16,7 +16,8 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-JAX = Path(os.environ.get("PEERS_DIR", CACHE / "lamina-peers")) / "jax"
+PEERS = Path(os.environ.get("PEERS_DIR", CACHE / "lamina-peers"))
+PACKAGES = {"jax": ["jaxlib=*=cpu*", "jax"], "torch": ["pytorch-cpu", "numpy"]}
 
 
 class Timing(NamedTuple):
@@ -32,23 +33,36 @@ def measure(*command: str | Path) -> Timing:
     return Timing(*map(float, words[1:]))
 
 
+def python_of(peer: str) -> Path:
+    """Installs the peer if it is not there."""
+    python = PEERS / peer / "bin/python"
+    if not python.exists():
+        create: list[str | Path] = ["micromamba", "create", "-yq", "-p", PEERS / peer]
+        subprocess.run([*create, "-c", "conda-forge", "python=3.12", *PACKAGES[peer]], check=True)
+    return python
+
+
 def judge(row: dict[str, str], rounds: int) -> tuple[float, bool]:
-    """Prints a line, and gives the ratio and whether the targets are met."""
+    """Prints a line, and gives the ratio to the fastest peer and whether the targets are met."""
     name, program = row["workload"], ROOT / "bazel-bin/bench/field" / row["program"]
-    peer: list[str | Path] = [program, name + ".hand"]
-    if row["peer"] == "jax":
-        peer = [JAX / "bin/python", "-B", HERE / "jax_twins.py", name]
-    turns = [(measure(program, name), measure(*peer)) for _ in range(rounds)]
+
+    def measure_peer(peer: str) -> Timing:
+        if peer == "hand":
+            return measure(program, name + ".hand")
+        return measure(python_of(peer), "-B", HERE / f"{peer}_twins.py", name)
+
+    peers = row["peer"].split(",")
+    turns = [(measure(program, name), min(map(measure_peer, peers))) for _ in range(rounds)]
     ours, theirs = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
     ratio = theirs.microseconds / ours.microseconds
     checks = {
-        "SLOW": ratio >= float(row["ratio"]),
+        "SLOW": row["ratio"] == "-" or ratio >= float(row["ratio"]),
         "CHECKSUM": abs(ours.checksum - theirs.checksum) <= 1e-3 * theirs.checksum,
         "MEMORY": row["mib"] == "-" or ours.mib <= float(row["mib"]),
     }
     faults = [fault for fault, holds in checks.items() if not holds]
     print(
-        f"{name:20} {ours.microseconds:10.1f} {theirs.microseconds:10.1f} {row['peer']:5}",
+        f"{name:22} {ours.microseconds:10.1f} {theirs.microseconds:10.1f} {row['peer']:9}",
         f"{ratio:6.2f} {row['ratio']:>6} {ours.first_milliseconds:9.0f} {ours.mib:5.0f}",
         *faults,
         flush=True,
@@ -73,12 +87,7 @@ def main() -> int:
         parser.error("no workload matches, or the rounds are not positive")
     targets = {"//bench/field:" + row["program"] for row in rows}
     subprocess.run([ROOT / "dev", "bazel", "build", *targets], check=True)
-    if any(row["peer"] == "jax" for row in rows) and not (JAX / "bin/python").exists():
-        packages = ["python=3.12", "jaxlib=*=cpu*", "jax"]
-        subprocess.run(
-            ["micromamba", "create", "-yq", "-p", JAX, "-c", "conda-forge", *packages], check=True
-        )
-    print(f"{'workload':20} {'Lamina us':>10} {'peer us':>10} peer   ratio target  first ms   MiB")
+    print(f"{'workload':22}  Lamina us    peer us peer       ratio target  first ms   MiB")
     results = [judge(row, options.rounds) for row in rows]
     short = sum(not met for _, met in results)
     mean = statistics.geometric_mean(ratio for ratio, _ in results)
