@@ -181,6 +181,23 @@ TEST_F(Onnx, BuildsAndReadsSequences) {
   EXPECT_TRUE(close(compile(rotate, {.fullgraph = true})(x_)[0], roll(x_, 1, 0)));
 }
 
+TEST_F(Onnx, ResizesByTheFractionThatAScaleStandsFor) {
+  for (const auto& [p, q] : {std::pair(7, 10), {3, 5}, {1, 3}, {3, 2}}) {
+    const OnnxModel resize = load(model(
+        input("x", kFloat, {"n"}) + initializer("scale", full({1}, 1.0 * p / q, kSingle)) +
+        node("Resize", {"x", "", "scale"}, {"y"},
+             word("coordinate_transformation_mode", "asymmetric") + word("nearest_mode", "floor")) +
+        output("y")));
+    const auto compiled = compile(resize, {.fullgraph = true, .dynamic = Dynamic::kAlways});
+    for (const int size : {30, 41}) {
+      const Tensor expected = floor_divide(arange(size * p / q) * q, p).to(kSingle);
+      EXPECT_TRUE(close(resize(arange(size, kSingle))[0], expected));
+      EXPECT_TRUE(close(compiled(arange(size, kSingle))[0], expected));
+    }
+    EXPECT_EQ(compiled.stats().compilations, 1);
+  }
+}
+
 TEST_F(Onnx, ListsAllThatItLacksBeforeItReadsData) {
   const std::string branch = node("my.Other", {"x"}, {"z"}) + output("z");
   const std::string bytes =

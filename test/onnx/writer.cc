@@ -91,6 +91,10 @@ std::string number(const std::string& name, float value) {
   return attribute(name, out);
 }
 
+std::string word(const std::string& name, const std::string& value) {
+  return attribute(name, field(4, value));
+}
+
 std::string subgraph(const std::string& name, const std::string& graph) {
   return attribute(name, field(6, graph));
 }

@@ -35,6 +35,7 @@ std::string node(const std::string& op, const Names& inputs, const Names& output
 std::string integer(const std::string& name, int64_t value);
 std::string integers(const std::string& name, const std::vector<int64_t>& values);
 std::string number(const std::string& name, float value);
+std::string word(const std::string& name, const std::string& value);
 std::string subgraph(const std::string& name, const std::string& graph);
 std::string reference(const std::string& name, const std::string& to);
 

@@ -35,13 +35,23 @@ struct Stretch {
   double end = 1;
 };
 
-// The usual scales, whole numbers and powers of a half, leave a size symbolic.
+// {p, q} for the simple fraction that a scale was rounded from, or else {scale, 1}. In float32, 0.7
+// is a little too small and 0.6 too large, which would drop a sample or pick its neighbour.
+std::pair<double, int64_t> as_fraction(double scale) {
+  constexpr int kLargestDenominator = 1024;
+  for (int q = 1; q <= kLargestDenominator; ++q) {
+    const double p = std::round(scale * q);
+    if (static_cast<float>(p / q) == static_cast<float>(scale)) return {p, q};
+  }
+  return {scale, 1};
+}
+
+// A simple fraction leaves the size symbolic.
 SymInt scaled_size(SymInt size, double scale) {
   constexpr double kLargest = 0x1p30;
   if (!(scale >= 1 / kLargest && scale <= kLargest)) fail("the scale ", scale, " is out of range");
-  if (scale == std::floor(scale)) return size * static_cast<int64_t>(scale);
-  if (int exponent = 0; std::frexp(scale, &exponent) == 0.5)
-    return size / static_cast<int64_t>(1 / scale);
+  const auto [p, q] = as_fraction(scale);
+  if (p == std::floor(p)) return size * static_cast<int64_t>(p) / q;
   return Scalar(static_cast<double>(size) * scale).to<SymInt>();
 }
 
@@ -94,7 +104,11 @@ std::vector<Stretch> stretches_of(C c, X x) {
 // Where each new sample lies among the old ones.
 Tensor source_coordinates(std::string_view mode, const Stretch& s) {
   Tensor i = arange(s.to, kExact);
-  const auto unscaled = [&](X at) { return s.scale ? at / *s.scale : at * s.from / s.to; };
+  const auto unscaled = [&](X at) {
+    if (!s.scale) return at * s.from / s.to;
+    const auto [p, q] = as_fraction(*s.scale);
+    return at * q / p;
+  };
   if (mode == "asymmetric") return unscaled(i);
   if (mode == "align_corners") return i * (s.from - 1) / sym_max(s.to - 1, 1);
   if (mode == "tf_crop_and_resize") {
