@@ -62,7 +62,8 @@ struct OnnxSummary {
 // The options of `load_onnx`.
 struct OnnxOptions {
   // The dtype that takes the place of every floating-point type of 16 bits or more: in the inputs,
-  // the weights, the constants and the casts.
+  // the weights, the constants and the casts. A stored number that is too large for it becomes its
+  // largest finite value.
   std::optional<DType> dtype;
   // Which floating-point initializers are weights. The others are constants. By default, a weight
   // has at least one dim, and is no running statistic, bound, or scale of a resize or a quantizer.

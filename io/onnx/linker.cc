@@ -239,7 +239,7 @@ class Linker {
     if (a.name == "value_int" || a.name == "value_ints") {
       list = tensor(a.integers, DType::kInt64);
     } else if (a.name == "value_float" || a.name == "value_floats") {
-      list = tensor(a.numbers, replaced(DType::kFloat32, out_.program.floats));
+      list = replaced(tensor(a.numbers, DType::kFloat32), out_.program.floats);
     } else {
       unsupported_.insert(text("Constant with the attribute ", shown(a.name)));
       return new_slot();

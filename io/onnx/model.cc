@@ -1,4 +1,6 @@
 // What io/onnx.h declares: the steps of loading, and the checks of a call.
+#include <utility>
+
 #include "absl/strings/str_join.h"
 #include "lamina/dispatch/level.h"
 #include "lamina/io/onnx.h"
@@ -20,8 +22,7 @@ OnnxModel::Named load_data(onnx::Linked& linked, const std::filesystem::path& pa
   std::vector<Tensor> tensors = onnx::load_tensors(linked.tensors, path);
   OnnxModel::Named weights;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor stored = std::move(tensors[i]);
-    const Tensor x = stored.to(onnx::replaced(stored.dtype(), options.dtype));
+    const Tensor x = onnx::replaced(std::exchange(tensors[i], {}), options.dtype);
     const onnx::Slot slot = linked.tensor_slots[i];
     const std::string name(linked.tensors[i]->name);
     if (i < linked.initializer_count && x.is_floating_point() &&

@@ -6,6 +6,8 @@
 #include "absl/strings/numbers.h"
 #include "lamina/io/onnx/proto.h"
 #include "lamina/io/tensors/elements.h"
+#include "lamina/ops/elementwise.h"
+#include "lamina/ops/support/promotion.h"
 
 namespace lamina::internal::onnx {
 namespace {
@@ -157,6 +159,13 @@ std::optional<DType> dtype_numbered(int64_t type) {
 
 std::string describe_type(int64_t type) {
   return text("the element type ", is_listed(type) ? kElementTypes[type].name : text(type));
+}
+
+Tensor replaced(const Tensor& x, std::optional<DType> floats) {
+  const DType to = replaced(x.dtype(), floats);
+  if (to == x.dtype() || largest_finite(to) >= largest_finite(x.dtype())) return x.to(to);
+  const Tensor exact = widened(x);
+  return where(isinf(exact), exact, clamp(exact, -largest_finite(to), largest_finite(to))).to(to);
 }
 
 std::vector<Tensor> load_tensors(const std::vector<const proto::Tensor*>& tensors,

@@ -26,6 +26,9 @@ inline DType replaced(DType dtype, std::optional<DType> floats) {
   return floats && is_floating_point(dtype) && element_size(dtype) > 1 ? *floats : dtype;
 }
 
+// `x` in that dtype. A finite element stays finite: models multiply a mask by the least float32.
+Tensor replaced(const Tensor& x, std::optional<DType> floats);
+
 // Checks that the elements of all the tensors are there, and only then reads them. Each must have a
 // type that `dtype_numbered` knows.
 std::vector<Tensor> load_tensors(const std::vector<const proto::Tensor*>& tensors,

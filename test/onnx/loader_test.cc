@@ -1,5 +1,7 @@
 // What ONNX's node tests do not reach: the interface, symbolic sizes, idioms, loops and bad files.
+#include <cmath>
 #include <fstream>
+#include <limits>
 
 #include "lamina/io/io.h"
 #include "lamina/io/onnx.h"
@@ -195,6 +197,19 @@ TEST_F(Onnx, ResizesByTheFractionThatAScaleStandsFor) {
       EXPECT_TRUE(close(compiled(arange(size, kSingle))[0], expected));
     }
     EXPECT_EQ(compiled.stats().compilations, 1);
+  }
+}
+
+TEST_F(Onnx, KeepsFiniteNumbersFiniteInANarrowerDtype) {
+  constexpr float kLeast = std::numeric_limits<float>::lowest();
+  const std::string bytes =
+      model(input("x") + initializer("w", tensor({kLeast, -INFINITY}, kSingle)) +
+            node("Constant", {}, {"least"}, number("value_float", kLeast)) +
+            node("Mul", {"x", "least"}, {"y"}) + output("y") + output("w"));
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const std::vector<Tensor> outputs = load(bytes, {.dtype = dtype})(zeros({2}, dtype));
+    EXPECT_TRUE(close(outputs[0], zeros({2}, dtype)));
+    EXPECT_TRUE(close(isinf(outputs[1]), tensor({false, true})));
   }
 }
 
