@@ -161,14 +161,20 @@ TEST_F(Onnx, LoopsOnAConditionUnderEveryTransform) {
   EXPECT_TRUE(close(compile(vmap(grad(f)), {.fullgraph = true})(xs), slopes));
 }
 
-TEST_F(Onnx, RunsALoopWhoseCarryGrowsEagerly) {
-  const std::string body = input("i") + input("going") + input("v") +
-                           node("Concat", {"v", "v"}, {"next"}, integer("axis", 0)) +
-                           output("going") + output("next");
-  const auto compiled = compile(
-      load(model(input("x") + initializer("steps", tensor(2)) +
-                 node("Loop", {"steps", "", "x"}, {"y"}, subgraph("body", body)) + output("y"))));
-  EXPECT_TRUE(close(compiled(x_)[0], x_.repeat({4, 1})));
+TEST_F(Onnx, UnrollsAShortLoopWhoseShapesChangeAndRunsALongOneEagerly) {
+  // Step i appends element i of the carry.
+  const std::string body =
+      input("i") + input("going") + input("v") + node("Add", {"i", "one"}, {"end"}) +
+      node("Sub", {"end", "one"}, {"start"}) + node("Slice", {"v", "start", "end"}, {"entry"}) +
+      node("Concat", {"v", "entry"}, {"next"}, integer("axis", 0)) + output("going") +
+      output("next");
+  for (const int steps : {4, 100}) {
+    const auto compiled = compile(load(
+        model(input("x") + initializer("steps", tensor(steps)) + initializer("one", tensor({1})) +
+              node("Loop", {"steps", "", "x"}, {"y"}, subgraph("body", body)) + output("y"))));
+    EXPECT_TRUE(close(compiled(x_[0])[0], x_[0].repeat({1 + steps / 4})));
+    EXPECT_EQ(compiled.stats().fallbacks, steps == 4 ? 0 : 1);
+  }
 }
 
 TEST_F(Onnx, BuildsAndReadsSequences) {

@@ -77,14 +77,24 @@ class Loop {
     const bool has_tensors =
         std::none_of(state_.begin(), state_.end(), [](const Value& x) { return x.is_sequence(); });
     const bool is_fixed = c_.has(0) && c_.value(0).known() != nullptr && going_.known() != nullptr;
-    if (has_tensors && is_traced() && only_counts() && (is_fixed || !stacked_.empty())) {
-      return as_scan(going_.read_size() != 0 ? sym_max(c_.value(0).read_size(), 0) : SymInt(0));
+    const bool is_scan =
+        has_tensors && is_traced() && only_counts() && (is_fixed || !stacked_.empty());
+    if (is_scan) {
+      const SymInt steps =
+          going_.read_size() != 0 ? sym_max(c_.value(0).read_size(), 0) : SymInt(0);
+      try {
+        return as_scan(steps);
+      } catch (const TraceError&) {
+        // The body may slice by the step's number, which an unrolled loop knows.
+        constexpr int64_t kMostUnrolled = 64;
+        if (!is_fixed || steps > kMostUnrolled) throw;
+      }
     }
     int64_t step = 0;
     for (;; ++step) {
       const bool is_hidden =
           is_traced() || !can_read(going_) || (c_.has(0) && !can_read(c_.value(0)));
-      if (is_hidden && has_tensors && stacked_.empty()) return as_while(step);
+      if (!is_scan && is_hidden && has_tensors && stacked_.empty()) return as_while(step);
       if ((c_.has(0) && step >= c_.value(0).read_size()) || going_.read_size() == 0) break;
       step_on_host(step);
     }
