@@ -75,6 +75,7 @@ Values run_attention(const Call& c) {
 
 constexpr Op kGelu("GELU", 1, run_gelu);
 constexpr Op kNorm("normalization", 1, run_norm);
+constexpr Op kLogSigmoid("log-sigmoid", 1, logsigmoid);
 constexpr Op kAttention("attention", 1, run_attention);
 
 // ---- Finding them.
@@ -110,7 +111,7 @@ class Recognizer {
       producers_[y] = i;
       replace(i, match_gelu(y)) || replace(i, match_norm(y, true)) ||
           replace(i, match_norm(y, false)) || replace(i, match_log_softmax(y)) ||
-          replace(i, match_attention(y));
+          replace(i, match_log_sigmoid(y)) || replace(i, match_attention(y));
     }
     std::erase_if(nodes_, [](const Node& node) { return node.op == nullptr; });
   }
@@ -284,6 +285,14 @@ class Recognizer {
                 .opset = kNewestOpset,
                 .inputs = {exp->inputs[0]},
                 .attributes = {integer_attribute("axis", axes[0])}};
+  }
+
+  // log(sigmoid(x)), which as it is spelt is infinite far below 0, with a NaN for its derivative.
+  std::optional<Node> match_log_sigmoid(Slot y) const {
+    const Node* log = made_by(y, "Log", 1);
+    const Node* sigmoid = log != nullptr ? made_by(log->inputs[0], "Sigmoid", 1) : nullptr;
+    if (sigmoid == nullptr) return std::nullopt;
+    return Node{.op = &kLogSigmoid, .inputs = {sigmoid->inputs[0]}};
   }
 
   // Whether y is a matrix product, perhaps scaled. If so, `attention` gets its operands.

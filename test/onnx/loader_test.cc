@@ -219,6 +219,15 @@ TEST_F(Onnx, KeepsFiniteNumbersFiniteInANarrowerDtype) {
   }
 }
 
+TEST_F(Onnx, KeepsALogSigmoidFiniteFarBelowZero) {
+  const OnnxModel spelt = load(
+      model(input("x") + node("Sigmoid", {"x"}, {"p"}) + node("Log", {"p"}, {"y"}) + output("y")));
+  const Tensor x = tensor({-200.0, 0.0}, kSingle);
+  EXPECT_TRUE(close(spelt(x)[0], tensor({-200.0, std::log(0.5)}, kSingle)));
+  EXPECT_TRUE(close(grad([&](const Tensor& t) { return sum(spelt(t)[0]); })(x),
+                    tensor({1.0, 0.5}, kSingle)));
+}
+
 TEST_F(Onnx, ListsAllThatItLacksBeforeItReadsData) {
   const std::string branch = node("my.Other", {"x"}, {"z"}) + output("z");
   const std::string bytes =
