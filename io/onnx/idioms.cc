@@ -52,7 +52,7 @@ Values run_attention(const Call& c) {
   Shape scores = subshape(query.shape(), 0, -2);
   if (!broadcast_into(scores, subshape(keys.shape(), 0, -2))) return as_spelt(c);
   scores = joined(scores, {query.size(-2), keys.size(-1)});
-  if (dim_of(c.integer("axis"), rank(scores)) != rank(scores) - 1 ||
+  if (dim_of(c.integer("axis"), rank(scores)) != rank(scores) - 1 || identical(keys.size(-1), 0) ||
       (mask.defined() && (mask.dim() == 0 || !broadcasts_to(mask.shape(), scores))) ||
       (c.has(4) && !identical(c.value(4).type().shape, {}) &&
        !identical(c.value(4).type().shape, {1}))) {

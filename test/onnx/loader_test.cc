@@ -228,6 +228,24 @@ TEST_F(Onnx, KeepsALogSigmoidFiniteFarBelowZero) {
                     tensor({1.0, 0.5}, kSingle)));
 }
 
+TEST_F(Onnx, GivesMaskedAttentionTheValuesOfItsSpelling) {
+  const OnnxModel spelt = load(
+      model(input("q") + input("k") + input("mask") + node("Transpose", {"k"}, {"kt"}) +
+            node("MatMul", {"q", "kt"}, {"scores"}) + node("Add", {"scores", "mask"}, {"masked"}) +
+            node("Softmax", {"masked"}, {"p"}) + node("MatMul", {"p", "k"}, {"y"}) + output("y")));
+  EXPECT_TRUE(close(spelt(x_, zeros({0, 4}), zeros({3, 0}))[0], zeros({3, 4})));
+  // The mask is a learnt bias, and its least value hides every key from the first query.
+  const Tensor k = wave({200, 4}, 2, kSingle);
+  const Tensor mask = wave({3, 200}, 3, kSingle);
+  mask[0].fill_(std::numeric_limits<float>::lowest());
+  const auto loaded = [&](const Tensor& m) { return sum(sin(spelt(x_, k, m)[0])); };
+  const auto plain = [&](const Tensor& m) {
+    return sum(sin(matmul(softmax(matmul(x_, k.t()) + m, 1), k)));
+  };
+  EXPECT_TRUE(close(loaded(mask), plain(mask)));
+  EXPECT_TRUE(close(grad(loaded)(mask), grad(plain)(mask)));
+}
+
 TEST_F(Onnx, ListsAllThatItLacksBeforeItReadsData) {
   const std::string branch = node("my.Other", {"x"}, {"z"}) + output("z");
   const std::string bytes =
