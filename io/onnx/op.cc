@@ -7,6 +7,7 @@
 #include "lamina/io/files/errors.h"
 #include "lamina/io/onnx.h"
 #include "lamina/io/onnx/stored_tensors.h"
+#include "lamina/ops/index/indices.h"
 #include "lamina/ops/support/promotion.h"
 
 namespace lamina::internal::onnx {
@@ -147,10 +148,16 @@ int64_t dim_of(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+Dims dims_between(int64_t first, int64_t end) {
+  Dims dims;
+  for (int64_t dim = first; dim < end; ++dim) dims.push_back(dim);
+  return dims;
+}
+
 Tensor wide(const Tensor& x) { return x.defined() ? widened(x) : x; }
 
 Tensor along_dim(const Tensor& vector, int64_t dim, int64_t rank) {
-  return vector.reshape(with_size(Shape(rank, 1), dim_of(dim, rank), vector.numel()));
+  return along(vector, dim_of(dim, rank), rank);
 }
 
 std::pair<Scalar, Scalar> extremes_of(DType dtype) {

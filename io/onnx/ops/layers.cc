@@ -16,12 +16,6 @@ using X = const Tensor&;
 
 double epsilon_of(C c) { return c.number("epsilon", 1e-5F); }
 
-Dims dims_from(int64_t first, X x) {
-  Dims dims;
-  for (int64_t dim = first; dim < x.dim(); ++dim) dims.push_back(dim);
-  return dims;
-}
-
 Values layer_normalization(C c) {
   const Tensor x = c[0];
   const int64_t axis = c.axis(x, -1);
@@ -29,7 +23,7 @@ Values layer_normalization(C c) {
       layer_norm(x, subshape(x.shape(), axis, x.dim()), {}, {}, epsilon_of(c)) * c[1];
   const Tensor y = c.has(2) ? scaled + c[2] : scaled;
   if (!c.wants(1) && !c.wants(2)) return {y};
-  const Dims dims = dims_from(axis, x);
+  const Dims dims = dims_between(axis, x.dim());
   const DType stash = c.dtype("stash_type", DType::kFloat32);
   return {y, mean(wide(x), dims, true).to(stash),
           rsqrt(var(wide(x), dims, 0, true) + epsilon_of(c)).to(stash)};
@@ -56,7 +50,7 @@ Values batch_normalization(C c) {
     if (c.wants(1)) refuse("the training outputs of an opset before 14");
     return {normalized(operand(3), operand(4))};
   }
-  Dims dims = dims_from(1, x);
+  Dims dims = dims_between(1, x.dim());
   dims[0] = 0;
   const Tensor centre = mean(x, dims);
   const Tensor variance = var(x, dims, 0);

@@ -75,9 +75,7 @@ std::string_view coordinate_mode(C c) {
 }
 
 std::vector<Stretch> stretches_of(C c, X x) {
-  Shape all_axes;
-  for (int64_t dim = 0; dim < x.dim(); ++dim) all_axes.push_back(dim);
-  const Shape axes = c.integers("axes", all_axes);
+  const Shape axes = c.integers("axes", dims_between(0, x.dim()));
   const size_t count = axes.size();
   const Shape sizes = c.has(3) ? c.value(3).read_sizes() : Shape();
   const std::vector<double> scales =

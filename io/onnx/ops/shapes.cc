@@ -1,6 +1,5 @@
 // Ops that read sizes, make tensors of given sizes, or rearrange elements.
 #include <cmath>
-#include <numeric>
 
 #include "lamina/io/onnx/ops/shared.h"
 #include "lamina/io/onnx/stored_tensors.h"
@@ -16,9 +15,7 @@ using C = const Call&;
 
 // The listed axes as dims from 0, or if there is no list, the first `count` dims.
 Dims dims_of(const std::optional<Shape>& axes, size_t count, int64_t rank) {
-  Dims dims(count, 0);
-  std::iota(dims.begin(), dims.end(), 0);
-  if (axes) dims = *axes;
+  Dims dims = axes ? Dims(*axes) : dims_between(0, static_cast<int64_t>(count));
   if (dims.size() != count) fail("needs ", count, " axes, and got ", dims);
   for (int64_t& dim : dims) dim = dim_of(dim, rank);
   return dims;
