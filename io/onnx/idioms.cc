@@ -52,7 +52,7 @@ Values run_attention(const Call& c) {
   Shape scores = subshape(query.shape(), 0, -2);
   if (!broadcast_into(scores, subshape(keys.shape(), 0, -2))) return as_spelt(c);
   scores = joined(scores, {query.size(-2), keys.size(-1)});
-  if (dim_of(c.integer("axis"), rank(scores)) != rank(scores) - 1 || identical(keys.size(-1), 0) ||
+  if (dim_of(c.integer("axis"), rank(scores)) != rank(scores) - 1 ||
       (mask.defined() && (mask.dim() == 0 || !broadcasts_to(mask.shape(), scores))) ||
       (c.has(4) && !identical(c.value(4).type().shape, {}) &&
        !identical(c.value(4).type().shape, {1}))) {
@@ -68,9 +68,9 @@ Values run_attention(const Call& c) {
   const Tensor y =
       scaled_dot_product_attention(query, keys.mT(), value, {.attn_mask = mask, .scale = scale});
   if (!mask.defined() || c.flag("guarded")) return {y};
-  // A bare Softmax gives NaN for a query that sees no key.
+  // A bare Softmax gives NaN for a query that sees no key, unless there are none.
   const Tensor sees = mask.dtype() == DType::kBool ? mask : mask != -INFINITY;
-  return {where(any(sees, -1, true), y, NAN)};
+  return {where(any(sees, -1, true) | (Value::of(keys.size(-1)).tensor() == 0), y, NAN)};
 }
 
 constexpr Op kGelu("GELU", 1, run_gelu);

@@ -1,4 +1,5 @@
-// Attention, the norms, GELU and log-softmax, where an exporter has spelt them in simpler ops.
+// Attention, the norms, GELU, log-softmax and log-sigmoid, where an exporter has spelt them in
+// simpler ops.
 #pragma once
 
 #include "lamina/io/onnx/program.h"

@@ -234,6 +234,8 @@ TEST_F(Onnx, GivesMaskedAttentionTheValuesOfItsSpelling) {
             node("MatMul", {"q", "kt"}, {"scores"}) + node("Add", {"scores", "mask"}, {"masked"}) +
             node("Softmax", {"masked"}, {"p"}) + node("MatMul", {"p", "k"}, {"y"}) + output("y")));
   EXPECT_TRUE(close(spelt(x_, zeros({0, 4}), zeros({3, 0}))[0], zeros({3, 4})));
+  const auto compiled = compile(spelt, {.fullgraph = true, .dynamic = Dynamic::kAlways});
+  EXPECT_TRUE(close(compiled(x_, zeros({0, 4}), zeros({3, 0}))[0], zeros({3, 4})));
   // The mask is a learnt bias, and its least value hides every key from the first query.
   const Tensor k = wave({200, 4}, 2, kSingle);
   const Tensor mask = wave({3, 200}, 3, kSingle);
