@@ -248,6 +248,12 @@ TEST_F(Onnx, GivesMaskedAttentionTheValuesOfItsSpelling) {
   EXPECT_TRUE(close(grad(loaded)(mask), grad(plain)(mask)));
 }
 
+TEST_F(Onnx, TruncatesANegativePowerOfAnInteger) {
+  const OnnxModel inverse = load(model(input("x") + initializer("p", tensor(-1)) +
+                                       node("Pow", {"x", "p"}, {"y"}) + output("y")));
+  EXPECT_TRUE(close(inverse(tensor({-1, 1, 2}))[0], tensor({-1, 1, 0})));
+}
+
 TEST_F(Onnx, ListsAllThatItLacksBeforeItReadsData) {
   const std::string branch = node("my.Other", {"x"}, {"z"}) + output("z");
   const std::string bytes =

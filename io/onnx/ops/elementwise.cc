@@ -49,7 +49,8 @@ Tensor power(C c) {
   const Tensor x = c[0];
   const bool is_mixed = !x.is_floating_point() && is_floating_point(c.value(1).type().dtype);
   const Tensor base = is_mixed ? x.to(DType::kFloat64) : wide(x);
-  const Scalar* number = c.value(1).number();
+  // Only a tensor may be the negative exponent of an integer.
+  const Scalar* number = base.is_floating_point() ? c.value(1).number() : nullptr;
   return (number != nullptr ? pow(base, *number) : pow(base, c[1].to(base.dtype()))).to(x.dtype());
 }
 
