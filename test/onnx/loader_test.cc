@@ -1,5 +1,7 @@
 // What ONNX's node tests do not reach: the interface, symbolic sizes, idioms, loops and bad files.
+#include <cmath>
 #include <fstream>
+#include <limits>
 
 #include "lamina/io/io.h"
 #include "lamina/io/onnx.h"
@@ -159,14 +161,20 @@ TEST_F(Onnx, LoopsOnAConditionUnderEveryTransform) {
   EXPECT_TRUE(close(compile(vmap(grad(f)), {.fullgraph = true})(xs), slopes));
 }
 
-TEST_F(Onnx, RunsALoopWhoseCarryGrowsEagerly) {
-  const std::string body = input("i") + input("going") + input("v") +
-                           node("Concat", {"v", "v"}, {"next"}, integer("axis", 0)) +
-                           output("going") + output("next");
-  const auto compiled = compile(
-      load(model(input("x") + initializer("steps", tensor(2)) +
-                 node("Loop", {"steps", "", "x"}, {"y"}, subgraph("body", body)) + output("y"))));
-  EXPECT_TRUE(close(compiled(x_)[0], x_.repeat({4, 1})));
+TEST_F(Onnx, UnrollsAShortLoopWhoseShapesChangeAndRunsALongOneEagerly) {
+  // Step i appends element i of the carry.
+  const std::string body =
+      input("i") + input("going") + input("v") + node("Add", {"i", "one"}, {"end"}) +
+      node("Sub", {"end", "one"}, {"start"}) + node("Slice", {"v", "start", "end"}, {"entry"}) +
+      node("Concat", {"v", "entry"}, {"next"}, integer("axis", 0)) + output("going") +
+      output("next");
+  for (const int steps : {4, 100}) {
+    const auto compiled = compile(load(
+        model(input("x") + initializer("steps", tensor(steps)) + initializer("one", tensor({1})) +
+              node("Loop", {"steps", "", "x"}, {"y"}, subgraph("body", body)) + output("y"))));
+    EXPECT_TRUE(close(compiled(x_[0])[0], x_[0].repeat({1 + steps / 4})));
+    EXPECT_EQ(compiled.stats().fallbacks, steps == 4 ? 0 : 1);
+  }
 }
 
 TEST_F(Onnx, BuildsAndReadsSequences) {
@@ -179,6 +187,71 @@ TEST_F(Onnx, BuildsAndReadsSequences) {
       node("ConcatFromSequence", {"all"}, {"y"}, integer("axis", 0) + integer("new_axis", 1)) +
       output("y")));
   EXPECT_TRUE(close(compile(rotate, {.fullgraph = true})(x_)[0], roll(x_, 1, 0)));
+}
+
+TEST_F(Onnx, ResizesByTheFractionThatAScaleStandsFor) {
+  for (const auto& [p, q] : {std::pair(7, 10), {3, 5}, {1, 3}, {3, 2}}) {
+    const OnnxModel resize = load(model(
+        input("x", kFloat, {"n"}) + initializer("scale", full({1}, 1.0 * p / q, kSingle)) +
+        node("Resize", {"x", "", "scale"}, {"y"},
+             word("coordinate_transformation_mode", "asymmetric") + word("nearest_mode", "floor")) +
+        output("y")));
+    const auto compiled = compile(resize, {.fullgraph = true, .dynamic = Dynamic::kAlways});
+    for (const int size : {30, 41}) {
+      const Tensor expected = floor_divide(arange(size * p / q) * q, p).to(kSingle);
+      EXPECT_TRUE(close(resize(arange(size, kSingle))[0], expected));
+      EXPECT_TRUE(close(compiled(arange(size, kSingle))[0], expected));
+    }
+    EXPECT_EQ(compiled.stats().compilations, 1);
+  }
+}
+
+TEST_F(Onnx, KeepsFiniteNumbersFiniteInANarrowerDtype) {
+  constexpr float kLeast = std::numeric_limits<float>::lowest();
+  const std::string bytes =
+      model(input("x") + initializer("w", tensor({kLeast, -INFINITY}, kSingle)) +
+            node("Constant", {}, {"least"}, number("value_float", kLeast)) +
+            node("Mul", {"x", "least"}, {"y"}) + output("y") + output("w"));
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const std::vector<Tensor> outputs = load(bytes, {.dtype = dtype})(zeros({2}, dtype));
+    EXPECT_TRUE(close(outputs[0], zeros({2}, dtype)));
+    EXPECT_TRUE(close(isinf(outputs[1]), tensor({false, true})));
+  }
+}
+
+TEST_F(Onnx, KeepsALogSigmoidFiniteFarBelowZero) {
+  const OnnxModel spelt = load(
+      model(input("x") + node("Sigmoid", {"x"}, {"p"}) + node("Log", {"p"}, {"y"}) + output("y")));
+  const Tensor x = tensor({-200.0, 0.0}, kSingle);
+  EXPECT_TRUE(close(spelt(x)[0], tensor({-200.0, std::log(0.5)}, kSingle)));
+  EXPECT_TRUE(close(grad([&](const Tensor& t) { return sum(spelt(t)[0]); })(x),
+                    tensor({1.0, 0.5}, kSingle)));
+}
+
+TEST_F(Onnx, GivesMaskedAttentionTheValuesOfItsSpelling) {
+  const OnnxModel spelt = load(
+      model(input("q") + input("k") + input("mask") + node("Transpose", {"k"}, {"kt"}) +
+            node("MatMul", {"q", "kt"}, {"scores"}) + node("Add", {"scores", "mask"}, {"masked"}) +
+            node("Softmax", {"masked"}, {"p"}) + node("MatMul", {"p", "k"}, {"y"}) + output("y")));
+  EXPECT_TRUE(close(spelt(x_, zeros({0, 4}), zeros({3, 0}))[0], zeros({3, 4})));
+  const auto compiled = compile(spelt, {.fullgraph = true, .dynamic = Dynamic::kAlways});
+  EXPECT_TRUE(close(compiled(x_, zeros({0, 4}), zeros({3, 0}))[0], zeros({3, 4})));
+  // The mask is a learnt bias, and its least value hides every key from the first query.
+  const Tensor k = wave({200, 4}, 2, kSingle);
+  const Tensor mask = wave({3, 200}, 3, kSingle);
+  mask[0].fill_(std::numeric_limits<float>::lowest());
+  const auto loaded = [&](const Tensor& m) { return sum(sin(spelt(x_, k, m)[0])); };
+  const auto plain = [&](const Tensor& m) {
+    return sum(sin(matmul(softmax(matmul(x_, k.t()) + m, 1), k)));
+  };
+  EXPECT_TRUE(close(loaded(mask), plain(mask)));
+  EXPECT_TRUE(close(grad(loaded)(mask), grad(plain)(mask)));
+}
+
+TEST_F(Onnx, TruncatesANegativePowerOfAnInteger) {
+  const OnnxModel inverse = load(model(input("x") + initializer("p", tensor(-1)) +
+                                       node("Pow", {"x", "p"}, {"y"}) + output("y")));
+  EXPECT_TRUE(close(inverse(tensor({-1, 1, 2}))[0], tensor({-1, 1, 0})));
 }
 
 TEST_F(Onnx, ListsAllThatItLacksBeforeItReadsData) {
