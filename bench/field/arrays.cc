@@ -1,4 +1,4 @@
-// Ops on large arrays: factorisations, attention, 16-bit products, sorting and complex numbers.
+// Ops on large arrays: factorisations, layers of networks, sorting and complex numbers.
 #include <numbers>
 
 #include "bench/field/harness.h"
@@ -45,6 +45,17 @@ void attention(const std::string& name, bool causal) {
   };
   bench(name, [&] { return f(q, k, v); });
   bench_compiled(name + "_grad", grad<0, 1, 2>(loss), q, k, v);
+}
+
+// A 3 x 3 convolution of four images, with both of its gradients.
+void convolution(const std::string& name, int64_t channels, int64_t side, int64_t stride,
+                 int64_t groups) {
+  const Tensor x = noise({4, channels, side, side}, 1);
+  const Tensor w = noise({channels, channels / groups, 3, 3}, 2);
+  const auto loss = [=](const Tensor& x, const Tensor& w) {
+    return sum(square(conv2d(x, w, {}, {.stride = stride, .padding = 1, .groups = groups})));
+  };
+  bench(name, [&] { return grad<0, 1>(loss)(x, w); });
 }
 
 void products() {
@@ -111,6 +122,10 @@ int main(int argc, char** argv) {
   gaussian_process();
   attention("attention", false);
   attention("attention_causal", true);
+  convolution("conv_wide", 64, 56, 1, 1);
+  convolution("conv_deep", 512, 7, 1, 1);
+  convolution("conv_strided", 256, 14, 2, 1);
+  convolution("conv_depthwise", 96, 28, 1, 96);
   products();
   large();
   spectral(256);

@@ -44,6 +44,13 @@ def attention(name: str, causal: bool) -> None:
     bench(name + "_grad", lambda: torch.autograd.grad(f(*leaves).square().sum(), leaves))
 
 
+def convolution(name: str, channels: int, side: int, stride: int, groups: int) -> None:
+    x = draw((4, channels, side, side), 1).float().requires_grad_()
+    w = draw((channels, channels // groups, 3, 3), 2).float().requires_grad_()
+    f = functools.partial(functional.conv2d, stride=stride, padding=1, groups=groups)
+    bench(name, lambda: torch.autograd.grad(f(x, w).square().sum(), (x, w)))
+
+
 def products() -> None:
     shapes = (1024, 1024), (1024, 1024), (4096, 4096), (1, 4096)
     a, b, w, x = (draw(shape, i + 1).float().bfloat16() for i, shape in enumerate(shapes))
@@ -89,6 +96,10 @@ def main() -> None:
         factorisations(batch, n)
     attention("attention", False)
     attention("attention_causal", True)
+    convolution("conv_wide", 64, 56, 1, 1)
+    convolution("conv_deep", 512, 7, 1, 1)
+    convolution("conv_strided", 256, 14, 2, 1)
+    convolution("conv_depthwise", 96, 28, 1, 96)
     complex_numbers()
     # The inputs of these take a while to make.
     if wanted("bf16"):
