@@ -29,12 +29,13 @@ bool compare(int count, int m, int k, int n, const char* layout) {
   const double operations = 2.0 * count * m * k * n;
   const int calls = static_cast<int>(1e8 / operations) + 1;
   const auto on_each = [&](const Tensor& result, auto multiply) {
-    return [=, x = left.data_ptr<float>(), y = right.data_ptr<float>(),
-            z = result.data_ptr<float>()] {
-      for (int call = 0; call < calls; ++call) {
-        for (int64_t i = 0; i < count; ++i) multiply(x + i * m * k, y + i * k * n, z + i * m * n);
-      }
-    };
+    return
+        [=, x = left.data_ptr<float>(), y = right.data_ptr<float>(), z = result.data_ptr<float>()] {
+          for (int call = 0; call < calls; ++call) {
+            for (int64_t i = 0; i < count; ++i)
+              multiply(x + i * m * k, y + i * k * n, z + i * m * n);
+          }
+        };
   };
   const auto ours = [&] {
     for (int call = 0; call < calls; ++call) matmul(a, b);

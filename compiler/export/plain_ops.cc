@@ -1,5 +1,6 @@
 #include "lamina/compiler/export/plain_ops.h"
 
+#include "lamina/ops/nn/primitives.h"
 #include "lamina/ops/primitives.h"
 
 namespace lamina::internal::exporting {
@@ -11,6 +12,10 @@ using fusion::BufferView;
 Texts with(Texts indices, int64_t dim, std::string index) {
   indices[dim] = std::move(index);
   return indices;
+}
+
+const char* product_of_a_and_b(bool zero_wins) {
+  return zero_wins ? "(a == 0 || b == 0 ? 0 : a * b)" : "times(a, b)";
 }
 
 class PlainOp {
@@ -33,6 +38,7 @@ class PlainOp {
         {{&kGather}, &PlainOp::gather},
         {{&kScatter, &kScatterAdd}, &PlainOp::scatter},
         {{&kMatmul, &kScaleMatmul, &kWideMatmul}, &PlainOp::matmul},
+        {{&kConv, &kConvInput, &kConvWeight}, &PlainOp::convolve},
         {{&kSum, &kProd, &kAmax, &kAmin}, &PlainOp::reduce},
         {{&kArgmax, &kArgmin}, &PlainOp::find_extreme},
         {{&kCumsum, &kCumprod, &kRecurrence}, &PlainOp::run_along},
@@ -137,8 +143,45 @@ class PlainOp {
       out_.loops({y_.type.shape[last]}, [&](const Texts& j) {
         const Texts at = with(i, last, j[0]);
         out_.line("const ", type_, " b = ", out_.load(x_[1], with(at, last - 1, i[last])), ";");
-        update(y_, at, term_.is(kScaleMatmul) ? "(a == 0 || b == 0 ? 0 : a * b)" : "times(a, b)",
-               true);
+        update(y_, at, product_of_a_and_b(term_.is(kScaleMatmul)), true);
+      });
+    });
+  }
+
+  // Visits each term of the sum that defines the convolutions. The innermost loop runs along a row
+  // of y, as far as the tap lies inside x.
+  void convolve() {
+    const ConvAttributes& conv = get<ConvAttributes>();
+    const size_t given = term_.is(kConvInput) ? 0 : (term_.is(kConvWeight) ? 1 : 2);
+    const BufferView* const views[] = {given == 0 ? &y_ : &x_[0], given == 1 ? &y_ : &x_[1],
+                                       given == 2 ? &y_ : &x_[given]};
+    const Shape& x = views[0]->type.shape;
+    const Shape& w = views[1]->type.shape;
+    const Shape& y = views[2]->type.shape;
+    const SymInt outputs = w[0] / conv.groups;
+    const int64_t step = conv.stride[1];
+    out_.line("clear(b", y_.buffer, ", ", out_.bytes(y_.type), ");");
+    out_.loops({y[0], conv.groups, outputs, w[1], w[2], w[3]}, [&](const Texts& k) {
+      const std::string output = StrCat(k[1], " * ", out_.size(outputs), " + ", k[2]);
+      const std::string input = StrCat(k[1], " * ", out_.size(w[1]), " + ", k[3]);
+      out_.line("const int64_t left = ", k[5], " * ", conv.dilation[1], " - ", conv.padding[1],
+                ";");
+      out_.line("const int64_t first = std::max<int64_t>((", step - 1, " - left) / ", step,
+                ", 0);");
+      out_.line("const int64_t end = std::min<int64_t>((", out_.size(x[3] + (step - 1)),
+                " - left) / ", step, ", ", out_.size(y[3]), ");");
+      out_.loops({y[2]}, [&](const Texts& i) {
+        out_.line("const int64_t row = ", i[0], " * ", conv.stride[0], " + ", k[4], " * ",
+                  conv.dilation[0], " - ", conv.padding[0], ";");
+        out_.line("if (row < 0 || row >= ", out_.size(x[2]), ") continue;");
+        const Texts at[] = {{k[0], input, "row", StrCat("j * ", step, " + left")},
+                            {output, k[3], k[4], k[5]},
+                            {k[0], output, i[0], "j"}};
+        const auto factor = [&](size_t role) { return out_.load(*views[role % 3], at[role % 3]); };
+        out_.line("for (int64_t j = first; j < end; ++j) {");
+        out_.line("const ", type_, " a = ", factor(given + 1), ", b = ", factor(given + 2), ";");
+        update(y_, at[given], product_of_a_and_b(term_.is(kConvWeight)), true);
+        out_.line("}");
       });
     });
   }

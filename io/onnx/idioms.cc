@@ -39,12 +39,24 @@ Values run_norm(const Call& c) {
   return {c.flag("centred") ? layer_norm(x, shape, {}, {}, eps) : rms_norm(x, shape, {}, eps)};
 }
 
-// The inputs are the query, the transposed key, the value, a mask and a scale.
+// The inputs are the query, the transposed key, the value, a bool mask, a scale, and any number of
+// terms that are added to the scores.
+constexpr size_t kFirstTerm = 5;
+
+// The mask and the terms as one mask, which is undefined if there are none.
+Tensor whole_mask(const Call& c) {
+  Tensor sum;
+  for (size_t i = kFirstTerm; i < c.inputs.size(); ++i) sum = sum.defined() ? sum + c[i] : c[i];
+  if (!c.has(3)) return sum;
+  const Tensor sees = c.flag("hides") ? logical_not(c[3]) : c[3];
+  return sum.defined() ? where(sees, sum, -INFINITY) : sees;
+}
+
 Values run_attention(const Call& c) {
   Tensor query = c[0];
   const Tensor keys = c[1];
   const Tensor value = c[2];
-  Tensor mask = c.optional(3);
+  const Tensor mask = whole_mask(c);
   if (!is_wide_float(query) || std::min({query.dim(), keys.dim(), value.dim()}) < 2 ||
       c.dtype("to", query.dtype()) != query.dtype()) {
     return as_spelt(c);
@@ -64,7 +76,6 @@ Values run_attention(const Call& c) {
   } else if (c.has(4)) {
     query = c.flag("divides") ? query / c[4] : query * c[4];
   }
-  if (c.flag("hides")) mask = logical_not(mask);
   const Tensor y =
       scaled_dot_product_attention(query, keys.mT(), value, {.attn_mask = mask, .scale = scale});
   if (!mask.defined() || c.flag("guarded")) return {y};
@@ -313,19 +324,26 @@ class Recognizer {
     return false;
   }
 
-  // The same, where a mask may be added, or may choose between the scores and minus infinity.
-  bool match_masked_scores(Slot y, Node& attention) const {
-    for (const auto& [scores, mask] : operands(y, "Add")) {
-      attention.inputs[3] = mask;
-      if (match_scores(scores, attention)) return true;
+  // The same, with terms such as a mask and a bias for the positions added.
+  bool match_biased_scores(Slot y, Node& attention, int most_terms = 3) const {
+    if (match_scores(y, attention)) return true;
+    for (const auto& [scores, term] : operands(y, "Add")) {
+      if (most_terms == 0 || !match_biased_scores(scores, attention, most_terms - 1)) continue;
+      attention.inputs.push_back(term);
+      return true;
     }
+    return false;
+  }
+
+  // The same, where a mask may then choose between the scores and minus infinity.
+  bool match_masked_scores(Slot y, Node& attention) const {
     const Node* choice = made_by(y, "Where", 3);
-    if (choice == nullptr) return match_scores(y, attention);
+    if (choice == nullptr) return match_biased_scores(y, attention);
     const bool hides = number(choice->inputs[1]) == -INFINITY;
     attention.inputs[3] = choice->inputs[0];
     attention.attributes.push_back(integer_attribute("hides", hides));
     return (hides || number(choice->inputs[2]) == -INFINITY) &&
-           match_scores(choice->inputs[hides ? 2 : 1], attention);
+           match_biased_scores(choice->inputs[hides ? 2 : 1], attention);
   }
 
   // What y is a cast to float32 of, or else y. Exporters put such casts around a Softmax.

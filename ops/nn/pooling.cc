@@ -191,8 +191,9 @@ Tensor maxima(const Tensor& x, Tensors tables) {
     // row-major order, which is found from the last dim outwards.
     const int64_t axis = plain ? pass : count - 1 - pass;
     const int64_t dim = x.dim() - count + axis;
+    const Shape line = with_size(Shape(x.dim(), 1), dim, tables[axis].size(0));
     const auto tap = [&](int64_t i) {
-      return gather_along(result, dim, along(tables[axis].select(1, i), dim, x.dim()));
+      return gather_along(result, dim, reshaped(sliced(tables[axis], 1, i, 1), line));
     };
     Tensor best = tap(0);
     for (int64_t i = 1; i < tables[axis].size(1); ++i) {

@@ -248,6 +248,28 @@ TEST_F(Onnx, GivesMaskedAttentionTheValuesOfItsSpelling) {
   EXPECT_TRUE(close(grad(loaded)(mask), grad(plain)(mask)));
 }
 
+TEST_F(Onnx, FindsAttentionWithABiasAndMasks) {
+  const Tensor bias = wave({200, 200}, 2, kSingle);
+  const Tensor padding = where(arange(200) < 190, zeros({200}), -1e9);
+  const Tensor sees = arange(200).unsqueeze(1) >= arange(200);
+  const OnnxModel spelt = load(model(
+      input("x", kFloat, {"n", "4"}) + initializer("bias", bias) + initializer("padding", padding) +
+      initializer("sees", sees) + initializer("least", tensor(-INFINITY)) +
+      node("Transpose", {"x"}, {"k"}) + node("MatMul", {"x", "k"}, {"scores"}) +
+      node("Add", {"bias", "scores"}, {"biased"}) + node("Add", {"biased", "padding"}, {"padded"}) +
+      node("Where", {"sees", "padded", "least"}, {"masked"}) + node("Softmax", {"masked"}, {"p"}) +
+      node("MatMul", {"p", "x"}, {"y"}) + output("y")));
+  EXPECT_TRUE(has_op(spelt, "attention", 200));
+  const auto loaded = [&](const Tensor& x) { return sum(sin(spelt(x)[0])); };
+  const auto plain = [&](const Tensor& x) {
+    const Tensor scores = where(sees, matmul(x, x.t()) + bias + padding, -INFINITY);
+    return sum(sin(matmul(softmax(scores, 1), x)));
+  };
+  const Tensor x = wave({200, 4}, 1, kSingle);
+  EXPECT_TRUE(close(loaded(x), plain(x)));
+  EXPECT_TRUE(close(grad(loaded)(x), grad(plain)(x)));
+}
+
 TEST_F(Onnx, TruncatesANegativePowerOfAnInteger) {
   const OnnxModel inverse = load(model(input("x") + initializer("p", tensor(-1)) +
                                        node("Pow", {"x", "p"}, {"y"}) + output("y")));

@@ -21,6 +21,7 @@ bool noisy_walk(const double*, uint64_t, uint64_t*, double*);
 bool filtered(const std::complex<double>*, std::complex<double>*);
 bool shot(const double*, double*);
 bool fitted(const double*, double*);
+bool saliency(const double*, const double*, double*, double*);
 bool counted(const float*, int64_t*, float*);
 bool half_layer(const uint16_t*, const uint16_t*, uint16_t*, uint16_t*);
 bool brain_layer(const uint16_t*, const uint16_t*, uint16_t*, uint16_t*);
@@ -60,6 +61,17 @@ TEST(Export, TakesComplexNumbersAndFourierTransforms) {
   const Tensor out = zeros_like(z);
   ASSERT_TRUE(robot::filtered(z.data_ptr<Complex>(), out.data_ptr<Complex>()));
   EXPECT_TRUE(close(out, filtered(z), 1e-14));
+}
+
+TEST(Export, TakesConvolutionsAndTheirGradients) {
+  const Tensor x = wave({2, 4, 9, 11}, 1);
+  const Tensor w = wave({6, 2, 3, 2}, 2);
+  const Tensor by_x = ones_like(x);
+  const Tensor by_w = ones_like(w);
+  ASSERT_TRUE(robot::saliency(x.data_ptr<double>(), w.data_ptr<double>(), by_x.data_ptr<double>(),
+                              by_w.data_ptr<double>()));
+  EXPECT_TRUE(close(by_x, std::get<0>(saliency(x, w)), 1e-12));
+  EXPECT_TRUE(close(by_w, std::get<1>(saliency(x, w)), 1e-12));
 }
 
 TEST(Export, KeepsSolvers) {

@@ -20,6 +20,9 @@ std::vector<lamina::ExportedCpp> lamina::exported_functions() {
       export_cpp(make_fx(test::filtered)(ones({6}, DType::kComplex128)), "robot::filtered"),
       export_cpp(make_fx(test::shot)(full({}, 0.4, kFloat64)), "robot::shot"),
       export_cpp(make_fx(test::fitted)(ones({2}, kFloat64)), "robot::fitted"),
+      export_cpp(
+          make_fx(test::saliency)(ones({2, 4, 9, 11}, kFloat64), ones({6, 2, 3, 2}, kFloat64)),
+          "robot::saliency"),
       export_cpp(make_fx(test::counted)(ones({2}), tensor(0)), "robot::counted"),
       export_cpp(narrow_layer(DType::kFloat16), "robot::half_layer"),
       export_cpp(narrow_layer(DType::kBFloat16), "robot::brain_layer", {.vector_bytes = 32}),

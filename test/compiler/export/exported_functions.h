@@ -100,6 +100,15 @@ inline Tensor fitted(const Tensor& y) {
              .value;
 }
 
+// Convolutions and pooling, with the gradients by the images and by the filters.
+inline std::tuple<Tensor, Tensor> saliency(const Tensor& images, const Tensor& filters) {
+  return grad<0, 1>([](const Tensor& x, const Tensor& w) {
+    const Tensor y =
+        conv2d(x, w, {}, {.stride = {2, 3}, .padding = {1, 4}, .dilation = {1, 2}, .groups = 2});
+    return sum(sin(avg_pool2d(y, 2, {.stride = 1}))) + sum(square(max_pool2d(y, 2)));
+  })(images, filters);
+}
+
 inline Tensor counted(const Tensor& x, const Tensor& calls) {
   calls += 1;
   return x * calls;
