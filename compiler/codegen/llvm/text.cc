@@ -87,6 +87,12 @@ const char* mnemonic(Op op, Kind kind) {
 constexpr size_t kLongestUncut = 4000;
 constexpr int kBlockLength = 256;
 
+// LLVM is slowest on a block that fills many vectors one lane at a time.
+bool needs_cuts(const Function& function) {
+  return function.size() > kLongestUncut ||
+         std::ranges::count(function, Op::kInsert, &Instruction::op) > kBlockLength;
+}
+
 bool is_straight(const Function& function) {
   return std::ranges::count(function, Op::kLoop, &Instruction::op) == 0;
 }
@@ -117,6 +123,7 @@ class Printer {
         names_(function.size()) {}
 
   std::string body() {
+    const bool is_cut = needs_cuts(function_);
     auto run = assembly_.runs.begin();
     for (int i = 0; i < std::ssize(function_); ++i) {
       if (run != assembly_.runs.end() && run->first == i) print_run((run++)->text);
@@ -125,7 +132,7 @@ class Printer {
       if (assembly_.has_slot(i)) put_in_frame(i);
       if (function_[i].op >= Op::kLoop) {
         block_length_ = 0;
-      } else if (function_.size() > kLongestUncut && ++block_length_ == kBlockLength) {
+      } else if (is_cut && ++block_length_ == kBlockLength) {
         cut_block();
       }
     }
