@@ -348,6 +348,17 @@ TEST_F(Onnx, RefusesFunctionsThatNeverEnd) {
   EXPECT_TRUE(refuses(main + doubling, "expand to too many nodes"));
 }
 
+TEST_F(Onnx, RefusesBranchesWithDifferentNumbersOfOutputs) {
+  const std::string one = node("Neg", {"x"}, {"a"}) + output("a");
+  const OnnxModel uneven =
+      load(model(input("x") + input("which") +
+                 node("If", {"which"}, {"y"},
+                      subgraph("then_branch", one + output("a")) + subgraph("else_branch", one)) +
+                 output("y")));
+  EXPECT_TRUE(throws([&] { uneven(x_, tensor(true)); }, "give 2 and 1 outputs"));
+  EXPECT_TRUE(throws([&] { make_fx(uneven)(x_, tensor(true)); }, "give 2 and 1 outputs"));
+}
+
 TEST_F(Onnx, NamesTheNodeThatFailsAndEscapesNames) {
   const OnnxModel product =
       load(model(input("x") + node("MatMul", {"x", "x"}, {"a\n*/"}) + output("a\n*/")));

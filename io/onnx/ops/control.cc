@@ -47,6 +47,9 @@ Values as_one_op(absl::FunctionRef<TensorList()> op) {
 }
 
 Values branch(C c) {
+  const size_t counts[] = {c.graph("then_branch").outputs.size(),
+                           c.graph("else_branch").outputs.size()};
+  if (counts[0] != counts[1]) fail("its branches give ", counts[0], " and ", counts[1], " outputs");
   const auto run = [&](bool which) {
     return c.frame.run(c.graph(which ? "then_branch" : "else_branch"), {});
   };
