@@ -37,7 +37,7 @@ OPENING = f"""\
 This page gives the signature of every op, with the comment from its header. Include
 `"lamina/lamina.h"` to get all of them. [Tensors and ops](ops.md) explains the argument types and
 the methods of `Tensor`, and [Accuracy](accuracy.md#equal-eigenvalues) describes `matrix_function`.
-[`tridiagonal_solve`](../transforms/tridiagonal.h) is built on loops, and is described in its header.
+[`tridiagonal_solve`](../transforms/tridiagonal.h) is described in its own header.
 
 ```cpp
 #include <iostream>
