@@ -94,8 +94,8 @@ TEST(HostProgram, AForkWorksAfterUse) {
 }
 
 TEST(HostProgram, AForkWorksWhileAnotherThreadIsBusy) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "AddressSanitizer's own malloc can stay locked in the child of such a fork";
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "A sanitizer's own malloc can stay locked in the child of such a fork";
 #endif
   const Function warm = compile(grad(energy));
   const Tensor x = wave({50}, 1);
@@ -137,8 +137,8 @@ bool forks_work_during_first_use() {
 }
 
 TEST(HostProgramDeathTest, AForkWorksDuringAnotherThreadsFirstCompile) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "AddressSanitizer's own malloc can stay locked in the child of such a fork";
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "A sanitizer's own malloc can stay locked in the child of such a fork";
 #endif
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(_exit(forks_work_during_first_use() ? 0 : 1), testing::ExitedWithCode(0), "");
