@@ -56,7 +56,6 @@ Values run_attention(const Call& c) {
   Tensor query = c[0];
   const Tensor keys = c[1];
   const Tensor value = c[2];
-  const Tensor mask = whole_mask(c);
   if (!is_wide_float(query) || std::min({query.dim(), keys.dim(), value.dim()}) < 2 ||
       c.dtype("to", query.dtype()) != query.dtype()) {
     return as_spelt(c);
@@ -64,6 +63,7 @@ Values run_attention(const Call& c) {
   Shape scores = subshape(query.shape(), 0, -2);
   if (!broadcast_into(scores, subshape(keys.shape(), 0, -2))) return as_spelt(c);
   scores = joined(scores, {query.size(-2), keys.size(-1)});
+  const Tensor mask = whole_mask(c);
   if (dim_of(c.integer("axis"), rank(scores)) != rank(scores) - 1 ||
       (mask.defined() && (mask.dim() == 0 || !broadcasts_to(mask.shape(), scores))) ||
       (c.has(4) && !identical(c.value(4).type().shape, {}) &&

@@ -8,6 +8,7 @@
 #include "lamina/io/onnx/linker.h"
 #include "lamina/io/onnx/stored_tensors.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/index/indices.h"
 
 namespace lamina::io {
 namespace {
@@ -67,7 +68,7 @@ Tensor fitted(const OnnxPort& port, const Tensor& x, std::map<std::string_view, 
       shape[i] = size;
     }
   }
-  return internal::identical(shape, x.shape()) ? x : x.reshape(shape);
+  return internal::shaped(x, shape);
 }
 
 }  // namespace
@@ -150,8 +151,7 @@ OnnxModel OnnxModel::with_weights(const Named& weights) const {
     const TensorType type = own->second.type();
     if (weight.type() != type)
       fail("with_weights: ", shown(name), " is ", type, ", and got ", weight.type());
-    own->second =
-        internal::identical(weight.shape(), type.shape) ? weight : weight.reshape(type.shape);
+    own->second = internal::shaped(weight, type.shape);
   }
   return {program_, std::move(all)};
 }

@@ -148,12 +148,6 @@ int64_t dim_of(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
-Dims dims_between(int64_t first, int64_t end) {
-  Dims dims;
-  for (int64_t dim = first; dim < end; ++dim) dims.push_back(dim);
-  return dims;
-}
-
 Tensor wide(const Tensor& x) { return x.defined() ? widened(x) : x; }
 
 Tensor along_dim(const Tensor& vector, int64_t dim, int64_t rank) {

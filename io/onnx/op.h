@@ -103,9 +103,6 @@ std::vector<Op> window_ops();
 // `axis` as a dim from 0, of a tensor of `rank` dims.
 int64_t dim_of(int64_t axis, int64_t rank);
 
-// The dims from `first` up to, but not including, `end`.
-Dims dims_between(int64_t first, int64_t end);
-
 // `x` in the dtype that its arithmetic is done in. An undefined tensor stays so.
 Tensor wide(const Tensor& x);
 

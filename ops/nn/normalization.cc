@@ -49,9 +49,7 @@ Dims trailing_dims(const char* op, const Tensor& x, const Shape& shape) {
   if (shape.empty() || first < 0 || subshape(x.shape(), first, x.dim()) != shape) {
     fail(op, ": normalized_shape must be one or more last sizes of ", x.type(), ", and is ", shape);
   }
-  Dims dims;
-  for (int64_t d = first; d < x.dim(); ++d) dims.push_back(d);
-  return dims;
+  return dims_between(first, x.dim());
 }
 
 void check_channels(const char* op, const Tensor& x) {

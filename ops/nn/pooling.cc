@@ -238,8 +238,7 @@ Tensor adaptive_pool_means(const char* op, int64_t spatial, const Tensor& x,
                            const Shape& output_size) {
   check_floating(op, x);
   const Shape sizes = adaptive_sizes(op, spatial, x, output_size);
-  Dims dims;
-  for (int64_t dim = x.dim() - spatial; dim < x.dim(); ++dim) dims.push_back(dim);
+  const Dims dims = dims_between(x.dim() - spatial, x.dim());
   if (identical(sizes, Shape(spatial, 1))) return mean(x, dims, /*keepdim=*/true);
   Tensor result = widened(x);
   for (int64_t i = 0; i < spatial; ++i) result = adaptive_means(result, dims[i], sizes[i]);

@@ -44,13 +44,20 @@ inline Shape batch_shape(const Tensor& x) {
 // by the traced sizes, and adds no guard.
 bool is_small_part(const Shape& part, const Shape& whole);
 
+// The dims from `first` up to, but not including, `end`.
+inline Dims dims_between(int64_t first, int64_t end) {
+  Dims dims;
+  for (int64_t dim = first; dim < end; ++dim) dims.push_back(dim);
+  return dims;
+}
+
 // ---- Reductions.
 
 // The dims to reduce, sorted and explicit. A 0-dim tensor has none.
 inline Dims reduced_dims(const char* op, const Tensor& x, const Dims& dims) {
   Dims result = normalize_dims(op, dims, x);
   if (x.dim() == 0) return {};
-  for (int64_t d = 0; dims.empty() && d < x.dim(); ++d) result.push_back(d);
+  if (dims.empty()) return dims_between(0, x.dim());
   std::sort(result.begin(), result.end());
   return result;
 }

@@ -51,11 +51,7 @@ Tensor expand_to(const char* op, const Tensor& x, const Shape& sizes) {
   return apply_view(kExpand, x, ShapeAttributes{std::move(shape)});
 }
 
-Dims identity_order(const Tensor& x) {
-  Dims dims(x.shape().size(), 0);
-  std::iota(dims.begin(), dims.end(), 0);
-  return dims;
-}
+Dims identity_order(const Tensor& x) { return dims_between(0, x.dim()); }
 
 // Like normalize_dim, but refuses a 0-dim tensor, for which normalize_dim accepts 0 and -1.
 int64_t existing_dim(const char* op, int64_t dim, const Tensor& x) {

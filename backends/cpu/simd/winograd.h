@@ -70,7 +70,8 @@ class Winograd {
 
   // With few squares the time goes to streaming the kernels, which needs room in that cache too.
   static int64_t depth_for(const Convolution3x3& c) {
-    const bool streams = c.examples * c.y_height * c.y_width <= kMostSquares && kPanel > kLine;
+    constexpr int64_t kFewPositions = 128;
+    const bool streams = c.examples * c.y_height * c.y_width <= kFewPositions && kPanel > kLine;
     const int64_t most = streams ? kMostDepth / 2 : kMostDepth;
     return round_up(ceil_div(c.inputs, ceil_div(c.inputs, most)), kLine);
   }

@@ -7,6 +7,7 @@
 #include "lamina/ops/nn/normalization.h"
 #include "lamina/ops/random.h"
 #include "lamina/ops/reductions.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::onnx {
 namespace {

@@ -10,6 +10,7 @@
 #include "lamina/ops/fft/fft.h"
 #include "lamina/ops/matmul.h"
 #include "lamina/ops/nn/resampling.h"
+#include "lamina/ops/support/rules.h"
 
 namespace lamina::internal::onnx {
 namespace {

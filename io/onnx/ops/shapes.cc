@@ -6,6 +6,7 @@
 #include "lamina/ops/assemble.h"
 #include "lamina/ops/elementwise.h"
 #include "lamina/ops/factories.h"
+#include "lamina/ops/support/rules.h"
 #include "lamina/ops/views.h"
 
 namespace lamina::internal::onnx {
